@@ -1,0 +1,39 @@
+# How everything in this project is compiled.
+include(CheckCCompilerFlag)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+
+math(EXPR version_number
+    "(${PROJECT_VERSION_MAJOR} * 1000 + ${PROJECT_VERSION_MINOR}) * 1000 + ${PROJECT_VERSION_PATCH}")
+add_compile_definitions(
+    _GNU_SOURCE API_VERSION_TEXT="${PROJECT_VERSION}" API_VERSION_NUMBER=${version_number})
+add_compile_options(
+    -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
+    -Wno-missing-field-initializers $<$<BOOL:${QMP_WERROR}>:-Werror>)
+
+if(QMP_SANITIZE)
+    add_compile_options(-fsanitize=${QMP_SANITIZE} -fno-sanitize-recover=all -g)
+    add_link_options(-fsanitize=${QMP_SANITIZE})
+endif()
+
+# A start crosses several layers, so they are optimised as one when they are joined. The objects
+# keep their machine code too, for the tests that link or inspect single layers.
+set(joint_optimisation "")
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_C_COMPILER_VERSION VERSION_GREATER_EQUAL 9
+   AND CMAKE_BUILD_TYPE MATCHES "^Rel" AND NOT QMP_SANITIZE)
+    set(joint_optimisation -flto -ffat-lto-objects)
+endif()
+
+# One layer of the library. Its headers are found from src/, and its symbols stay inside.
+function(qmp_add_layer name)
+    add_library(qmp_${name} OBJECT ${ARGN})
+    set_target_properties(qmp_${name} PROPERTIES
+        POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+    target_include_directories(qmp_${name} PUBLIC
+        "${PROJECT_SOURCE_DIR}/src" "${PROJECT_SOURCE_DIR}/include" "${PROJECT_BINARY_DIR}/include")
+    target_compile_options(qmp_${name} PRIVATE ${joint_optimisation})
+    set_property(GLOBAL APPEND PROPERTY QMP_LAYERS ${name})
+endfunction()

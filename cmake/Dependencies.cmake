@@ -1,0 +1,55 @@
+# Optional parts. Only their headers are needed here: the libraries are opened at run time.
+include(CheckSymbolExists)
+include(CMakePushCheckState)
+
+set(summary "")
+
+# Sets with_<part>, and notes for the summary whether the part is built, or why not.
+macro(qmp_optional_part part title wanted header symbol advice)
+    set(with_${part} OFF)
+    if(NOT ${wanted})
+        list(APPEND summary "${title}: left out (${wanted} is off)")
+    else()
+        string(TOUPPER "QMP_${part}_INCLUDE_DIR" folder)
+        find_path(${folder} ${header})
+        cmake_push_check_state(RESET)
+        set(CMAKE_REQUIRED_QUIET ON)
+        set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
+        unset(has_${part} CACHE) # so that a package installed since the last run is noticed
+        if(${folder})
+            set(CMAKE_REQUIRED_INCLUDES "${${folder}}")
+            check_symbol_exists(${symbol} ${header} has_${part})
+        endif()
+        unset(CMAKE_TRY_COMPILE_TARGET_TYPE)
+        cmake_pop_check_state()
+        if(has_${part})
+            set(with_${part} ON)
+            list(APPEND summary "${title}: found")
+        else()
+            list(APPEND summary "${title}: left out (${advice})")
+        endif()
+    endif()
+endmacro()
+
+qmp_optional_part(verbs "InfiniBand and RoCE" QMP_VERBS infiniband/verbs.h _ibv_query_gid_ex
+    "needs libibverbs-dev or rdma-core-devel, version 32 or later")
+qmp_optional_part(rdmacm "connections through librdmacm" QMP_VERBS rdma/rdma_cma.h rdma_establish
+    "needs librdmacm-dev")
+
+# Before version 2.34, glibc keeps these in libraries of their own.
+cmake_push_check_state(RESET)
+set(CMAKE_REQUIRED_QUIET ON)
+check_symbol_exists(dlopen dlfcn.h libc_has_dlopen)
+cmake_pop_check_state()
+set(system_libraries m)
+if(NOT libc_has_dlopen)
+    list(APPEND system_libraries dl pthread)
+endif()
+
+function(qmp_print_summary)
+    message(STATUS "QMP ${PROJECT_VERSION}, ${CMAKE_BUILD_TYPE} build")
+    message(STATUS "  shared memory: always built")
+    foreach(line IN LISTS summary)
+        message(STATUS "  ${line}")
+    endforeach()
+endfunction()

@@ -1,0 +1,26 @@
+# Joins the layers into one object whose only global symbols are QMP_ and PQMP_ names. A program and
+# a shared library that both contain it then use one copy, and none of our names can clash.
+get_property(layers GLOBAL PROPERTY QMP_LAYERS)
+list(TRANSFORM layers PREPEND qmp_ OUTPUT_VARIABLE layer_targets)
+list(TRANSFORM layer_targets REPLACE "(.+)" "$<TARGET_OBJECTS:\\1>" OUTPUT_VARIABLE layer_objects)
+
+set(join_options "")
+if(joint_optimisation)
+    set(join_options -flto -flto-partition=one -flinker-output=nolto-rel -fPIC)
+endif()
+
+set(joined "${PROJECT_BINARY_DIR}/qmp.o")
+add_custom_command(OUTPUT "${joined}"
+    COMMAND "${CMAKE_C_COMPILER}" -r -nostdlib ${join_options} ${layer_objects} -o "${joined}"
+    COMMAND "${CMAKE_OBJCOPY}" --localize-hidden "${joined}"
+    DEPENDS ${layer_targets} ${layer_objects}
+    COMMENT "Joining the layers into qmp.o"
+    COMMAND_EXPAND_LISTS VERBATIM)
+
+add_library(qmp STATIC "${joined}")
+add_library(QMP::qmp ALIAS qmp)
+set_target_properties(qmp PROPERTIES LINKER_LANGUAGE C)
+target_include_directories(qmp INTERFACE
+    "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${PROJECT_BINARY_DIR}/include>"
+    "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+target_link_libraries(qmp PRIVATE ${system_libraries})

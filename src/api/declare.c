@@ -1,0 +1,148 @@
+/* Declaring and freeing handles. */
+#include "api/handle_checks.h"
+#include "api/msgmem.h"
+
+QMP_status_t misuse_of_dead_handle(const char *call, const struct handle *handle)
+{
+    if (!handle)
+        return misuse(call, QMP_INVALID_ARG, "the handle is NULL");
+    if (slab_is_live(&handles, handle) && handle->state == HANDLE_CONSUMED)
+        return misuse(call, QMP_INVALID_ARG, "the handle has become part of a multiple");
+    return misuse(call, QMP_INVALID_ARG, "the handle has been freed");
+}
+
+static QMP_msghandle_t declare(const char *call, QMP_msgmem_t msgmem,
+                               const struct message_request *request)
+{
+    const struct layout *layout = live_layout(call, msgmem);
+
+    if (unlikely(!layout))
+        return NULL;
+    api_enter();
+    struct handle *handle = handle_create(request, layout);
+
+    api_leave();
+    if (unlikely(!handle))
+        setback(call, QMP_NOMEM_ERR, "out of memory");
+    return (QMP_msghandle_t)handle;
+}
+
+enum role { RECEIVE, SEND };
+
+static QMP_msghandle_t declare_plain(const char *call, struct comm *comm, QMP_msgmem_t msgmem,
+                                     int node, enum role role)
+{
+    if (check_comm(call, comm) || check_node(call, comm, node))
+        return NULL;
+    return declare(call, msgmem,
+                   &(struct message_request){comm, node, LANE_PLAIN, role == SEND, TAG_PROGRAM});
+}
+
+static QMP_msghandle_t declare_relative(const char *call, struct comm *comm, QMP_msgmem_t msgmem,
+                                        int axis, int dir, enum role role)
+{
+    if (check_topology(call, comm))
+        return NULL;
+    if (axis < 0 || axis >= comm->topology.axes) {
+        misuse(call, QMP_INVALID_ARG, "there is no axis %d: they go from 0 to %d", axis,
+               comm->topology.axes - 1);
+        return NULL;
+    }
+    int node = topology_neighbour(&comm->topology, comm->rank, axis, dir > 0);
+    /* What is received from behind travels forward. */
+    enum lane_kind kind = (dir > 0) == (role == SEND) ? LANE_PLUS : LANE_MINUS;
+
+    return declare(call, msgmem,
+                   &(struct message_request){comm, node, kind, role == SEND, TAG_PROGRAM});
+}
+
+/* Each part is marked as it is checked, so that one that is listed twice is found. */
+static bool reserve_parts(const char *call, QMP_msghandle_t parts[], int n)
+{
+    int reserved = 0;
+
+    for (; reserved < n; reserved++) {
+        struct handle *part = handle_of(parts[reserved]);
+
+        if (unlikely(!part || !slab_is_live(&handles, part) || part->state != HANDLE_IDLE))
+            break;
+        part->state = HANDLE_CONSUMED;
+    }
+    if (likely(reserved == n))
+        return true;
+    for (int i = 0; i < reserved; i++)
+        handle_of(parts[i])->state = HANDLE_IDLE;
+    if (!check_idle_handle(call, handle_of(parts[reserved])))
+        misuse(call, QMP_INVALID_ARG, "part %d is in the list twice", reserved);
+    return false;
+}
+
+static QMP_msghandle_t declare_multiple(const char *call, QMP_msghandle_t parts[], int n)
+{
+    if (check_running(call) || check_array(call, parts, "parts", n) ||
+        !reserve_parts(call, parts, n))
+        return NULL;
+    api_enter();
+    struct handle *multiple = handle_create_empty();
+
+    for (int i = 0; i < n; i++)
+        if (likely(multiple))
+            handle_consume(multiple, handle_of(parts[i]));
+        else
+            handle_of(parts[i])->state = HANDLE_IDLE;
+    api_leave();
+    if (unlikely(!multiple))
+        setback(call, QMP_NOMEM_ERR, "out of memory");
+    return (QMP_msghandle_t)multiple;
+}
+
+QMP_msghandle_t PQMP_declare_send_relative(QMP_msgmem_t msgmem, int axis, int dir, int priority)
+{
+    (void)priority;
+    return declare_relative(CALL, api.default_comm, msgmem, axis, dir, SEND);
+}
+EXPORT(declare_send_relative);
+
+QMP_msghandle_t PQMP_declare_receive_relative(QMP_msgmem_t msgmem, int axis, int dir, int priority)
+{
+    (void)priority;
+    return declare_relative(CALL, api.default_comm, msgmem, axis, dir, RECEIVE);
+}
+EXPORT(declare_receive_relative);
+
+QMP_msghandle_t PQMP_declare_send_to(QMP_msgmem_t msgmem, int node, int priority)
+{
+    (void)priority;
+    return declare_plain(CALL, api.default_comm, msgmem, node, SEND);
+}
+EXPORT(declare_send_to);
+
+QMP_msghandle_t PQMP_declare_receive_from(QMP_msgmem_t msgmem, int node, int priority)
+{
+    (void)priority;
+    return declare_plain(CALL, api.default_comm, msgmem, node, RECEIVE);
+}
+EXPORT(declare_receive_from);
+
+QMP_msghandle_t PQMP_declare_multiple(QMP_msghandle_t parts[], int n)
+{
+    return declare_multiple(CALL, parts, n);
+}
+EXPORT(declare_multiple);
+
+QMP_msghandle_t PQMP_declare_send_recv_pairs(QMP_msghandle_t parts[], int n)
+{
+    return declare_multiple(CALL, parts, n);
+}
+EXPORT(declare_send_recv_pairs);
+
+void PQMP_free_msghandle(QMP_msghandle_t handle)
+{
+    /* Finalize has ended all handles. */
+    if (!handle || api_phase() != PHASE_RUNNING || check_handle(CALL, handle_of(handle)))
+        return;
+    api_enter();
+    handle_free(handle_of(handle));
+    api_leave();
+}
+EXPORT(free_msghandle);

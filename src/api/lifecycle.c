@@ -1,0 +1,99 @@
+/* Init, finalize and abort. This is also where the transports are handed to core. */
+#include "api/api.h"
+
+#include "coll/coll.h"
+#include "core/job.h"
+#include "rte/rte.h"
+#include "self/self.h"
+#include "shm/shm.h"
+
+#if WITH_VERBS
+#include "verbs.h"
+#endif
+
+#include <pthread.h>
+
+struct api api;
+
+static const struct transport *const transports_to_others[] = {
+    &shm_transport,
+#if WITH_VERBS
+    &verbs_transport,
+#endif
+    NULL,
+};
+
+static void enter_forked_child(void)
+{
+    api.phase = PHASE_FORKED;
+    rte_disown();
+}
+
+static QMP_status_t check_init(const char *call, QMP_thread_level_t required)
+{
+    static bool has_tried;
+
+    if (has_tried)
+        return misuse(call, QMP_INVALID_OP, "a process can call it only once");
+    if ((unsigned)required > QMP_THREAD_MULTIPLE)
+        return misuse(call, QMP_INVALID_ARG, "there is no thread level %d", (int)required);
+    has_tried = true;
+    return QMP_SUCCESS;
+}
+
+QMP_status_t PQMP_init_msg_passing(int *argc, char ***argv, QMP_thread_level_t required,
+                                   QMP_thread_level_t *provided)
+{
+    static const struct transport_set transports = {&self_transport, transports_to_others};
+    QMP_status_t status = check_init(CALL, required);
+    struct fault fault;
+
+    (void)argc, (void)argv;
+    if (status)
+        return status;
+    fatal_set_handler(end_failed_job);
+    if (!job_open(&transports, process_environment, &fault))
+        return misuse(CALL, QMP_INITSVC_ERR, "%s", fault.text);
+    api.allocated = api.default_comm = comm_create(0, job.rank, job.size, NULL);
+    if (!api.allocated || pthread_atfork(NULL, NULL, enter_forked_child) != 0)
+        fatal(QMP_NOMEM_ERR, "out of memory in %s", CALL);
+    lock.is_needed = required == QMP_THREAD_MULTIPLE;
+    if (provided)
+        *provided = required;
+    api.phase = PHASE_RUNNING;
+    return QMP_SUCCESS;
+}
+EXPORT(init_msg_passing);
+
+QMP_bool_t PQMP_is_initialized(void)
+{
+    return api_phase() == PHASE_RUNNING;
+}
+EXPORT(is_initialized);
+
+void PQMP_finalize_msg_passing(void)
+{
+    /* Error functions and exit handlers call it without knowing better. */
+    if (api_phase() == PHASE_FAILED || api_phase() == PHASE_FORKED || check_running(CALL))
+        return;
+    api_enter();
+    coll_drain(api.allocated);
+    job_close();
+    api.phase = PHASE_AFTER_FINALIZE;
+    api_leave();
+}
+EXPORT(finalize_msg_passing);
+
+void PQMP_abort(int code)
+{
+    log_error("abort with code %d", code);
+    rte_abort(code);
+}
+EXPORT(abort);
+
+void PQMP_abort_string(int code, const char *message)
+{
+    log_error("abort with code %d: %s", code, message ? message : "no reason given");
+    rte_abort(code);
+}
+EXPORT(abort_string);

@@ -1,0 +1,61 @@
+#include "api/api.h"
+
+#include "mem/pool.h"
+
+static QMP_mem_t *allocate(const char *call, size_t bytes, size_t alignment)
+{
+    if (check_running(call))
+        return NULL;
+    api_enter();
+    struct block *block = pool_allocate(bytes, alignment);
+
+    api_leave();
+    if (unlikely(!block))
+        setback(call, QMP_NOMEM_ERR, "out of memory for %zu bytes, aligned to %zu", bytes,
+                alignment);
+    return (QMP_mem_t *)block;
+}
+
+static struct block *live_block(const char *call, QMP_mem_t *memory)
+{
+    struct block *block = (struct block *)memory;
+
+    if (likely(pool_block_is_live(block)))
+        return block;
+    misuse(call, QMP_BAD_MEMORY, "the memory has been freed already");
+    return NULL;
+}
+
+QMP_mem_t *PQMP_allocate_memory(size_t bytes)
+{
+    return allocate(CALL, bytes, QMP_ALIGN_DEFAULT);
+}
+EXPORT(allocate_memory);
+
+QMP_mem_t *PQMP_allocate_aligned_memory(size_t bytes, size_t alignment, int flags)
+{
+    (void)flags;
+    return allocate(CALL, bytes, alignment);
+}
+EXPORT(allocate_aligned_memory);
+
+void *PQMP_get_memory_pointer(QMP_mem_t *memory)
+{
+    struct block *block =
+        check_pointer(CALL, memory, "the memory") ? NULL : live_block(CALL, memory);
+
+    return block ? block->data : NULL;
+}
+EXPORT(get_memory_pointer);
+
+void PQMP_free_memory(QMP_mem_t *memory)
+{
+    struct block *block = memory && may_free() ? live_block(CALL, memory) : NULL;
+
+    if (!block)
+        return;
+    api_enter();
+    pool_free(block);
+    api_leave();
+}
+EXPORT(free_memory);

@@ -1,0 +1,68 @@
+/* Who is who. With an error function installed, a query that is misused returns -1. */
+#include "api/api.h"
+
+#include "core/job.h"
+
+/* An error function may want to say where it is, although the job has failed. */
+static bool is_known(const char *call, const struct comm *comm)
+{
+    return (api_phase() == PHASE_FAILED && comm) || !check_comm(call, comm);
+}
+
+static int number_of_nodes(const char *call, const struct comm *comm)
+{
+    return is_known(call, comm) ? comm->size : -1;
+}
+
+static int node_number(const char *call, const struct comm *comm)
+{
+    return is_known(call, comm) ? comm->rank : -1;
+}
+
+int PQMP_get_number_of_nodes(void)
+{
+    return number_of_nodes(CALL, api.default_comm);
+}
+EXPORT(get_number_of_nodes);
+
+int PQMP_get_node_number(void)
+{
+    return node_number(CALL, api.default_comm);
+}
+EXPORT(get_node_number);
+
+QMP_bool_t PQMP_is_primary_node(void)
+{
+    return node_number(CALL, api.default_comm) == 0;
+}
+EXPORT(is_primary_node);
+
+int PQMP_io_node(int node)
+{
+    return check_running(CALL) || check_node(CALL, api.allocated, node) ? -1 : node;
+}
+EXPORT(io_node);
+
+int PQMP_master_io_node(void)
+{
+    return check_running(CALL) ? -1 : 0;
+}
+EXPORT(master_io_node);
+
+const char *PQMP_get_transport(int node)
+{
+    struct route route;
+    struct fault fault;
+
+    if (check_running(CALL) || check_node(CALL, api.default_comm, node))
+        return NULL;
+    api_enter();
+    bool found = job_find_route(comm_member(api.default_comm, node), &route, &fault);
+
+    api_leave();
+    if (found)
+        return route.endpoint->transport->name;
+    setback(CALL, QMP_NO_PORTS, "%s", fault.text);
+    return NULL;
+}
+EXPORT(get_transport);

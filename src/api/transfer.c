@@ -1,0 +1,118 @@
+/* Starting handles and waiting for them. */
+#include "api/handle_checks.h"
+
+static COLD QMP_status_t report_refusal(const char *call, struct handle *handle)
+{
+    const struct message *receive = handle->completion.refused;
+
+    handle->completion.refused = NULL;
+    handle->status = QMP_MEMSIZE_ERR;
+    return misuse_of_handle(call, QMP_MEMSIZE_ERR,
+                            "a message of %zu bytes from rank %d on %s is longer than its receive "
+                            "of %zu bytes",
+                            receive->refused_bytes, receive->peer->rank, receive->peer->host,
+                            receive->layout.bytes);
+}
+
+/* No message of the handle runs any more, so nobody else touches it. */
+static inline QMP_status_t conclude(const char *call, struct handle *handle)
+{
+    if (handle->state == HANDLE_IDLE)
+        return QMP_SUCCESS;
+    handle->state = HANDLE_IDLE;
+    handle->status = QMP_SUCCESS;
+    return unlikely(handle->completion.refused) ? report_refusal(call, handle) : QMP_SUCCESS;
+}
+
+static inline QMP_status_t wait_for(const char *call, struct handle *handle)
+{
+    api_enter();
+    progress_until_done(&handle->completion);
+    api_leave();
+    return conclude(call, handle);
+}
+
+QMP_status_t PQMP_start(QMP_msghandle_t handle)
+{
+    QMP_status_t status = check_idle_handle(CALL, handle_of(handle));
+
+    if (unlikely(status))
+        return status;
+    api_enter();
+    handle_start(handle_of(handle));
+    api_leave();
+    return QMP_SUCCESS;
+}
+EXPORT(start);
+
+QMP_status_t PQMP_wait(QMP_msghandle_t handle)
+{
+    QMP_status_t status = check_handle(CALL, handle_of(handle));
+
+    return unlikely(status) ? status : wait_for(CALL, handle_of(handle));
+}
+EXPORT(wait);
+
+static QMP_status_t check_handles(const char *call, QMP_msghandle_t all[], int n)
+{
+    QMP_status_t status = check_running(call);
+
+    if (!status)
+        status = check_array(call, all, "the array of handles", n);
+    for (int i = 0; !status && i < n; i++)
+        status = check_handle(call, handle_of(all[i]));
+    return status;
+}
+
+QMP_status_t PQMP_wait_all(QMP_msghandle_t all[], int n)
+{
+    QMP_status_t first_error = check_handles(CALL, all, n);
+
+    if (first_error)
+        return first_error;
+    for (int i = 0; i < n; i++) {
+        QMP_status_t status = wait_for(CALL, handle_of(all[i]));
+
+        if (!first_error)
+            first_error = status;
+    }
+    return first_error;
+}
+EXPORT(wait_all);
+
+QMP_bool_t PQMP_is_complete(QMP_msghandle_t handle)
+{
+    /* True, so that a loop around a bad handle ends. */
+    if (check_handle(CALL, handle_of(handle)))
+        return QMP_TRUE;
+    api_enter();
+    progress_poll(&handle_of(handle)->completion);
+    bool is_complete = !handle_of(handle)->completion.pending;
+
+    api_leave();
+    if (is_complete)
+        conclude(CALL, handle_of(handle));
+    return is_complete;
+}
+EXPORT(is_complete);
+
+static QMP_status_t error_number(const char *call, const struct handle *handle)
+{
+    if (!handle || api_phase() == PHASE_FAILED)
+        return last_general_error();
+    QMP_status_t status = check_handle(call, handle);
+
+    return status ? status : (QMP_status_t)handle->status;
+}
+
+QMP_status_t PQMP_get_error_number(QMP_msghandle_t handle)
+{
+    return error_number(CALL, handle_of(handle));
+}
+EXPORT(get_error_number);
+
+const char *PQMP_get_error_string(QMP_msghandle_t handle)
+{
+    return status_in_words(error_number(CALL, handle_of(handle)));
+}
+EXPORT(get_error_string);

@@ -1,0 +1,58 @@
+/* Compiler hints and the few helpers that every file wants. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+#define COLD __attribute__((cold))
+#define NOINLINE __attribute__((noinline))
+#define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define container_of(pointer, type, member) \
+    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+#define CACHE_LINE ((size_t)64)
+
+static inline size_t min_size(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline size_t max_size(size_t a, size_t b)
+{
+    return a > b ? a : b;
+}
+
+/* `unit` is a power of two. */
+static inline size_t align_up(size_t value, size_t unit)
+{
+    return (value + unit - 1) & ~(unit - 1);
+}
+
+/* `value` is not zero. */
+static inline unsigned floor_log2(uint64_t value)
+{
+    return 63U - (unsigned)__builtin_clzll(value);
+}
+
+/* Compares counters that wrap, and are less than half their range apart. */
+static inline bool serial_before(uint32_t a, uint32_t b)
+{
+    return (int32_t)(a - b) < 0;
+}
+
+static inline void cpu_relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}

@@ -1,0 +1,28 @@
+/* Event counts, for users who want to know which way their messages went and for tests. */
+#pragma once
+
+#include <stdint.h>
+
+enum counter {
+    COUNTER_ALLOCATIONS,
+    COUNTER_REGISTRATIONS,
+    COUNTER_CONNECTIONS,
+    COUNTER_EAGER_BYTES,
+    COUNTER_CHUNKED_BYTES,
+    COUNTER_ABSORBED_BYTES,
+    COUNTER_MAPPED_BYTES,
+    COUNTER_WRITTEN_BYTES,
+    COUNTER_READ_BYTES,
+    COUNTER_WORK_REQUESTS,
+    COUNTER_DOORBELLS,
+    COUNTER_YIELDS,
+    COUNTERS
+};
+
+extern uint64_t counters[COUNTERS];
+extern const char *const counter_names[COUNTERS];
+
+static inline void counter_add(enum counter counter, uint64_t amount)
+{
+    counters[counter] += amount;
+}

@@ -1,0 +1,16 @@
+#include "base/heap.h"
+
+#include "base/compiler.h"
+#include "base/counters.h"
+
+void *heap_allocate(size_t count, size_t item_bytes)
+{
+    counter_add(COUNTER_ALLOCATIONS, 1);
+    return calloc(max_size(count, 1), item_bytes);
+}
+
+void *heap_resize(void *memory, size_t count, size_t item_bytes)
+{
+    counter_add(COUNTER_ALLOCATIONS, 1);
+    return reallocarray(memory, max_size(count, 1), item_bytes);
+}

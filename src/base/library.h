@@ -1,0 +1,17 @@
+/*
+ * Optional dependencies are opened at run time, so that one binary starts on every machine and
+ * clients link with -lqmp alone. Each fills a table of function pointers.
+ */
+#pragma once
+
+#include "base/fault.h"
+
+struct library_symbol {
+    const char *name;
+    size_t offset; /* of its pointer in the table */
+    bool optional; /* left NULL if the library is too old to have it */
+};
+
+/* The library stays loaded: providers and plug-ins rarely survive dlclose. */
+bool library_load(const char *soname, const struct library_symbol *symbols, size_t count,
+                  void *table, struct fault *fault);

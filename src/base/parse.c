@@ -1,0 +1,121 @@
+#include "base/parse.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The <ctype.h> functions follow the program's locale; settings must not. */
+static bool is_space(char c)
+{
+    return c == ' ' || (c >= '\t' && c <= '\r');
+}
+
+static int to_lower(char c)
+{
+    return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+}
+
+static int digit_value(char c)
+{
+    int lower = to_lower(c);
+
+    if (lower >= '0' && lower <= '9')
+        return lower - '0';
+    return lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : 99;
+}
+
+static const char *skip_space(const char *text)
+{
+    while (is_space(*text))
+        text++;
+    return text;
+}
+
+/* Appends the digits at `*text` to `*value`; false if there are none, or too many. */
+static bool take_digits(const char **text, int base, int64_t *value)
+{
+    const char *start = *text;
+
+    for (; digit_value(**text) < base; ++*text)
+        if (__builtin_mul_overflow(*value, base, value) ||
+            __builtin_add_overflow(*value, digit_value(**text), value))
+            return false;
+    return *text != start;
+}
+
+const char *process_environment(const char *name)
+{
+    return getenv(name);
+}
+
+const char *parse_trim(const char *text, size_t *length)
+{
+    text = skip_space(text);
+    *length = strlen(text);
+    while (*length && is_space(text[*length - 1]))
+        --*length;
+    return text;
+}
+
+bool parse_is_word(const char *text, const char *word)
+{
+    for (text = skip_space(text); *word; text++, word++)
+        if (to_lower(*text) != to_lower(*word))
+            return false;
+    return !*skip_space(text);
+}
+
+bool parse_integer(const char *text, int64_t *value)
+{
+    text = skip_space(text);
+    bool negative = *text == '-';
+    int64_t magnitude = 0;
+
+    text += negative || *text == '+';
+    bool hexadecimal = text[0] == '0' && to_lower(text[1]) == 'x';
+
+    text += hexadecimal ? 2 : 0;
+    if (!take_digits(&text, hexadecimal ? 16 : 10, &magnitude) || *skip_space(text))
+        return false;
+    *value = negative ? -magnitude : magnitude;
+    return true;
+}
+
+static bool parse_unit(const char *text, int64_t *unit)
+{
+    static const char prefixes[] = "kmgt";
+
+    text = skip_space(text);
+    const char *prefix = *text ? strchr(prefixes, to_lower(*text)) : NULL;
+
+    *unit = 1;
+    if (prefix) {
+        *unit <<= 10 * (prefix - prefixes + 1);
+        text += to_lower(text[1]) == 'i' ? 2 : 1;
+    }
+    return parse_is_word(text, "") || parse_is_word(text, "b") || parse_is_word(text, "bytes");
+}
+
+bool parse_size(const char *text, int64_t *bytes)
+{
+    int64_t digits = 0, unit;
+    ptrdiff_t decimals = 0;
+
+    text = skip_space(text);
+    if (!take_digits(&text, 10, &digits))
+        return false;
+    if (*text == '.') {
+        const char *fraction = ++text;
+
+        if (!take_digits(&text, 10, &digits))
+            return false;
+        decimals = text - fraction;
+    }
+    /* "4.096" without a unit is a thousands separator or a mistake, and not four bytes. */
+    if (!parse_unit(text, &unit) || (decimals && unit == 1) ||
+        __builtin_mul_overflow(digits, unit, &digits))
+        return false;
+    while (decimals--)
+        digits /= 10;
+    *bytes = digits;
+    return true;
+}

@@ -1,0 +1,45 @@
+#include "base/slab.h"
+
+#include "base/heap.h"
+
+static bool make_room_for_chunk(struct slab *slab)
+{
+    uint32_t count = slab->chunk_count;
+    bool table_is_full = (count & (count - 1)) == 0; /* it doubles at each power of two */
+
+    if (count >= UINT32_MAX / SLAB_CHUNK_OBJECTS)
+        return false;
+    if (!table_is_full)
+        return true;
+    char **chunks = heap_resize(slab->chunks, 2 * (size_t)count, sizeof *chunks);
+
+    if (chunks)
+        slab->chunks = chunks;
+    return chunks != NULL;
+}
+
+bool slab_grow(struct slab *slab)
+{
+    if (!make_room_for_chunk(slab))
+        return false;
+    char *chunk = heap_allocate(SLAB_CHUNK_OBJECTS, slab_stride(slab));
+
+    if (!chunk)
+        return false;
+    for (size_t i = SLAB_CHUNK_OBJECTS; i-- > 0;) {
+        struct slab_header *header = (void *)(chunk + i * slab_stride(slab));
+
+        header->index = slab_capacity(slab) + i;
+        slab_give(slab, header + 1);
+    }
+    slab->chunks[slab->chunk_count++] = chunk;
+    return true;
+}
+
+void slab_destroy(struct slab *slab)
+{
+    for (uint32_t i = 0; i < slab->chunk_count; i++)
+        free(slab->chunks[i]);
+    free(slab->chunks);
+    *slab = (struct slab){.object_bytes = slab->object_bytes};
+}

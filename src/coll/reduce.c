@@ -1,0 +1,121 @@
+/*
+ * Reductions and the barrier. Short data is exchanged whole at every distance. Long data is halved
+ * on the way up and gathered on the way down, so a rank moves about twice its length. Both follow
+ * the same tree, so they give the same bits.
+ */
+#include "coll/tree.h"
+#include "core/job.h"
+#include "core/progress.h"
+#include "mem/pool.h"
+
+#include <qmp.h>
+
+#define HALVING_MIN (32 * KIB)
+
+static enum step_action combining(const struct tree *tree, int distance)
+{
+    return tree_is_lower(tree, distance) ? STEP_COMBINE_HIGHER : STEP_COMBINE_LOWER;
+}
+
+static inline void plan_exchanges(const struct tree *tree, struct span data, char *scratch,
+                                  struct schedule *schedule)
+{
+    for (int distance = 1; distance < tree->nodes; distance *= 2) {
+        int partner = tree_partner(tree, distance);
+
+        schedule_add(schedule, (struct step){partner,
+                                             partner,
+                                             data,
+                                             {scratch, data.bytes},
+                                             combining(tree, distance),
+                                             data.start});
+    }
+}
+
+static NOINLINE void plan_halving(const struct tree *tree, struct span data, char *scratch,
+                                  struct schedule *schedule)
+{
+    struct halves halves[STEPS_MAX / 2];
+
+    for (int level = 0, distance = 1; distance < tree->nodes; level++, distance *= 2) {
+        int partner = tree_partner(tree, distance);
+
+        halves[level] = tree_halve(tree, distance, data, schedule->reduction->element_bytes);
+        data = halves[level].kept;
+        schedule_add(schedule, (struct step){partner,
+                                             partner,
+                                             halves[level].given,
+                                             {scratch, data.bytes},
+                                             combining(tree, distance),
+                                             data.start});
+    }
+    tree_gather_halves(tree, halves, schedule);
+}
+
+/* `scratch` is as long as the data. */
+static inline void plan_reduction(struct schedule *schedule, struct span data, char *scratch)
+{
+    struct tree tree = tree_of(schedule->comm, 0);
+    bool in_pieces = data.bytes >= HALVING_MIN;
+
+    if (in_pieces)
+        schedule->tag |= TAG_IN_PIECES;
+    if (tree.node == NOBODY) {
+        schedule_send(schedule, tree.mate, data);
+    } else {
+        if (tree.mate != NOBODY)
+            schedule_add(schedule,
+                         (struct step){NOBODY, tree.mate, .receive = {scratch, data.bytes},
+                                       STEP_COMBINE_HIGHER, data.start});
+        if (in_pieces)
+            plan_halving(&tree, data, scratch, schedule);
+        else
+            plan_exchanges(&tree, data, scratch, schedule);
+    }
+    tree_unfold(&tree, data, schedule);
+}
+
+void coll_barrier(struct comm *comm)
+{
+    struct schedule schedule;
+
+    schedule_begin(&schedule, comm, COLLECTIVE_BARRIER);
+    plan_reduction(&schedule, (struct span){NULL, 0}, NULL);
+    schedule_run(&schedule);
+}
+
+void coll_reduce(struct comm *comm, void *data, size_t bytes, const struct reduction *reduction)
+{
+    _Alignas(CACHE_LINE) char short_scratch[256];
+    struct block *long_scratch = NULL;
+    struct schedule schedule;
+
+    if (comm->size == 1)
+        return;
+    if (bytes > sizeof short_scratch && !(long_scratch = pool_allocate(bytes, 0)))
+        fatal(QMP_NOMEM_ERR, "out of memory for a reduction of %zu bytes", bytes);
+    schedule_begin(&schedule, comm, reduction->collective);
+    schedule.reduction = reduction;
+    plan_reduction(&schedule, (struct span){data, bytes},
+                   long_scratch ? long_scratch->data : short_scratch);
+    schedule_run(&schedule);
+    if (long_scratch)
+        pool_free(long_scratch);
+}
+
+/*
+ * No rank starts anything once it is here, so the sum can only fall, and zero is final. It is not
+ * zero at once only if the program has left messages running.
+ */
+void coll_drain(struct comm *everyone)
+{
+    struct reduction count = sum_of_doubles;
+    double unsettled;
+
+    count.collective = COLLECTIVE_FINALIZE;
+    do {
+        unsettled = (double)job.unsettled;
+        progress();
+        coll_reduce(everyone, &unsettled, sizeof unsettled, &count);
+    } while (unsettled > 0);
+}

@@ -1,0 +1,88 @@
+/*
+ * The one tree that all collectives use, whatever the placement of ranks. Adjacent pairs fold until
+ * a power of two is left; these nodes then meet at distance 1, 2, 4 and so on. Every node stands
+ * for a contiguous range of ranks, so operands stay in rank order, and a rank talks to the same
+ * log N peers in every collective.
+ */
+#pragma once
+
+#include "coll/schedule.h"
+
+struct tree {
+    int size, root;
+    int nodes; /* a power of two */
+    int pairs; /* how many nodes stand for two ranks */
+    int node;  /* ours, or NOBODY if we are folded into our mate */
+    int mate;  /* the other rank of our pair, or NOBODY */
+};
+
+/* The rank that is `place` steps after the root. */
+static inline int tree_rotate(const struct tree *tree, int place)
+{
+    return place < tree->size - tree->root ? place + tree->root : place - (tree->size - tree->root);
+}
+
+static inline struct tree tree_of(const struct comm *comm, int root)
+{
+    int nodes = 1 << floor_log2((uint64_t)comm->size);
+    int place = comm->rank >= root ? comm->rank - root : comm->rank - root + comm->size;
+    struct tree tree = {comm->size, root, nodes, comm->size - nodes, .mate = NOBODY};
+
+    if (place >= 2 * tree.pairs) {
+        tree.node = place - tree.pairs;
+    } else {
+        tree.node = place % 2 ? NOBODY : place / 2;
+        tree.mate = tree_rotate(&tree, place ^ 1);
+    }
+    return tree;
+}
+
+/* The rank of the node that ours meets at this distance. */
+static inline int tree_partner(const struct tree *tree, int distance)
+{
+    int node = tree->node ^ distance;
+
+    return tree_rotate(tree, node < tree->pairs ? 2 * node : node + tree->pairs);
+}
+
+static inline bool tree_is_lower(const struct tree *tree, int distance)
+{
+    return !(tree->node & distance);
+}
+
+/* Long data is halved at each distance: the lower node keeps the first half, in whole elements. */
+struct halves {
+    struct span kept, given;
+};
+
+static inline struct halves tree_halve(const struct tree *tree, int distance, struct span data,
+                                       size_t element_bytes)
+{
+    size_t first_bytes = data.bytes / element_bytes / 2 * element_bytes;
+    struct span first = {data.start, first_bytes};
+    struct span second = {data.start + first_bytes, data.bytes - first_bytes};
+
+    return tree_is_lower(tree, distance) ? (struct halves){first, second}
+                                         : (struct halves){second, first};
+}
+
+/* Undoes the halvings, from the last to the first, so that every node ends with all the data. */
+static inline void tree_gather_halves(const struct tree *tree, const struct halves halves[],
+                                      struct schedule *schedule)
+{
+    for (int level = (int)floor_log2((uint64_t)tree->nodes) - 1; level >= 0; level--) {
+        int partner = tree_partner(tree, 1 << level);
+
+        schedule_add(schedule, (struct step){partner, partner, halves[level].kept,
+                                             halves[level].given, STEP_KEEP, NULL});
+    }
+}
+
+/* Hands the result to the ranks that were folded away. */
+static inline void tree_unfold(const struct tree *tree, struct span data, struct schedule *schedule)
+{
+    if (tree->node == NOBODY)
+        schedule_receive(schedule, tree->mate, data);
+    else if (tree->mate != NOBODY)
+        schedule_send(schedule, tree->mate, data);
+}

@@ -1,0 +1,99 @@
+#include "core/announcement.h"
+
+#include "base/counters.h"
+
+bool announcement_send(struct message *message, enum frame_type type)
+{
+    const struct layout *layout = &message->layout;
+    const struct region *region = message->exposure.is_announced ? message->exposure.region : NULL;
+    struct announcement_head head = {.bytes = layout->bytes, .token = slab_index(message)};
+
+    if (region) {
+        bool contiguous = layout_is_contiguous(layout);
+
+        head.offset = (uintptr_t)(contiguous ? layout_start(layout) : layout->base) -
+                      (uintptr_t)region->start;
+        head.key_bytes = region->key_bytes;
+        head.run_count = contiguous ? 0 : (uint16_t)layout_run_count(layout);
+    }
+    size_t run_bytes = head.run_count * sizeof(struct run);
+    char *body = peer_add_frame(message->peer,
+                                (struct frame){(uint8_t)type, message->tag,
+                                               (uint16_t)(sizeof head + head.key_bytes + run_bytes),
+                                               message->ticket.number, message->lane->id});
+
+    if (unlikely(!body))
+        return false;
+    memcpy(body, &head, sizeof head);
+    if (region) {
+        copy_bytes(body + sizeof head, region->key, head.key_bytes);
+        copy_bytes(body + sizeof head + head.key_bytes, (const char *)layout_runs(layout),
+                   run_bytes);
+    }
+    return true;
+}
+
+struct announcement announcement_read(struct peer *peer, const struct frame *frame)
+{
+    const struct announcement_head *head = (const void *)(frame + 1);
+    const char *key = (const char *)(head + 1);
+
+    if (unlikely(frame->length < sizeof *head || head->key_bytes % 8 ||
+                 frame->length !=
+                     sizeof *head + head->key_bytes + head->run_count * sizeof(struct run)))
+        peer_misbehaved(peer, "a malformed announcement");
+    return (struct announcement){
+        .bytes = head->bytes,
+        .token = head->token,
+        .place = {key, head->key_bytes, head->offset},
+        .runs = (const void *)(key + head->key_bytes),
+        .run_count = head->run_count,
+    };
+}
+
+static bool lies_within(const struct announcement *announcement, size_t region_bytes)
+{
+    struct extent extent = {0, (ptrdiff_t)announcement->bytes};
+    size_t bytes = announcement->bytes;
+
+    if (announcement->run_count &&
+        !runs_measure(announcement->runs, announcement->run_count, &bytes, &extent))
+        return false;
+    uint64_t low = announcement->place.offset + (uint64_t)extent.low;
+
+    return bytes == announcement->bytes && low <= region_bytes &&
+           (size_t)(extent.high - extent.low) <= region_bytes - low;
+}
+
+/* The base of the announced layout, in our address space. */
+static char *map_base(const struct announcement *announcement, struct peer *peer)
+{
+    const struct remote_place *place = &announcement->place;
+    size_t region_bytes;
+    char *region = peer->transport->map(peer->link, place->key, place->key_bytes, &region_bytes);
+
+    if (unlikely(!region))
+        peer_failed(peer);
+    if (unlikely(!lies_within(announcement, region_bytes)))
+        peer_misbehaved(peer, "the announcement of a buffer that lies outside its region");
+    return address_at(region, (ptrdiff_t)place->offset);
+}
+
+void announcement_copy(const struct announcement *announcement, struct message *message,
+                       size_t bytes)
+{
+    char *base = map_base(announcement, message->peer);
+    struct run whole = {0, announcement->bytes, 1, 0};
+    struct cursor theirs = {base, announcement->run_count ? announcement->runs : &whole, 0, 0};
+    struct cursor ours = cursor_at_start(&message->layout);
+
+    counter_add(COUNTER_MAPPED_BYTES, bytes);
+    if (!message->is_send && !announcement->run_count)
+        layout_unpack(&message->layout, base, bytes);
+    else if (!message->is_send)
+        cursor_copy(&ours, &theirs, bytes);
+    else if (bytes >= peer_capabilities(message->peer)->push_bytes)
+        cursor_stream(&theirs, &ours, bytes);
+    else
+        cursor_copy(&theirs, &ours, bytes);
+}

@@ -1,0 +1,23 @@
+/* The body of OFFER and INVITE: how long a buffer is and, if it can be reached, where and how. */
+#pragma once
+
+#include "core/message.h"
+
+/* Points into the frame that it was read from. */
+struct announcement {
+    size_t bytes;
+    uint32_t token;
+    struct remote_place place; /* without key_bytes, the data has to be asked for */
+    const struct run *runs;
+    size_t run_count;
+};
+
+/* False if the link is full. */
+bool announcement_send(struct message *message, enum frame_type type);
+
+/* A malformed one ends the job. */
+struct announcement announcement_read(struct peer *peer, const struct frame *frame);
+
+/* Copies between the message's buffer and the announced one, in the message's direction. */
+void announcement_copy(const struct announcement *announcement, struct message *message,
+                       size_t bytes);

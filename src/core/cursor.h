@@ -1,0 +1,62 @@
+/* A place in a layout, and copies that move it forward. */
+#pragma once
+
+#include "core/layout.h"
+
+#include <string.h>
+
+struct cursor {
+    const char *base;
+    const struct run *run;
+    size_t block;  /* which of the run's blocks */
+    size_t within; /* bytes of that block that lie behind */
+};
+
+static inline struct cursor cursor_at_start(const struct layout *layout)
+{
+    return (struct cursor){.base = layout->base, .run = layout_runs(layout)};
+}
+
+/* Both sides must have `bytes` left. */
+void cursor_copy(struct cursor *to, struct cursor *from, size_t bytes);
+void cursor_pack(void *to, struct cursor *from, size_t bytes);
+void cursor_unpack(struct cursor *to, const void *from, size_t bytes);
+
+/* Like cursor_copy, for data that this core will not read and that no cache could hold. */
+void cursor_stream(struct cursor *to, struct cursor *from, size_t bytes);
+
+/* The rest of the current block. The cursor moves past it. */
+char *cursor_next_block(struct cursor *cursor, size_t *bytes);
+
+/* memcpy, without the call for a word or two, and fine with NULL when there is nothing to copy. */
+static inline void copy_bytes(char *to, const char *from, size_t bytes)
+{
+    if (bytes >= 8 && bytes <= 16) {
+        memcpy(to, from, 8);
+        memcpy(to + bytes - 8, from + bytes - 8, 8);
+    } else if (bytes) {
+        memcpy(to, from, bytes);
+    }
+}
+
+static inline void layout_pack(void *to, const struct layout *from)
+{
+    if (likely(layout_is_contiguous(from))) {
+        copy_bytes(to, layout_start(from), from->bytes);
+    } else {
+        struct cursor cursor = cursor_at_start(from);
+
+        cursor_pack(to, &cursor, from->bytes);
+    }
+}
+
+static inline void layout_unpack(const struct layout *to, const void *from, size_t bytes)
+{
+    if (likely(layout_is_contiguous(to))) {
+        copy_bytes(layout_start(to), from, bytes);
+    } else {
+        struct cursor cursor = cursor_at_start(to);
+
+        cursor_unpack(&cursor, from, bytes);
+    }
+}

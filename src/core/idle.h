@@ -1,0 +1,28 @@
+/*
+ * What a rank does while nothing happens. It spins, unless something else wants its core. Nobody
+ * tells us that: ranks, threads, other jobs and binding all play a part. So we ask the scheduler,
+ * by yielding now and then and seeing whether anyone else ran.
+ */
+#pragma once
+
+#include "base/compiler.h"
+
+struct idle {
+    bool is_crowded;
+    uint64_t since; /* 0 after a pass in which something happened */
+    uint64_t next_probe;
+    uint64_t yields; /* since the core was found crowded; one stray task must not put us to sleep */
+    long preemptions; /* as last read from the kernel */
+};
+
+extern struct idle idle;
+
+static inline void idle_end(void)
+{
+    idle.since = 0;
+}
+
+enum idle_manner { IDLE_STAY_RUNNABLE, IDLE_MAY_SLEEP };
+
+/* May release the lock for a while. */
+void idle_rest(uint64_t now, enum idle_manner manner);

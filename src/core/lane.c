@@ -1,0 +1,73 @@
+#include "core/lane.h"
+
+#include "base/slab.h"
+#include "core/parked.h"
+
+#include <qmp.h>
+
+static struct slab channels = SLAB_OF(struct channel);
+
+static struct channel *channel_create(struct peer *peer, uint64_t comm_id)
+{
+    struct comm *comm = comm_find(comm_id);
+    struct channel *channel = comm ? slab_take(&channels) : NULL;
+
+    if (!channel)
+        return NULL;
+    *channel = (struct channel){.comm_id = comm_id, .comm = comm, .peer = peer};
+    for (uint64_t kind = 0; kind < LANE_KINDS; kind++) {
+        struct lane *lane = &channel->lanes[kind];
+
+        lane->id = comm_id + kind;
+        list_init(&lane->offered);
+        list_init(&lane->posted);
+        list_init(&lane->arrivals);
+        list_init(&lane->invites);
+    }
+    list_append(&comm->channels, &channel->in_comm);
+    return channel;
+}
+
+static struct channel *unlink_channel(struct peer *peer, uint64_t comm_id)
+{
+    for (struct channel **place = &peer->channels; *place; place = &(*place)->next) {
+        struct channel *channel = *place;
+
+        if (channel->comm_id == comm_id) {
+            *place = channel->next;
+            return channel;
+        }
+    }
+    return NULL;
+}
+
+struct channel *channel_search(struct peer *peer, uint64_t comm_id)
+{
+    struct channel *channel = unlink_channel(peer, comm_id);
+
+    if (!channel)
+        channel = channel_create(peer, comm_id);
+    if (channel) {
+        channel->next = peer->channels;
+        peer->channels = channel;
+    }
+    return channel;
+}
+
+struct lane *lane_missing(uint64_t id)
+{
+    if (comm_find(id - id % LANE_KINDS))
+        fatal(QMP_NOMEM_ERR, "out of memory for a message that has just arrived");
+    return NULL;
+}
+
+void channel_destroy(struct channel *channel)
+{
+    for (size_t kind = 0; kind < LANE_KINDS; kind++) {
+        parked_discard_all(&channel->lanes[kind].arrivals);
+        parked_discard_all(&channel->lanes[kind].invites);
+    }
+    unlink_channel(channel->peer, channel->comm_id);
+    list_remove(&channel->in_comm);
+    slab_give(&channels, channel);
+}

@@ -1,0 +1,103 @@
+/* Where a message's bytes are in memory: a sequence of runs of equally spaced, equal blocks. */
+#pragma once
+
+#include "base/compiler.h"
+
+/* Never empty. Runs travel in announcements as they are. */
+struct run {
+    ptrdiff_t offset;
+    size_t block;
+    size_t count;
+    ptrdiff_t stride;
+};
+
+/* Shared between a msgmem and its messages, which may be freed in any order. */
+struct run_table {
+    size_t users;
+    size_t count;
+    struct run runs[];
+};
+
+struct layout {
+    char *base;
+    size_t bytes;
+    struct run run; /* the only run, or zeros */
+    struct run_table *table;
+};
+
+/* From the lowest byte to just past the highest, relative to the base. */
+struct extent {
+    ptrdiff_t low, high;
+};
+
+static inline struct layout layout_contiguous(const void *base, size_t bytes)
+{
+    return (struct layout){.base = (char *)base, .bytes = bytes, .run = {0, bytes, 1, 0}};
+}
+
+static inline bool layout_is_contiguous(const struct layout *layout)
+{
+    return layout->run.block == layout->bytes;
+}
+
+/* By way of integers, since the runs of one layout may lie in unrelated objects. */
+static inline char *address_at(const char *base, ptrdiff_t offset)
+{
+    return (char *)((uintptr_t)base + (uintptr_t)offset);
+}
+
+/* The first byte of a contiguous layout. */
+static inline char *layout_start(const struct layout *layout)
+{
+    return address_at(layout->base, layout->run.offset);
+}
+
+static inline const struct run *layout_runs(const struct layout *layout)
+{
+    return layout->table ? layout->table->runs : &layout->run;
+}
+
+static inline size_t layout_run_count(const struct layout *layout)
+{
+    return layout->table ? layout->table->count : layout->bytes > 0;
+}
+
+static inline struct layout layout_share(const struct layout *layout)
+{
+    if (unlikely(layout->table))
+        layout->table->users++;
+    return *layout;
+}
+
+void run_table_drop(struct run_table *table);
+
+static inline void layout_release(struct layout *layout)
+{
+    if (unlikely(layout->table))
+        run_table_drop(layout->table);
+}
+
+/* Totals of any runs, also a peer's. False if one is empty, or the sums overflow. */
+bool runs_measure(const struct run *runs, size_t count, size_t *bytes, struct extent *extent);
+
+static inline struct extent layout_extent(const struct layout *layout)
+{
+    struct extent extent = {layout->run.offset, layout->run.offset + (ptrdiff_t)layout->bytes};
+    size_t bytes;
+
+    if (!layout_is_contiguous(layout))
+        runs_measure(layout_runs(layout), layout_run_count(layout), &bytes, &extent);
+    return extent;
+}
+
+size_t layout_block_count(const struct layout *layout);
+
+enum layout_result { LAYOUT_BUILT, LAYOUT_OVERFLOWS, LAYOUT_OUT_OF_MEMORY };
+
+/*
+ * Compiles `count` runs, which `run_at` yields in order and which may be empty, into as few as
+ * describe the same bytes: blocks that touch are joined, and regular ones become one strided run.
+ */
+enum layout_result layout_build(struct layout *layout, const void *base, size_t count,
+                                struct run (*run_at)(const void *source, size_t index),
+                                const void *source);

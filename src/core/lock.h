@@ -1,0 +1,51 @@
+/*
+ * The library's one lock, which exists only at QMP_THREAD_MULTIPLE. It serves threads in order of
+ * arrival, so a thread that waits for a message cannot keep out the one that would send it.
+ */
+#pragma once
+
+#include "base/compiler.h"
+
+#include <stdatomic.h>
+
+struct lock {
+    bool is_needed; /* set before a second thread can call */
+    _Atomic uint32_t next_ticket;
+    _Atomic uint32_t serving;
+};
+
+extern struct lock lock;
+
+void lock_await(uint32_t ticket);
+
+static inline void lock_acquire(void)
+{
+    if (!lock.is_needed)
+        return;
+    uint32_t ticket = atomic_fetch_add_explicit(&lock.next_ticket, 1, memory_order_relaxed);
+
+    /* Acquire: pairs with the release below, so we see all that the last holder did. */
+    if (unlikely(atomic_load_explicit(&lock.serving, memory_order_acquire) != ticket))
+        lock_await(ticket);
+}
+
+static inline uint32_t lock_successor(void)
+{
+    return atomic_load_explicit(&lock.serving, memory_order_relaxed) + 1;
+}
+
+static inline void lock_release(void)
+{
+    if (lock.is_needed)
+        atomic_store_explicit(&lock.serving, lock_successor(), memory_order_release);
+}
+
+/* Lets waiting threads have their turn. Costs no atomic write when there are none. */
+static inline void lock_pass_on(void)
+{
+    if (lock.is_needed &&
+        atomic_load_explicit(&lock.next_ticket, memory_order_relaxed) != lock_successor()) {
+        lock_release();
+        lock_acquire();
+    }
+}

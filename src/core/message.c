@@ -1,0 +1,82 @@
+#include "core/message.h"
+
+#include "core/exposure.h"
+#include "core/parked.h"
+
+struct slab messages = SLAB_OF(struct message);
+
+/* Chooses the protocol, as far as one side can. */
+static inline void plan(struct message *message)
+{
+    const struct capabilities *can = peer_capabilities(message->peer);
+    size_t bytes = message->layout.bytes;
+
+    message->exposure = (struct exposure){0};
+    message->is_eager = message->is_send;
+    message->invites = false;
+    if (bytes <= can->eager_bytes)
+        return;
+    expose(message);
+    message->is_eager &= !message->exposure.region && bytes <= can->packet_payload;
+    /* A collective's receive must see the offer, to check its operation and length. */
+    message->invites = !message->is_send && message->exposure.is_announced &&
+                       bytes >= can->push_bytes && message->tag == TAG_PROGRAM;
+}
+
+static inline struct message *create(struct peer *peer, struct lane *lane, bool is_send,
+                                     uint8_t tag, const struct layout *layout,
+                                     struct completion *completion)
+{
+    struct message *message = slab_take(&messages);
+
+    if (unlikely(!message))
+        return NULL;
+    message->peer = peer;
+    message->lane = lane;
+    message->completion = completion;
+    message->next_part = NULL;
+    message->layout = layout_share(layout);
+    message->tag = tag;
+    message->is_send = is_send;
+    message->state = MESSAGE_IDLE;
+    message->met = NULL;
+    list_init(&message->ticket.node);
+    list_init(&message->in_queue);
+    plan(message);
+    return message;
+}
+
+struct message *message_create(const struct message_request *request, const struct layout *layout,
+                               struct completion *completion)
+{
+    struct peer *peer = peer_of(comm_member(request->comm, request->rank));
+    struct lane *lane = lane_of(peer, request->comm->id + request->kind);
+
+    if (unlikely(!lane))
+        return NULL;
+    return create(peer, lane, request->is_send, request->tag, layout, completion);
+}
+
+struct message *message_create_on_lane(struct peer *peer, struct lane *lane,
+                                       const struct layout *layout, struct completion *completion)
+{
+    return create(peer, lane, false, TAG_PROGRAM, layout, completion);
+}
+
+static COLD void abandon(struct message *message)
+{
+    list_remove(&message->ticket.node);
+    list_remove(&message->in_queue);
+    if (message->met)
+        parked_free(message->met);
+}
+
+void message_destroy(struct message *message)
+{
+    if (unlikely(message->state != MESSAGE_IDLE))
+        abandon(message);
+    if (message->exposure.region)
+        unexpose(message);
+    layout_release(&message->layout);
+    slab_give(&messages, message);
+}

@@ -1,0 +1,100 @@
+/*
+ * One declared send or receive. Everything that can be decided or built ahead is, when the message
+ * is created; send.c and receive.c then run it any number of times.
+ */
+#pragma once
+
+#include "base/slab.h"
+#include "core/cursor.h"
+#include "core/lane.h"
+
+/* Counts the running messages of a handle, or of a collective's step. */
+struct completion {
+    size_t pending;
+    struct message *refused; /* the first receive that met a message it could not take */
+};
+
+enum message_state {
+    MESSAGE_IDLE,
+    MESSAGE_QUEUED,       /* in one of the progress loop's lists, and expecting no frame */
+    MESSAGE_OFFERED,      /* a send that waits for INVITE or DONE */
+    MESSAGE_POSTED,       /* a receive that waits for EAGER or OFFER */
+    MESSAGE_INVITED,      /* a receive whose sender is to move the data */
+    MESSAGE_TRANSFERRING, /* the transport has a put or get of it */
+};
+
+/* How a peer, or the adapter, gets at the buffer. All NULL if it has to be copied. */
+struct exposure {
+    struct region *region;
+    struct segment *segment; /* whose region that is; NULL if it is the message's own */
+    struct transfer *transfer;
+    bool is_announced; /* whether the peer is given the key */
+};
+
+struct message {
+    struct peer *peer;
+    struct lane *lane;
+    struct completion *completion;
+    struct message *next_part;
+    struct layout layout;
+    uint8_t tag;
+    bool is_send;
+    bool is_eager; /* a send that travels whole in one frame */
+    bool invites;  /* a receive that announces itself without waiting for the offer */
+
+    uint8_t state;      /* enum message_state */
+    uint8_t owed_frame; /* what it waits to send, while in its peer's backlog */
+    uint8_t refused_tag;
+    uint32_t partner; /* the token of the message that it has met */
+    struct ticket ticket;
+    struct list in_queue;
+    struct exposure exposure;
+    struct parked *met; /* what it found at its start, and leaves for the progress loop */
+    struct cursor cursor;
+    size_t moved;
+    size_t refused_bytes;
+};
+
+struct message_request {
+    struct comm *comm;
+    int rank; /* in the communicator */
+    enum lane_kind kind;
+    bool is_send;
+    uint8_t tag;
+};
+
+/* A message's index here is its token on the wire. */
+extern struct slab messages;
+
+/* NULL when out of memory. */
+struct message *message_create(const struct message_request *request, const struct layout *layout,
+                               struct completion *completion);
+
+/* A receive for the library's own use, which is never started and takes no number. */
+struct message *message_create_on_lane(struct peer *peer, struct lane *lane,
+                                       const struct layout *layout, struct completion *completion);
+
+/* Unless the links are closed, it must be idle. */
+void message_destroy(struct message *message);
+
+static inline void message_finish(struct message *message)
+{
+    message->state = MESSAGE_IDLE;
+    message->completion->pending--;
+}
+
+static inline struct message *message_of_ticket(struct ticket *ticket)
+{
+    return ticket ? container_of(ticket, struct message, ticket) : NULL;
+}
+
+/* The message that a peer's token names. A token that names no such message ends the job. */
+static inline struct message *message_of_token(struct peer *peer, uint32_t token,
+                                               enum message_state expected)
+{
+    struct message *message = slab_find(&messages, token);
+
+    if (unlikely(!message || message->peer != peer || message->state != expected))
+        peer_misbehaved(peer, "an answer to a message that does not wait for one");
+    return message;
+}

@@ -1,0 +1,39 @@
+/* A copy of a frame that came before the send or receive that it is meant for. */
+#pragma once
+
+#include "core/message.h"
+
+/* Programs raised on MPI wait for sends up to this length before they start their receive. */
+#define ABSORBED_BYTES_MAX (64 * KIB)
+
+struct parked {
+    struct ticket ticket;
+    struct peer *peer;
+    struct lane *lane;
+    struct frame *frame;
+    struct block *frame_storage; /* if the frame does not fit in `short_frame` */
+
+    /* For an offer whose data is fetched into `data`, so that its sender can go on. */
+    struct list in_absorbable;
+    struct message *absorber;
+    struct block *data;
+    struct completion absorption;
+
+    uint64_t short_frame[12];
+};
+
+/* Running out of memory ends the job: a frame cannot be put back. */
+struct parked *park(struct peer *peer, struct lane *lane, struct list *list,
+                    const struct frame *frame);
+
+/* Lets the progress loop absorb this offer if no receive comes soon. */
+void parked_allow_absorbing(struct parked *parked);
+
+/* Takes the frame with this number out of the list, if it is there. */
+struct parked *parked_claim(struct list *list, uint32_t number);
+
+void parked_free(struct parked *parked);
+void parked_discard_all(struct list *list);
+
+/* The next offer of this peer to fetch now, with its absorber made ready; or NULL. */
+struct parked *parked_next_to_absorb(struct peer *peer);

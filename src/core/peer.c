@@ -1,0 +1,95 @@
+#include "core/peer.h"
+
+#include "base/heap.h"
+#include "core/job.h"
+
+#include <qmp.h>
+#include <string.h>
+
+struct peers peers;
+
+bool peers_open(struct fault *fault)
+{
+    peers.by_rank = heap_allocate((size_t)job.size, sizeof(struct peer *));
+    list_init(&peers.busy);
+    return peers.by_rank || fault_set(fault, "out of memory");
+}
+
+void peers_close(void)
+{
+    while (peers.all) {
+        struct peer *peer = peers.all;
+
+        peers.all = peer->next;
+        free(peer);
+    }
+    free(peers.by_rank);
+    peers = (struct peers){0};
+}
+
+static void note_linked(struct endpoint *endpoint)
+{
+    for (size_t i = 0; i < peers.linked_count; i++)
+        if (peers.linked[i] == endpoint)
+            return;
+    peers.linked[peers.linked_count++] = endpoint;
+}
+
+struct peer *peer_connect(int rank)
+{
+    struct peer *peer = heap_allocate(1, sizeof *peer);
+    struct route route;
+    struct fault fault;
+
+    if (!peer)
+        fatal(QMP_NOMEM_ERR, "out of memory while connecting to rank %d", rank);
+    if (!job_find_route(rank, &route, &fault))
+        fatal(QMP_NO_PORTS, "%s", fault.text);
+    peer->transport = route.endpoint->transport;
+    peer->link = peer->transport->connect(route.endpoint, rank, route.address);
+    if (!peer->link)
+        endpoint_failed(route.endpoint, rank);
+    peer->maps = peer->transport->map != NULL;
+    peer->allowance = EAGER_ALLOWANCE;
+    list_init(&peer->backlog);
+    list_init(&peer->streams);
+    list_init(&peer->absorbable);
+    list_init(&peer->in_busy);
+    peer->rank = rank;
+    memcpy(peer->host, route.host, sizeof peer->host);
+    peer->next = peers.all;
+    peers.all = peers.by_rank[rank] = peer;
+    note_linked(route.endpoint);
+    log_detail(2, "rank %d on %s is reached by %s (%s)", rank, peer->host, peer->transport->name,
+               route.endpoint->device);
+    return peer;
+}
+
+void endpoint_failed(const struct endpoint *endpoint, int rank)
+{
+    struct fault cause = endpoint->fault, ignored; /* finding the route may overwrite it */
+    struct route route = {.host = "an unknown host"};
+
+    if (rank < 0)
+        fatal(QMP_NO_PORTS, "rank %d on %s has lost %s (%s): %s", job.rank, host_name(),
+              endpoint->transport->name, endpoint->device, cause.text);
+    if (peers.by_rank[rank])
+        memcpy(route.host, peers.by_rank[rank]->host, sizeof route.host);
+    else
+        job_find_route(rank, &route, &ignored);
+    fatal(QMP_CH_TIMEOUT,
+          "the link from rank %d on %s to rank %d on %s over %s (%s) has failed: %s", job.rank,
+          host_name(), rank, route.host, endpoint->transport->name, endpoint->device, cause.text);
+}
+
+void peer_failed(const struct peer *peer)
+{
+    endpoint_failed(peer->link->endpoint, peer->rank);
+}
+
+void peer_misbehaved(const struct peer *peer, const char *what)
+{
+    fatal(QMP_BAD_MESSAGE,
+          "rank %d on %s has sent %s; most likely a program has overwritten QMP's memory there",
+          peer->rank, peer->host, what);
+}

@@ -1,0 +1,138 @@
+/* A rank that this one has talked to, and the packet that is being filled for it. */
+#pragma once
+
+#include "base/list.h"
+#include "base/log.h"
+#include "core/wire.h"
+
+struct peer {
+    char *cursor; /* where the next frame goes */
+    size_t room;  /* after the cursor; 0 while no packet is open */
+    char *packet;
+    struct peer *next_dirty;
+    bool is_dirty; /* the next peers_flush has work here */
+    bool maps;     /* its registered memory is reached by mapping, not by put and get */
+    struct link *link;
+    const struct transport *transport;
+    struct channel *channels;
+
+    size_t allowance; /* what is left of our eager allowance at this peer */
+    size_t refund;    /* what we have freed of its allowance here, and not yet told it */
+
+    /* Work that the progress loop owes. While there is any, the peer is among the busy ones. */
+    struct list backlog;    /* messages whose next frame found no room */
+    struct list streams;    /* sends that are going out in chunks */
+    struct list absorbable; /* parked offers whose senders must not wait for our receive */
+    struct list in_busy;
+    uint64_t absorb_time;
+    size_t absorbed_bytes;
+
+    int rank;
+    char host[HOST_NAME_BYTES];
+    struct peer *next;
+};
+
+struct peers {
+    struct peer **by_rank; /* only the pages that are used take memory */
+    struct peer *dirty;
+    struct list busy;
+    struct peer *all;
+    /* The endpoints that have links, which the progress loop polls on every pass. */
+    struct endpoint *linked[ENDPOINTS_MAX];
+    size_t linked_count;
+};
+
+extern struct peers peers;
+
+bool peers_open(struct fault *fault);
+void peers_close(void);
+
+COLD struct peer *peer_connect(int rank);
+
+/* Connects on first use, without waiting. A rank that cannot be reached ends the job. */
+static inline struct peer *peer_of(int rank)
+{
+    struct peer *peer = peers.by_rank[rank];
+
+    return likely(peer) ? peer : peer_connect(rank);
+}
+
+/* These end the job. The first two report the endpoint's fault; `rank` may be -1. */
+COLD _Noreturn void endpoint_failed(const struct endpoint *endpoint, int rank);
+COLD _Noreturn void peer_failed(const struct peer *peer);
+COLD _Noreturn void peer_misbehaved(const struct peer *peer, const char *what);
+
+static inline const struct capabilities *peer_capabilities(const struct peer *peer)
+{
+    return &peer->link->endpoint->capabilities;
+}
+
+static inline void peer_mark_busy(struct peer *peer)
+{
+    if (!list_is_linked(&peer->in_busy))
+        list_append(&peers.busy, &peer->in_busy);
+}
+
+static inline void peer_mark_dirty(struct peer *peer)
+{
+    if (peer->is_dirty)
+        return;
+    peer->is_dirty = true;
+    peer->next_dirty = peers.dirty;
+    peers.dirty = peer;
+}
+
+static inline void peer_commit_packet(struct peer *peer)
+{
+    if (!peer->packet)
+        return;
+    peer->transport->commit(peer->link, (size_t)(peer->cursor - peer->packet));
+    peer->packet = NULL;
+    peer->room = 0;
+}
+
+static inline bool peer_open_packet(struct peer *peer, size_t bytes)
+{
+    size_t room;
+
+    peer_commit_packet(peer);
+    peer->packet = peer->transport->reserve(peer->link, bytes, &room);
+    if (unlikely(!peer->packet))
+        return false;
+    peer->cursor = peer->packet;
+    peer->room = room;
+    peer_mark_dirty(peer);
+    return true;
+}
+
+/*
+ * Writes a frame's head and returns the place for its body, or NULL if the link is full. Frames
+ * share a packet until the next peers_flush, which comes before every return to the program.
+ */
+static inline void *peer_add_frame(struct peer *peer, struct frame head)
+{
+    size_t bytes = frame_footprint(head.length);
+
+    if (bytes > peer->room && unlikely(!peer_open_packet(peer, bytes)))
+        return NULL;
+    struct frame *frame = (void *)peer->cursor;
+
+    peer->cursor += bytes;
+    peer->room -= bytes;
+    *frame = head;
+    return frame + 1;
+}
+
+/* One doorbell for each peer that has been given frames or transfers. */
+static inline void peers_flush(void)
+{
+    while (peers.dirty) {
+        struct peer *peer = peers.dirty;
+
+        peers.dirty = peer->next_dirty;
+        peer->is_dirty = false;
+        peer_commit_packet(peer);
+        if (peer->transport->flush && unlikely(!peer->transport->flush(peer->link)))
+            peer_failed(peer);
+    }
+}

@@ -1,0 +1,219 @@
+#include "core/progress.h"
+
+#include "base/clock.h"
+#include "core/handle.h"
+#include "core/idle.h"
+#include "core/job.h"
+#include "core/lock.h"
+#include "core/protocol.h"
+
+#include <qmp.h>
+
+#define TEND_INTERVAL MILLISECOND
+
+enum { TURNS_PER_CLOCK_READING = 128 };
+
+struct list deferred_messages = LIST_EMPTY_AT(deferred_messages);
+
+static inline void handle_frame(struct peer *peer, const struct frame *frame)
+{
+    if (likely(frame->type == FRAME_EAGER)) {
+        receive_on_eager(peer, frame);
+        return;
+    }
+    switch (frame->type) {
+    case FRAME_OFFER:
+        receive_on_offer(peer, frame);
+        break;
+    case FRAME_INVITE:
+        send_on_invite(peer, frame);
+        break;
+    case FRAME_CHUNK:
+    case FRAME_LAST_CHUNK:
+        receive_on_chunk(peer, frame);
+        break;
+    case FRAME_DONE:
+        send_on_done(peer, frame);
+        break;
+    case FRAME_REFUND:
+        peer->allowance += frame->number;
+        break;
+    default:
+        peer_misbehaved(peer, "a frame of an unknown type");
+    }
+}
+
+static inline void handle_packet(struct peer *peer, const char *packet, size_t bytes)
+{
+    while (bytes) {
+        const struct frame *frame = (const void *)packet;
+
+        if (unlikely(bytes < sizeof *frame || bytes < frame_footprint(frame->length)))
+            peer_misbehaved(peer, "a frame that is longer than its packet");
+        packet += frame_footprint(frame->length);
+        bytes -= frame_footprint(frame->length);
+        handle_frame(peer, frame);
+    }
+}
+
+static inline void handle_event(const struct endpoint *endpoint, const struct event *event)
+{
+    if (unlikely((unsigned)event->rank >= (unsigned)job.size))
+        fatal(QMP_BAD_MESSAGE, "%s has delivered data from rank %d, which is not in the job",
+              endpoint->transport->name, event->rank);
+    if (likely(event->type == EVENT_PACKET)) {
+        handle_packet(peer_of(event->rank), event->packet.data, event->packet.bytes);
+    } else if (event->type == EVENT_NOTICE) {
+        receive_on_notice(peer_of(event->rank), event->notice);
+    } else {
+        struct message *message = event->owner;
+
+        if (message->is_send)
+            message_finish(message);
+        else
+            receive_on_fetched(message);
+    }
+}
+
+static inline bool poll_endpoint(struct endpoint *endpoint)
+{
+    struct event events[EVENTS_PER_POLL];
+    int count = endpoint->transport->poll(endpoint, events);
+
+    if (unlikely(count < 0))
+        endpoint_failed(endpoint, endpoint->fault_rank);
+    for (int i = 0; i < count; i++)
+        handle_event(endpoint, &events[i]);
+    return count > 0;
+}
+
+static NOINLINE bool resume_deferred(void)
+{
+    bool resumed = false;
+
+    list_for_each_safe(node, &deferred_messages) {
+        struct message *message = container_of(node, struct message, in_queue);
+
+        if (message->is_send)
+            send_resume(message);
+        else if (!receive_resume(message))
+            continue;
+        resumed = true;
+    }
+    return resumed;
+}
+
+static bool drain_backlog(struct peer *peer)
+{
+    bool sent = false;
+
+    list_for_each_safe(node, &peer->backlog) {
+        struct message *message = container_of(node, struct message, in_queue);
+
+        if (!(message->is_send ? send_emit(message) : receive_emit(message)))
+            break;
+        list_remove(node);
+        sent = true;
+    }
+    return sent;
+}
+
+static bool owes_refund(const struct peer *peer)
+{
+    return peer->refund >= EAGER_REFUND_STEP;
+}
+
+static bool serve_peer(struct peer *peer)
+{
+    if (owes_refund(peer) &&
+        peer_add_frame(peer, (struct frame){FRAME_REFUND, .number = (uint32_t)peer->refund}))
+        peer->refund = 0;
+    /* The backlog goes first, so that a long stream holds up no handshake and no barrier. */
+    bool moved = drain_backlog(peer);
+
+    moved |= receive_absorb(peer);
+    if (list_is_empty(&peer->backlog))
+        moved |= send_chunks(peer);
+    if (list_is_empty(&peer->backlog) && list_is_empty(&peer->streams) &&
+        list_is_empty(&peer->absorbable) && !owes_refund(peer))
+        list_remove(&peer->in_busy);
+    return moved;
+}
+
+static NOINLINE bool serve_busy_peers(void)
+{
+    bool moved = false;
+
+    list_for_each_safe(node, &peers.busy)
+        moved |= serve_peer(container_of(node, struct peer, in_busy));
+    return moved;
+}
+
+bool progress(void)
+{
+    bool moved = false;
+
+    if (unlikely(!list_is_empty(&deferred_messages))) {
+        moved = resume_deferred();
+        peers_flush();
+    }
+    for (size_t i = 0; i < peers.linked_count; i++) {
+        moved |= poll_endpoint(peers.linked[i]);
+        peers_flush();
+    }
+    if (unlikely(!list_is_empty(&peers.busy))) {
+        moved |= serve_busy_peers();
+        peers_flush();
+    }
+    return moved;
+}
+
+/* Timers, and first contacts on endpoints that have no link yet. */
+static NOINLINE void tend(uint64_t now)
+{
+    static uint64_t next_time;
+
+    if (now < next_time)
+        return;
+    next_time = now + TEND_INTERVAL;
+    for (size_t i = 0; i < job.endpoint_count; i++) {
+        struct endpoint *endpoint = job.endpoints[i];
+
+        poll_endpoint(endpoint);
+        peers_flush();
+        if (endpoint->transport->tend && !endpoint->transport->tend(endpoint, now))
+            endpoint_failed(endpoint, endpoint->fault_rank);
+    }
+    handles_reap_orphans();
+}
+
+void progress_poll(const struct completion *completion)
+{
+    bool moved = progress();
+    uint64_t now = clock_now();
+
+    tend(now);
+    if (moved)
+        idle_end();
+    else if (completion->pending)
+        idle_rest(now, IDLE_STAY_RUNNABLE);
+}
+
+void progress_turn(void)
+{
+    static unsigned turns;
+    bool moved = progress();
+
+    if (moved)
+        idle_end();
+    else
+        cpu_relax();
+    if (unlikely(++turns % TURNS_PER_CLOCK_READING == 0 || (idle.is_crowded && !moved))) {
+        uint64_t now = clock_now();
+
+        tend(now);
+        if (!moved)
+            idle_rest(now, IDLE_MAY_SLEEP);
+    }
+    lock_pass_on();
+}

@@ -1,0 +1,56 @@
+/*
+ * The two halves of the protocol, as the handles and the progress loop see them.
+ *
+ * A small message is one EAGER frame. Otherwise the sender OFFERs, and the receiver either fetches
+ * the data and says DONE, or INVITEs the sender to move it. A receive may also invite unasked.
+ * One rule settles crossings: a sender answers every invitation that is long enough, so a receiver
+ * that has invited leaves the data alone.
+ */
+#pragma once
+
+#include "core/message.h"
+
+/* Messages that met a parked frame at their start, and copy only once the starts are published. */
+extern struct list deferred_messages;
+
+void send_start(struct message *message);
+void send_on_invite(struct peer *peer, const struct frame *frame);
+void send_on_done(struct peer *peer, const struct frame *frame);
+void send_resume(struct message *message);
+/* Sends the frame that it owes; false if the link is full. */
+bool send_emit(struct message *message);
+/* Sends a few chunks of the peer's streams; false if none went. */
+bool send_chunks(struct peer *peer);
+
+void receive_start(struct message *message);
+void receive_on_eager(struct peer *peer, const struct frame *frame);
+void receive_on_offer(struct peer *peer, const struct frame *frame);
+void receive_on_chunk(struct peer *peer, const struct frame *frame);
+void receive_on_notice(struct peer *peer, uint32_t token);
+void receive_on_fetched(struct message *message);
+/* False while the data that it waits for is still being absorbed. */
+bool receive_resume(struct message *message);
+bool receive_emit(struct message *message);
+/* Fetches parked offers whose senders have waited long enough; false if there were none. */
+bool receive_absorb(struct peer *peer);
+
+static inline void message_start(struct message *message)
+{
+    if (message->is_send)
+        send_start(message);
+    else
+        receive_start(message);
+}
+
+static inline void message_join_backlog(struct message *message)
+{
+    list_append(&message->peer->backlog, &message->in_queue);
+    peer_mark_busy(message->peer);
+}
+
+static inline void message_defer(struct message *message, struct parked *met)
+{
+    message->state = MESSAGE_QUEUED;
+    message->met = met;
+    list_append(&deferred_messages, &message->in_queue);
+}

@@ -1,0 +1,270 @@
+#include "base/counters.h"
+#include "core/announcement.h"
+#include "core/job.h"
+#include "core/parked.h"
+#include "core/protocol.h"
+#include "mem/pool.h"
+
+static inline void settle(uint8_t tag)
+{
+    job.unsettled -= tag == TAG_PROGRAM;
+}
+
+static inline void finish(struct message *message)
+{
+    settle(message->tag);
+    message_finish(message);
+}
+
+static COLD void refuse(struct message *message, uint8_t tag, size_t bytes)
+{
+    message->refused_tag = tag;
+    message->refused_bytes = bytes;
+    if (!message->completion->refused)
+        message->completion->refused = message;
+}
+
+/* The program's receives may be longer than their messages; a collective's may not. */
+static inline bool accept(struct message *message, uint8_t tag, size_t bytes)
+{
+    size_t room = message->layout.bytes;
+
+    if (likely(tag == message->tag && (bytes == room || (bytes < room && tag == TAG_PROGRAM))))
+        return true;
+    refuse(message, tag, bytes);
+    return false;
+}
+
+/* A receive ends only when its DONE is out, or the sender would depend on our next call. */
+bool receive_emit(struct message *message)
+{
+    if (message->owed_frame == FRAME_INVITE)
+        return announcement_send(message, FRAME_INVITE);
+    if (!peer_add_frame(message->peer, (struct frame){FRAME_DONE, .number = message->partner}))
+        return false;
+    finish(message);
+    return true;
+}
+
+static inline void answer(struct message *message, enum frame_type type)
+{
+    message->owed_frame = (uint8_t)type;
+    if (unlikely(!list_is_empty(&message->peer->backlog) || !receive_emit(message)))
+        message_join_backlog(message);
+}
+
+static void say_done(struct message *message)
+{
+    message->state = MESSAGE_QUEUED;
+    answer(message, FRAME_DONE);
+}
+
+static void expect_data(struct message *message)
+{
+    message->state = MESSAGE_INVITED;
+    message->cursor = cursor_at_start(&message->layout);
+    message->moved = 0;
+}
+
+static inline void refund(struct peer *peer, const struct frame *eager)
+{
+    peer->refund += eager_charge(eager->length);
+    if (unlikely(peer->refund >= EAGER_REFUND_STEP))
+        peer_mark_busy(peer);
+}
+
+static inline void take_eager(struct message *message, const struct frame *frame)
+{
+    if (accept(message, frame->tag, frame->length))
+        layout_unpack(&message->layout, frame + 1, frame->length);
+    refund(message->peer, frame);
+    finish(message);
+}
+
+/*
+ * With mapping, a core does the moving. If the late rank of a pair fetched its own receives and
+ * also answered the early one's invitations, the early one's core would have nothing to do.
+ */
+static bool prefers_to_invite(const struct message *message, size_t bytes)
+{
+    return message->invites && bytes >= peer_capabilities(message->peer)->push_bytes;
+}
+
+static void take_offer(struct message *message, const struct frame *frame)
+{
+    struct peer *peer = message->peer;
+    struct announcement offer = announcement_read(peer, frame);
+
+    message->partner = offer.token;
+    if (!accept(message, frame->tag, offer.bytes)) {
+        say_done(message);
+    } else if (message->state == MESSAGE_INVITED) {
+        return; /* the announcements have crossed */
+    } else if (offer.place.key_bytes && peer->maps && !prefers_to_invite(message, offer.bytes)) {
+        announcement_copy(&offer, message, offer.bytes);
+        say_done(message);
+    } else if (offer.place.key_bytes && message->exposure.transfer) {
+        message->state = MESSAGE_TRANSFERRING;
+        counter_add(COUNTER_READ_BYTES, offer.bytes);
+        if (!peer->transport->get(message->exposure.transfer, &offer.place, offer.bytes))
+            peer_failed(peer);
+        peer_mark_dirty(peer);
+    } else {
+        expect_data(message);
+        answer(message, FRAME_INVITE);
+    }
+}
+
+/* False if nothing is parked for this receive. */
+static NOINLINE bool meet_parked(struct message *message)
+{
+    struct parked *parked = parked_claim(&message->lane->arrivals, message->ticket.number);
+
+    if (!parked)
+        return false;
+    job.unsettled += parked->frame->tag == TAG_PROGRAM;
+    if (parked->frame->type == FRAME_EAGER) {
+        take_eager(message, parked->frame);
+    } else if (parked->absorber || (message->peer->maps && !message->invites)) {
+        message_defer(message, parked);
+        return true;
+    } else {
+        take_offer(message, parked->frame);
+    }
+    parked_free(parked);
+    return true;
+}
+
+/* An unasked invitation only saves time, so it is left out if the link is full. */
+static NOINLINE void try_to_invite(struct message *message)
+{
+    if (list_is_empty(&message->peer->backlog) && announcement_send(message, FRAME_INVITE))
+        expect_data(message);
+}
+
+void receive_start(struct message *message)
+{
+    struct lane *lane = message->lane;
+
+    message->ticket.number = lane->next_receive++;
+    message->state = MESSAGE_POSTED;
+    if (!list_is_empty(&lane->arrivals) && meet_parked(message))
+        return;
+    list_append(&lane->posted, &message->ticket.node);
+    if (message->invites)
+        try_to_invite(message);
+}
+
+bool receive_resume(struct message *message)
+{
+    struct parked *parked = message->met;
+
+    if (parked->absorber && parked->absorption.pending)
+        return false;
+    message->met = NULL;
+    list_remove(&message->in_queue);
+    if (parked->absorber) {
+        size_t bytes = parked->absorber->layout.bytes;
+
+        if (accept(message, TAG_PROGRAM, bytes))
+            layout_unpack(&message->layout, parked->data->data, bytes);
+        finish(message);
+    } else {
+        take_offer(message, parked->frame);
+    }
+    parked_free(parked);
+    return true;
+}
+
+/* The started receive that a frame is for, taken out of the lane; or NULL. */
+static inline struct message *claim_posted(struct lane *lane, const struct frame *frame)
+{
+    struct message *message = message_of_ticket(ticket_find(&lane->posted, frame->number));
+
+    if (likely(message))
+        list_remove(&message->ticket.node);
+    return message;
+}
+
+static NOINLINE void keep_for_later(struct peer *peer, struct lane *lane, const struct frame *frame)
+{
+    /* The sender's put has overtaken its offer, and the receive is over. */
+    if (lane && serial_before(frame->number, lane->next_receive))
+        return;
+    settle(frame->tag);
+    if (!lane) {
+        if (frame->type == FRAME_EAGER)
+            refund(peer, frame);
+        return;
+    }
+    struct parked *parked = park(peer, lane, &lane->arrivals, frame);
+
+    if (frame->type == FRAME_OFFER && frame->tag == TAG_PROGRAM &&
+        announcement_read(peer, frame).bytes <= ABSORBED_BYTES_MAX)
+        parked_allow_absorbing(parked);
+}
+
+void receive_on_eager(struct peer *peer, const struct frame *frame)
+{
+    struct lane *lane = frame_lane(peer, frame);
+    struct message *message = likely(lane) ? claim_posted(lane, frame) : NULL;
+
+    if (likely(message))
+        take_eager(message, frame);
+    else
+        keep_for_later(peer, lane, frame);
+}
+
+void receive_on_offer(struct peer *peer, const struct frame *frame)
+{
+    struct lane *lane = frame_lane(peer, frame);
+    struct message *message = likely(lane) ? claim_posted(lane, frame) : NULL;
+
+    if (likely(message))
+        take_offer(message, frame);
+    else
+        keep_for_later(peer, lane, frame);
+}
+
+/* An invitation may be answered without an offer, so the receive may still be in its lane. */
+static void finish_invited(struct message *message)
+{
+    list_remove(&message->ticket.node);
+    list_remove(&message->in_queue);
+    finish(message);
+}
+
+void receive_on_chunk(struct peer *peer, const struct frame *frame)
+{
+    struct message *message = message_of_token(peer, frame->number, MESSAGE_INVITED);
+
+    if (unlikely(frame->length > message->layout.bytes - message->moved))
+        peer_misbehaved(peer, "more data than was invited");
+    cursor_unpack(&message->cursor, frame + 1, frame->length);
+    message->moved += frame->length;
+    if (frame->type == FRAME_LAST_CHUNK)
+        finish_invited(message);
+}
+
+void receive_on_notice(struct peer *peer, uint32_t token)
+{
+    finish_invited(message_of_token(peer, token, MESSAGE_INVITED));
+}
+
+void receive_on_fetched(struct message *message)
+{
+    say_done(message);
+}
+
+bool receive_absorb(struct peer *peer)
+{
+    struct parked *parked;
+    bool absorbed = false;
+
+    while ((parked = parked_next_to_absorb(peer))) {
+        job.unsettled++; /* until the absorber finishes */
+        take_offer(parked->absorber, parked->frame);
+        absorbed = true;
+    }
+    return absorbed;
+}

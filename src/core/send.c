@@ -1,0 +1,190 @@
+#include "base/counters.h"
+#include "core/announcement.h"
+#include "core/job.h"
+#include "core/parked.h"
+#include "core/protocol.h"
+
+/* Two ranks that stream at each other must also take turns at reading. */
+enum { CHUNKS_PER_PASS = 2 };
+
+static inline bool emit_eager(struct message *message)
+{
+    size_t bytes = message->layout.bytes;
+    void *body =
+        peer_add_frame(message->peer, (struct frame){FRAME_EAGER, message->tag, (uint16_t)bytes,
+                                                     message->ticket.number, message->lane->id});
+
+    if (unlikely(!body))
+        return false;
+    layout_pack(body, &message->layout);
+    counter_add(COUNTER_EAGER_BYTES, bytes);
+    message_finish(message);
+    return true;
+}
+
+bool send_emit(struct message *message)
+{
+    return message->owed_frame == FRAME_EAGER ? emit_eager(message)
+                                              : announcement_send(message, FRAME_OFFER);
+}
+
+static void offer(struct message *message)
+{
+    message->state = MESSAGE_OFFERED;
+    message->owed_frame = FRAME_OFFER;
+    list_append(&message->lane->offered, &message->ticket.node);
+    if (!list_is_empty(&message->peer->backlog) || !announcement_send(message, FRAME_OFFER))
+        message_join_backlog(message);
+}
+
+static void begin_stream(struct message *message, size_t already_moved)
+{
+    message->state = MESSAGE_QUEUED;
+    message->cursor = cursor_at_start(&message->layout);
+    message->moved = already_moved;
+    list_append(&message->peer->streams, &message->in_queue);
+    peer_mark_busy(message->peer);
+}
+
+/* Moves the data to a receive that is long enough, in the best way that both sides allow. */
+static void answer_invite(struct message *message, const struct announcement *invite)
+{
+    struct peer *peer = message->peer;
+    size_t bytes = message->layout.bytes;
+
+    message->partner = invite->token;
+    if (invite->place.key_bytes && peer->maps) {
+        announcement_copy(invite, message, bytes);
+        begin_stream(message, bytes); /* an empty last chunk is the notice */
+    } else if (invite->place.key_bytes && message->exposure.transfer) {
+        message->state = MESSAGE_TRANSFERRING;
+        counter_add(COUNTER_WRITTEN_BYTES, bytes);
+        if (!peer->transport->put(message->exposure.transfer, &invite->place, invite->token))
+            peer_failed(peer);
+        peer_mark_dirty(peer);
+    } else {
+        begin_stream(message, 0);
+    }
+}
+
+static void answer_parked_invite(struct message *message, struct parked *parked)
+{
+    struct announcement invite = announcement_read(message->peer, parked->frame);
+
+    answer_invite(message, &invite);
+    parked_free(parked);
+}
+
+/* A receive that is too short learns so from the offer. */
+static NOINLINE void start_large(struct message *message)
+{
+    struct parked *invite = parked_claim(&message->lane->invites, message->ticket.number);
+
+    if (invite && announcement_read(message->peer, invite->frame).bytes < message->layout.bytes) {
+        parked_free(invite);
+        invite = NULL;
+    }
+    if (!invite)
+        offer(message);
+    else if (message->peer->maps)
+        message_defer(message, invite);
+    else
+        answer_parked_invite(message, invite);
+}
+
+static NOINLINE void drop_invite(struct message *message)
+{
+    struct parked *invite = parked_claim(&message->lane->invites, message->ticket.number);
+
+    if (invite)
+        parked_free(invite);
+}
+
+void send_start(struct message *message)
+{
+    struct peer *peer = message->peer;
+    size_t charge = eager_charge(message->layout.bytes);
+
+    message->ticket.number = message->lane->next_send++;
+    job.unsettled += message->tag == TAG_PROGRAM;
+    if (!message->is_eager || unlikely(charge > peer->allowance)) {
+        start_large(message);
+        return;
+    }
+    peer->allowance -= charge;
+    if (unlikely(!list_is_empty(&message->lane->invites)))
+        drop_invite(message);
+    if (likely(list_is_empty(&peer->backlog)) && emit_eager(message))
+        return;
+    message->state = MESSAGE_QUEUED;
+    message->owed_frame = FRAME_EAGER;
+    message_join_backlog(message);
+}
+
+void send_resume(struct message *message)
+{
+    struct parked *invite = message->met;
+
+    message->met = NULL;
+    list_remove(&message->in_queue);
+    answer_parked_invite(message, invite);
+}
+
+void send_on_invite(struct peer *peer, const struct frame *frame)
+{
+    struct announcement invite = announcement_read(peer, frame);
+    struct lane *lane = frame_lane(peer, frame);
+
+    if (!lane)
+        return;
+    if (!serial_before(frame->number, lane->next_send)) {
+        park(peer, lane, &lane->invites, frame);
+        return;
+    }
+    struct message *message = message_of_ticket(ticket_find(&lane->offered, frame->number));
+
+    /* Either the send went as one frame and is over, or the receiver will refuse it with DONE. */
+    if (!message || invite.bytes < message->layout.bytes)
+        return;
+    list_remove(&message->ticket.node);
+    list_remove(&message->in_queue); /* an offer that has not gone yet is not needed now */
+    answer_invite(message, &invite);
+}
+
+void send_on_done(struct peer *peer, const struct frame *frame)
+{
+    struct message *message = message_of_token(peer, frame->number, MESSAGE_OFFERED);
+
+    list_remove(&message->ticket.node);
+    list_remove(&message->in_queue);
+    message_finish(message);
+}
+
+bool send_chunks(struct peer *peer)
+{
+    size_t full_chunk = peer_capabilities(peer)->packet_payload;
+    size_t budget = CHUNKS_PER_PASS * full_chunk;
+    bool sent = false;
+
+    while (budget && !list_is_empty(&peer->streams)) {
+        struct message *message = container_of(peer->streams.next, struct message, in_queue);
+        size_t left = message->layout.bytes - message->moved;
+        size_t bytes = min_size(left, full_chunk);
+        uint8_t type = bytes == left ? FRAME_LAST_CHUNK : FRAME_CHUNK;
+        void *body = peer_add_frame(
+            peer, (struct frame){type, .length = (uint16_t)bytes, .number = message->partner});
+
+        if (!body)
+            break;
+        cursor_pack(body, &message->cursor, bytes);
+        counter_add(COUNTER_CHUNKED_BYTES, bytes);
+        message->moved += bytes;
+        budget -= min_size(bytes, budget);
+        sent = true;
+        if (bytes == left) {
+            list_remove(&message->in_queue);
+            message_finish(message);
+        }
+    }
+    return sent;
+}

@@ -1,0 +1,64 @@
+/*
+ * The frames that fill a transport's packets. docs/architecture.md shows them at work.
+ * Each is padded to 8 bytes, in the byte order of the host; cards make sure that ranks agree.
+ */
+#pragma once
+
+#include "transport.h"
+
+enum { WIRE_VERSION = 1 };
+
+enum frame_type {
+    /* These name a lane, and a message by its number on that lane. */
+    FRAME_EAGER = 1, /* a whole message */
+    FRAME_OFFER,     /* a send is ready: an announcement */
+    FRAME_INVITE,    /* a receive is ready, and its sender is to move the data: an announcement */
+
+    /* These answer an announcement, and carry its token in `number`. */
+    FRAME_CHUNK,
+    FRAME_LAST_CHUNK,
+    FRAME_DONE, /* the receiver needs the offered buffer no more */
+
+    FRAME_REFUND, /* `number` bytes of the eager allowance are free again */
+};
+
+/* Messages of the program. A collective's frames carry another tag, which names the operation. */
+enum { TAG_PROGRAM = 0 };
+
+struct frame {
+    uint8_t type;
+    uint8_t tag;
+    uint16_t length; /* of the body that follows, without padding */
+    uint32_t number;
+    uint64_t lane; /* the communicator's id plus the kind of lane */
+};
+
+_Static_assert(sizeof(struct frame) == PACKET_OVERHEAD, "a full packet is one frame");
+
+/* Followed by the key, if the buffer can be reached, and then by the runs of its layout. */
+struct announcement_head {
+    uint64_t bytes;
+    uint64_t offset; /* of the layout's base in the region; it wraps if the base lies below */
+    uint32_t token;
+    uint16_t key_bytes;
+    uint16_t run_count; /* 0: contiguous */
+};
+
+enum { ANNOUNCED_RUNS_MAX = 128 };
+
+/*
+ * How much a sender may have in eager messages that no receive has taken yet, each charged with
+ * the receiver's bookkeeping. Past it, messages are only offered.
+ */
+#define EAGER_ALLOWANCE (4 * MIB)
+#define EAGER_REFUND_STEP (EAGER_ALLOWANCE / 4)
+
+static inline size_t eager_charge(size_t bytes)
+{
+    return bytes + 256;
+}
+
+static inline size_t frame_footprint(size_t length)
+{
+    return sizeof(struct frame) + align_up(length, 8);
+}

@@ -1,0 +1,26 @@
+/*
+ * The allocator behind QMP_allocate_memory. Programs allocate and free around every exchange, so
+ * both take a few dozen instructions. All bookkeeping is outside the segments: peers can write
+ * there, and a forked child cannot read there.
+ */
+#pragma once
+
+#include "base/list.h"
+
+struct block {
+    char *data;  /* what the owner may use, aligned as it asked */
+    char *start; /* cache-line aligned */
+    size_t bytes;
+    struct segment *segment;
+    struct block *below, *above; /* its neighbours in the segment */
+    struct list in_bin;
+    bool is_free;
+};
+
+/* NULL when out of memory. Any alignment will do; 0 and small powers of two give a cache line. */
+struct block *pool_allocate(size_t bytes, size_t alignment);
+
+void pool_free(struct block *block);
+
+/* False for a block that has been freed, until its record is used again. */
+bool pool_block_is_live(const struct block *block);

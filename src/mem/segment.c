@@ -1,0 +1,171 @@
+#include "mem/segment.h"
+
+#include "base/heap.h"
+#include "base/memory_file.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
+
+static struct segment **by_address;
+static size_t segment_count;
+static struct segment *last_found;
+
+static int file = -1;
+static uint64_t file_bytes;
+
+/* How many segments start at or below `address`. */
+static size_t segments_up_to(const char *address)
+{
+    size_t low = 0, high = segment_count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+
+        if ((uintptr_t)by_address[middle]->range.start <= (uintptr_t)address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static bool contains(const struct segment *segment, const char *start, size_t bytes)
+{
+    size_t offset = (uintptr_t)start - (uintptr_t)segment->range.start;
+
+    return offset < segment->range.bytes && bytes <= segment->range.bytes - offset;
+}
+
+struct segment *segment_containing(const char *start, size_t bytes)
+{
+    if (likely(last_found && contains(last_found, start, bytes)))
+        return last_found;
+    size_t below = segments_up_to(start);
+
+    if (!below || !contains(by_address[below - 1], start, bytes))
+        return NULL;
+    return last_found = by_address[below - 1];
+}
+
+/*
+ * Ranges of the file are reused, which keeps it small. That cannot mislead a peer with an old
+ * mapping: a mapping of a range always shows what is in that range now.
+ */
+static uint64_t unused_file_offset(size_t bytes)
+{
+    uint64_t offset = 0;
+
+    for (bool moved = true; moved;) {
+        moved = false;
+        for (size_t i = segment_count; i-- > 0;) {
+            const struct memory_range *used = &by_address[i]->range;
+
+            if (used->file >= 0 && used->file_offset < offset + bytes &&
+                offset < used->file_offset + used->bytes) {
+                offset = used->file_offset + used->bytes;
+                moved = true;
+            }
+        }
+    }
+    return offset;
+}
+
+/* Where the file cannot be had, private memory serves: messages in it are only slower. */
+static struct memory_range map_range(size_t bytes)
+{
+    struct memory_range range = {.bytes = bytes, .kind = MEMORY_HOST, .file = -1};
+    uint64_t offset = unused_file_offset(bytes);
+
+    if (file < 0)
+        file = memory_file_create("qmp-pool");
+    if (file >= 0 && offset + bytes > file_bytes && memory_file_grow(file, offset + bytes))
+        file_bytes = offset + bytes;
+    if (offset + bytes <= file_bytes) {
+        range.file = file;
+        range.file_offset = offset;
+    }
+    range.start = memory_file_map(range.file, range.file_offset, bytes);
+    if (range.start)
+        madvise(range.start, bytes, MADV_HUGEPAGE);
+    return range;
+}
+
+/* The kernel refuses malloc such sizes, but would promise them from a file and kill us later. */
+static bool exceeds_machine(size_t bytes)
+{
+    struct sysinfo machine;
+
+    return sysinfo(&machine) == 0 &&
+           bytes / machine.mem_unit > machine.totalram + machine.totalswap;
+}
+
+struct segment *segment_create(size_t bytes)
+{
+    if (exceeds_machine(bytes))
+        return NULL;
+    struct segment **table = heap_resize(by_address, segment_count + 1, sizeof(struct segment *));
+
+    if (!table)
+        return NULL;
+    by_address = table;
+    struct segment *segment = heap_allocate(1, sizeof *segment);
+
+    if (!segment)
+        return NULL;
+    segment->range = map_range(bytes);
+    if (!segment->range.start) {
+        free(segment);
+        return NULL;
+    }
+    segment->holders = 1;
+    size_t place = segments_up_to(segment->range.start);
+
+    memmove(&table[place + 1], &table[place], (segment_count++ - place) * sizeof(struct segment *));
+    table[place] = segment;
+    return segment;
+}
+
+static void deregister(struct segment *segment)
+{
+    for (size_t i = 0; i < ENDPOINTS_MAX; i++) {
+        struct region *region = segment->regions[i];
+
+        if (region)
+            region->endpoint->transport->deregister_memory(region);
+        segment->regions[i] = NULL;
+    }
+}
+
+void segment_destroy(struct segment *segment)
+{
+    const struct memory_range *range = &segment->range;
+    size_t above = segments_up_to(range->start);
+
+    memmove(&by_address[above - 1], &by_address[above],
+            (segment_count-- - above) * sizeof(struct segment *));
+    last_found = NULL;
+    deregister(segment);
+    munmap(range->start, range->bytes);
+    if (range->file >= 0)
+        memory_file_discard(range->file, range->file_offset, range->bytes);
+    free(segment);
+}
+
+struct region *segment_register(struct segment *segment, struct endpoint *endpoint)
+{
+    if (segment->refused[endpoint->index])
+        return NULL;
+    struct region *region = endpoint->transport->register_memory(
+        endpoint, &segment->range, ACCESS_LOCAL_WRITE | ACCESS_REMOTE_READ | ACCESS_REMOTE_WRITE);
+
+    segment->regions[endpoint->index] = region;
+    segment->refused[endpoint->index] = !region;
+    return region;
+}
+
+void segments_deregister(void)
+{
+    for (size_t i = 0; i < segment_count; i++)
+        deregister(by_address[i]);
+}

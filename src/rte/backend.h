@@ -1,0 +1,24 @@
+/* One way of talking to launchers. The functions mean what their namesakes in rte.h mean. */
+#pragma once
+
+#include "rte/rte.h"
+
+struct rte_backend {
+    const char *name;
+    /* Whether the environment says that such a launcher started us. */
+    bool (*is_present)(environment_lookup lookup);
+    bool (*open)(environment_lookup lookup, int *rank, int *size, struct fault *fault);
+    bool (*publish)(const void *value, size_t bytes, struct fault *fault);
+    bool (*lookup)(int rank, void *value, size_t *bytes, struct fault *fault);
+    bool (*fence)(struct fault *fault);
+    void (*close)(void);
+    void (*abort)(int code); /* may return */
+};
+
+extern const struct rte_backend rte_single, rte_pmi1;
+
+/*
+ * False if a launcher started several tasks although no back end can talk to it. Each would
+ * believe that it is alone, and they would overwrite one another's files.
+ */
+bool rte_may_run_alone(environment_lookup lookup, struct fault *fault);

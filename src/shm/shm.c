@@ -1,0 +1,277 @@
+#include "shm/shm.h"
+
+#include "base/counters.h"
+#include "base/heap.h"
+#include "base/slab.h"
+#include "shm/domain.h"
+#include "shm/inbox.h"
+#include "shm/window.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define PACKET_PAYLOAD (16 * KIB)
+#define PREFETCH_BYTES (4 * KIB)
+
+struct shm_address {
+    struct domain domain;
+    struct inbox_address inbox;
+};
+
+_Static_assert(sizeof(struct shm_address) <= ADDRESS_BYTES, "the address must fit in a card");
+
+struct shm_link {
+    struct link base;
+    struct ring_writer writer;
+    int pid;
+    struct shm_link *next;
+    struct windows windows;
+};
+
+struct source {
+    struct ring_reader reader;
+    int rank;
+};
+
+struct shm_endpoint {
+    struct endpoint base;
+    struct source *sources; /* one for each ring of the inbox that is in use */
+    size_t source_count;
+    size_t first_source; /* where the next poll starts */
+    struct inbox inbox;
+    struct domain domain;
+    struct shm_link *links;
+    struct slab regions;
+    int rank;
+};
+
+struct shm_region {
+    struct region base;
+    struct window_key key;
+};
+
+static struct shm_endpoint *shm_of(struct endpoint *endpoint)
+{
+    return container_of(endpoint, struct shm_endpoint, base);
+}
+
+static struct shm_link *link_of(struct link *link)
+{
+    return container_of(link, struct shm_link, base);
+}
+
+static struct endpoint *shm_open_endpoint(const struct endpoint_request *request,
+                                          struct fault *fault)
+{
+    struct shm_endpoint *shm = heap_allocate(1, sizeof *shm);
+
+    if (!shm) {
+        fault_set(fault, "out of memory");
+        return NULL;
+    }
+    if (!domain_describe(&shm->domain, fault) ||
+        !inbox_create(&shm->inbox, (size_t)request->size - 1, fault)) {
+        free(shm);
+        return NULL;
+    }
+    struct shm_address address = {shm->domain, shm->inbox.address};
+
+    shm->base.transport = &shm_transport;
+    shm->base.capabilities = (struct capabilities){
+        .packet_payload = PACKET_PAYLOAD,
+        .eager_bytes = 512,
+        .push_bytes = 256 * KIB,
+    };
+    strcpy(shm->base.device, "shared memory");
+    memcpy(shm->base.address, &address, sizeof address);
+    shm->base.address_bytes = sizeof address;
+    shm->regions = (struct slab)SLAB_OF(struct shm_region);
+    shm->rank = request->rank;
+    return &shm->base;
+}
+
+static void shm_disconnect(struct endpoint *endpoint)
+{
+    struct shm_endpoint *shm = shm_of(endpoint);
+
+    while (shm->links) {
+        struct shm_link *link = shm->links;
+
+        shm->links = link->next;
+        windows_close(&link->windows);
+        inbox_unmap_ring(link->writer.ring);
+        free(link);
+    }
+    while (shm->source_count)
+        inbox_unmap_ring(shm->sources[--shm->source_count].reader.ring);
+}
+
+static void shm_close(struct endpoint *endpoint)
+{
+    struct shm_endpoint *shm = shm_of(endpoint);
+
+    inbox_destroy(&shm->inbox);
+    slab_destroy(&shm->regions);
+    free(shm->sources);
+    free(shm);
+}
+
+static bool shm_reaches(struct endpoint *endpoint, const void *address)
+{
+    struct shm_address peer;
+
+    memcpy(&peer, address, sizeof peer);
+    return domains_are_equal(&shm_of(endpoint)->domain, &peer.domain, &endpoint->fault);
+}
+
+static struct link *shm_connect(struct endpoint *endpoint, int rank, const void *address)
+{
+    struct shm_endpoint *shm = shm_of(endpoint);
+    struct shm_link *link = heap_allocate(1, sizeof *link);
+    struct shm_address peer;
+
+    if (!link) {
+        fault_set(&endpoint->fault, "out of memory");
+        return NULL;
+    }
+    memcpy(&peer, address, sizeof peer);
+    link->writer.ring = inbox_claim_ring(&peer.inbox, shm->rank, &endpoint->fault);
+    if (!link->writer.ring) {
+        free(link);
+        return NULL;
+    }
+    link->base = (struct link){endpoint, rank};
+    link->pid = peer.inbox.pid;
+    link->next = shm->links;
+    shm->links = link;
+    counter_add(COUNTER_CONNECTIONS, 1);
+    return &link->base;
+}
+
+static void *shm_reserve(struct link *link, size_t bytes, size_t *room)
+{
+    void *packet = ring_reserve(&link_of(link)->writer, bytes, room);
+
+    if (likely(packet))
+        *room = min_size(*room, PACKET_PAYLOAD + PACKET_OVERHEAD);
+    return packet;
+}
+
+static void shm_commit(struct link *link, size_t bytes)
+{
+    ring_commit(&link_of(link)->writer, bytes);
+}
+
+static COLD bool add_source(struct shm_endpoint *shm, int rank)
+{
+    struct source *sources = heap_resize(shm->sources, shm->source_count + 1, sizeof *sources);
+
+    shm->base.fault_rank = rank;
+    if (!sources)
+        return fault_set(&shm->base.fault, "out of memory");
+    shm->sources = sources;
+    struct ring *ring = inbox_map_ring(&shm->inbox, shm->source_count, &shm->base.fault);
+
+    if (ring)
+        sources[shm->source_count++] = (struct source){{.ring = ring}, rank};
+    return ring != NULL;
+}
+
+/* Core walks a packet frame by frame, and would otherwise meet its cache misses one at a time. */
+static void prefetch_packet(const char *packet, size_t bytes)
+{
+    size_t end = min_size(bytes, PREFETCH_BYTES);
+
+    for (size_t offset = CACHE_LINE - RING_HEADER; offset < end; offset += CACHE_LINE)
+        __builtin_prefetch(packet + offset);
+}
+
+/* Takes one packet: looking for a second would put another cache miss before the first is read. */
+static bool poll_source(struct source *source, struct event *event)
+{
+    size_t bytes;
+
+    ring_release(&source->reader);
+    const char *packet = ring_take(&source->reader, &bytes);
+
+    if (!packet)
+        return false;
+    prefetch_packet(packet, bytes);
+    *event = (struct event){EVENT_PACKET, source->rank, .packet = {packet, bytes}};
+    return true;
+}
+
+static int shm_poll(struct endpoint *endpoint, struct event events[EVENTS_PER_POLL])
+{
+    struct shm_endpoint *shm = shm_of(endpoint);
+    int newcomer = inbox_writer(&shm->inbox, shm->source_count);
+    size_t next = shm->first_source;
+    int count = 0;
+
+    if (unlikely(newcomer >= 0) && !add_source(shm, newcomer))
+        return -1;
+    for (size_t left = shm->source_count; left && count < EVENTS_PER_POLL; left--) {
+        count += poll_source(&shm->sources[next], &events[count]);
+        if (++next == shm->source_count)
+            next = 0;
+    }
+    shm->first_source = next;
+    return count;
+}
+
+static struct region *shm_register(struct endpoint *endpoint, const struct memory_range *range,
+                                   unsigned access)
+{
+    struct shm_region *region = range->file < 0 ? NULL : slab_take(&shm_of(endpoint)->regions);
+
+    (void)access;
+    if (!region) {
+        fault_set(&endpoint->fault, "the memory is not in a file that a peer could map");
+        return NULL;
+    }
+    region->base = (struct region){endpoint, range->start, &region->key, sizeof region->key};
+    region->key = (struct window_key){
+        .file = (uint32_t)range->file,
+        .first = (uint32_t)(range->file_offset / WINDOW_UNIT),
+        .length = (uint32_t)(range->bytes / WINDOW_UNIT),
+    };
+    return &region->base;
+}
+
+static void shm_deregister(struct region *region)
+{
+    slab_give(&shm_of(region->endpoint)->regions, container_of(region, struct shm_region, base));
+}
+
+static char *shm_map(struct link *link, const void *key, size_t key_bytes, size_t *region_bytes)
+{
+    struct window_key range;
+
+    if (unlikely(key_bytes != sizeof range)) {
+        fault_set(&link->endpoint->fault, "the peer sent a key of %zu bytes", key_bytes);
+        return NULL;
+    }
+    memcpy(&range, key, sizeof range);
+    char *start = windows_open(&link_of(link)->windows, link_of(link)->pid, &range);
+
+    if (unlikely(!start))
+        fault_set(&link->endpoint->fault, "cannot map the peer's memory: %s%s", strerror(errno),
+                  errno == ENOENT ? "; most likely its process has ended" : "");
+    *region_bytes = range.length * WINDOW_UNIT;
+    return start;
+}
+
+const struct transport shm_transport = {
+    .name = "shm",
+    .open = shm_open_endpoint,
+    .disconnect = shm_disconnect,
+    .close = shm_close,
+    .reaches = shm_reaches,
+    .connect = shm_connect,
+    .reserve = shm_reserve,
+    .commit = shm_commit,
+    .poll = shm_poll,
+    .register_memory = shm_register,
+    .deregister_memory = shm_deregister,
+    .map = shm_map,
+};

@@ -1,0 +1,94 @@
+/* qmp-run: starts a QMP job on this host. */
+#include "launch.h"
+
+#include "base/parse.h"
+
+#include <fcntl.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { STATUS_USAGE = 2 };
+
+static const char usage[] =
+    "usage: qmp-run -n N [--no-bind] PROGRAM [ARGUMENT...]\n"
+    "\n"
+    "Starts N ranks of PROGRAM on this host. Rank 0 gets the standard input. When a rank\n"
+    "fails, all are ended, and qmp-run exits with that rank's status.\n"
+    "\n"
+    "  -n, -np N   the number of ranks, from 1 to 4096\n"
+    "  --no-bind   do not divide the cores among the ranks\n"
+    "  --help      print this text\n"
+    "  --version   print the version\n";
+
+static _Noreturn void refuse(const char *problem, const char *word)
+{
+    fprintf(stderr, "qmp-run: %s%s\nTry qmp-run --help.\n", problem, word);
+    exit(STATUS_USAGE);
+}
+
+static int rank_count(const char *text)
+{
+    int64_t count;
+
+    if (!parse_integer(text, &count) || count < 1 || count > RANKS_MAX)
+        refuse("the number of ranks must be from 1 to 4096, not ", text);
+    return (int)count;
+}
+
+static void read_options(struct launch *launch, int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"n", required_argument, NULL, 'n'}, {"np", required_argument, NULL, 'n'},
+        {"no-bind", no_argument, NULL, 'b'}, {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'}, {0},
+    };
+
+    for (int option; (option = getopt_long_only(argc, argv, "+:n:h", options, NULL)) != -1;) {
+        switch (option) {
+        case 'n':
+            launch->size = rank_count(optarg);
+            break;
+        case 'b':
+            launch->binds = false;
+            break;
+        case 'h':
+            fputs(usage, stdout);
+            exit(EXIT_SUCCESS);
+        case 'V':
+            puts("qmp-run " API_VERSION_TEXT);
+            exit(EXIT_SUCCESS);
+        case ':':
+            refuse("a number must follow ", argv[optind - 1]);
+        default:
+            refuse("there is no option ", argv[optind - 1]);
+        }
+    }
+    if (!launch->size)
+        refuse("say how many ranks to start, with -n", "");
+    if (optind == argc)
+        refuse("name the program to start", "");
+    launch->command = argv + optind;
+}
+
+/* Otherwise one of our pipes would get the number of a standard stream that was closed. */
+static void fill_standard_streams(void)
+{
+    int descriptor;
+
+    do
+        descriptor = open("/dev/null", O_RDWR);
+    while (descriptor >= 0 && descriptor <= STDERR_FILENO);
+    if (descriptor >= 0)
+        close(descriptor);
+}
+
+int main(int argc, char **argv)
+{
+    struct launch launch = {.binds = true};
+
+    fill_standard_streams();
+    read_options(&launch, argc, argv);
+    return supervise(&launch);
+}

@@ -1,0 +1,234 @@
+/* The launcher's event loop: output, PMI requests, signals, and the end of ranks. */
+#include "launch.h"
+
+#include "base/clock.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define TIME_TO_TERMINATE (2 * SECOND)
+
+/* The others are often about to leave in the same way, and may still have something to print. */
+#define GRACE_AFTER_EARLY_EXIT SECOND
+
+enum { TICK_MS = 100, WATCHES_PER_RANK = 3, STATUS_OF_SIGNAL = 128 };
+
+static const int passed_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
+
+void launch_fail(struct launch *launch, int status, uint64_t grace, const char *format, ...)
+{
+    va_list values;
+
+    if (launch->has_failed)
+        return;
+    launch->has_failed = true;
+    launch->status = status;
+    launch->terminate_time = clock_now() + grace;
+    launch->kill_time = launch->terminate_time + TIME_TO_TERMINATE;
+    if (!format)
+        return;
+    va_start(values, format);
+    fputs("qmp-run: ", stderr);
+    vfprintf(stderr, format, values);
+    fputc('\n', stderr);
+    va_end(values);
+}
+
+static void signal_ranks(const struct launch *launch, int signal)
+{
+    for (int i = 0; i < launch->size; i++)
+        if (launch->ranks[i].pid)
+            kill(launch->ranks[i].pid, signal);
+}
+
+static void on_rank_end(struct launch *launch, int number, int status)
+{
+    struct rank *rank = &launch->ranks[number];
+
+    rank->pid = 0;
+    launch->running--;
+    if (WIFSIGNALED(status))
+        launch_fail(launch, STATUS_OF_SIGNAL + WTERMSIG(status), 0,
+                    "rank %d was ended by signal %d (%s)", number, WTERMSIG(status),
+                    strsignal(WTERMSIG(status)));
+    else if (WEXITSTATUS(status))
+        launch_fail(launch, WEXITSTATUS(status), 0, "rank %d has exited with status %d", number,
+                    WEXITSTATUS(status));
+    else if (launch->size > 1 && rank->phase != PMI_SILENT && rank->phase != PMI_FINALIZED)
+        launch_fail(launch, EXIT_FAILURE, GRACE_AFTER_EARLY_EXIT,
+                    "rank %d has exited without QMP_finalize_msg_passing", number);
+}
+
+static void reap(struct launch *launch)
+{
+    int status;
+
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+        for (int i = 0; i < launch->size; i++)
+            if (launch->ranks[i].pid == pid)
+                on_rank_end(launch, i, status);
+}
+
+static void on_signals(struct launch *launch, int signals)
+{
+    struct signalfd_siginfo signal;
+
+    while (read(signals, &signal, sizeof signal) == sizeof signal) {
+        /* The ranks are in our process group, so they already have what the keyboard sent. */
+        bool is_from_keyboard = signal.ssi_code == SI_KERNEL &&
+                                (signal.ssi_signo == SIGINT || signal.ssi_signo == SIGQUIT);
+
+        if (signal.ssi_signo == SIGCHLD)
+            reap(launch);
+        else if (signal.ssi_signo != SIGPIPE && !is_from_keyboard)
+            signal_ranks(launch, (int)signal.ssi_signo);
+    }
+}
+
+static void check_for_desertion(struct launch *launch)
+{
+    for (int i = 0; launch->in_barrier && launch->running < launch->size && i < launch->size; i++)
+        if (!launch->ranks[i].pid)
+            launch_fail(launch, EXIT_FAILURE, 0,
+                        "rank %d has exited, and the others wait for it in QMP_init_msg_passing",
+                        i);
+}
+
+static void keep_time(struct launch *launch)
+{
+    uint64_t now = clock_now();
+
+    for (int i = 0; i < launch->size; i++) {
+        relay_expire(&launch->ranks[i].output, now);
+        relay_expire(&launch->ranks[i].errors, now);
+    }
+    if (launch->terminate_time && now >= launch->terminate_time) {
+        launch->terminate_time = 0;
+        signal_ranks(launch, SIGTERM);
+    }
+    if (launch->kill_time && now >= launch->kill_time)
+        signal_ranks(launch, SIGKILL);
+}
+
+/* A timer runs only while something is due, so a quiet job's launcher takes no time from it. */
+static int watch_all(const struct launch *launch, struct pollfd *watches)
+{
+    bool has_timer = launch->has_failed;
+
+    for (int i = 0; i < launch->size; i++, watches += WATCHES_PER_RANK) {
+        const struct rank *rank = &launch->ranks[i];
+
+        watches[0] = (struct pollfd){rank->output.source, POLLIN, 0};
+        watches[1] = (struct pollfd){rank->errors.source, POLLIN, 0};
+        watches[2] = (struct pollfd){rank->pmi.socket, POLLIN, 0};
+        has_timer |= rank->output.held_bytes || rank->errors.held_bytes;
+    }
+    return has_timer ? TICK_MS : -1;
+}
+
+/* Output first, so that a rank's last words come before ours; a death before the aborts it causes.
+ */
+static void turn(struct launch *launch, struct pollfd *watches, int signals)
+{
+    size_t count = (size_t)launch->size * WATCHES_PER_RANK;
+    int timeout = watch_all(launch, watches);
+
+    watches[count] = (struct pollfd){signals, POLLIN, 0};
+    if (poll(watches, count + 1, timeout) < 0 && errno != EINTR)
+        launch_fail(launch, EXIT_FAILURE, 0, "cannot watch the ranks: %s", strerror(errno));
+    for (size_t i = 0; i < (size_t)launch->size; i++) {
+        if (watches[i * WATCHES_PER_RANK].revents)
+            relay_pump(&launch->ranks[i].output);
+        if (watches[i * WATCHES_PER_RANK + 1].revents)
+            relay_pump(&launch->ranks[i].errors);
+    }
+    on_signals(launch, signals);
+    for (size_t i = 0; i < (size_t)launch->size; i++)
+        if (watches[i * WATCHES_PER_RANK + 2].revents)
+            pmi_serve(launch, (int)i);
+    check_for_desertion(launch);
+    keep_time(launch);
+}
+
+/* A rank may be a script. We are the subreaper, so what it started has become our child. */
+static void kill_leftovers(void)
+{
+    char path[64], *word = NULL;
+    size_t capacity = 0;
+
+    snprintf(path, sizeof path, "/proc/self/task/%d/children", (int)getpid());
+    for (bool found = true; found;) {
+        FILE *children = fopen(path, "re");
+
+        found = false;
+        while (children && getdelim(&word, &capacity, ' ', children) > 0) {
+            pid_t pid = (pid_t)strtol(word, NULL, 10);
+
+            if (pid > 0 && kill(pid, SIGKILL) == 0)
+                found |= waitpid(pid, NULL, 0) == pid;
+        }
+        if (children)
+            fclose(children);
+    }
+    free(word);
+}
+
+static int take_over_signals(struct launch *launch)
+{
+    sigset_t ours;
+
+    sigemptyset(&ours);
+    sigaddset(&ours, SIGCHLD);
+    sigaddset(&ours, SIGPIPE);
+    for (size_t i = 0; i < COUNT_OF(passed_signals); i++)
+        sigaddset(&ours, passed_signals[i]);
+    signal(SIGCHLD, SIG_DFL); /* if it was inherited as ignored, there would be no status to reap */
+    sigprocmask(SIG_BLOCK, &ours, &launch->original_mask);
+    return signalfd(-1, &ours, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+static void raise_file_limit(struct launch *launch)
+{
+    getrlimit(RLIMIT_NOFILE, &launch->original_files);
+    setrlimit(RLIMIT_NOFILE,
+              &(struct rlimit){launch->original_files.rlim_max, launch->original_files.rlim_max});
+}
+
+static void run(struct launch *launch, struct pollfd *watches, int signals)
+{
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    raise_file_limit(launch);
+    spawn_ranks(launch);
+    while (launch->running)
+        turn(launch, watches, signals);
+    if (launch->has_failed)
+        kill_leftovers();
+    for (int i = 0; i < launch->size; i++) {
+        relay_finish(&launch->ranks[i].output);
+        relay_finish(&launch->ranks[i].errors);
+    }
+    pmi_forget_values(launch);
+}
+
+int supervise(struct launch *launch)
+{
+    struct pollfd *watches = calloc((size_t)launch->size * WATCHES_PER_RANK + 1, sizeof *watches);
+    int signals = take_over_signals(launch);
+
+    launch->ranks = calloc((size_t)launch->size, sizeof *launch->ranks);
+    if (watches && launch->ranks && signals >= 0)
+        run(launch, watches, signals);
+    else
+        launch_fail(launch, EXIT_FAILURE, 0, "cannot set up: %s", strerror(errno));
+    free(launch->ranks);
+    free(watches);
+    return launch->status;
+}

@@ -1,0 +1,173 @@
+/*
+ * All that core knows of a transport.
+ *
+ * A transport carries opaque packets, reliably and in order, over a link to one peer. Beside that
+ * it may reach into a peer's registered memory: by `put` and `get`, or by `map`. It knows nothing
+ * of handles, lanes or communicators, never calls core, and keeps its state in the endpoint. Core
+ * serialises all calls, so a transport needs no lock.
+ *
+ * An operation that fails leaves the cause in the endpoint's `fault`.
+ */
+#pragma once
+
+#include "base/fault.h"
+#include "base/settings.h"
+
+enum {
+    ENDPOINTS_MAX = 4,    /* per rank, over all transports and rails */
+    ADDRESS_BYTES = 96,   /* the most that a peer needs to know to connect */
+    KEY_BYTES_MAX = 256,  /* the most that a peer needs to know to reach a region */
+    EVENTS_PER_POLL = 16, /* room in the array that `poll` fills */
+    PACKET_OVERHEAD = 16, /* what core adds to a packet that is full of payload */
+};
+
+struct capabilities {
+    /* A power of two. No packet is longer than this plus PACKET_OVERHEAD, on any rank. */
+    size_t packet_payload;
+    /* Up to here, copying a message through a packet beats moving it directly. */
+    size_t eager_bytes;
+    /* From here on, the sender had better move the data, so receives announce themselves. */
+    size_t push_bytes;
+    /* Pieces that are shorter on average are better packed than gathered by `put` or `get`. */
+    size_t gather_bytes;
+    /* Whether `register_memory` can do anything with memory that is not in a file. */
+    bool registers_private_memory;
+};
+
+/* One rank's attachment to one rail of one transport. Transports embed it in their own state. */
+struct endpoint {
+    const struct transport *transport;
+    struct capabilities capabilities;
+    char device[80]; /* for messages */
+    uint8_t address[ADDRESS_BYTES];
+    size_t address_bytes;
+    struct fault warning; /* advice for a user whose job comes to rely on this endpoint, or "" */
+    struct fault fault;
+    int fault_rank; /* the peer that `fault` concerns after a failed poll or tend, or -1 */
+    unsigned index; /* core's number for it, below ENDPOINTS_MAX */
+};
+
+struct link {
+    struct endpoint *endpoint;
+    int rank;
+};
+
+enum memory_kind { MEMORY_HOST };
+
+enum access {
+    ACCESS_LOCAL_WRITE = 1, /* local reads are always allowed */
+    ACCESS_REMOTE_READ = 2,
+    ACCESS_REMOTE_WRITE = 4,
+};
+
+struct memory_range {
+    char *start;
+    size_t bytes;
+    enum memory_kind kind;
+    int file; /* the memory file that it maps, or -1 */
+    uint64_t file_offset;
+};
+
+/* Registered memory. A peer names a place in it by the key and an offset from `start`. */
+struct region {
+    struct endpoint *endpoint;
+    char *start;
+    const void *key;
+    uint16_t key_bytes; /* a multiple of 8, and not 0 */
+};
+
+struct remote_place {
+    const void *key;
+    size_t key_bytes;
+    uint64_t offset;
+};
+
+enum direction { DIRECTION_PUT, DIRECTION_GET };
+
+/* The local side of a put or get, with its work requests built ahead of time. */
+struct transfer;
+
+struct transfer_plan {
+    const struct region *region;
+    enum direction direction;
+    void *owner; /* comes back in the event */
+    size_t bytes;
+    size_t piece_count;
+    /* Called `piece_count` times; yields the start and length of each piece in turn. */
+    char *(*next_piece)(void *pieces, size_t *bytes);
+    void *pieces;
+};
+
+enum event_type {
+    EVENT_PACKET,      /* 8-byte aligned, and valid until the next poll of this endpoint */
+    EVENT_NOTICE,      /* a peer's put has landed */
+    EVENT_TRANSFERRED, /* our own put or get has ended */
+};
+
+struct event {
+    enum event_type type;
+    int rank;
+    union {
+        struct {
+            const void *data;
+            size_t bytes;
+        } packet;
+        uint32_t notice;
+        void *owner;
+    };
+};
+
+struct endpoint_request {
+    const struct settings *settings;
+    int rank, size;
+    unsigned rail;
+};
+
+struct transport {
+    const char *name;
+
+    struct endpoint *(*open)(const struct endpoint_request *request, struct fault *fault);
+    /* Ends every link. Transfers and regions are released after this, and before `close`. */
+    void (*disconnect)(struct endpoint *endpoint);
+    void (*close)(struct endpoint *endpoint);
+
+    /* Gives the same answer on both sides, so that two ranks agree without talking. */
+    bool (*reaches)(struct endpoint *endpoint, const void *address);
+    /* Never waits for the peer: `reserve` says "try again" until the link is usable. */
+    struct link *(*connect)(struct endpoint *endpoint, int rank, const void *address);
+
+    /*
+     * Space for a packet of at least `bytes`, or NULL for "try again after a poll". `*room` is how
+     * long it may become. Every reserve is committed before the next flush or poll.
+     */
+    void *(*reserve)(struct link *link, size_t bytes, size_t *room);
+    void (*commit)(struct link *link, size_t bytes);
+    /*
+     * Rings the doorbell. Afterwards committed packets arrive without another call of ours; puts
+     * and gets that found the queue full go on from `poll`. NULL if commit is enough.
+     */
+    bool (*flush)(struct link *link);
+
+    /* Returns the number of events, or -1 if a link or the endpoint has failed. */
+    int (*poll)(struct endpoint *endpoint, struct event events[EVENTS_PER_POLL]);
+    /* Slow work such as timers, called about once a millisecond while the rank waits. Optional. */
+    bool (*tend)(struct endpoint *endpoint, uint64_t now);
+
+    /* NULL is no failure of the job: core then copies through packets. */
+    struct region *(*register_memory)(struct endpoint *endpoint, const struct memory_range *range,
+                                      unsigned access);
+    void (*deregister_memory)(struct region *region);
+
+    /*
+     * Either these four: `put` and `get` are asynchronous, are not ordered with packets, and start
+     * with the next flush. The remote side is contiguous. A put moves the whole plan and then shows
+     * `notice` to the target; a get fills the first `bytes` of the plan.
+     */
+    struct transfer *(*prepare)(struct link *link, const struct transfer_plan *plan);
+    void (*release)(struct transfer *transfer);
+    bool (*put)(struct transfer *transfer, const struct remote_place *to, uint32_t notice);
+    bool (*get)(struct transfer *transfer, const struct remote_place *from, size_t bytes);
+
+    /* Or this: where a peer's region is, and how long, until the next `map` on this link. */
+    char *(*map)(struct link *link, const void *key, size_t key_bytes, size_t *region_bytes);
+};

@@ -1,0 +1,10 @@
+qmp_add_layer(verbs
+    diagnosis.c endpoint.c health.c ibverbs.c link.c polling.c port.c queues.c region.c sending.c
+    setup_datagram.c transfer.c)
+target_include_directories(qmp_verbs SYSTEM PUBLIC "${QMP_VERBS_INCLUDE_DIR}")
+target_compile_definitions(qmp_verbs PRIVATE WITH_RDMACM=$<BOOL:${with_rdmacm}>)
+
+if(with_rdmacm)
+    target_sources(qmp_verbs PRIVATE rdmacm.c setup_rdmacm.c)
+    target_include_directories(qmp_verbs SYSTEM PRIVATE "${QMP_RDMACM_INCLUDE_DIR}")
+endif()

@@ -1,0 +1,95 @@
+#include "diagnosis.h"
+
+#include "base/log.h"
+#include "region.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define COMFORTABLE_LOCK_LIMIT (256 * MIB)
+
+static const char how_to_raise[] =
+    "Raise it with `ulimit -l unlimited`; if that is refused, with \"memlock unlimited\" in "
+    "/etc/security/limits.conf, LimitMEMLOCK=infinity for the batch system's daemon, or a "
+    "container's --ulimit memlock=-1";
+
+static void suspect_lock_limit(struct verbs *verbs, int error)
+{
+    if ((error == ENOMEM || error == EPERM) && verbs->lock_limit != SIZE_MAX)
+        fault_append(&verbs->base.fault, ". The memory-lock limit is %zu KiB. %s",
+                     verbs->lock_limit / KIB, how_to_raise);
+}
+
+bool diagnose_call(struct verbs *verbs, const char *attempt, int error)
+{
+    fault_set(&verbs->base.fault, "%s cannot %s: %s", verbs->base.device, attempt, strerror(error));
+    suspect_lock_limit(verbs, error);
+    return false;
+}
+
+bool diagnose_registration(struct verbs *verbs, size_t bytes, int error)
+{
+    fault_set(&verbs->base.fault, "%s cannot register %zu bytes: %s", verbs->base.device, bytes,
+              strerror(error));
+    suspect_lock_limit(verbs, error);
+    return false;
+}
+
+bool diagnose_lock_shortage(struct verbs *verbs, size_t buffer_bytes)
+{
+    size_t needed = align_up(buffer_bytes, 64 * KIB) + lock_reserve_for_queues(&verbs->provision);
+
+    if (needed <= verbs->lock_limit)
+        return diagnose_registration(verbs, buffer_bytes, errno);
+    return fault_set(
+        &verbs->base.fault,
+        "%s needs at least %zu KiB of locked memory for each rank of this job, and the "
+        "memory-lock limit is %zu KiB. %s",
+        verbs->base.device, needed / KIB, verbs->lock_limit / KIB, how_to_raise);
+}
+
+void diagnose_lock_limit(struct verbs *verbs)
+{
+    if (verbs->lock_limit < COMFORTABLE_LOCK_LIMIT)
+        fault_set(&verbs->base.warning,
+                  "the memory-lock limit is only %zu KiB, so messages that %s cannot register "
+                  "within it are copied, which is slower. %s",
+                  verbs->lock_limit / KIB, verbs->base.device, how_to_raise);
+}
+
+static const char *likely_cause(enum ibv_wc_status status)
+{
+    switch (status) {
+    case IBV_WC_RETRY_EXC_ERR:
+    case IBV_WC_RESP_TIMEOUT_ERR:
+        return "the peer has died, or the network between the two is down or set up differently "
+               "at each end (GID, partition, MTU)";
+    case IBV_WC_RNR_RETRY_EXC_ERR:
+        return "the peer has stopped taking packets";
+    case IBV_WC_REM_ACCESS_ERR:
+        return "the peer's buffer was freed or unmapped while its message was active";
+    case IBV_WC_LOC_PROT_ERR:
+    case IBV_WC_LOC_ACCESS_ERR:
+        return "a buffer here was freed or unmapped while its message was active";
+    case IBV_WC_LOC_LEN_ERR:
+    case IBV_WC_REM_INV_REQ_ERR:
+        return "the two adapters disagree on a limit, such as the longest message";
+    case IBV_WC_LOC_QP_OP_ERR:
+        return "this host's port or network interface has gone down";
+    case IBV_WC_REM_OP_ERR:
+        return "the peer's adapter has failed; see that rank's output and its kernel log";
+    case IBV_WC_WR_FLUSH_ERR:
+        return "the connection broke earlier, at this end or the other";
+    default:
+        return "a fault of the adapter or its driver; see the kernel log";
+    }
+}
+
+bool diagnose_completion(struct verbs *verbs, const struct verbs_link *link,
+                         const struct ibv_wc *completion)
+{
+    verbs->base.fault_rank = link ? link->base.rank : -1;
+    return fault_set(&verbs->base.fault, "%s (vendor code 0x%x). Most likely %s",
+                     verbs->api.ibv_wc_status_str(completion->status), completion->vendor_err,
+                     likely_cause(completion->status));
+}

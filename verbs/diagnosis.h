@@ -1,0 +1,17 @@
+/* Turns the failures of verbs into words. Each function sets the endpoint's fault and is false. */
+#pragma once
+
+#include "state.h"
+
+COLD bool diagnose_call(struct verbs *verbs, const char *attempt, int error);
+COLD bool diagnose_registration(struct verbs *verbs, size_t bytes, int error);
+
+/* The packet slots, at their fewest, could not be registered. */
+COLD bool diagnose_lock_shortage(struct verbs *verbs, size_t buffer_bytes);
+
+/* `link` may be NULL. */
+COLD bool diagnose_completion(struct verbs *verbs, const struct verbs_link *link,
+                              const struct ibv_wc *completion);
+
+/* Sets the endpoint's warning if the lock limit is too low for full speed. */
+void diagnose_lock_limit(struct verbs *verbs);

@@ -1,0 +1,151 @@
+/* Opens and closes the verbs endpoint, and ties the transport's parts together. */
+#include "base/heap.h"
+#include "base/log.h"
+#include "base/random.h"
+#include "diagnosis.h"
+#include "health.h"
+#include "link.h"
+#include "polling.h"
+#include "queues.h"
+#include "region.h"
+#include "sending.h"
+#include "transfer.h"
+#include "verbs.h"
+
+#include <string.h>
+
+static bool choose_setup(struct verbs *verbs)
+{
+    verbs->address.setup = (uint8_t)verbs->settings->verbs_connect;
+    if (verbs->address.setup == CONNECT_UD)
+        verbs->setup = &setup_by_datagram;
+#if WITH_RDMACM
+    else
+        verbs->setup = &setup_by_rdmacm;
+#endif
+    return verbs->setup || fault_set(&verbs->base.fault, "QMP_VERBS_CONNECT is rdmacm, and this "
+                                                         "build of QMP does not include it");
+}
+
+/* The receive queue is filled before the address is published, so no packet finds it empty. */
+static bool start(struct verbs *verbs)
+{
+    if (!ibverbs_load(&verbs->api, &verbs->base.fault))
+        return false;
+    verbs->lock_limit = lock_limit_raise();
+    if (!port_open(&verbs->port, &verbs->api, verbs->settings, &verbs->base.fault))
+        return false;
+    snprintf(verbs->base.device, sizeof verbs->base.device, "%s:%d",
+             verbs->port.context->device->name, verbs->port.number);
+    verbs->address.secret = random_number();
+    verbs->address.port = verbs->port.address;
+    return health_open(verbs) && queues_create(verbs) && polling_refill(verbs) &&
+           choose_setup(verbs) && verbs->setup->open(verbs);
+}
+
+static void verbs_disconnect(struct endpoint *endpoint)
+{
+    links_destroy(verbs_of(endpoint));
+}
+
+static void verbs_close(struct endpoint *endpoint)
+{
+    struct verbs *verbs = verbs_of(endpoint);
+
+    if (verbs->setup)
+        verbs->setup->close(verbs);
+    queues_destroy(verbs);
+    if (verbs->port.context)
+        verbs->api.ibv_close_device(verbs->port.context);
+    slab_destroy(&verbs->regions);
+    slab_destroy(&verbs->transfers);
+    free(verbs);
+}
+
+static void describe(struct verbs *verbs)
+{
+    verbs->base.capabilities = (struct capabilities){
+        .packet_payload = PACKET_PAYLOAD,
+        .eager_bytes = PACKET_PAYLOAD,
+        .push_bytes = 0,
+        .gather_bytes = KIB,
+        .registers_private_memory = true,
+    };
+    memcpy(verbs->base.address, &verbs->address, sizeof verbs->address);
+    verbs->base.address_bytes = sizeof verbs->address;
+    diagnose_lock_limit(verbs);
+    log_detail(2,
+               "%s: %s, GID %d, window %u, queue depth %u, %u bytes inline, %u pieces, %zu KiB "
+               "of packet slots",
+               verbs->base.device, verbs->port.address.is_ethernet ? "RoCE" : "InfiniBand",
+               verbs->port.gid_index, verbs->provision.window, verbs->shape.depth,
+               verbs->shape.inline_bytes, verbs->shape.pieces, verbs->buffer_bytes / KIB);
+}
+
+static struct endpoint *verbs_open(const struct endpoint_request *request, struct fault *fault)
+{
+    struct verbs *verbs = heap_allocate(1, sizeof *verbs);
+
+    if (!verbs) {
+        fault_set(fault, "out of memory");
+        return NULL;
+    }
+    verbs->base.transport = &verbs_transport;
+    verbs->settings = request->settings;
+    verbs->rank = request->rank;
+    verbs->size = request->size;
+    verbs->regions = (struct slab)SLAB_OF(struct verbs_region);
+    verbs->transfers = (struct slab)SLAB_OF(struct transfer);
+    list_init(&verbs->in_need);
+    list_init(&verbs->finished_transfers);
+    list_init(&verbs->connecting);
+    if (!start(verbs)) {
+        *fault = verbs->base.fault;
+        verbs_close(&verbs->base);
+        return NULL;
+    }
+    describe(verbs);
+    return &verbs->base;
+}
+
+static bool verbs_reaches(struct endpoint *endpoint, const void *address)
+{
+    const struct verbs_address *own = &verbs_of(endpoint)->address;
+    struct verbs_address peer;
+
+    memcpy(&peer, address, sizeof peer);
+    if (peer.port.is_ethernet != own->port.is_ethernet)
+        return fault_set(&endpoint->fault, "one is on InfiniBand and the other on Ethernet; "
+                                           "QMP_VERBS_DEVICE chooses the port");
+    if (peer.setup != own->setup)
+        return fault_set(&endpoint->fault, "QMP_VERBS_CONNECT differs between them");
+    return true;
+}
+
+static bool verbs_tend(struct endpoint *endpoint, uint64_t now)
+{
+    struct verbs *verbs = verbs_of(endpoint);
+
+    return (!verbs->setup->tend || verbs->setup->tend(verbs)) && links_retry(verbs, now) &&
+           health_check(verbs, now);
+}
+
+const struct transport verbs_transport = {
+    .name = "verbs",
+    .open = verbs_open,
+    .disconnect = verbs_disconnect,
+    .close = verbs_close,
+    .reaches = verbs_reaches,
+    .connect = link_connect,
+    .reserve = sending_reserve,
+    .commit = sending_commit,
+    .flush = sending_flush,
+    .poll = polling_poll,
+    .tend = verbs_tend,
+    .register_memory = region_register,
+    .deregister_memory = region_deregister,
+    .prepare = transfer_prepare,
+    .release = transfer_release,
+    .put = transfer_put,
+    .get = transfer_get,
+};

@@ -1,0 +1,45 @@
+/* The functions of libibverbs that are not inline. The fast path uses none of them. */
+#pragma once
+
+#include "base/fault.h"
+
+#include <infiniband/verbs.h>
+
+#define IBVERBS_FUNCTIONS(X) \
+    X(ibv_get_device_list)   \
+    X(ibv_free_device_list)  \
+    X(ibv_open_device)       \
+    X(ibv_close_device)      \
+    X(ibv_query_device)      \
+    X(ibv_query_port)        \
+    X(ibv_query_pkey)        \
+    X(_ibv_query_gid_ex)     \
+    X(ibv_fork_init)         \
+    X(ibv_alloc_pd)          \
+    X(ibv_dealloc_pd)        \
+    X(ibv_reg_mr_iova2)      \
+    X(ibv_dereg_mr)          \
+    X(ibv_create_cq)         \
+    X(ibv_resize_cq)         \
+    X(ibv_destroy_cq)        \
+    X(ibv_create_srq)        \
+    X(ibv_destroy_srq)       \
+    X(ibv_create_qp)         \
+    X(ibv_modify_qp)         \
+    X(ibv_destroy_qp)        \
+    X(ibv_create_ah)         \
+    X(ibv_destroy_ah)        \
+    X(ibv_get_async_event)   \
+    X(ibv_ack_async_event)   \
+    X(ibv_event_type_str)    \
+    X(ibv_wc_status_str)
+
+#define FUNCTION_POINTER(name) __typeof__(name) *(name);
+
+struct ibverbs {
+    IBVERBS_FUNCTIONS(FUNCTION_POINTER)
+    int (*ibv_is_fork_initialized)(void); /* NULL before rdma-core 35 */
+};
+
+/* Also makes registered memory safe from fork, where the kernel does not. */
+bool ibverbs_load(struct ibverbs *api, struct fault *fault);

@@ -1,0 +1,138 @@
+#include "polling.h"
+
+#include "diagnosis.h"
+#include "link.h"
+#include "sending.h"
+#include "transfer.h"
+
+#include <arpa/inet.h>
+
+bool polling_refill(struct verbs *verbs)
+{
+    struct ibv_recv_wr *spent = verbs->spent, *rejected;
+    int error = ibv_post_srq_recv(verbs->srq, spent, &rejected);
+
+    if (unlikely(error)) {
+        verbs->base.fault_rank = -1;
+        return diagnose_call(verbs, "post a receive", error);
+    }
+    verbs->spent = NULL;
+    for (; spent; spent = spent->next) {
+        struct verbs_link *creditor = container_of(spent, struct receive_slot, request)->creditor;
+
+        if (!creditor)
+            continue;
+        creditor->owed_credits++;
+        if (unlikely(link_must_return_credits(creditor)))
+            link_needs_service(creditor);
+    }
+    return true;
+}
+
+/* Data can come before the set-up method's last word, and says the same. */
+static COLD void on_first_packet(struct verbs_link *link)
+{
+    if (link->verbs->setup->first_packet)
+        link->verbs->setup->first_packet(link);
+    link_come_up(link, false);
+}
+
+/* Returns whether it has made an event. */
+static inline bool on_receive(struct verbs *verbs, const struct ibv_wc *completion,
+                              struct event *event)
+{
+    struct receive_slot *slot = &verbs->receive_slots[work_index_of(completion->wr_id)];
+    struct verbs_link *link = link_by_qp_number(verbs, completion->qp_num);
+    uint32_t immediate = ntohl(completion->imm_data);
+
+    slot->request.next = verbs->spent;
+    slot->creditor = link;
+    verbs->spent = &slot->request;
+    if (unlikely(link->state != LINK_UP))
+        on_first_packet(link);
+    link->is_heard = true;
+    event->rank = link->base.rank;
+    if (completion->opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
+        event->type = EVENT_NOTICE;
+        event->notice = immediate;
+        return true;
+    }
+    link->credits += immediate;
+    if (unlikely(!list_is_empty(&link->waiting_transfers)))
+        link_needs_service(link);
+    if (unlikely(!completion->byte_len)) {
+        slot->creditor = NULL;
+        return false;
+    }
+    event->type = EVENT_PACKET;
+    event->packet.data = (const void *)(uintptr_t)slot->piece.addr;
+    event->packet.bytes = completion->byte_len;
+    return true;
+}
+
+static COLD bool on_failure(struct verbs *verbs, const struct ibv_wc *completion)
+{
+    const struct verbs_link *link = work_kind_of(completion->wr_id) == WORK_SEND
+                                        ? verbs->links[work_index_of(completion->wr_id)]
+                                        : link_by_qp_number(verbs, completion->qp_num);
+
+    return diagnose_completion(verbs, link, completion);
+}
+
+static NOINLINE int report_transfers(struct verbs *verbs, struct event *events, int count)
+{
+    for (; count < EVENTS_PER_POLL && !list_is_empty(&verbs->finished_transfers); count++) {
+        struct transfer *transfer =
+            container_of(verbs->finished_transfers.next, struct transfer, node);
+
+        list_remove(&transfer->node);
+        events[count] =
+            (struct event){EVENT_TRANSFERRED, transfer->link->base.rank, .owner = transfer->owner};
+    }
+    return count;
+}
+
+static NOINLINE bool serve_links(struct verbs *verbs)
+{
+    list_for_each_safe(node, &verbs->in_need) {
+        list_remove(node);
+        if (!sending_flush(&container_of(node, struct verbs_link, in_service)->base))
+            return false;
+    }
+    return true;
+}
+
+int polling_poll(struct endpoint *endpoint, struct event events[EVENTS_PER_POLL])
+{
+    /* A few events are left for transfers, which a flood of packets would otherwise keep out. */
+    struct ibv_wc completions[EVENTS_PER_POLL - 4];
+    struct verbs *verbs = verbs_of(endpoint);
+    int count = 0;
+
+    if (verbs->spent && unlikely(!polling_refill(verbs)))
+        return -1;
+    int completed = ibv_poll_cq(verbs->cq, COUNT_OF(completions), completions);
+
+    if (unlikely(completed < 0)) {
+        endpoint->fault_rank = -1;
+        fault_set(&endpoint->fault, "its completion queue cannot be read; see the kernel log");
+        return -1;
+    }
+    for (const struct ibv_wc *each = completions; each < completions + completed; each++) {
+        enum work_kind kind = work_kind_of(each->wr_id);
+
+        if (unlikely(each->status != IBV_WC_SUCCESS) && !on_failure(verbs, each))
+            return -1;
+        if (kind == WORK_RECEIVE)
+            count += on_receive(verbs, each, &events[count]);
+        else if (kind == WORK_SEND)
+            sending_retire(verbs->links[work_index_of(each->wr_id)], (uint32_t)each->wr_id);
+        else if (!verbs->setup->completed(verbs, each))
+            return -1;
+    }
+    if (!list_is_empty(&verbs->finished_transfers))
+        count = report_transfers(verbs, events, count);
+    if (unlikely(!list_is_empty(&verbs->in_need)) && !serve_links(verbs))
+        return -1;
+    return count;
+}

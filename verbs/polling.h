@@ -1,0 +1,9 @@
+/* The completion queue: turns completions into core's events, and keeps the receive queue full. */
+#pragma once
+
+#include "state.h"
+
+int polling_poll(struct endpoint *endpoint, struct event events[EVENTS_PER_POLL]);
+
+/* Posts the spent receive slots. Only then may their credits go back. */
+bool polling_refill(struct verbs *verbs);

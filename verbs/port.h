@@ -1,0 +1,36 @@
+/* The choice of adapter, port, GID and partition, and how a packet is addressed from there. */
+#pragma once
+
+#include "base/settings.h"
+#include "ibverbs.h"
+
+/* What a peer has to know of a port to send to it. */
+struct port_address {
+    union ibv_gid gid;
+    uint32_t max_message;
+    uint16_t lid;
+    uint8_t mtu; /* enum ibv_mtu */
+    uint8_t is_ethernet;
+    uint8_t needs_grh;
+    uint8_t reads_served; /* how many READs may be outstanding towards it */
+};
+
+struct port {
+    struct ibv_context *context;
+    struct ibv_device_attr device;
+    struct port_address address;
+    uint8_t number;
+    uint8_t gid_index;
+    uint16_t pkey_index;
+    uint8_t service_level;
+    uint8_t traffic_class;
+};
+
+/* Opens the port that the settings name, or else the best active one. */
+bool port_open(struct port *port, const struct ibverbs *api, const struct settings *settings,
+               struct fault *fault);
+
+struct ibv_ah_attr port_path_to(const struct port *port, const struct port_address *peer);
+
+/* How good a RoCE GID is as a source address: higher is better, and 0 is unusable. */
+int gid_merit(const struct ibv_gid_entry *entry);

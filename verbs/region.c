@@ -1,0 +1,110 @@
+#include "region.h"
+
+#include "base/counters.h"
+#include "diagnosis.h"
+
+#include <errno.h>
+#include <linux/capability.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* The kernel gives the first user namespace this number on every system. */
+#define FIRST_USER_NAMESPACE 0xeffffffdU
+
+static bool is_exempt_from_lock_limit(void)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct capabilities[_LINUX_CAPABILITY_U32S_3];
+    struct stat namespace;
+
+    if (stat("/proc/self/ns/user", &namespace) == 0 && namespace.st_ino != FIRST_USER_NAMESPACE)
+        return false;
+    return syscall(SYS_capget, &header, capabilities) == 0 &&
+           capabilities[CAP_TO_INDEX(CAP_IPC_LOCK)].effective & CAP_TO_MASK(CAP_IPC_LOCK);
+}
+
+size_t lock_limit_raise(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0)
+        return SIZE_MAX;
+    if (setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
+        limit.rlim_cur = limit.rlim_max;
+    return limit.rlim_cur == RLIM_INFINITY || is_exempt_from_lock_limit() ? SIZE_MAX
+                                                                          : limit.rlim_cur;
+}
+
+size_t lock_reserve_for_queues(const struct provision *provision)
+{
+    return 128 * KIB + (provision->wide_links + provision->narrow_links) * (48 * KIB);
+}
+
+/* Every registration is charged for whole pages, even those that another has pinned already. */
+static size_t charge_for(const void *start, size_t bytes)
+{
+    size_t page = (size_t)getpagesize();
+
+    return align_up((uintptr_t)start % page + bytes, page);
+}
+
+struct ibv_mr *region_pin(struct verbs *verbs, void *start, size_t bytes, unsigned access)
+{
+    size_t charge = charge_for(start, bytes);
+    /* We learn of data only through completions, which relaxed ordering does not weaken. */
+    unsigned flags = IBV_ACCESS_RELAXED_ORDERING |
+                     (access & ACCESS_LOCAL_WRITE ? IBV_ACCESS_LOCAL_WRITE : 0) |
+                     (access & ACCESS_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0) |
+                     (access & ACCESS_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0);
+
+    if (verbs->locked_bytes + charge + lock_reserve_for_queues(&verbs->provision) >
+        verbs->lock_limit) {
+        errno = ENOMEM;
+        return NULL;
+    }
+    counter_add(COUNTER_REGISTRATIONS, 1);
+    struct ibv_mr *mr =
+        verbs->api.ibv_reg_mr_iova2(verbs->pd, start, bytes, (uintptr_t)start, flags);
+
+    if (mr)
+        verbs->locked_bytes += charge;
+    return mr;
+}
+
+void region_unpin(struct verbs *verbs, struct ibv_mr *mr)
+{
+    verbs->locked_bytes -= charge_for(mr->addr, mr->length);
+    verbs->api.ibv_dereg_mr(mr);
+}
+
+struct region *region_register(struct endpoint *endpoint, const struct memory_range *range,
+                               unsigned access)
+{
+    struct verbs *verbs = verbs_of(endpoint);
+    struct verbs_region *region = slab_take(&verbs->regions);
+
+    if (!region) {
+        fault_set(&endpoint->fault, "out of memory");
+        return NULL;
+    }
+    region->mr = region_pin(verbs, range->start, range->bytes, access);
+    if (!region->mr) {
+        diagnose_registration(verbs, range->bytes, errno);
+        slab_give(&verbs->regions, region);
+        return NULL;
+    }
+    region->base = (struct region){endpoint, range->start, &region->key, sizeof region->key};
+    region->key = (struct region_key){(uintptr_t)range->start, region->mr->rkey, 0};
+    return &region->base;
+}
+
+void region_deregister(struct region *region)
+{
+    struct verbs *verbs = verbs_of(region->endpoint);
+    struct verbs_region *own = container_of(region, struct verbs_region, base);
+
+    region_unpin(verbs, own->mr);
+    slab_give(&verbs->regions, own);
+}

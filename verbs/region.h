@@ -1,0 +1,30 @@
+/* Registration, within the memory-lock limit. */
+#pragma once
+
+#include "state.h"
+
+struct region_key {
+    uint64_t start;
+    uint32_t remote_key;
+    uint32_t unused;
+};
+
+struct verbs_region {
+    struct region base;
+    struct region_key key;
+    struct ibv_mr *mr;
+};
+
+/* Raises the soft limit to the hard one. SIZE_MAX if there is none, or we are exempt from it. */
+size_t lock_limit_raise(void);
+
+/* What adapters charge for the queues. Soft-RoCE charges nothing. */
+size_t lock_reserve_for_queues(const struct provision *provision);
+
+/* NULL with errno set. Leaves enough of the limit for the queues of later links. */
+struct ibv_mr *region_pin(struct verbs *verbs, void *start, size_t bytes, unsigned access);
+void region_unpin(struct verbs *verbs, struct ibv_mr *mr);
+
+struct region *region_register(struct endpoint *endpoint, const struct memory_range *range,
+                               unsigned access);
+void region_deregister(struct region *region);

@@ -1,0 +1,51 @@
+/* The two ways in which ranks tell each other their queue pairs. */
+#pragma once
+
+#include "state.h"
+
+/* Registered memory that the endpoint keeps for the method, after the packet slots. */
+#define SETUP_BUFFER_BYTES (12 * KIB)
+enum { SETUP_COMPLETIONS_MAX = 64 };
+
+struct greeting {
+    uint64_t secret; /* the addressee's */
+    int32_t rank;
+    uint32_t qp_number;
+    uint16_t window;
+    uint8_t reads_served;
+    uint8_t is_receiving;
+};
+
+/* Failures leave their cause in the endpoint's fault. */
+struct setup {
+    /* Fills in its part of the endpoint's address. `close` follows even if this fails. */
+    bool (*open)(struct verbs *verbs);
+    void (*close)(struct verbs *verbs);
+    /* Makes one attempt. It is called again, at growing intervals, until the link is up. */
+    bool (*call)(struct verbs_link *link);
+    void (*forget)(struct verbs_link *link);
+    /* Each may be NULL. */
+    bool (*completed)(struct verbs *verbs, const struct ibv_wc *completion);
+    bool (*tend)(struct verbs *verbs);
+    void (*first_packet)(struct verbs_link *link);
+};
+
+extern const struct setup setup_by_datagram, setup_by_rdmacm;
+
+static inline struct greeting greeting_for(const struct verbs_link *link, uint64_t secret)
+{
+    const struct verbs *verbs = link->verbs;
+
+    return (struct greeting){secret,
+                             verbs->rank,
+                             link->qp->qp_num,
+                             (uint16_t)link->window,
+                             verbs->address.port.reads_served,
+                             link->state != LINK_NEW};
+}
+
+static inline bool greeting_is_for_us(const struct verbs *verbs, const struct greeting *greeting)
+{
+    return greeting->secret == verbs->address.secret && greeting->rank >= 0 &&
+           greeting->rank < verbs->size && greeting->rank != verbs->rank && greeting->window > 0;
+}

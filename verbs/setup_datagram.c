@@ -1,0 +1,210 @@
+/*
+ * Connection set-up over an unreliable-datagram queue pair, which needs no IP address.
+ *
+ * There is one message, and it is repeated until the link is up. Whoever gets it connects its own
+ * queue pair, and answers if the sender has not connected yet. A message from a side that is
+ * receiving brings the link up. Each side has only one queue pair for the other, so when both begin
+ * at once nobody has to give way.
+ */
+#include "base/heap.h"
+#include "diagnosis.h"
+#include "link.h"
+#include "queues.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum { INBOUND_MAX = 48, OUTBOUND_MAX = 16, DATAGRAM_SLOT = 192, GRH_BYTES = 40 };
+enum { QUEUE_KEY = 0x514d5031, PSN_MASK = 0xffffff };
+
+struct datagram {
+    struct greeting greeting;
+    struct verbs_address sender;
+};
+
+_Static_assert(GRH_BYTES + sizeof(struct datagram) <= DATAGRAM_SLOT, "a datagram fits its slot");
+_Static_assert((size_t)(INBOUND_MAX + OUTBOUND_MAX) * DATAGRAM_SLOT <= SETUP_BUFFER_BYTES &&
+                   INBOUND_MAX + OUTBOUND_MAX <= SETUP_COMPLETIONS_MAX,
+               "the endpoint provides for all slots");
+
+/* The slots from INBOUND_MAX on are outbound, and are used in turn. */
+struct datagram_port {
+    struct ibv_qp *qp;
+    uint32_t outbound_count;
+    uint32_t sent, completed;
+};
+
+static char *slot_memory(const struct verbs *verbs, uint32_t slot)
+{
+    return queues_setup_buffer(verbs) + (size_t)slot * DATAGRAM_SLOT;
+}
+
+static bool post_inbound(struct verbs *verbs, uint32_t slot)
+{
+    struct datagram_port *port = verbs->setup_state;
+    struct ibv_sge piece = {(uintptr_t)slot_memory(verbs, slot), DATAGRAM_SLOT,
+                            verbs->buffers_mr->lkey};
+    struct ibv_recv_wr request = {work_id(WORK_SETUP, slot, 0), NULL, &piece, 1}, *rejected;
+    int error = ibv_post_recv(port->qp, &request, &rejected);
+
+    return !error || diagnose_call(verbs, "post a receive for connection requests", error);
+}
+
+static bool make_ready(struct verbs *verbs, struct ibv_qp *qp)
+{
+    struct ibv_qp_attr init = {.qp_state = IBV_QPS_INIT,
+                               .pkey_index = verbs->port.pkey_index,
+                               .port_num = verbs->port.number,
+                               .qkey = QUEUE_KEY};
+    struct ibv_qp_attr receiving = {.qp_state = IBV_QPS_RTR}, sending = {.qp_state = IBV_QPS_RTS};
+    int error = verbs->api.ibv_modify_qp(
+        qp, &init, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
+
+    if (!error)
+        error = verbs->api.ibv_modify_qp(qp, &receiving, IBV_QP_STATE);
+    if (!error)
+        error = verbs->api.ibv_modify_qp(qp, &sending, IBV_QP_STATE | IBV_QP_SQ_PSN);
+    return !error || diagnose_call(verbs, "start the queue pair for connection requests", error);
+}
+
+static bool datagram_open(struct verbs *verbs)
+{
+    size_t depth_max = (size_t)verbs->port.device.max_qp_wr;
+    uint32_t inbound = (uint32_t)min_size(INBOUND_MAX, depth_max);
+    struct datagram_port *port = verbs->setup_state = heap_allocate(1, sizeof *port);
+
+    if (!port)
+        return fault_set(&verbs->base.fault, "out of memory");
+    port->outbound_count = (uint32_t)min_size(OUTBOUND_MAX, depth_max);
+    struct ibv_qp_init_attr attributes = {
+        .send_cq = verbs->cq,
+        .recv_cq = verbs->cq,
+        .cap = {port->outbound_count, inbound, .max_send_sge = 1, .max_recv_sge = 1},
+        .qp_type = IBV_QPT_UD,
+    };
+
+    port->qp = verbs->api.ibv_create_qp(verbs->pd, &attributes);
+    if (!port->qp)
+        return diagnose_call(verbs, "create the queue pair for connection requests", errno);
+    verbs->address.datagram_qp = port->qp->qp_num;
+    if (!make_ready(verbs, port->qp))
+        return false;
+    for (uint32_t slot = 0; slot < inbound; slot++)
+        if (!post_inbound(verbs, slot))
+            return false;
+    return true;
+}
+
+static void datagram_close(struct verbs *verbs)
+{
+    struct datagram_port *port = verbs->setup_state;
+
+    if (port && port->qp)
+        verbs->api.ibv_destroy_qp(port->qp);
+    free(port);
+}
+
+static struct ibv_ah *address_handle(struct verbs_link *link)
+{
+    struct verbs *verbs = link->verbs;
+    struct ibv_ah_attr path = port_path_to(&verbs->port, &link->peer.port);
+
+    if (!link->setup_state && !(link->setup_state = verbs->api.ibv_create_ah(verbs->pd, &path)))
+        diagnose_call(verbs, "find a path to the peer", errno);
+    return link->setup_state;
+}
+
+static bool datagram_call(struct verbs_link *link)
+{
+    struct verbs *verbs = link->verbs;
+    struct datagram_port *port = verbs->setup_state;
+
+    /* With no slot free it is as if lost, and the next retry makes up for it. */
+    if (port->sent - port->completed == port->outbound_count)
+        return true;
+    if (!address_handle(link))
+        return false;
+    uint32_t slot = INBOUND_MAX + port->sent++ % port->outbound_count;
+    struct datagram datagram = {greeting_for(link, link->peer.secret), verbs->address};
+    struct ibv_sge piece = {(uintptr_t)slot_memory(verbs, slot), sizeof datagram,
+                            verbs->buffers_mr->lkey};
+    struct ibv_send_wr *rejected,
+        request = {
+            .wr_id = work_id(WORK_SETUP, slot, 0),
+            .sg_list = &piece,
+            .num_sge = 1,
+            .opcode = IBV_WR_SEND,
+            .send_flags = IBV_SEND_SIGNALED,
+            .wr.ud = {link->setup_state, link->peer.datagram_qp, QUEUE_KEY},
+        };
+
+    memcpy(slot_memory(verbs, slot), &datagram, sizeof datagram);
+    int error = ibv_post_send(port->qp, &request, &rejected);
+
+    return !error || diagnose_call(verbs, "send a connection request", error);
+}
+
+static void datagram_forget(struct verbs_link *link)
+{
+    if (link->setup_state)
+        link->verbs->api.ibv_destroy_ah(link->setup_state);
+}
+
+static bool connect_to_sender(struct verbs_link *link, const struct datagram *datagram)
+{
+    const struct verbs *verbs = link->verbs;
+    struct route_to_peer route = {
+        .path = port_path_to(&verbs->port, &datagram->sender.port),
+        .mtu = (enum ibv_mtu)min_size(verbs->port.address.mtu, datagram->sender.port.mtu),
+        .send_psn = verbs->address.secret & PSN_MASK,
+        .receive_psn = datagram->sender.secret & PSN_MASK,
+    };
+
+    link->peer = datagram->sender;
+    link->knows_address = true;
+    return link_begin_receiving(link, &datagram->greeting, &route);
+}
+
+static bool on_datagram(struct verbs *verbs, const struct datagram *datagram)
+{
+    struct verbs_link *link = link_to_rank(verbs, datagram->greeting.rank);
+
+    if (!link || (link->state == LINK_NEW && !connect_to_sender(link, datagram)))
+        return false;
+    if (link->state == LINK_UP)
+        return true;
+    if (datagram->greeting.is_receiving) {
+        link_come_up(link, true);
+        return true;
+    }
+    verbs->base.fault_rank = link->base.rank;
+    return datagram_call(link);
+}
+
+static bool datagram_completed(struct verbs *verbs, const struct ibv_wc *completion)
+{
+    struct datagram_port *port = verbs->setup_state;
+    uint32_t slot = work_index_of(completion->wr_id);
+    struct datagram datagram;
+
+    if (slot >= INBOUND_MAX) {
+        port->completed++;
+        return true;
+    }
+    memcpy(&datagram, slot_memory(verbs, slot) + GRH_BYTES, sizeof datagram);
+    verbs->base.fault_rank = -1;
+    if (!post_inbound(verbs, slot))
+        return false;
+    if (completion->byte_len != GRH_BYTES + sizeof datagram ||
+        !greeting_is_for_us(verbs, &datagram.greeting))
+        return true;
+    return on_datagram(verbs, &datagram);
+}
+
+const struct setup setup_by_datagram = {
+    .open = datagram_open,
+    .close = datagram_close,
+    .call = datagram_call,
+    .forget = datagram_forget,
+    .completed = datagram_completed,
+};

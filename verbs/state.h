@@ -1,0 +1,165 @@
+/* The state that the files of the verbs transport share. */
+#pragma once
+
+#include "base/list.h"
+#include "base/slab.h"
+#include "port.h"
+#include "transport.h"
+
+#define PACKET_PAYLOAD (8 * KIB)
+#define PACKET_BYTES (PACKET_PAYLOAD + PACKET_OVERHEAD)
+#define SLOT_BYTES (PACKET_PAYLOAD + CACHE_LINE)
+
+enum { LINK_BUCKETS = 256 };
+
+/*
+ * A failed completion has no valid opcode, so the work request's id says what it was:
+ * kind << 62 | link or slot << 32 | the serial number of a request on its link.
+ */
+enum work_kind { WORK_SEND, WORK_RECEIVE, WORK_SETUP };
+
+static inline uint64_t work_id(enum work_kind kind, uint32_t index, uint32_t serial)
+{
+    return (uint64_t)kind << 62 | (uint64_t)index << 32 | serial;
+}
+
+static inline enum work_kind work_kind_of(uint64_t id)
+{
+    return (enum work_kind)(id >> 62);
+}
+
+static inline uint32_t work_index_of(uint64_t id)
+{
+    return (uint32_t)(id >> 32) & ((UINT32_C(1) << 30) - 1);
+}
+
+struct verbs_address {
+    uint64_t secret; /* a request that does not repeat it comes from another job */
+    struct port_address port;
+    uint32_t datagram_qp;
+    uint16_t tcp_port; /* with `ip`, where librdmacm listens */
+    uint8_t setup;     /* enum connect_choice */
+    uint8_t ip[16];    /* IPv6, or IPv4 mapped into it */
+};
+
+_Static_assert(sizeof(struct verbs_address) <= ADDRESS_BYTES, "the address must fit in a card");
+
+/* A registered buffer for one outgoing packet, with its work request ready. */
+struct send_slot {
+    struct ibv_send_wr request;
+    struct ibv_sge piece;
+    struct send_slot *next;
+};
+
+struct receive_slot {
+    struct ibv_recv_wr request;
+    struct ibv_sge piece;
+    struct verbs_link *creditor; /* whose credit the last arrival here has used, or NULL */
+};
+
+enum link_state {
+    LINK_NEW,       /* the peer's queue pair is not known yet */
+    LINK_RECEIVING, /* ours is connected, but the peer's may not be, and would drop a packet */
+    LINK_UP,
+};
+
+struct verbs_link {
+    struct link base;
+    struct verbs *verbs;
+    struct ibv_qp *qp;
+    uint32_t index;
+    enum link_state state;
+
+    /* One credit stands for one receive slot of the other side. */
+    uint32_t credits;
+    uint32_t owed_credits;
+    uint32_t window; /* the credits that the peer starts with */
+
+    /*
+     * Serial numbers of work requests. An adapter frees a request's place in the send queue only
+     * when its completion, or a later one, has been polled.
+     */
+    uint32_t posted, signaled, retired;
+
+    /* The chain that the next doorbell posts. */
+    struct ibv_send_wr *first, *last;
+    bool needs_completion;
+    bool owes_signal; /* an empty packet is due, even if few credits are */
+    struct send_slot *reserved;
+    struct send_slot *inlined;                    /* free again once the chain is posted */
+    struct send_slot *in_flight, *last_in_flight; /* oldest first */
+    struct list waiting_transfers, posted_transfers;
+    struct ibv_send_wr empty_request;
+    struct list in_service;
+    bool is_heard; /* since the last round of probes */
+
+    struct verbs_link *next_in_bucket;
+    struct verbs_address peer;
+    bool knows_address; /* a link that the peer began through librdmacm starts without it */
+
+    struct list in_connecting;
+    uint64_t retry_time, retry_interval;
+    void *setup_state;
+};
+
+/* What this device's queue pairs were found to allow. */
+struct queue_shape {
+    uint32_t depth;
+    uint32_t inline_bytes;
+    uint32_t pieces;      /* per SEND or WRITE */
+    uint32_t read_pieces; /* per READ */
+};
+
+struct provision {
+    uint32_t window;       /* for each of the first `wide_links` */
+    uint32_t wide_links;   /* neighbours and the partners in collectives */
+    uint32_t narrow_links; /* further links that the receive queue can serve in full */
+    uint32_t receive_slots, send_slots;
+};
+
+struct verbs {
+    struct endpoint base;
+    struct ibv_cq *cq;
+    struct ibv_srq *srq;
+    struct queue_shape shape;
+    struct send_slot *free_slots;
+    struct receive_slot *receive_slots;
+    struct ibv_recv_wr *spent; /* slots of the last poll's packets, to be posted again */
+    struct list in_need;       /* links that a poll has given something to send */
+    struct list finished_transfers;
+    struct verbs_link **links;
+    uint32_t link_count;
+    struct verbs_link *by_qp_number[LINK_BUCKETS];
+
+    struct ibverbs api;
+    struct port port;
+    struct verbs_address address;
+    const struct settings *settings;
+    int rank, size;
+    struct ibv_pd *pd;
+    struct ibv_td *thread_domain;
+    struct ibv_pd *unlocked_pd; /* for queue pairs; `pd` itself without a thread domain */
+
+    struct provision provision;
+    struct send_slot *send_slots;
+    char *buffers;
+    size_t buffer_bytes;
+    struct ibv_mr *buffers_mr;
+    size_t lock_limit, locked_bytes;
+    struct slab regions, transfers;
+
+    const struct setup *setup;
+    void *setup_state;
+    struct list connecting;
+    uint64_t next_event_check, next_probe;
+};
+
+static inline struct verbs *verbs_of(struct endpoint *endpoint)
+{
+    return container_of(endpoint, struct verbs, base);
+}
+
+static inline struct verbs_link *link_of(struct link *link)
+{
+    return container_of(link, struct verbs_link, base);
+}

@@ -1,0 +1,216 @@
+#include "transfer.h"
+
+#include "base/heap.h"
+#include "region.h"
+#include "sending.h"
+
+#include <arpa/inet.h>
+#include <string.h>
+
+/* An SGE's length has 32 bits, and some adapters take 2^31 for zero. */
+#define REQUEST_BYTES_MAX ((size_t)1 << 30)
+
+struct request_limits {
+    size_t bytes;
+    size_t pieces;
+};
+
+static struct request_limits limits_for(const struct verbs_link *link, enum direction direction)
+{
+    const struct verbs *verbs = link->verbs;
+    size_t both_ports = min_size(verbs->port.address.max_message, link->peer.port.max_message);
+
+    return (struct request_limits){
+        min_size(both_ports, REQUEST_BYTES_MAX),
+        direction == DIRECTION_PUT ? verbs->shape.pieces : verbs->shape.read_pieces,
+    };
+}
+
+/* Returns the space for the pieces, or NULL. Each cut at the length limit adds one of both. */
+static struct ibv_sge *allocate_requests(struct transfer *transfer,
+                                         const struct transfer_plan *plan,
+                                         struct request_limits limits)
+{
+    size_t cuts = (plan->bytes - 1) / limits.bytes;
+    size_t pieces = plan->piece_count + cuts;
+    size_t requests = pieces / limits.pieces + cuts + 1;
+
+    if (pieces == 1) {
+        transfer->requests = &transfer->only_request;
+        return &transfer->only_piece;
+    }
+    transfer->requests =
+        heap_allocate(1, requests * sizeof(struct ibv_send_wr) + pieces * sizeof(struct ibv_sge));
+    return transfer->requests ? (void *)(transfer->requests + requests) : NULL;
+}
+
+static void build_requests(struct ibv_send_wr *request, struct ibv_sge *piece,
+                           const struct transfer_plan *plan, struct request_limits limits)
+{
+    uint32_t local_key = container_of(plan->region, const struct verbs_region, base)->mr->lkey;
+    size_t request_bytes = 0;
+
+    *request = (struct ibv_send_wr){.sg_list = piece};
+    for (size_t i = 0; i < plan->piece_count; i++) {
+        size_t left;
+        uintptr_t address = (uintptr_t)plan->next_piece(plan->pieces, &left);
+
+        while (left) {
+            if (request_bytes == limits.bytes || (size_t)request->num_sge == limits.pieces) {
+                *++request = (struct ibv_send_wr){.sg_list = piece};
+                request_bytes = 0;
+            }
+            size_t bytes = min_size(left, limits.bytes - request_bytes);
+
+            *piece++ = (struct ibv_sge){address, (uint32_t)bytes, local_key};
+            request->num_sge++;
+            request_bytes += bytes;
+            address += bytes;
+            left -= bytes;
+        }
+    }
+}
+
+struct transfer *transfer_prepare(struct link *base, const struct transfer_plan *plan)
+{
+    struct verbs_link *link = link_of(base);
+    struct request_limits limits = limits_for(link, plan->direction);
+    struct transfer *transfer = slab_take(&link->verbs->transfers);
+
+    if (!transfer)
+        return NULL;
+    struct ibv_sge *pieces = allocate_requests(transfer, plan, limits);
+
+    if (!pieces) {
+        slab_give(&link->verbs->transfers, transfer);
+        return NULL;
+    }
+    transfer->verbs = link->verbs;
+    transfer->link = link;
+    transfer->owner = plan->owner;
+    transfer->direction = plan->direction;
+    transfer->bytes = plan->bytes;
+    transfer->shortened = NULL;
+    build_requests(transfer->requests, pieces, plan, limits);
+    return transfer;
+}
+
+void transfer_release(struct transfer *transfer)
+{
+    if (transfer->requests != &transfer->only_request)
+        free(transfer->requests);
+    slab_give(&transfer->verbs->transfers, transfer);
+}
+
+static bool launch(struct transfer *transfer, const struct remote_place *place, size_t bytes)
+{
+    struct region_key key;
+
+    if (unlikely(place->key_bytes != sizeof key || !bytes))
+        return fault_set(&transfer->verbs->base.fault, "the peer sent a malformed key");
+    memcpy(&key, place->key, sizeof key);
+    transfer->remote_address = key.start + place->offset;
+    transfer->remote_key = key.remote_key;
+    transfer->next_request = transfer->requests;
+    transfer->left = bytes;
+    list_append(&transfer->link->waiting_transfers, &transfer->node);
+    return true;
+}
+
+bool transfer_put(struct transfer *transfer, const struct remote_place *to, uint32_t notice)
+{
+    transfer->notice = notice;
+    return launch(transfer, to, transfer->bytes);
+}
+
+bool transfer_get(struct transfer *transfer, const struct remote_place *from, size_t bytes)
+{
+    struct ibv_send_wr *shortened = transfer->shortened;
+
+    if (shortened) {
+        shortened->sg_list[shortened->num_sge - 1].length = transfer->whole_piece_length;
+        shortened->num_sge = transfer->whole_piece_count;
+        transfer->shortened = NULL;
+    }
+    return launch(transfer, from, bytes);
+}
+
+static size_t request_length(const struct ibv_send_wr *request)
+{
+    size_t bytes = 0;
+
+    for (int i = 0; i < request->num_sge; i++)
+        bytes += request->sg_list[i].length;
+    return bytes;
+}
+
+static void shorten(struct transfer *transfer, struct ibv_send_wr *request, size_t bytes)
+{
+    struct ibv_sge *last = request->sg_list;
+
+    for (; last->length < bytes; last++)
+        bytes -= last->length;
+    transfer->shortened = request;
+    transfer->whole_piece_count = request->num_sge;
+    transfer->whole_piece_length = last->length;
+    request->num_sge = (int)(last - request->sg_list) + 1;
+    last->length = (uint32_t)bytes;
+}
+
+/* False if it has to wait for a credit: a WRITE with an immediate takes a receive slot. */
+static bool chain_next_request(struct verbs_link *link, struct transfer *transfer)
+{
+    struct ibv_send_wr *request = transfer->next_request;
+    size_t bytes = request_length(request);
+
+    if (transfer->direction == DIRECTION_GET) {
+        request->opcode = IBV_WR_RDMA_READ;
+        if (bytes > transfer->left) {
+            bytes = transfer->left;
+            shorten(transfer, request, bytes);
+        }
+    } else if (bytes < transfer->left) {
+        request->opcode = IBV_WR_RDMA_WRITE;
+    } else if (link->credits) {
+        link->credits--;
+        request->opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
+        request->imm_data = htonl(transfer->notice);
+    } else {
+        return false;
+    }
+    request->send_flags = 0;
+    request->wr.rdma.remote_addr = transfer->remote_address;
+    request->wr.rdma.rkey = transfer->remote_key;
+    chain_append(link, request);
+    transfer->next_request++;
+    transfer->remote_address += bytes;
+    transfer->left -= bytes;
+    return true;
+}
+
+void transfers_chain(struct verbs_link *link)
+{
+    while (!list_is_empty(&link->waiting_transfers) && link_has_queue_room(link)) {
+        struct transfer *transfer =
+            container_of(link->waiting_transfers.next, struct transfer, node);
+
+        if (!chain_next_request(link, transfer))
+            return;
+        if (transfer->left)
+            continue;
+        transfer->last_serial = link->posted;
+        link->needs_completion = true;
+        list_remove(&transfer->node);
+        list_append(&link->posted_transfers, &transfer->node);
+    }
+}
+
+void transfers_retire(struct verbs_link *link, uint32_t serial)
+{
+    list_for_each_safe(node, &link->posted_transfers) {
+        if (serial_before(serial, container_of(node, struct transfer, node)->last_serial))
+            return;
+        list_remove(node);
+        list_append(&link->verbs->finished_transfers, node);
+    }
+}

@@ -1,0 +1,42 @@
+/* RDMA WRITE and READ between registered buffers, from work requests built at declare time. */
+#pragma once
+
+#include "state.h"
+
+struct transfer {
+    struct verbs *verbs;
+    struct verbs_link *link; /* gone by the time that the last transfers are released */
+    void *owner;
+    enum direction direction;
+    struct ibv_send_wr *requests;
+    size_t bytes;
+
+    /* The run that is under way. */
+    struct list node;
+    struct ibv_send_wr *next_request;
+    uint64_t remote_address;
+    uint32_t remote_key;
+    uint32_t notice;
+    size_t left;
+    uint32_t last_serial;
+
+    /* A get that ends inside a request shortens it, until the next run. */
+    struct ibv_send_wr *shortened;
+    int whole_piece_count;
+    uint32_t whole_piece_length;
+
+    /* A contiguous buffer needs no more, and so no allocation. */
+    struct ibv_send_wr only_request;
+    struct ibv_sge only_piece;
+};
+
+struct transfer *transfer_prepare(struct link *base, const struct transfer_plan *plan);
+void transfer_release(struct transfer *transfer);
+bool transfer_put(struct transfer *transfer, const struct remote_place *to, uint32_t notice);
+bool transfer_get(struct transfer *transfer, const struct remote_place *from, size_t bytes);
+
+/* Adds as many waiting requests to the link's chain as its queue and credits allow. */
+void transfers_chain(struct verbs_link *link);
+
+/* Moves the transfers that are over to the endpoint's finished ones. */
+void transfers_retire(struct verbs_link *link, uint32_t serial);
