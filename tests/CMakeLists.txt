@@ -1,0 +1,121 @@
+# Tests labelled "rdma" need an RDMA port, and those labelled "guest" a machine of their own.
+# scripts/test runs both kinds in a Soft-RoCE guest.
+add_library(test_support STATIC support/check.c support/job.c support/buffer.c)
+target_include_directories(test_support PUBLIC support "${PROJECT_SOURCE_DIR}/src")
+target_link_libraries(test_support PUBLIC QMP::qmp)
+
+function(add_test_program name)
+    add_executable(${name} ${ARGN})
+    target_link_libraries(${name} PRIVATE test_support)
+endfunction()
+
+# add_qmp_test(NAME COMMAND word... [ENVIRONMENT name=value...] [LABELS label...])
+function(add_qmp_test name)
+    cmake_parse_arguments(PARSE_ARGV 1 test "" "" "COMMAND;ENVIRONMENT;LABELS")
+    if("rdma" IN_LIST test_LABELS)
+        list(PREPEND test_COMMAND "${scripts}/with_rdma.sh")
+    endif()
+    add_test(NAME ${name} COMMAND ${test_COMMAND})
+    set_tests_properties(${name} PROPERTIES
+        ENVIRONMENT "BIN=${bin};SOURCE=${PROJECT_SOURCE_DIR};${test_ENVIRONMENT}"
+        LABELS "${test_LABELS}" SKIP_RETURN_CODE 77 TIMEOUT 600)
+endfunction()
+
+set(scripts "${CMAKE_CURRENT_SOURCE_DIR}/scripts")
+set(bin "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+set(run "${bin}/qmp-run" -n)
+
+# ---- Programs ----
+
+add_library(suite_cases OBJECT
+    support/job_main.c suite/collectives.c suite/halo.c suite/layouts.c suite/matching.c
+    suite/misuse.c suite/queries.c suite/random_traffic.c suite/sizes.c)
+target_link_libraries(suite_cases PRIVATE test_support)
+add_test_program(suite $<TARGET_OBJECTS:suite_cases>)
+add_test_program(scenario programs/scenario.c)
+add_test_program(counts programs/counts.c support/job_main.c)
+target_link_options(counts PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=reallocarray,--wrap=mmap)
+add_executable(without_cross_memory programs/without_cross_memory.c)
+add_executable(list_settings programs/list_settings.c)
+target_link_libraries(list_settings PRIVATE qmp_base ${system_libraries})
+
+add_executable(unit
+    support/check.c support/unit_main.c unit/launcher.c unit/layout.c unit/pool.c unit/ring.c
+    unit/settings.c ../src/tools/run/binding.c)
+target_include_directories(unit PRIVATE support)
+target_link_libraries(unit PRIVATE qmp_base qmp_rte qmp_mem qmp_core ${system_libraries})
+
+if(with_verbs)
+    target_sources(unit PRIVATE unit/verbs.c)
+    target_include_directories(unit PRIVATE "${PROJECT_SOURCE_DIR}/verbs")
+    target_link_libraries(unit PRIVATE qmp_verbs)
+    add_test_program(strict_suite strict/strict_verbs.c $<TARGET_OBJECTS:suite_cases>)
+    target_include_directories(strict_suite SYSTEM PRIVATE "${QMP_VERBS_INCLUDE_DIR}")
+    target_link_options(strict_suite PRIVATE LINKER:--wrap=dlsym)
+endif()
+
+# ---- On one host ----
+
+add_qmp_test(unit COMMAND unit)
+add_qmp_test(suite.no_launcher COMMAND suite)
+foreach(script documentation mpiexec qmp_run start_up)
+    add_qmp_test(${script} COMMAND "${scripts}/${script}.sh")
+endforeach()
+
+# A client of a sanitized library needs more than -lqmp -lm.
+if(NOT QMP_SANITIZE)
+    set(objects "")
+    foreach(layer IN LISTS layers)
+        list(APPEND objects "${layer}=$<JOIN:$<TARGET_OBJECTS:qmp_${layer}>,$<SEMICOLON>${layer}=>")
+    endforeach()
+    add_test(NAME layering COMMAND "${scripts}/layering.sh" $<TARGET_FILE:qmp> ${objects}
+        COMMAND_EXPAND_LISTS)
+    set_tests_properties(layering PROPERTIES ENVIRONMENT "BIN=${bin};SOURCE=${PROJECT_SOURCE_DIR}")
+    add_qmp_test(install COMMAND "${scripts}/install.sh" "${PROJECT_BINARY_DIR}")
+endif()
+
+# ---- The same tests on each transport ----
+
+# Enough of the suite to take every path of the protocol.
+set(sample halo_declared_once random_traffic one_receive_meets_sends_of_changing_length
+    a_message_that_is_longer_than_its_receive_is_an_error broadcasts)
+
+function(add_transport_tests transport labels)
+    set(on ENVIRONMENT QMP_TRANSPORT=${transport} TEST_TRANSPORT=${transport})
+    foreach(ranks 1 2 3 4 8)
+        add_qmp_test(${transport}.suite.${ranks} COMMAND ${run} ${ranks} "${bin}/suite"
+            LABELS ${labels} ${on})
+    endforeach()
+    add_qmp_test(${transport}.nothing_eager COMMAND ${run} 3 "${bin}/suite" ${sample}
+        LABELS ${labels} ${on} QMP_EAGER_LIMIT=0)
+    add_qmp_test(${transport}.counts COMMAND ${run} 2 "${bin}/counts" LABELS ${labels} ${on})
+    add_qmp_test(${transport}.endings COMMAND "${scripts}/endings.sh" LABELS ${labels} ${on})
+endfunction()
+
+add_transport_tests(shm "")
+add_qmp_test(shm.without_cross_memory COMMAND without_cross_memory ${run} 2 "${bin}/suite"
+    ENVIRONMENT TEST_TRANSPORT=shm TEST_THREADS=1)
+
+if(with_verbs)
+    add_transport_tests(verbs rdma)
+    set(on_verbs LABELS rdma ENVIRONMENT QMP_TRANSPORT=verbs TEST_TRANSPORT=verbs)
+    add_qmp_test(verbs.strict.small COMMAND ${run} 2 "${bin}/strict_suite" ${sample}
+        long_messages_between_different_layouts receives_that_are_longer_than_their_messages
+        ten_thousand_sends_then_a_barrier_then_their_receives ${on_verbs} TEST_ADAPTER=small)
+    add_qmp_test(verbs.strict.infiniband COMMAND ${run} 4 "${bin}/strict_suite" ${sample}
+        ${on_verbs} TEST_ADAPTER=infiniband)
+    add_qmp_test(verbs.strict.lossy_setup COMMAND ${run} 8 "${bin}/strict_suite"
+        one_buffer_goes_to_every_rank_at_once random_traffic ${on_verbs} TEST_ADAPTER=lossy,small)
+    add_qmp_test(verbs.lock_limit COMMAND "${scripts}/lock_limit.sh" ${on_verbs})
+    add_qmp_test(verbs.two_hosts COMMAND "${scripts}/two_hosts.sh" LABELS guest)
+endif()
+
+if(with_verbs AND with_rdmacm)
+    list(APPEND on_verbs QMP_VERBS_CONNECT=rdmacm)
+    add_qmp_test(verbs.rdmacm.suite COMMAND ${run} 3 "${bin}/strict_suite" ${on_verbs})
+    add_qmp_test(verbs.rdmacm.crossing COMMAND ${run} 8 "${bin}/strict_suite"
+        one_buffer_goes_to_every_rank_at_once random_traffic ${on_verbs})
+    add_qmp_test(verbs.rdmacm.endings COMMAND "${scripts}/endings.sh" ${on_verbs})
+    add_qmp_test(verbs.failures COMMAND "${scripts}/verbs_failures.sh"
+        LABELS rdma ENVIRONMENT QMP_TRANSPORT=verbs)
+endif()

@@ -89,13 +89,8 @@ static bool parse_text(const char *text, char *value)
     return true;
 }
 
-static bool refuse(const struct setting *setting, const char *text, struct fault *fault)
+void setting_describe_values(const struct setting *setting, struct fault *fault)
 {
-    size_t length;
-
-    text = parse_trim(text, &length);
-    fault_set(fault, "%s is \"%.*s\", but it takes ", setting->name, (int)min_size(length, 100),
-              text);
     switch (setting->type) {
     case SETTING_CHOICE:
         for (const char *const *choice = setting->choices; *choice; choice++)
@@ -118,6 +113,16 @@ static bool refuse(const struct setting *setting, const char *text, struct fault
     }
     if (accepts_auto(setting))
         fault_append(fault, ", or auto");
+}
+
+static bool refuse(const struct setting *setting, const char *text, struct fault *fault)
+{
+    size_t length;
+
+    text = parse_trim(text, &length);
+    fault_set(fault, "%s is \"%.*s\", but it takes ", setting->name, (int)min_size(length, 100),
+              text);
+    setting_describe_values(setting, fault);
     return false;
 }
 

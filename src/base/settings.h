@@ -42,5 +42,8 @@ extern const struct setting setting_table[];
 
 extern const char *const transport_choices[];
 
+/* Appends, in words, what the setting accepts. */
+void setting_describe_values(const struct setting *setting, struct fault *fault);
+
 /* An empty value counts as unset. A wrong one is a fault that says what would be right. */
 bool settings_load(struct settings *settings, environment_lookup lookup, struct fault *fault);

@@ -1,0 +1,283 @@
+/* Jobs that end in some particular way. The scripts judge their status and their output. */
+#include "buffer.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static void join(void)
+{
+    QMP_thread_level_t provided;
+    char **no_arguments = NULL;
+    int none = 0;
+
+    CHECK_OK(QMP_init_msg_passing(&none, &no_arguments, QMP_THREAD_SINGLE, &provided));
+    rank = QMP_get_node_number();
+    ranks = QMP_get_number_of_nodes();
+    next_rank = (rank + 1) % ranks;
+    previous_rank = (rank + ranks - 1) % ranks;
+}
+
+/* All but the last rank wait for a message from it that never comes. */
+static void join_and_leave_it_to_the_last(void)
+{
+    join();
+    struct buffer in = buffer_create(POOL, CONTIGUOUS, 8);
+    QMP_msghandle_t receive = QMP_declare_receive_from(in.msgmem, ranks - 1, 0);
+
+    CHECK_OK(QMP_barrier());
+    if (rank == ranks - 1)
+        return;
+    CHECK_OK(QMP_start(receive));
+    CHECK_OK(QMP_wait(receive));
+    CHECK(!"a message came from nowhere");
+}
+
+static QMP_status_t report_error(int code)
+{
+    printf("error function on node %d: %s\n", QMP_get_node_number(),
+           QMP_error_string((QMP_status_t)code));
+    QMP_finalize_msg_passing();
+    return QMP_SUCCESS;
+}
+
+TEST(hello)
+{
+    join();
+    QMP_printf("reaches %d by %s", next_rank, QMP_get_transport(next_rank));
+    QMP_finalize_msg_passing();
+}
+
+TEST(abort_with_0)
+{
+    join_and_leave_it_to_the_last();
+    QMP_abort(0);
+}
+
+TEST(abort_with_42)
+{
+    join_and_leave_it_to_the_last();
+    printf("unflushed");
+    QMP_abort_string(42, "100%s %n sure");
+}
+
+TEST(error_exit)
+{
+    join_and_leave_it_to_the_last();
+    QMP_error_exit("beta is %.1f", 5.7);
+}
+
+TEST(fatal)
+{
+    join_and_leave_it_to_the_last();
+    QMP_fatal(1, "its checksum is %x", 0xbad);
+}
+
+TEST(exit_with_3)
+{
+    join_and_leave_it_to_the_last();
+    _exit(3);
+}
+
+TEST(exit_without_finalize)
+{
+    join_and_leave_it_to_the_last();
+    _exit(0);
+}
+
+TEST(killed)
+{
+    QMP_set_error_function(report_error);
+    join_and_leave_it_to_the_last();
+    usleep(200000);
+    raise(SIGKILL);
+}
+
+TEST(second_start)
+{
+    join_and_leave_it_to_the_last();
+    QMP_msghandle_t nothing = QMP_declare_multiple(NULL, 0);
+
+    QMP_start(nothing);
+    QMP_start(nothing);
+}
+
+TEST(message_too_long)
+{
+    join();
+    struct ring_pair pair =
+        ring_pair_declare(buffer_create(POOL, CONTIGUOUS, 9), buffer_create(POOL, CONTIGUOUS, 8));
+
+    ring_pair_run(&pair, TOGETHER);
+}
+
+TEST(before_init)
+{
+    QMP_barrier();
+}
+
+TEST(after_finalize)
+{
+    join();
+    QMP_finalize_msg_passing();
+    QMP_get_node_number();
+}
+
+TEST(different_collectives)
+{
+    double value = 0;
+
+    join();
+    QMP_set_error_function(report_error);
+    if (rank == 0)
+        QMP_sum_double(&value);
+    QMP_finalize_msg_passing();
+}
+
+TEST(different_lengths)
+{
+    double values[2] = {0};
+
+    join();
+    QMP_sum_double_array(values, 1 + rank % 2);
+    QMP_finalize_msg_passing();
+}
+
+TEST(topology_that_does_not_fit)
+{
+    join();
+    CHECK_EQUAL(QMP_declare_logical_topology((int[]){ranks + 1}, 1), QMP_INVALID_ARG);
+    CHECK_OK(QMP_declare_logical_topology(NULL, 0));
+    CHECK(!QMP_logical_topology_is_declared() && QMP_get_logical_number_of_dimensions() == 0);
+    CHECK(!QMP_get_logical_dimensions() && !QMP_get_logical_coordinates());
+    errors_begin();
+    CHECK_GIVES(QMP_declare_send_relative(NULL, 0, 1, 0), NULL, QMP_INVALID_TOPOLOGY, "no logical");
+    errors_end();
+    QMP_finalize_msg_passing();
+}
+
+/* Nothing is waited for, one send has no receive, and one receive has no send. */
+TEST(finalize_drains)
+{
+    join();
+    struct ring_pair pairs[] = {
+        ring_pair_declare(buffer_create(HEAP, SHORT_STRIDED, 3 * MIB),
+                          buffer_create(HEAP, CONTIGUOUS, 3 * MIB)),
+        ring_pair_declare(buffer_create(POOL, CONTIGUOUS, MIB),
+                          buffer_create(POOL, CONTIGUOUS, MIB)),
+        ring_pair_declare(buffer_create(POOL, CONTIGUOUS, 40 * KIB),
+                          buffer_create(POOL, CONTIGUOUS, 40 * KIB)),
+    };
+
+    for (size_t i = 0; i < 2; i++) {
+        buffer_fill(&pairs[i].out, seed_of(rank, i));
+        CHECK_OK(QMP_start(pairs[i].receive));
+        CHECK_OK(QMP_start(pairs[i].send));
+    }
+    if (rank == 0)
+        CHECK_OK(QMP_start(pairs[2].send));
+    if (rank == 0 && ranks > 1)
+        CHECK_OK(QMP_start(pairs[2].receive));
+    QMP_finalize_msg_passing();
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        buffer_check(&pairs[i].in, seed_of(previous_rank, i), i < 2 ? pairs[i].in.bytes : 0);
+        ring_pair_free(&pairs[i]);
+    }
+}
+
+/* The sender makes no call until the receiver, told through a file, has its data. */
+TEST(a_completed_send_needs_no_further_call)
+{
+    const char *flag = getenv("TEST_FLAG_FILE");
+
+    CHECK(flag);
+    join();
+    for (size_t bytes = 8; bytes <= 128 * KIB; bytes *= 128) {
+        struct buffer buffer = buffer_create(HEAP, CONTIGUOUS, bytes);
+        QMP_msghandle_t handle =
+            (rank ? QMP_declare_receive_from : QMP_declare_send_to)(buffer.msgmem, next_rank, 0);
+
+        if (rank == 0)
+            buffer_fill(&buffer, bytes);
+        CHECK_OK(QMP_start(handle));
+        CHECK_OK(QMP_wait(handle));
+        buffer_check(&buffer, bytes, bytes);
+        if (rank == 1)
+            CHECK(symlink("received", flag) == 0);
+        while (rank == 0 && unlink(flag) != 0)
+            usleep(1000);
+        QMP_free_msghandle(handle);
+        buffer_destroy(&buffer);
+    }
+    QMP_finalize_msg_passing();
+}
+
+/* First contact while the peer computes, for longer than any first attempt lasts. */
+TEST(busy_at_first_contact)
+{
+    join();
+    struct ring_pair pair =
+        ring_pair_declare(buffer_create(POOL, CONTIGUOUS, 8), buffer_create(POOL, CONTIGUOUS, 8));
+
+    if (rank % 2)
+        sleep(3);
+    ring_pair_run(&pair, SENDER_FIRST);
+    ring_pair_free(&pair);
+    QMP_finalize_msg_passing();
+}
+
+/* Prints how often a rank that shares its one core has given it away, in 200 barriers. */
+TEST(count_yields)
+{
+    join();
+    for (int i = 0; i < 200; i++)
+        CHECK_OK(QMP_barrier());
+    double yields = (double)counter("yields");
+
+    CHECK_OK(QMP_sum_double(&yields));
+    if (rank == 0)
+        printf("%.0f\n", yields);
+    QMP_finalize_msg_passing();
+}
+
+TEST(output)
+{
+    CHECK_EQUAL(QMP_printf("before %s", "init"), 11);
+    CHECK_EQUAL(QMP_verbose(1), 0);
+    QMP_info_at(2, "early and verbose");
+    CHECK_EQUAL(QMP_verbose(0), 1);
+    join();
+    CHECK_EQUAL(QMP_info("%d facts", 2), 7);
+    CHECK_EQUAL(QMP_error("a %s", "worry"), 7);
+    QMP_info_at(0, "always");
+    QMP_info_at(2, "verbose");
+    QMP_finalize_msg_passing();
+}
+
+TEST(long_lines)
+{
+    char *line = test_allocate(200000 + 1);
+
+    join();
+    memset(line, 'a' + rank, 200000);
+    for (int i = 0; i < 10; i++)
+        QMP_printf("%s", line);
+    free(line);
+    QMP_finalize_msg_passing();
+}
+
+TEST(list_counters)
+{
+    for (int i = 0; QMP_get_counter_name(i); i++)
+        puts(QMP_get_counter_name(i));
+    CHECK(!QMP_get_counter_name(-1));
+}
+
+int main(int argc, char **argv)
+{
+    CHECK(argc == 2);
+    test_run(argc, argv, false, NULL);
+    return 0;
+}

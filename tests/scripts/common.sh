@@ -1,0 +1,62 @@
+# shellcheck shell=bash
+# What the test scripts share. CTest gives them BIN, the folder of the built programs, and SOURCE.
+set -euo pipefail
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+PATH=$BIN:$PATH
+output=
+
+fail() {
+    printf 'FAILED at line %s: %s\n--- output:\n%s\n' "${BASH_LINENO[-2]}" "$1" "${output:0:4000}"
+    exit 1
+}
+
+# Where every test is meant to run, as in CI, what is missing is a failure.
+skip() {
+    [[ -z ${TEST_MUST_RUN:-} ]] || fail "cannot run: $1"
+    echo "SKIPPED: $1"
+    exit 77
+}
+
+need_program() {
+    command -v "$1" >/dev/null || skip "$1 is not installed"
+}
+
+need_root() {
+    [[ $EUID == 0 ]] || skip "it needs root"
+}
+
+# expect STATUS COMMAND...: runs the command, and keeps both its streams in $output.
+expect() {
+    local wanted=$1 status=0
+    shift
+    output=$(timeout --foreground -k 5 "${TEST_SECONDS:-120}" "$@" 2>&1) || status=$?
+    [[ $status == "$wanted" ]] || fail "status $status, not $wanted, from: $*"
+}
+
+says() {
+    grep -Eq -- "$1" <<<"$output" || fail "the output lacks /$1/"
+}
+
+says_times() {
+    local count
+    count=$(grep -Ec -- "$2" <<<"$output" || true)
+    [[ $count == "$1" ]] || fail "the output has /$2/ $count times, not $1"
+}
+
+await_file() {
+    for _ in $(seq 600); do
+        [[ ! -s $1 ]] || return 0
+        sleep 0.05
+    done
+    fail "$1 never appeared"
+}
+
+await_end_of() {
+    for _ in $(seq 600); do
+        [[ $(cut -d' ' -f3 "/proc/$1/stat" 2>/dev/null || echo Z) != Z ]] || return 0
+        sleep 0.05
+    done
+    fail "process $1 is still there"
+}

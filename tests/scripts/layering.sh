@@ -1,0 +1,54 @@
+#!/bin/bash
+# usage: layering.sh ARCHIVE LAYER=OBJECT...
+# Holds each layer to the layers below it, by its undefined symbols and by its includes.
+# shellcheck source=tests/scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+declare -A may_use=(
+    [base]="" [rte]="base" [mem]="base" [self]="base" [shm]="base" [verbs]="base"
+    [core]="base rte mem" [coll]="base mem core" [api]="base rte mem core coll self shm verbs"
+)
+archive=$1
+shift
+
+# Not nm, which would list the symbols of the optimiser's copy of the code.
+symbols() {
+    readelf -sW "$2" | awk -v undefined="$1" \
+        '$5 ~ /GLOBAL|WEAK/ && ($7 == "UND") == undefined { print $8 }'
+}
+
+declare -A owner
+for pair in "$@"; do
+    for symbol in $(symbols 0 "${pair#*=}"); do owner[$symbol]=${pair%%=*}; done
+done
+crossings=0
+for pair in "$@"; do
+    layer=${pair%%=*}
+    for symbol in $(symbols 1 "${pair#*=}"); do
+        [[ $symbol != ?(P)QMP_* ]] || fail "$layer calls the library through $symbol"
+        [[ $symbol != ?(_)@(ibv|rdma)_* ]] || fail "$layer links against $symbol"
+        used=${owner[$symbol]:-$layer}
+        [[ $used != "$layer" ]] || continue
+        [[ " ${may_use[$layer]} " == *" $used "* ]] || fail "$layer uses $symbol of $used"
+        crossings=$((crossings + 1))
+    done
+done
+((crossings > 100)) || fail "only $crossings uses between layers were seen"
+
+cd "$SOURCE"
+for layer in "${!may_use[@]}"; do
+    folder=src/$layer
+    [[ -d $folder ]] || folder=$layer
+    while read -r used; do
+        [[ " $layer ${may_use[$layer]} " == *" $used "* ]] || fail "$layer includes headers of $used"
+    done < <(sed -n 's|^#include "\([a-z]*\)/.*|\1|p' "$folder"/*.[ch] | sort -u)
+done
+output=$(grep -rlE '#include <(infiniband|rdma)/' include src perf || true)
+[[ -z $output ]] || fail "verbs headers outside verbs/"
+
+output=$(symbols 0 "$archive")
+says_times 0 '^([^PQ]|P[^Q]|Q[^M])'
+while read -r name; do
+    says "^$name$"
+    says "^P$name$"
+done < <(grep -ohE '^[A-Za-z].*\bQMP_[a-z_0-9]+\(' include/qmp*.h | grep -oE 'QMP_[a-z_0-9]+\($' | tr -d '(')

@@ -1,0 +1,44 @@
+#!/bin/bash
+# Start-up and output on one host.
+# shellcheck disable=SC2016 # the ranks expand these
+# shellcheck source=tests/scripts/common.sh
+source "$(dirname "$0")/common.sh"
+host=$(uname -n)
+
+expect 0 scenario hello
+[[ $output == "QMP m0,n1@$host: reaches 0 by self" ]] || fail "a job of one rank"
+expect 0 qmp-run -n 3 scenario hello
+says_times 3 'by shm$'
+says_times 3 .
+
+scenario output >"$scratch/out" 2>"$scratch/err"
+output=$(<"$scratch/out")
+[[ $output == "QMP m0,n0@$host: before init
+QMP m0,n1@$host info: 2 facts
+QMP m0,n1@$host info: always" ]] || fail "standard output"
+[[ $(<"$scratch/err") == "QMP m0,n1@$host error: a worry" ]] || fail "standard error"
+QMP_VERBOSE=2 expect 0 scenario output
+says 'info: early and verbose$'
+says 'info: verbose$'
+
+SLURM_STEP_NUM_TASKS=4 expect 1 scenario hello
+says 'SLURM_STEP_NUM_TASKS says that this is one of 4 tasks.*srun --mpi='
+SLURM_NTASKS=4 expect 0 scenario hello
+
+QMP_TRANSPORT=$' SHM\r' expect 0 qmp-run -n 2 scenario hello
+QMP_TRANSPORT=tcp expect 1 qmp-run -n 2 scenario hello
+says 'QMP_TRANSPORT is "tcp", but it takes shm or verbs'
+QMP_TRANSPORT=verbs QMP_VERBS_DEVICE=no_such_device expect 1 qmp-run -n 2 scenario hello
+says 'QMP_TRANSPORT is verbs, but '
+
+# Ranks that share a core take turns, unless they are told not to.
+one_cpu=$(sed -n 's/^Cpus_allowed_list:\s*\([0-9]*\).*/\1/p' /proc/self/status)
+expect 0 taskset -c "$one_cpu" qmp-run -n 2 scenario count_yields
+((output >= 150)) || fail "too few yields"
+QMP_YIELD=off expect 0 taskset -c "$one_cpu" qmp-run -n 2 scenario count_yields
+says '^0$'
+
+# A limit on file sizes only makes the pool private.
+expect 0 qmp-run -n 2 bash -c 'ulimit -f 1024; exec suite halo_declared_once'
+expect 1 qmp-run -n 2 bash -c 'ulimit -f 16; exec scenario hello'
+says 'cannot reach rank.*not by shm.*raise ulimit -f'

@@ -1,0 +1,30 @@
+#!/bin/bash
+# What a user is told when verbs cannot work.
+# shellcheck disable=SC2016 # the ranks expand these
+# shellcheck source=tests/scripts/common.sh
+source "$(dirname "$0")/common.sh"
+host=$(uname -n)
+
+# A shell outlives the dead rank, so the launcher sees nothing; the other rank only receives.
+for method in ud rdmacm; do
+    QMP_VERBS_CONNECT=$method QMP_VERBS_TIMEOUT=15 \
+        expect 1 qmp-run -n 2 sh -c 'scenario killed; exec sleep 100'
+    says "the link from rank 0 on $host to rank 1 on $host over verbs \\([a-z0-9_]+:[0-9]\\) has failed"
+    says 'retry counter exceeded.*Most likely the peer has died'
+    says 'error function on node 0: a peer or the link to it is dead'
+done
+
+QMP_VERBOSE=2 expect 0 qmp-run -n 2 scenario hello
+device=$(sed -n 's/.*reached by verbs (\(.*\))/\1/p' <<<"$output" | head -n 1)
+QMP_VERBS_DEVICE=" ${device^^} " expect 0 qmp-run -n 2 scenario hello
+QMP_VERBS_DEVICE=${device%:*}:99 expect 1 qmp-run -n 2 scenario hello
+says "which is no active port.*$device is active"
+QMP_VERBS_GID_INDEX=250 expect 1 qmp-run -n 2 scenario hello
+says 'QMP_VERBS_GID_INDEX is 250, but .* has no GID there'
+QMP_VERBS_PKEY=0x1234 expect 1 qmp-run -n 2 scenario hello
+says 'QMP_VERBS_PKEY is 0x1234'
+
+expect 1 qmp-run -n 2 sh -c '[ $PMI_RANK = 0 ] || export QMP_VERBS_CONNECT=rdmacm; exec scenario hello'
+says 'QMP_VERBS_CONNECT differs'
+expect 1 qmp-run -n 2 sh -c '[ $PMI_RANK = 0 ] || export QMP_TRANSPORT=shm; exec scenario hello'
+says 'cannot reach rank .*that rank has not opened it'

@@ -1,0 +1,380 @@
+/*
+ * Sits between the library and libibverbs, and enforces what adapters do and Soft-RoCE does not. It
+ * gets there by answering the library's dlsym. TEST_ADAPTER lists what else it should be:
+ *
+ *   small       has tiny limits
+ *   infiniband  has a LID, and takes no GRH within its subnet
+ *   lossy       loses most connection requests
+ */
+#include "check.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <infiniband/verbs.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#undef ibv_query_port
+
+enum { QPS_MAX = 64, DEPTH_MAX = 1024, PRETENDED_LID = 77 };
+
+enum {
+    SMALL_DEPTH = 6,
+    SMALL_PIECES = 3,
+    SMALL_READ_PIECES = 2,
+    SMALL_READS = 2,
+    SMALL_INLINE = 70,
+    SMALL_MESSAGE = 20000,
+    SMALL_RECEIVES = 64,
+    SMALL_COMPLETIONS = 200,
+};
+
+#define WRAPPED(X)      \
+    X(ibv_open_device)  \
+    X(ibv_close_device) \
+    X(ibv_query_device) \
+    X(ibv_query_port)   \
+    X(ibv_reg_mr_iova2) \
+    X(ibv_dereg_mr)     \
+    X(ibv_dealloc_pd)   \
+    X(ibv_create_cq)    \
+    X(ibv_destroy_cq)   \
+    X(ibv_create_srq)   \
+    X(ibv_destroy_srq)  \
+    X(ibv_create_qp)    \
+    X(ibv_modify_qp)    \
+    X(ibv_destroy_qp)   \
+    X(ibv_create_ah)
+
+#define POINTER(name) __typeof__(name) *(name);
+static struct {
+    WRAPPED(POINTER)
+    struct ibv_context_ops ops;
+} real;
+
+/* A request holds its place until its completion, or a later one, has been polled. */
+struct watched_qp {
+    struct ibv_qp *qp;
+    struct ibv_qp_cap limits;
+    uint32_t peer;
+    bool has_sent;
+    uint64_t ids[DEPTH_MAX];
+    size_t posted, freed;
+};
+
+static struct watched_qp qps[QPS_MAX];
+static struct ibv_cq *the_cq;
+static size_t completions_asked, receives_out;
+static int contexts, regions, queues;
+static bool is_pretending_infiniband;
+
+static bool adapter_is(const char *trait)
+{
+    const char *traits = getenv("TEST_ADAPTER");
+
+    return traits && strstr(traits, trait);
+}
+
+static struct watched_qp *watched(uint32_t number)
+{
+    for (size_t i = 0; i < QPS_MAX; i++)
+        if (qps[i].qp && qps[i].qp->qp_num == number)
+            return &qps[i];
+    test_fail(__FILE__, __LINE__, "there is no queue pair %u", number);
+}
+
+/* All ranks are on one host, so a file can tell whether the peer's queue pair is receiving. */
+static const char *receiving_mark(uint32_t number)
+{
+    static char path[64];
+
+    snprintf(path, sizeof path, "/dev/shm/strict-verbs-%d-%u", (int)getppid(), number);
+    return path;
+}
+
+/* When a link fails, every request completes, signaled or not. */
+static void check_no_overrun(void)
+{
+    size_t outstanding = receives_out;
+
+    for (size_t i = 0; i < QPS_MAX; i++)
+        outstanding += qps[i].qp ? qps[i].posted - qps[i].freed : 0;
+    CHECK(outstanding <= (size_t)the_cq->cqe);
+    CHECK(!adapter_is("small") || outstanding <= completions_asked);
+}
+
+static void check_request(struct watched_qp *watch, const struct ibv_send_wr *request)
+{
+    size_t bytes = 0;
+
+    for (int i = 0; i < request->num_sge; i++) {
+        CHECK(request->sg_list[i].length > 0); /* mlx5 takes 0 for 2 GiB */
+        bytes += request->sg_list[i].length;
+    }
+    CHECK(watch->posted - watch->freed < watch->limits.max_send_wr);
+    CHECK((uint32_t)request->num_sge <= watch->limits.max_send_sge);
+    CHECK(!(request->send_flags & IBV_SEND_INLINE) || bytes <= watch->limits.max_inline_data);
+    CHECK(bytes <= (adapter_is("small") ? SMALL_MESSAGE : 1024 * MIB));
+    CHECK(!adapter_is("small") || request->opcode != IBV_WR_RDMA_READ ||
+          request->num_sge <= SMALL_READ_PIECES);
+    /* One completion for a whole chain. */
+    CHECK(!request->next || !(request->send_flags & IBV_SEND_SIGNALED));
+    watch->ids[watch->posted++ % DEPTH_MAX] = request->wr_id;
+}
+
+static int strict_post_send(struct ibv_qp *qp, struct ibv_send_wr *chain, struct ibv_send_wr **bad)
+{
+    static uint64_t luck;
+    struct watched_qp *watch = watched(qp->qp_num);
+
+    for (const struct ibv_send_wr *request = chain; request; request = request->next)
+        check_request(watch, request);
+    check_no_overrun();
+    if (qp->qp_type == IBV_QPT_RC && !watch->has_sent)
+        CHECK(access(receiving_mark(watch->peer), F_OK) == 0);
+    watch->has_sent = true;
+    luck += (uint64_t)getpid();
+    if (qp->qp_type == IBV_QPT_UD && adapter_is("lossy") && random_below(&luck, 3))
+        chain->wr.ud.remote_qkey++;
+    return real.ops.post_send(qp, chain, bad);
+}
+
+static void count_receives(const struct ibv_recv_wr *chain)
+{
+    for (; chain; chain = chain->next)
+        receives_out++;
+    check_no_overrun();
+}
+
+static int strict_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *chain,
+                                struct ibv_recv_wr **bad)
+{
+    count_receives(chain);
+    return real.ops.post_srq_recv(srq, chain, bad);
+}
+
+static int strict_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *chain, struct ibv_recv_wr **bad)
+{
+    count_receives(chain);
+    return real.ops.post_recv(qp, chain, bad);
+}
+
+static int strict_poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *completions)
+{
+    int count = real.ops.poll_cq(cq, room, completions);
+
+    for (int i = 0; i < count && completions[i].status == IBV_WC_SUCCESS; i++) {
+        struct watched_qp *watch = watched(completions[i].qp_num);
+
+        if (completions[i].opcode & IBV_WC_RECV) {
+            receives_out--;
+            continue;
+        }
+        do
+            CHECK(watch->freed < watch->posted);
+        while (watch->ids[watch->freed++ % DEPTH_MAX] != completions[i].wr_id);
+    }
+    return count;
+}
+
+static struct ibv_context *strict_ibv_open_device(struct ibv_device *device)
+{
+    struct ibv_context *context = real.ibv_open_device(device);
+
+    CHECK(context);
+    contexts++;
+    real.ops = context->ops;
+    context->ops.post_send = strict_post_send;
+    context->ops.post_recv = strict_post_recv;
+    context->ops.post_srq_recv = strict_post_srq_recv;
+    context->ops.poll_cq = strict_poll_cq;
+    return context;
+}
+
+static int strict_ibv_close_device(struct ibv_context *context)
+{
+    contexts--;
+    return real.ibv_close_device(context);
+}
+
+static int strict_ibv_query_device(struct ibv_context *context, struct ibv_device_attr *limits)
+{
+    int error = real.ibv_query_device(context, limits);
+
+    if (adapter_is("small")) {
+        limits->max_qp_wr = 2 * SMALL_DEPTH; /* only with entries that are smaller than ours */
+        limits->max_sge = SMALL_PIECES;
+        limits->max_sge_rd = SMALL_READ_PIECES;
+        limits->max_qp_rd_atom = limits->max_qp_init_rd_atom = SMALL_READS;
+        limits->max_srq_wr = SMALL_RECEIVES;
+        limits->max_cqe = SMALL_COMPLETIONS;
+    }
+    return error;
+}
+
+static int strict_ibv_query_port(struct ibv_context *context, uint8_t number,
+                                 struct _compat_ibv_port_attr *result)
+{
+    struct ibv_port_attr *port = (struct ibv_port_attr *)result;
+    int error = real.ibv_query_port(context, number, result);
+
+    if (adapter_is("small"))
+        port->max_msg_sz = SMALL_MESSAGE;
+    if (adapter_is("infiniband") && port->link_layer == IBV_LINK_LAYER_ETHERNET) {
+        is_pretending_infiniband = true;
+        port->link_layer = IBV_LINK_LAYER_INFINIBAND;
+        port->lid = PRETENDED_LID;
+    }
+    return error;
+}
+
+/* Turns a path by LID back into what the real device needs: all ranks share its one GID. */
+static void resolve_lid(struct ibv_context *context, struct ibv_ah_attr *path)
+{
+    if (!is_pretending_infiniband)
+        return;
+    __typeof__(ibv_query_gid) *query_gid;
+    void *symbol = dlvsym(dlopen("libibverbs.so.1", RTLD_NOW), "ibv_query_gid", "IBVERBS_1.1");
+
+    CHECK(symbol && !path->is_global && path->dlid == PRETENDED_LID);
+    memcpy(&query_gid, &symbol, sizeof symbol);
+    *path = (struct ibv_ah_attr){
+        .grh = {.sgid_index = 1, .hop_limit = 1}, .is_global = 1, .port_num = path->port_num};
+    CHECK(query_gid(context, path->port_num, path->grh.sgid_index, &path->grh.dgid) == 0);
+}
+
+static struct ibv_ah *strict_ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *path)
+{
+    resolve_lid(pd->context, path);
+    return real.ibv_create_ah(pd, path);
+}
+
+static struct ibv_mr *strict_ibv_reg_mr_iova2(struct ibv_pd *pd, void *start, size_t bytes,
+                                              uint64_t iova, unsigned access)
+{
+    struct ibv_mr *mr = real.ibv_reg_mr_iova2(pd, start, bytes, iova, access);
+
+    regions += mr != NULL;
+    return mr;
+}
+
+static int strict_ibv_dereg_mr(struct ibv_mr *mr)
+{
+    regions--;
+    CHECK(real.ibv_dereg_mr(mr) == 0);
+    return 0;
+}
+
+static struct ibv_cq *strict_ibv_create_cq(struct ibv_context *context, int entries, void *owner,
+                                           struct ibv_comp_channel *channel, int vector)
+{
+    CHECK(!the_cq && (!adapter_is("small") || entries <= SMALL_COMPLETIONS));
+    queues++;
+    completions_asked = (size_t)entries;
+    return the_cq = real.ibv_create_cq(context, entries, owner, channel, vector);
+}
+
+static int strict_ibv_destroy_cq(struct ibv_cq *cq)
+{
+    queues--;
+    CHECK(real.ibv_destroy_cq(cq) == 0);
+    return 0;
+}
+
+static struct ibv_srq *strict_ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *wanted)
+{
+    CHECK(queues++ == 1 && (!adapter_is("small") || wanted->attr.max_wr <= SMALL_RECEIVES));
+    return real.ibv_create_srq(pd, wanted);
+}
+
+static int strict_ibv_destroy_srq(struct ibv_srq *srq)
+{
+    queues--;
+    CHECK(real.ibv_destroy_srq(srq) == 0);
+    return 0;
+}
+
+static int strict_ibv_dealloc_pd(struct ibv_pd *pd)
+{
+    CHECK(regions == 0 && queues == 0 && real.ibv_dealloc_pd(pd) == 0);
+    return 0;
+}
+
+static struct ibv_qp *strict_ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *wanted)
+{
+    struct ibv_qp_cap asked = wanted->cap;
+    struct watched_qp *watch = qps;
+
+    if (adapter_is("small") &&
+        (asked.max_inline_data > SMALL_INLINE || asked.max_send_sge > SMALL_PIECES ||
+         asked.max_send_wr > (wanted->qp_type == IBV_QPT_RC ? SMALL_DEPTH : 2 * SMALL_DEPTH))) {
+        errno = EINVAL;
+        return NULL;
+    }
+    while (watch->qp)
+        CHECK(++watch < qps + QPS_MAX);
+    CHECK(asked.max_send_wr <= DEPTH_MAX && (wanted->qp_type != IBV_QPT_RC || wanted->srq));
+    *watch = (struct watched_qp){real.ibv_create_qp(pd, wanted), asked};
+    wanted->cap = asked; /* nothing is granted beyond what was asked for */
+    return watch->qp;
+}
+
+static int strict_ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *wanted, int mask)
+{
+    int reads_max = adapter_is("small") ? SMALL_READS : 16;
+
+    CHECK(!(mask & IBV_QP_MAX_QP_RD_ATOMIC) || wanted->max_rd_atomic <= reads_max);
+    CHECK(!(mask & IBV_QP_MAX_DEST_RD_ATOMIC) || wanted->max_dest_rd_atomic <= reads_max);
+    CHECK(!(mask & IBV_QP_MIN_RNR_TIMER) || wanted->min_rnr_timer != 0); /* 0 is 655 ms */
+    if (mask & IBV_QP_AV)
+        resolve_lid(qp->context, &wanted->ah_attr);
+    int error = real.ibv_modify_qp(qp, wanted, mask);
+
+    if (mask & IBV_QP_DEST_QPN) {
+        FILE *mark = fopen(receiving_mark(qp->qp_num), "w");
+
+        CHECK(mark && fclose(mark) == 0);
+        watched(qp->qp_num)->peer = wanted->dest_qp_num;
+    }
+    return error;
+}
+
+static int strict_ibv_destroy_qp(struct ibv_qp *qp)
+{
+    CHECK(!qp->srq || qp->state == IBV_QPS_ERR || qp->state == IBV_QPS_RESET);
+    unlink(receiving_mark(qp->qp_num));
+    watched(qp->qp_num)->qp = NULL;
+    CHECK(real.ibv_destroy_qp(qp) == 0);
+    return 0;
+}
+
+__attribute__((destructor)) static void check_all_was_used_and_released(void)
+{
+    CHECK(the_cq && contexts == 0 && regions == 0 && queues == 0);
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap fixes these names
+void *__real_dlsym(void *library, const char *name);
+void *__wrap_dlsym(void *library, const char *name);
+
+void *__wrap_dlsym(void *library, const char *name)
+{
+#define ROW(function) {#function, &real.function, (void (*)(void))strict_##function},
+    static const struct {
+        const char *name;
+        void *real;
+        void (*stand_in)(void);
+    } rows[] = {WRAPPED(ROW)};
+    void *symbol = __real_dlsym(library, name);
+
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        if (strcmp(name, rows[i].name) == 0) {
+            memcpy(rows[i].real, &symbol, sizeof symbol);
+            memcpy(&symbol, &rows[i].stand_in, sizeof symbol);
+        }
+    }
+    return symbol;
+}
+// NOLINTEND(bugprone-reserved-identifier)

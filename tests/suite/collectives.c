@@ -1,0 +1,119 @@
+#include "buffer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Each rank in turn comes late, and finds that no other has got past the barrier. */
+TEST(nobody_leaves_a_barrier_early)
+{
+    for (int late = 0; late < ranks && ranks > 1; late++) {
+        int passed = rank, news = -1;
+        QMP_msgmem_t msgmem = QMP_declare_msgmem(rank == late ? &news : &passed, sizeof news);
+        bool tells = previous_rank == late;
+        QMP_msghandle_t handle = rank == late ? QMP_declare_receive_from(msgmem, next_rank, 0)
+                                              : QMP_declare_send_to(msgmem, late, 0);
+
+        if (rank == late) {
+            CHECK_OK(QMP_start(handle));
+            for (double end = QMP_time() + 0.01; QMP_time() < end;)
+                CHECK(!QMP_is_complete(handle));
+        }
+        CHECK_OK(QMP_barrier());
+        if (tells)
+            CHECK_OK(QMP_start(handle));
+        CHECK_OK(QMP_wait(handle));
+        CHECK_EQUAL(news, rank == late ? next_rank : -1);
+        QMP_free_msghandle(handle);
+        QMP_free_msgmem(msgmem);
+    }
+}
+
+TEST(broadcasts)
+{
+    static const size_t lengths[] = {
+        0, 1, 513, 8193, 16385, 64 * KIB - 1, 64 * KIB, 64 * KIB + 1, 600001};
+
+    for (size_t i = 0; i < COUNT_OF(lengths) * MEMORIES; i++) {
+        struct buffer data = buffer_create(i % MEMORIES, CONTIGUOUS, lengths[i / MEMORIES]);
+
+        test_context("%zu bytes", data.bytes);
+        if (rank == 0)
+            buffer_fill(&data, i);
+        CHECK_OK(QMP_broadcast(data.storage + data.blocks[0].offset, data.bytes));
+        buffer_check(&data, i, data.bytes);
+        buffer_destroy(&data);
+    }
+    CHECK_OK(QMP_broadcast(NULL, 0));
+}
+
+/* Magnitudes so far apart that every other order of adding gives other bits. */
+static double summand(int of_rank, size_t index)
+{
+    uint64_t state = seed_of(of_rank, index);
+    double value = (double)(int64_t)random_next(&state);
+
+    return value / (double)(UINT64_C(1) << random_below(&state, 40));
+}
+
+/* The tree that the manual states: adjacent pairs fold, and then neighbours meet. */
+static double expected_sum(size_t index)
+{
+    double value[64];
+    int nodes = 1;
+
+    CHECK(ranks <= (int)COUNT_OF(value));
+    while (2 * nodes <= ranks)
+        nodes *= 2;
+    for (int node = 0, next = 0; node < nodes; node++) {
+        value[node] = summand(next++, index);
+        if (node < ranks - nodes)
+            value[node] += summand(next++, index);
+    }
+    for (int distance = 1; distance < nodes; distance *= 2)
+        for (int node = 0; node < nodes; node += 2 * distance)
+            value[node] += value[node + distance];
+    return value[0];
+}
+
+TEST(sums_have_the_same_bits_everywhere)
+{
+    static const size_t counts[] = {1, 2, 32, 33, 65, 1024, 1025, 4095, 4096, 4097, 70001};
+    double one = summand(rank, 0);
+
+    CHECK_OK(QMP_sum_double(&one));
+    CHECK(one == expected_sum(0));
+    for (size_t which = 0; which < COUNT_OF(counts); which++) {
+        size_t count = counts[which];
+        double *values = test_allocate((count + 1) * sizeof *values);
+
+        test_context("%zu values", count);
+        for (size_t i = 0; i <= count; i++)
+            values[i] = summand(rank, i);
+        CHECK_OK(QMP_sum_double_array(values, (int)count));
+        for (size_t i = 0; i < count; i++)
+            CHECK(values[i] == expected_sum(i));
+        CHECK(values[count] == summand(rank, count));
+        free(values);
+    }
+    CHECK_OK(QMP_sum_double_array(NULL, 0));
+}
+
+TEST(collectives_do_not_disturb_lanes)
+{
+    struct ring_pair pair = ring_pair_declare(buffer_create(POOL, CONTIGUOUS, sizeof(double)),
+                                              buffer_create(POOL, CONTIGUOUS, sizeof(double)));
+
+    for (uint64_t round = 0; round < 20; round++) {
+        double value = 1;
+
+        buffer_fill(&pair.out, seed_of(rank, round));
+        CHECK_OK(QMP_start(round % 2 ? pair.send : pair.receive));
+        CHECK_OK(QMP_sum_double(&value));
+        CHECK(value == ranks);
+        CHECK_OK(QMP_start(round % 2 ? pair.receive : pair.send));
+        CHECK_OK(QMP_broadcast(&value, sizeof value));
+        CHECK_OK(QMP_wait_all((QMP_msghandle_t[]){pair.send, pair.receive}, 2));
+        buffer_check(&pair.in, seed_of(previous_rank, round), sizeof(double));
+    }
+    ring_pair_free(&pair);
+}

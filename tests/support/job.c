@@ -1,0 +1,89 @@
+#include "job.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+int rank, ranks;
+int next_rank, previous_rank;
+
+static int error_count, error_code;
+static int real_stderr = -1;
+
+const int *job_grid(void)
+{
+    static const int axis_order[] = {1, 3, 0, 2};
+    int extents[4] = {1, 1, 1, 1};
+
+    for (int left = ranks, factor = 2, turn = 0; left > 1;) {
+        if (left % factor) {
+            factor++;
+        } else {
+            extents[axis_order[turn++ % 4]] *= factor;
+            left /= factor;
+        }
+    }
+    if (!QMP_logical_topology_is_declared())
+        CHECK_OK(QMP_declare_logical_topology(extents, 4));
+    return QMP_get_logical_dimensions();
+}
+
+uint64_t seed_of(int sender, uint64_t message)
+{
+    uint64_t state = message << 16 | (uint64_t)sender;
+
+    return random_next(&state);
+}
+
+uint64_t counter(const char *name)
+{
+    uint64_t value;
+
+    CHECK_OK(QMP_get_counter(name, &value));
+    return value;
+}
+
+bool transport_is(const char *name)
+{
+    return strcmp(QMP_get_transport(next_rank), name) == 0;
+}
+
+static QMP_status_t note_error(int code)
+{
+    error_count++;
+    error_code = code;
+    return QMP_SUCCESS;
+}
+
+void errors_begin(void)
+{
+    int capture = memfd_create("stderr", 0);
+
+    real_stderr = dup(STDERR_FILENO);
+    CHECK(dup2(capture, STDERR_FILENO) >= 0);
+    close(capture);
+    error_count = 0;
+    CHECK(QMP_set_error_function(note_error) == NULL);
+}
+
+void check_error(const char *file, int line, QMP_status_t status, const char *part)
+{
+    char message[2048] = "";
+
+    CHECK(pread(STDERR_FILENO, message, sizeof message - 1, 0) >= 0);
+    CHECK(ftruncate(STDERR_FILENO, 0) == 0 && lseek(STDERR_FILENO, 0, SEEK_SET) == 0);
+    check_contains(file, line, message, " error: QMP_");
+    check_contains(file, line, message, part);
+    check_equal(file, line, "the number of errors", error_count, 1);
+    check_equal(file, line, "the code that the error function got", error_code, status);
+    error_count = 0;
+}
+
+void errors_end(void)
+{
+    CHECK_EQUAL(error_count, 0);
+    CHECK(QMP_set_error_function(NULL) == note_error);
+    CHECK(dup2(real_stderr, STDERR_FILENO) >= 0);
+    close(real_stderr);
+}

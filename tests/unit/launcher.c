@@ -1,0 +1,125 @@
+/* The launcher check, the PMI line format, and qmp-run's division of cores. */
+#include "check.h"
+#include "environment.h"
+#include "rte/pmi_line.h"
+#include "rte/rte.h"
+#include "tools/run/binding.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+static struct fault fault;
+
+static bool runs_alone(void)
+{
+    int rank = -1, size = -1;
+
+    return rte_open(made_up_environment, &rank, &size, &fault) && rank == 0 && size == 1;
+}
+
+TEST(one_task_runs_alone)
+{
+    SET_ENVIRONMENT("HOME", "/");
+    CHECK(runs_alone());
+    SET_ENVIRONMENT("SLURM_STEP_NUM_TASKS", "1", "PMI_SIZE", "0", "MV2_COMM_WORLD_SIZE", "-4");
+    CHECK(runs_alone());
+    SET_ENVIRONMENT("SLURM_NTASKS", "64");
+    CHECK(runs_alone());
+    SET_ENVIRONMENT("PMI_SIZE", "four", "OMPI_COMM_WORLD_SIZE", "", "SLURM_STEP_NUM_TASKS", "4x");
+    CHECK(runs_alone());
+}
+
+TEST(several_tasks_without_a_launcher_interface_are_refused)
+{
+    static const char *const names[] = {"SLURM_STEP_NUM_TASKS", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE",
+                                        "MV2_COMM_WORLD_SIZE"};
+
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        SET_ENVIRONMENT(names[i], "2");
+        CHECK(!runs_alone());
+        CHECK_CONTAINS(fault.text, names[i]);
+        CHECK_CONTAINS(fault.text, "Use ");
+    }
+    SET_ENVIRONMENT("SLURM_STEP_NUM_TASKS", "2", "OMPI_COMM_WORLD_SIZE", "8", "MV2_COMM_WORLD_SIZE",
+                    "4", "PMI_SIZE", "junk");
+    CHECK(!runs_alone());
+    CHECK_CONTAINS(fault.text, "OMPI_COMM_WORLD_SIZE says that this is one of 8 tasks");
+}
+
+TEST(a_launcher_that_does_not_answer_is_named)
+{
+    SET_ENVIRONMENT("PMI_FD", "987", "PMI_RANK", "0", "PMI_SIZE", "4");
+    CHECK(!runs_alone());
+    CHECK_CONTAINS(fault.text, "PMI_FD is 987, which is not an open socket");
+    SET_ENVIRONMENT("PMI_FD", "987", "PMI_RANK", "0", "PMI_SIZE", "1");
+    CHECK(runs_alone());
+}
+
+TEST(pmi_fields_are_whole_words)
+{
+    const char *line = "cmd=get_result  xrc=1 rc=-1 value=a=b empty=";
+    char value[4];
+    int64_t number;
+
+    CHECK(pmi_field_is(line, "cmd", "get_result") && !pmi_field_is(line, "cmd", "get"));
+    CHECK(pmi_field_integer(line, "rc", &number) && number == -1);
+    CHECK(pmi_field(line, "value", value, 4) && strcmp(value, "a=b") == 0);
+    CHECK(!pmi_field(line, "value", value, 3));
+    CHECK(pmi_field_is(line, "empty", "") && !pmi_field(line, "val", value, 4));
+}
+
+TEST(pmi_lines_may_come_in_any_pieces)
+{
+    char line[PMI_LINE_BYTES] = "";
+    int ends[2];
+
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    struct pmi_stream stream = {.socket = ends[0]};
+
+    CHECK(write(ends[1], "cmd=a", 5) == 5 && pmi_receive(&stream) && !pmi_take_line(&stream, line));
+    CHECK(pmi_send(ends[1], "b\ncmd=%s", "c") && pmi_receive(&stream));
+    CHECK(pmi_take_line(&stream, line) && strcmp(line, "cmd=ab") == 0);
+    CHECK(pmi_take_line(&stream, line) && strcmp(line, "cmd=c") == 0);
+    memset(line, 'x', sizeof line);
+    CHECK(write(ends[1], line, sizeof line) == sizeof line && pmi_receive(&stream));
+    CHECK(!pmi_take_line(&stream, line) && !pmi_receive(&stream));
+    close(ends[0]);
+    close(ends[1]);
+}
+
+/* Two packages of four cores. CPUs alternate between the packages, and 8 to 15 are second threads.
+ */
+static unsigned share_of(int rank, int ranks)
+{
+    struct hardware_thread threads[16];
+    unsigned bits = 0;
+    cpu_set_t share;
+
+    for (int cpu = 0; cpu < 16; cpu++)
+        threads[cpu] = (struct hardware_thread){cpu, cpu % 2, cpu % 8};
+    if (!binding_share(threads, 16, rank, ranks, &share))
+        return 0;
+    for (unsigned cpu = 0; cpu < 16; cpu++)
+        bits |= CPU_ISSET(cpu, &share) ? 1U << cpu : 0;
+    return bits;
+}
+
+TEST(ranks_get_whole_neighbouring_cores)
+{
+    CHECK_EQUAL(share_of(0, 1), 0xffff);
+    CHECK_EQUAL(share_of(0, 2), 0x5555);
+    CHECK_EQUAL(share_of(1, 2), 0xaaaa);
+    CHECK_EQUAL(share_of(1, 4), 0x5050);
+    CHECK_EQUAL(share_of(7, 8), 0x8080);
+    CHECK_EQUAL(share_of(1, 16), 0x0100);
+    CHECK_EQUAL(share_of(0, 17), 0);
+    for (int ranks = 1; ranks <= 16; ranks++) {
+        unsigned given = 0;
+
+        for (int rank = 0; rank < ranks; rank++) {
+            CHECK(share_of(rank, ranks) && !(given & share_of(rank, ranks)));
+            given |= share_of(rank, ranks);
+        }
+        CHECK_EQUAL(given, 0xffff);
+    }
+}

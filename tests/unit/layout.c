@@ -1,0 +1,100 @@
+/* Compiled layouts and their copies, against a model that lists every byte's offset. */
+#include "check.h"
+#include "core/cursor.h"
+
+enum { RUNS_MAX = 6, BYTES_MAX = 100000, ARENA = 1 << 20 };
+
+struct model {
+    struct layout layout;
+    size_t offsets[BYTES_MAX];
+};
+
+static struct run listed_run(const void *runs, size_t index)
+{
+    return ((const struct run *)runs)[index];
+}
+
+static struct layout build(const void *base, const struct run *runs, size_t count)
+{
+    struct layout layout;
+
+    CHECK_EQUAL(layout_build(&layout, base, count, listed_run, runs), LAYOUT_BUILT);
+    return layout;
+}
+
+/* Small numbers, so that runs often touch or continue one another. They never overlap. */
+static void draw(struct model *model, char *arena, uint64_t *state)
+{
+    struct run runs[RUNS_MAX];
+    size_t count = random_below(state, RUNS_MAX + 1), bytes = 0, next = 0;
+    size_t scale = (size_t[]){1, 1, 5, 11, 50, 1111}[random_below(state, 6)];
+
+    for (size_t i = 0; i < count; i++) {
+        size_t block = random_below(state, 4) * scale, blocks = random_below(state, 5);
+        size_t spacing = block + random_below(state, 2) * scale;
+        bool reversed = blocks && random_below(state, 4) == 0;
+
+        runs[i] = (struct run){(ptrdiff_t)(next + (reversed ? (blocks - 1) * spacing : 0)), block,
+                               blocks, reversed ? -(ptrdiff_t)spacing : (ptrdiff_t)spacing};
+        next += blocks * spacing;
+        for (size_t byte = 0; byte < block * blocks; byte++)
+            model->offsets[bytes++] =
+                (size_t)(runs[i].offset + (ptrdiff_t)(byte / block) * runs[i].stride) +
+                byte % block;
+    }
+    model->layout = build(arena, runs, count);
+    CHECK_EQUAL(model->layout.bytes, bytes);
+}
+
+static void check_extent(const struct model *model)
+{
+    struct extent extent = layout_extent(&model->layout);
+    size_t low = SIZE_MAX, high = 0;
+
+    for (size_t i = 0; i < model->layout.bytes; i++) {
+        low = min_size(low, model->offsets[i]);
+        high = max_size(high, model->offsets[i] + 1);
+    }
+    CHECK(!model->layout.bytes || ((size_t)extent.low == low && (size_t)extent.high == high));
+}
+
+TEST(copies_between_layouts_match_the_model)
+{
+    static char source[ARENA], target[ARENA], expected[ARENA];
+    static struct model from, to;
+    uint64_t state = 1;
+
+    for (size_t i = 0; i < ARENA; i++)
+        source[i] = (char)random_next(&state);
+    for (uint64_t seed = 0; seed < 3000; seed++) {
+        test_context("seed %d", (int)seed);
+        state = seed;
+        draw(&from, source, &state);
+        draw(&to, target, &state);
+        check_extent(&from);
+        struct cursor reading = cursor_at_start(&from.layout),
+                      writing = cursor_at_start(&to.layout);
+        size_t bytes = min_size(from.layout.bytes, to.layout.bytes);
+
+        for (size_t done = 0, part; done < bytes; done += part) {
+            part = 1 + random_below(&state, bytes - done);
+            (seed % 2 ? cursor_copy : cursor_stream)(&writing, &reading, part);
+        }
+        for (size_t i = 0; i < bytes; i++)
+            expected[to.offsets[i]] = source[from.offsets[i]];
+        CHECK(memcmp(target, expected, 2 * (size_t)BYTES_MAX) == 0);
+        layout_release(&from.layout);
+        layout_release(&to.layout);
+    }
+}
+
+TEST(regular_blocks_compile_to_one_run)
+{
+    struct run touching[] = {{8, 4, 1, 0}, {0, 0, 1, 0}, {12, 10, 2, 10}};
+    struct run spaced[] = {{40, 4, 1, 0}, {30, 4, 1, 0}, {20, 4, 3, -10}};
+    struct layout layout = build(NULL, touching, COUNT_OF(touching));
+
+    CHECK(layout_is_contiguous(&layout) && layout.run.offset == 8 && layout.bytes == 24);
+    layout = build(NULL, spaced, COUNT_OF(spaced));
+    CHECK(!layout.table && layout.run.count == 5 && layout.run.stride == -10);
+}

@@ -1,0 +1,58 @@
+/* The choices of the verbs transport that the test machine's one kind of port cannot show. */
+#include "check.h"
+#include "queues.h"
+
+#include <arpa/inet.h>
+
+static int merit_of(const char *address, enum ibv_gid_type type)
+{
+    struct ibv_gid_entry entry = {.gid_type = type};
+
+    CHECK(inet_pton(AF_INET6, address, entry.gid.raw) == 1);
+    return gid_merit(&entry);
+}
+
+TEST(roce_v2_with_ipv4_is_the_best_gid)
+{
+    int ipv4 = merit_of("::ffff:192.0.2.1", IBV_GID_TYPE_ROCE_V2);
+    int ipv6 = merit_of("2001:db8::1", IBV_GID_TYPE_ROCE_V2);
+    int link_local = merit_of("fe80::1", IBV_GID_TYPE_ROCE_V2);
+    int v1 = merit_of("::ffff:192.0.2.1", IBV_GID_TYPE_ROCE_V1);
+
+    CHECK(ipv4 > ipv6 && ipv6 > link_local && link_local > v1 && v1 > 0);
+    CHECK_EQUAL(merit_of("::ffff:169.254.0.1", IBV_GID_TYPE_ROCE_V2), link_local);
+    CHECK_EQUAL(merit_of("::", IBV_GID_TYPE_ROCE_V2), 0);
+}
+
+TEST(infiniband_uses_the_lid_and_a_grh_only_when_it_must)
+{
+    struct port port = {.number = 2, .service_level = 3, .gid_index = 5, .traffic_class = 106};
+    struct port_address peer = {.lid = 42, .gid.global.interface_id = 9};
+    struct ibv_ah_attr path = port_path_to(&port, &peer);
+
+    CHECK(!path.is_global && path.dlid == 42 && path.sl == 3 && path.port_num == 2);
+    peer.needs_grh = true;
+    CHECK(port_path_to(&port, &peer).is_global);
+    peer.needs_grh = false;
+    port.address.needs_grh = true;
+    CHECK(port_path_to(&port, &peer).is_global);
+    port.address = (struct port_address){.gid.global.subnet_prefix = 1};
+    CHECK(port_path_to(&port, &peer).is_global);
+    port.address = (struct port_address){.is_ethernet = true};
+    path = port_path_to(&port, &peer);
+    CHECK(path.is_global && path.grh.hop_limit == 255 && path.grh.sgid_index == 5);
+    CHECK(path.grh.traffic_class == 106 && path.grh.dgid.global.interface_id == 9);
+}
+
+TEST(the_receive_queue_covers_all_credits_and_hardly_grows_with_the_job)
+{
+    for (int ranks = 1; ranks < 1000000; ranks = ranks * 3 / 2 + 1) {
+        struct provision plan = provision_for(ranks, WINDOW_MAX);
+
+        test_context("%d ranks", ranks);
+        CHECK(plan.receive_slots >= plan.wide_links * (plan.window + UNCREDITED_SLOTS) +
+                                        plan.narrow_links * (WINDOW_MIN + UNCREDITED_SLOTS));
+        CHECK(ranks > 40 || plan.wide_links + plan.narrow_links >= (uint32_t)ranks - 1);
+        CHECK((plan.receive_slots + plan.send_slots) * SLOT_BYTES < 11 * MIB);
+    }
+}
