@@ -72,7 +72,10 @@ static inline QMP_status_t check_running(const char *call)
 
 static inline QMP_status_t check_pointer(const char *call, const void *pointer, const char *name)
 {
-    return likely(pointer) ? QMP_SUCCESS : misuse(call, QMP_INVALID_ARG, "%s is NULL", name);
+    if (likely(pointer))
+        return QMP_SUCCESS;
+    misuse(call, QMP_INVALID_ARG, "%s is NULL", name);
+    return QMP_INVALID_ARG;
 }
 
 static inline QMP_status_t check_count(const char *call, int count, const char *name)

@@ -13,10 +13,10 @@
 #define PROBE_INTERVAL_MAX (4 * MILLISECOND)
 
 /* A rank that yields still counts as load, which keeps busy ranks from spreading over the cores. */
-#define YIELD_BEFORE_SLEEP (2 * MILLISECOND)
+#define WAIT_BEFORE_SLEEP (2 * MILLISECOND)
 #define NAP (100 * MICROSECOND)
 
-enum { YIELDS_PER_REVIEW = 64 };
+enum { YIELDS_PER_REVIEW = 64, YIELDS_BEFORE_SLEEP = 2 * YIELDS_PER_REVIEW };
 
 struct idle idle;
 
@@ -55,8 +55,8 @@ void idle_rest(uint64_t now, enum idle_manner manner)
     uint64_t waited = now - idle.since;
 
     if (idle.is_crowded) {
-        bool sleep = manner == IDLE_MAY_SLEEP && waited > YIELD_BEFORE_SLEEP &&
-                     idle.yields >= 2 * YIELDS_PER_REVIEW;
+        bool sleep = manner == IDLE_MAY_SLEEP && waited > WAIT_BEFORE_SLEEP &&
+                     idle.yields >= YIELDS_BEFORE_SLEEP;
 
         give_core_away(sleep);
         if (!sleep && ++idle.yields % YIELDS_PER_REVIEW == 0)

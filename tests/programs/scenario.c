@@ -32,7 +32,7 @@ static void join_and_leave_it_to_the_last(void)
         return;
     CHECK_OK(QMP_start(receive));
     CHECK_OK(QMP_wait(receive));
-    CHECK(!"a message came from nowhere");
+    test_fail(__FILE__, __LINE__, "a message came from nowhere");
 }
 
 static QMP_status_t report_error(int code)

@@ -16,7 +16,7 @@ qmp-run -n 2 sh -c 'echo out; printf unfinished >&2' >"$scratch/out" 2>"$scratch
     fail "the streams are mixed up"
 
 expect 0 qmp-run -n 4 scenario long_lines
-[[ $(sed 's/.*: //' <<<"$output" | sort | uniq -c | awk '{ print $1, length($2) }' | uniq) == "10 200000" ]] ||
+[[ $(cut -d' ' -f3- <<<"$output" | sort | uniq -c | awk '{ print $1, length($2) }' | uniq) == "10 200000" ]] ||
     fail "the lines of different ranks are mixed"
 
 # A reader that goes away ends the ranks, as in any pipeline.

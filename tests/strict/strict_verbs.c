@@ -129,6 +129,7 @@ static int strict_post_send(struct ibv_qp *qp, struct ibv_send_wr *chain, struct
     static uint64_t luck;
     struct watched_qp *watch = watched(qp->qp_num);
 
+    CHECK(chain);
     for (const struct ibv_send_wr *request = chain; request; request = request->next)
         check_request(watch, request);
     check_no_overrun();
@@ -226,6 +227,7 @@ static int strict_ibv_query_port(struct ibv_context *context, uint8_t number,
         is_pretending_infiniband = true;
         port->link_layer = IBV_LINK_LAYER_INFINIBAND;
         port->lid = PRETENDED_LID;
+        port->flags = 0; /* every RoCE port requires a GRH */
     }
     return error;
 }

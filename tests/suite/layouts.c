@@ -124,7 +124,7 @@ TEST(an_array_may_join_stack_heap_pool_and_constants)
 
 TEST(read_only_memory_can_be_sent)
 {
-    static const char constant[100 * KIB] = {1, 2, 3, [100 * KIB - 1] = 4};
+    static const char constant[100 * KIB] = "not writable";
     char *in = test_allocate(sizeof constant);
 
     exchange(QMP_declare_msgmem(constant, sizeof constant),

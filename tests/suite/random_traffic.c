@@ -37,9 +37,10 @@ static void add_task(struct round *round, uint64_t *own, struct task task)
 
     if (!task.is_send && random_below(own, 4) == 0)
         bytes += random_length(own);
-    task.buffer =
-        buffer_create(random_below(own, MEMORIES),
-                      random_below(own, 2) ? CONTIGUOUS : random_below(own, SHAPES), bytes);
+    enum memory memory = (enum memory)random_below(own, MEMORIES);
+    enum shape shape = random_below(own, 2) ? CONTIGUOUS : (enum shape)random_below(own, SHAPES);
+
+    task.buffer = buffer_create(memory, shape, bytes);
     if (task.is_send)
         buffer_fill(&task.buffer, task.seed);
     task.handle = (task.is_send ? QMP_declare_send_to
