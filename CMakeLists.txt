@@ -7,16 +7,20 @@ endif()
 
 string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" is_top_level)
 option(QMP_VERBS "Build the verbs transport, if its headers are found" ON)
+option(QMP_PMIX "Start under PMIx launchers, if its header is found" ON)
+option(QMP_MPI "Start through MPI, for programs that call it beside QMP" OFF)
+option(BUILD_SHARED_LIBS "Build libqmp.so in place of libqmp.a" OFF)
 option(QMP_TESTS "Build the tests" ${is_top_level})
 option(QMP_WERROR "Treat warnings as errors" OFF)
 set(QMP_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
-if(is_top_level AND NOT CMAKE_BUILD_TYPE)
-    set(CMAKE_BUILD_TYPE Release CACHE STRING "Type of build" FORCE)
+if(is_top_level)
+    if(NOT CMAKE_BUILD_TYPE)
+        set(CMAKE_BUILD_TYPE Release CACHE STRING "Type of build" FORCE)
+    endif()
+    # Clients link with -L PREFIX/lib, also where the system prefers lib64.
+    set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Where libraries are installed, below the prefix")
 endif()
-
-# Clients link with -L PREFIX/lib, also where the system prefers lib64.
-set(CMAKE_INSTALL_LIBDIR lib CACHE PATH "Where libraries are installed, below the prefix")
 include(GNUInstallDirs)
 
 include(cmake/Compiler.cmake)
@@ -30,8 +34,12 @@ endif()
 include(cmake/Library.cmake)
 add_subdirectory(perf)
 include(cmake/Install.cmake)
+if(is_top_level)
+    include(cmake/Packages.cmake)
+endif()
 
-if(QMP_TESTS)
+# The tests make their own builds with MPI, and run under qmp-run otherwise.
+if(QMP_TESTS AND NOT QMP_MPI)
     enable_testing()
     add_subdirectory(tests)
 endif()

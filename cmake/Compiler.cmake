@@ -1,6 +1,4 @@
 # How everything in this project is compiled.
-include(CheckCCompilerFlag)
-
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
@@ -13,6 +11,11 @@ add_compile_definitions(
 add_compile_options(
     -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
     -Wno-missing-field-initializers $<$<BOOL:${QMP_WERROR}>:-Werror>)
+
+# A project that includes ours and names no type of build still wants a fast library.
+if(NOT CMAKE_BUILD_TYPE)
+    add_compile_options(-O2)
+endif()
 
 if(QMP_SANITIZE)
     add_compile_options(-fsanitize=${QMP_SANITIZE} -fno-sanitize-recover=all -g)
@@ -31,7 +34,7 @@ endif()
 function(qmp_add_layer name)
     add_library(qmp_${name} OBJECT ${ARGN})
     set_target_properties(qmp_${name} PROPERTIES
-        POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+        POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden INTERPROCEDURAL_OPTIMIZATION OFF)
     target_include_directories(qmp_${name} PUBLIC
         "${PROJECT_SOURCE_DIR}/src" "${PROJECT_SOURCE_DIR}/include" "${PROJECT_BINARY_DIR}/include")
     target_compile_options(qmp_${name} PRIVATE ${joint_optimisation})

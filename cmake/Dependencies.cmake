@@ -5,15 +5,17 @@ include(CMakePushCheckState)
 set(summary "")
 
 # Sets with_<part>, and notes for the summary whether the part is built, or why not.
+# Further arguments go to find_path.
 macro(qmp_optional_part part title wanted header symbol advice)
     set(with_${part} OFF)
     if(NOT ${wanted})
         list(APPEND summary "${title}: left out (${wanted} is off)")
     else()
         string(TOUPPER "QMP_${part}_INCLUDE_DIR" folder)
-        find_path(${folder} ${header})
+        find_path(${folder} ${header} ${ARGN})
         cmake_push_check_state(RESET)
         set(CMAKE_REQUIRED_QUIET ON)
+        set(CMAKE_REQUIRED_DEFINITIONS -D_GNU_SOURCE)
         set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
         unset(has_${part} CACHE) # so that a package installed since the last run is noticed
         if(${folder})
@@ -35,6 +37,17 @@ qmp_optional_part(verbs "InfiniBand and RoCE" QMP_VERBS infiniband/verbs.h _ibv_
     "needs libibverbs-dev or rdma-core-devel, version 32 or later")
 qmp_optional_part(rdmacm "connections through librdmacm" QMP_VERBS rdma/rdma_cma.h rdma_establish
     "needs librdmacm-dev")
+
+if(QMP_MPI)
+    find_package(MPI REQUIRED COMPONENTS C)
+    list(APPEND summary "start-up through MPI: ${MPI_C_COMPILER}")
+else()
+    # Debian keeps the header in a folder of its own.
+    qmp_optional_part(pmix "PMIx, for mpirun and srun --mpi=pmix" QMP_PMIX pmix.h PMIx_Init
+        "needs libpmix-dev, or its prefix in CMAKE_PREFIX_PATH"
+        PATHS "/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/pmix2/include" PATH_SUFFIXES pmix)
+    list(APPEND summary "start-up through MPI: left out (QMP_MPI is off)")
+endif()
 
 # Before version 2.34, glibc keeps these in libraries of their own.
 cmake_push_check_state(RESET)

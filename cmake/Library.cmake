@@ -17,10 +17,20 @@ add_custom_command(OUTPUT "${joined}"
     COMMENT "Joining the layers into qmp.o"
     COMMAND_EXPAND_LISTS VERBATIM)
 
-add_library(qmp STATIC "${joined}")
+add_library(qmp "${joined}")
 add_library(QMP::qmp ALIAS qmp)
-set_target_properties(qmp PROPERTIES LINKER_LANGUAGE C)
+set_target_properties(qmp PROPERTIES
+    LINKER_LANGUAGE C VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+if(BUILD_SHARED_LIBS)
+    set(version_script "${PROJECT_SOURCE_DIR}/src/qmp.map")
+    target_link_options(qmp PRIVATE "LINKER:--version-script=${version_script}")
+    set_target_properties(qmp PROPERTIES LINK_DEPENDS "${version_script}")
+endif()
+if(QMP_MPI)
+    target_link_libraries(qmp PUBLIC MPI::MPI_C)
+endif()
 target_include_directories(qmp INTERFACE
-    "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${PROJECT_BINARY_DIR}/include>"
+    "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
+    "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>"
     "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 target_link_libraries(qmp PRIVATE ${system_libraries})

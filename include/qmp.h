@@ -1,7 +1,8 @@
 /*
  * QMP, QCD Message Passing: declare a message once, then start it and wait for it again and again.
  *
- * A "node" is a rank: one process of the job.
+ * A "node" is a rank: one process of the job. A function that also exists as QMP_comm_NAME acts on
+ * the default communicator, and that form on the one that it is given.
  *
  * Errors. What a program can reasonably handle (no memory, a topology that does not fit) is printed
  * and returned. Misuse (a bad argument, a second start, a call before init, a message that is
@@ -96,7 +97,14 @@ typedef QMP_status_t (*QMP_errfuncptr_t)(int code);
 
 /*
  * Joins the job; without a launcher, that is a job of one node. `*provided` becomes `required`, as
- * every thread level is supported. `argc` and `argv` may point to 0 and NULL.
+ * every thread level is supported. `argc` and `argv` may point to 0 and NULL. These flags take the
+ * following words that start with a digit, and are removed from `argv` with them:
+ *
+ *   -qmp-geom d0 d1 ...       the topology of the allocated communicator
+ *   -qmp-alloc-map m0 m1 ...  the order of its axes, fastest first
+ *   -qmp-logic-map m0 m1 ...  the same for a later QMP_declare_logical_topology
+ *   -qmp-job j0 j1 ...        cuts the machine into that many jobs along each axis; without
+ *                             -qmp-geom, one number of contiguous blocks of nodes
  */
 QMP_status_t QMP_init_msg_passing(int *argc, char ***argv, QMP_thread_level_t required,
                                   QMP_thread_level_t *provided);
@@ -116,16 +124,72 @@ void QMP_abort(int code);
 /* Prints `message`, which is no format, and then does the same. */
 void QMP_abort_string(int code, const char *message);
 
+/* ---- Communicators and jobs ---- */
+
+/* All nodes that the launcher has started. */
+QMP_comm_t QMP_comm_get_allocated(void);
+
+/* The nodes of this node's job: all of them, unless -qmp-job is given. */
+QMP_comm_t QMP_comm_get_job(void);
+
+/* At first it has the nodes of the job, and no topology. */
+QMP_comm_t QMP_comm_get_default(void);
+
+/* Each gives the role to another communicator. */
+QMP_status_t QMP_comm_set_allocated(QMP_comm_t comm);
+QMP_status_t QMP_comm_set_job(QMP_comm_t comm);
+QMP_status_t QMP_comm_set_default(QMP_comm_t comm);
+
+/*
+ * Collective. Nodes with the same color, which is not negative, form a communicator, in order of
+ * key and then of their number in `comm`.
+ */
+QMP_status_t QMP_comm_split(QMP_comm_t comm, int color, int key, QMP_comm_t *result);
+
+/* Its handles stay valid, and so does a role that it has. NULL is allowed. */
+QMP_status_t QMP_comm_free(QMP_comm_t comm);
+
+/* Of the split that made it: how many distinct colors there were, and this node's color and key. */
+int QMP_comm_get_number_of_colors(QMP_comm_t comm);
+int QMP_comm_get_color(QMP_comm_t comm);
+int QMP_comm_get_key(QMP_comm_t comm);
+
+/*
+ * Each makes `*result` point to an MPI_Comm with the same ranks, valid as long as `comm`. They need
+ * a library that was built with -DQMP_MPI=ON.
+ */
+QMP_status_t QMP_get_mpi_comm(QMP_comm_t comm, void **result);
+QMP_status_t QMP_get_hidden_comm(QMP_comm_t comm, void **result);
+
+/* QMP_MESH with -qmp-geom, and else QMP_SWITCH. */
+QMP_ictype_t QMP_get_msg_passing_type(void);
+
+/* How many jobs there are, and which is this node's. They count with axis 0 fastest. */
+int QMP_get_number_of_jobs(void);
+int QMP_get_job_number(void);
+
+/* The job communicator's topology: 0 and NULL, unless both -qmp-geom and -qmp-job are given. */
+int QMP_get_number_of_job_geometry_dimensions(void);
+const int *QMP_get_job_geometry(void);
+
+/* The allocated communicator's topology, and this node's place in it: 0 and NULL without one. */
+int QMP_get_allocated_number_of_dimensions(void);
+const int *QMP_get_allocated_dimensions(void);
+const int *QMP_get_allocated_coordinates(void);
+
 /* ---- Nodes ---- */
 
 /* How many nodes there are. */
 int QMP_get_number_of_nodes(void);
+int QMP_comm_get_number_of_nodes(QMP_comm_t comm);
 
 /* This node's number, from 0. */
 int QMP_get_node_number(void);
+int QMP_comm_get_node_number(QMP_comm_t comm);
 
 /* Whether this is node 0. */
 QMP_bool_t QMP_is_primary_node(void);
+QMP_bool_t QMP_comm_is_primary_node(QMP_comm_t comm);
 
 /* The node that does input and output for `node`, which is that node itself. */
 int QMP_io_node(int node);
@@ -141,27 +205,53 @@ int QMP_master_io_node(void);
  * QMP_TOPOLOGY_EXISTS if there is a topology already. With 0 dimensions it declares nothing.
  */
 QMP_status_t QMP_declare_logical_topology(const int dims[], int ndim);
+QMP_status_t QMP_comm_declare_logical_topology(QMP_comm_t comm, const int dims[], int ndim);
+
+/* The same with axis map[0] fastest, then map[1], and so on. `nmap` is `ndim`, or 0 for no map. */
+QMP_status_t QMP_declare_logical_topology_map(const int dims[], int ndim, const int map[],
+                                              int nmap);
+QMP_status_t QMP_comm_declare_logical_topology_map(QMP_comm_t comm, const int dims[], int ndim,
+                                                   const int map[], int nmap);
 
 /* Whether a topology has been declared. */
 QMP_bool_t QMP_logical_topology_is_declared(void);
+QMP_bool_t QMP_comm_logical_topology_is_declared(QMP_comm_t comm);
 
 /* Its number of axes, or 0. */
 int QMP_get_logical_number_of_dimensions(void);
+int QMP_comm_get_logical_number_of_dimensions(QMP_comm_t comm);
 
 /* Its extents, or NULL. */
 const int *QMP_get_logical_dimensions(void);
+const int *QMP_comm_get_logical_dimensions(QMP_comm_t comm);
 
 /* This node's coordinates, or NULL. */
 const int *QMP_get_logical_coordinates(void);
+const int *QMP_comm_get_logical_coordinates(QMP_comm_t comm);
 
 /* The coordinates of `node`, in memory that the caller releases with free. */
 int *QMP_get_logical_coordinates_from(int node);
+int *QMP_comm_get_logical_coordinates_from(QMP_comm_t comm, int node);
 
 /* The same, into `coords`. */
 void QMP_get_logical_coordinates_from2(int coords[], int node);
+void QMP_comm_get_logical_coordinates_from2(QMP_comm_t comm, int coords[], int node);
 
 /* The node at these coordinates, which wrap around. */
 int QMP_get_node_number_from(const int coords[]);
+int QMP_comm_get_node_number_from(QMP_comm_t comm, const int coords[]);
+
+/*
+ * Divides a lattice among the nodes: by the job geometry if there is one, else by the declared
+ * topology, padded with ones. Else it declares a topology: each prime factor of the number of
+ * nodes, largest first, goes to the longest remaining axis that it divides; on a tie the later axis
+ * wins, unless the earlier one is divided already. Returns QMP_ERROR if the lattice does not fit.
+ */
+QMP_status_t QMP_layout_grid(const int lattice[], int ndim);
+
+/* The extents of one node's part of that lattice, and their product. NULL and 0 before. */
+const int *QMP_get_subgrid_dimensions(void);
+int QMP_get_number_of_subgrid_sites(void);
 
 /* ---- Memory ---- */
 
@@ -212,15 +302,23 @@ void QMP_free_msgmem(QMP_msgmem_t msgmem);
 
 /* To the next node along `axis` if `dir` is positive, and else to the previous one. */
 QMP_msghandle_t QMP_declare_send_relative(QMP_msgmem_t msgmem, int axis, int dir, int priority);
+QMP_msghandle_t QMP_comm_declare_send_relative(QMP_comm_t comm, QMP_msgmem_t msgmem, int axis,
+                                               int dir, int priority);
 
 /* From the next node along `axis` if `dir` is positive, and else from the previous one. */
 QMP_msghandle_t QMP_declare_receive_relative(QMP_msgmem_t msgmem, int axis, int dir, int priority);
+QMP_msghandle_t QMP_comm_declare_receive_relative(QMP_comm_t comm, QMP_msgmem_t msgmem, int axis,
+                                                  int dir, int priority);
 
 /* To any node, this one included. */
 QMP_msghandle_t QMP_declare_send_to(QMP_msgmem_t msgmem, int node, int priority);
+QMP_msghandle_t QMP_comm_declare_send_to(QMP_comm_t comm, QMP_msgmem_t msgmem, int node,
+                                         int priority);
 
 /* From any node, this one included. */
 QMP_msghandle_t QMP_declare_receive_from(QMP_msgmem_t msgmem, int node, int priority);
+QMP_msghandle_t QMP_comm_declare_receive_from(QMP_comm_t comm, QMP_msgmem_t msgmem, int node,
+                                              int priority);
 
 /*
  * One handle that starts all the parts in order, and is complete when they all are. It consumes
@@ -233,6 +331,16 @@ QMP_msghandle_t QMP_declare_send_recv_pairs(QMP_msghandle_t parts[], int n);
 
 /* Never waits: the messages of an active handle run on, and use its buffers. NULL is allowed. */
 void QMP_free_msghandle(QMP_msghandle_t handle);
+
+/* Moves the buffer of a handle that is not active. A strided array keeps its offsets from base[0].
+ */
+QMP_status_t QMP_change_address(QMP_msghandle_t handle, void *base);
+
+/* The same for each of the `n` messages of a multiple, in the order in which they start. */
+QMP_status_t QMP_change_address_multiple(QMP_msghandle_t handle, void *base[], int n);
+
+/* A hint that the peer's receive is ready. This library finds that out by itself. */
+QMP_status_t QMP_clear_to_send(QMP_msghandle_t handle, QMP_clear_to_send_t readiness);
 
 /* Starts a handle that is not active. It never waits for a peer. */
 QMP_status_t QMP_start(QMP_msghandle_t handle);
@@ -259,15 +367,60 @@ QMP_bool_t QMP_is_complete(QMP_msghandle_t handle);
 
 /* Returns when all nodes have called it. */
 QMP_status_t QMP_barrier(void);
+QMP_status_t QMP_comm_barrier(QMP_comm_t comm);
 
 /* Copies node 0's data to all others. */
 QMP_status_t QMP_broadcast(void *data, size_t bytes);
+QMP_status_t QMP_comm_broadcast(QMP_comm_t comm, void *data, size_t bytes);
 
-/* Replaces the value with its sum over all nodes. */
+/* Each replaces the value with its sum over all nodes. Integers wrap around. */
+QMP_status_t QMP_sum_int(int *value);
+QMP_status_t QMP_comm_sum_int(QMP_comm_t comm, int *value);
+QMP_status_t QMP_sum_uint64_t(uint64_t *value);
+QMP_status_t QMP_comm_sum_uint64_t(QMP_comm_t comm, uint64_t *value);
 QMP_status_t QMP_sum_double(double *value);
+QMP_status_t QMP_comm_sum_double(QMP_comm_t comm, double *value);
+QMP_status_t QMP_sum_long_double(long double *value);
+QMP_status_t QMP_comm_sum_long_double(QMP_comm_t comm, long double *value);
 
-/* The same for each of `n` values. */
+/* These add in double and in long double, and round once. */
+QMP_status_t QMP_sum_float(float *value);
+QMP_status_t QMP_comm_sum_float(QMP_comm_t comm, float *value);
+QMP_status_t QMP_sum_double_extended(double *value);
+QMP_status_t QMP_comm_sum_double_extended(QMP_comm_t comm, double *value);
+
+/* Sums of each of `n` values, in their own precision. */
+QMP_status_t QMP_sum_float_array(float values[], int n);
+QMP_status_t QMP_comm_sum_float_array(QMP_comm_t comm, float values[], int n);
 QMP_status_t QMP_sum_double_array(double values[], int n);
+QMP_status_t QMP_comm_sum_double_array(QMP_comm_t comm, double values[], int n);
+QMP_status_t QMP_sum_long_double_array(long double values[], int n);
+QMP_status_t QMP_comm_sum_long_double_array(QMP_comm_t comm, long double values[], int n);
+
+/* The greatest or least of the nodes' values; a NaN, if any of them is one. */
+QMP_status_t QMP_max_float(float *value);
+QMP_status_t QMP_comm_max_float(QMP_comm_t comm, float *value);
+QMP_status_t QMP_max_double(double *value);
+QMP_status_t QMP_comm_max_double(QMP_comm_t comm, double *value);
+QMP_status_t QMP_min_float(float *value);
+QMP_status_t QMP_comm_min_float(QMP_comm_t comm, float *value);
+QMP_status_t QMP_min_double(double *value);
+QMP_status_t QMP_comm_min_double(QMP_comm_t comm, double *value);
+
+/* The exclusive or of the nodes' values. */
+QMP_status_t QMP_xor_ulong(unsigned long *value);
+QMP_status_t QMP_comm_xor_ulong(QMP_comm_t comm, unsigned long *value);
+
+/*
+ * A reduction by any associative function. It always gets whole buffers, with the value of the
+ * lower nodes in `inout`.
+ */
+QMP_status_t QMP_binary_reduction(void *data, size_t bytes, QMP_binary_func function);
+QMP_status_t QMP_comm_binary_reduction(QMP_comm_t comm, void *data, size_t bytes,
+                                       QMP_binary_func function);
+
+/* Part i of `send` goes to node i, and part i of `receive` comes from it. They may not overlap. */
+QMP_status_t QMP_comm_alltoall(QMP_comm_t comm, char *receive, char *send, int bytes_per_node);
 
 /* ---- Errors ---- */
 
@@ -322,6 +475,15 @@ int QMP_verbose(int level);
 
 /* Seconds since some fixed moment. */
 double QMP_time(void);
+
+/* Above level 0, the time spent inside the library is counted. Returns the previous level. */
+int QMP_profcontrol(int level);
+
+/* That time in seconds, summed over threads. */
+double QMP_get_total_qmp_time(void);
+
+/* Sets it to zero. */
+void QMP_reset_total_qmp_time(void);
 
 /* The level of the QMP API that this library implements, such as "2.5.3". */
 const char *QMP_version_str(void);

@@ -1,2 +1,5 @@
 add_executable(qmp-halo halo.c)
 target_link_libraries(qmp-halo PRIVATE QMP::qmp)
+
+add_executable(qmp-halo-profiled halo.c profiler.c)
+target_link_libraries(qmp-halo-profiled PRIVATE QMP::qmp)

@@ -10,11 +10,25 @@ qmp_add_layer(shm shm/domain.c shm/inbox.c shm/shm.c shm/window.c)
 qmp_add_layer(core
     core/announcement.c core/card.c core/comm.c core/copy.c core/cursor.c core/exposure.c
     core/handle.c core/idle.c core/job.c core/lane.c core/layout.c core/lock.c core/message.c
-    core/parked.c core/peer.c core/progress.c core/receive.c core/send.c core/topology.c)
-qmp_add_layer(coll coll/arithmetic.c coll/broadcast.c coll/reduce.c coll/schedule.c)
+    core/parked.c core/peer.c core/progress.c core/receive.c core/send.c core/task.c core/topology.c
+    core/worker.c)
+qmp_add_layer(coll
+    coll/arithmetic.c coll/broadcast.c coll/declared_sum.c coll/gather.c coll/reduce.c
+    coll/schedule.c coll/split.c)
 qmp_add_layer(api
-    api/collectives.c api/declare.c api/errors.c api/lifecycle.c api/measurement.c api/memory.c
-    api/msgmem.c api/nodes.c api/output.c api/topology.c api/transfer.c)
+    api/addresses.c api/collectives.c api/communicators.c api/declare.c api/errors.c api/flags.c
+    api/jobs.c api/lattice.c api/lifecycle.c api/measurement.c api/memory.c api/msgmem.c
+    api/nodes.c api/output.c api/reductions.c api/topology.c api/transfer.c)
+
+target_compile_definitions(qmp_rte PRIVATE
+    WITH_PMIX=$<BOOL:${with_pmix}> WITH_MPI=$<BOOL:${QMP_MPI}>)
+if(QMP_MPI)
+    target_sources(qmp_rte PRIVATE rte/mpi.c)
+    target_link_libraries(qmp_rte PUBLIC MPI::MPI_C)
+elseif(with_pmix)
+    target_sources(qmp_rte PRIVATE rte/pmix.c)
+    target_include_directories(qmp_rte SYSTEM PRIVATE "${QMP_PMIX_INCLUDE_DIR}")
+endif()
 
 target_compile_options(qmp_coll PRIVATE -fopenmp-simd)
 target_compile_definitions(qmp_api PRIVATE WITH_VERBS=$<BOOL:${with_verbs}>)

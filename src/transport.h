@@ -136,6 +136,10 @@ struct transport {
     /* Never waits for the peer: `reserve` says "try again" until the link is usable. */
     struct link *(*connect)(struct endpoint *endpoint, int rank, const void *address);
 
+    /* Optional. Says, once, that this link will carry halos, and deserves more buffers than most.
+     */
+    void (*favour)(struct link *link);
+
     /*
      * Space for a packet of at least `bytes`, or NULL for "try again after a poll". `*room` is how
      * long it may become. Every reserve is committed before the next flush or poll.

@@ -28,11 +28,14 @@ set(run "${bin}/qmp-run" -n)
 # ---- Programs ----
 
 add_library(suite_cases OBJECT
-    support/job_main.c suite/collectives.c suite/halo.c suite/layouts.c suite/matching.c
-    suite/misuse.c suite/queries.c suite/random_traffic.c suite/sizes.c)
+    support/job_main.c suite/collectives.c suite/communicators.c suite/halo.c suite/handles.c
+    suite/layouts.c suite/matching.c suite/misuse.c suite/queries.c suite/random_traffic.c
+    suite/reductions.c suite/sizes.c)
 target_link_libraries(suite_cases PRIVATE test_support)
 add_test_program(suite $<TARGET_OBJECTS:suite_cases>)
 add_test_program(scenario programs/scenario.c)
+add_test_program(show_layout programs/show_layout.c)
+add_test_program(threads programs/threads.c support/job_main.c)
 add_test_program(counts programs/counts.c support/job_main.c)
 target_link_options(counts PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=reallocarray,--wrap=mmap)
 add_executable(without_cross_memory programs/without_cross_memory.c)
@@ -58,20 +61,31 @@ endif()
 
 add_qmp_test(unit COMMAND unit)
 add_qmp_test(suite.no_launcher COMMAND suite)
-foreach(script documentation mpiexec qmp_run start_up)
+foreach(script documentation flags mpiexec qmp_run start_up)
     add_qmp_test(${script} COMMAND "${scripts}/${script}.sh")
 endforeach()
 
-# A client of a sanitized library needs more than -lqmp -lm.
+# A client of a sanitized library needs more than -lqmp -lm, and libpmix leaks.
 if(NOT QMP_SANITIZE)
     set(objects "")
     foreach(layer IN LISTS layers)
         list(APPEND objects "${layer}=$<JOIN:$<TARGET_OBJECTS:qmp_${layer}>,$<SEMICOLON>${layer}=>")
     endforeach()
-    add_test(NAME layering COMMAND "${scripts}/layering.sh" $<TARGET_FILE:qmp> ${objects}
+    add_test(NAME layering COMMAND "${scripts}/layering.sh" "${joined}" ${objects}
         COMMAND_EXPAND_LISTS)
     set_tests_properties(layering PROPERTIES ENVIRONMENT "BIN=${bin};SOURCE=${PROJECT_SOURCE_DIR}")
-    add_qmp_test(install COMMAND "${scripts}/install.sh" "${PROJECT_BINARY_DIR}")
+    add_qmp_test(shared_library COMMAND "${scripts}/shared_library.sh" "${PROJECT_BINARY_DIR}")
+    add_qmp_test(subproject COMMAND "${scripts}/subproject.sh")
+    foreach(mpi openmpi mpich)
+        add_qmp_test(with_mpi.${mpi} COMMAND "${scripts}/with_mpi.sh" ${mpi})
+    endforeach()
+    if(NOT BUILD_SHARED_LIBS)
+        add_qmp_test(install COMMAND "${scripts}/install.sh" "${PROJECT_BINARY_DIR}")
+    endif()
+    if(with_pmix)
+        add_qmp_test(open_mpi COMMAND "${scripts}/open_mpi.sh")
+        add_qmp_test(slurm COMMAND "${scripts}/slurm.sh")
+    endif()
 endif()
 
 # ---- The same tests on each transport ----
@@ -82,17 +96,22 @@ set(sample halo_declared_once random_traffic one_receive_meets_sends_of_changing
 
 function(add_transport_tests transport labels)
     set(on ENVIRONMENT QMP_TRANSPORT=${transport} TEST_TRANSPORT=${transport})
-    foreach(ranks 1 2 3 4 8)
+    foreach(ranks RANGE 1 8)
         add_qmp_test(${transport}.suite.${ranks} COMMAND ${run} ${ranks} "${bin}/suite"
             LABELS ${labels} ${on})
     endforeach()
     add_qmp_test(${transport}.nothing_eager COMMAND ${run} 3 "${bin}/suite" ${sample}
         LABELS ${labels} ${on} QMP_EAGER_LIMIT=0)
+    add_qmp_test(${transport}.threads COMMAND ${run} 3 "${bin}/threads" LABELS ${labels} ${on} TEST_THREADS=1)
     add_qmp_test(${transport}.counts COMMAND ${run} 2 "${bin}/counts" LABELS ${labels} ${on})
     add_qmp_test(${transport}.endings COMMAND "${scripts}/endings.sh" LABELS ${labels} ${on})
 endfunction()
 
 add_transport_tests(shm "")
+# More ranks than an all-to-all has in flight, and a broadcast in pieces with folded pairs.
+add_qmp_test(shm.many_ranks COMMAND ${run} 19 "${bin}/suite" allgather_and_alltoall broadcasts
+    broadcasts_from_every_root sums_have_the_same_bits_everywhere
+    a_binary_reduction_keeps_rank_order_and_whole_buffers)
 add_qmp_test(shm.without_cross_memory COMMAND without_cross_memory ${run} 2 "${bin}/suite"
     ENVIRONMENT TEST_TRANSPORT=shm TEST_THREADS=1)
 
@@ -106,6 +125,9 @@ if(with_verbs)
         ${on_verbs} TEST_ADAPTER=infiniband)
     add_qmp_test(verbs.strict.lossy_setup COMMAND ${run} 8 "${bin}/strict_suite"
         one_buffer_goes_to_every_rank_at_once random_traffic ${on_verbs} TEST_ADAPTER=lossy,small)
+    # Enough ranks that some links start narrow, and are widened for the halo.
+    add_qmp_test(verbs.strict.many_peers COMMAND ${run} 16 "${bin}/strict_suite"
+        one_buffer_goes_to_every_rank_at_once halo_declared_once ${on_verbs})
     add_qmp_test(verbs.lock_limit COMMAND "${scripts}/lock_limit.sh" ${on_verbs})
     add_qmp_test(verbs.two_hosts COMMAND "${scripts}/two_hosts.sh" LABELS guest)
 endif()

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "region.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <string.h>
 
@@ -55,6 +56,23 @@ void diagnose_lock_limit(struct verbs *verbs)
                   "the memory-lock limit is only %zu KiB, so messages that %s cannot register "
                   "within it are copied, which is slower. %s",
                   verbs->lock_limit / KIB, verbs->base.device, how_to_raise);
+}
+
+void diagnose_silence(struct verbs_link *link)
+{
+    struct verbs *verbs = link->verbs;
+    char own[INET6_ADDRSTRLEN], peer[INET6_ADDRSTRLEN];
+
+    if (verbs->has_warned_of_silence)
+        return;
+    verbs->has_warned_of_silence = true;
+    inet_ntop(AF_INET6, verbs->port.address.gid.raw, own, sizeof own);
+    inet_ntop(AF_INET6, link->peer.port.gid.raw, peer, sizeof peer);
+    log_warning("rank %d at %s has not answered a connection request from %s at %s for %d seconds. "
+                "Unless it is busy outside QMP, the two ports cannot reach each other: see "
+                "QMP_VERBS_DEVICE, QMP_VERBS_GID_INDEX and QMP_VERBS_PKEY. Still trying",
+                link->base.rank, peer, verbs->base.device, own,
+                (int)verbs->settings->verbs_patience);
 }
 
 static const char *likely_cause(enum ibv_wc_status status)

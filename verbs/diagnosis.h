@@ -13,5 +13,8 @@ COLD bool diagnose_lock_shortage(struct verbs *verbs, size_t buffer_bytes);
 COLD bool diagnose_completion(struct verbs *verbs, const struct verbs_link *link,
                               const struct ibv_wc *completion);
 
+/* Warns, once, that a link's calls go unanswered. It may yet come up. */
+COLD void diagnose_silence(struct verbs_link *link);
+
 /* Sets the endpoint's warning if the lock limit is too low for full speed. */
 void diagnose_lock_limit(struct verbs *verbs);

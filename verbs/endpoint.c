@@ -117,6 +117,9 @@ static bool verbs_reaches(struct endpoint *endpoint, const void *address)
     if (peer.port.is_ethernet != own->port.is_ethernet)
         return fault_set(&endpoint->fault, "one is on InfiniBand and the other on Ethernet; "
                                            "QMP_VERBS_DEVICE chooses the port");
+    if (own->port.is_ethernet && gid_is_ipv4(&peer.port.gid) != gid_is_ipv4(&own->port.gid))
+        return fault_set(&endpoint->fault, "only one of the two ports has an IPv4 address; give "
+                                           "the other one too, or set QMP_VERBS_GID_INDEX");
     if (peer.setup != own->setup)
         return fault_set(&endpoint->fault, "QMP_VERBS_CONNECT differs between them");
     return true;
@@ -137,6 +140,7 @@ const struct transport verbs_transport = {
     .close = verbs_close,
     .reaches = verbs_reaches,
     .connect = link_connect,
+    .favour = link_favour,
     .reserve = sending_reserve,
     .commit = sending_commit,
     .flush = sending_flush,

@@ -53,7 +53,12 @@ static void enlist(struct verbs *verbs, struct verbs_link *link, int rank)
     link->base = (struct link){&verbs->base, rank};
     link->verbs = verbs;
     link->index = verbs->link_count++;
-    link->window = link->index < verbs->provision.wide_links ? verbs->provision.window : WINDOW_MIN;
+    bool is_wide =
+        verbs->wide_link_count + verbs->provision.kept_links < verbs->provision.wide_links;
+
+    verbs->wide_link_count += is_wide;
+    link->window = link->first_window = is_wide ? verbs->provision.window : WINDOW_MIN;
+    link->warning_time = clock_now() + (uint64_t)verbs->settings->verbs_patience * SECOND;
     link->retry_interval = FIRST_RETRY;
     link->retry_time = clock_now() + FIRST_RETRY;
     list_init(&link->waiting_transfers);
@@ -153,6 +158,21 @@ struct link *link_connect(struct endpoint *endpoint, int rank, const void *addre
     return link->state != LINK_NEW || verbs->setup->call(link) ? &link->base : NULL;
 }
 
+/* The further credits go to the peer like any that are owed. */
+void link_favour(struct link *base)
+{
+    struct verbs_link *link = link_of(base);
+    struct verbs *verbs = link->verbs;
+
+    if (link->window == verbs->provision.window ||
+        verbs->wide_link_count == verbs->provision.wide_links)
+        return;
+    verbs->wide_link_count++;
+    link->owed_credits += verbs->provision.window - link->window;
+    link->window = verbs->provision.window;
+    link_needs_service(link);
+}
+
 bool links_retry(struct verbs *verbs, uint64_t now)
 {
     list_for_each(node, &verbs->connecting) {
@@ -160,6 +180,9 @@ bool links_retry(struct verbs *verbs, uint64_t now)
 
         if (now < link->retry_time || !link->knows_address)
             continue;
+        /* Only after several calls, since it may have been this rank that was away. */
+        if (now >= link->warning_time && link->retry_interval == RETRY_INTERVAL_MAX)
+            diagnose_silence(link);
         link->retry_interval = min_size(2 * link->retry_interval, RETRY_INTERVAL_MAX);
         link->retry_time = now + link->retry_interval;
         verbs->base.fault_rank = link->base.rank;

@@ -35,6 +35,9 @@ bool link_reset(struct verbs_link *link, uint16_t pkey_index);
 
 struct link *link_connect(struct endpoint *endpoint, int rank, const void *address);
 
+/* Widens the window of a narrow link, if a wide one is left. */
+void link_favour(struct link *base);
+
 /* Repeats the attempts that have had no answer. A busy peer may take hours, so none gives up. */
 bool links_retry(struct verbs *verbs, uint64_t now);
 

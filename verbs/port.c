@@ -19,16 +19,23 @@ struct candidate {
     int merit;
 };
 
+bool gid_is_ipv4(const union ibv_gid *gid)
+{
+    static const uint8_t prefix[12] = {[10] = 0xff, 0xff};
+
+    return memcmp(gid->raw, prefix, sizeof prefix) == 0;
+}
+
 int gid_merit(const struct ibv_gid_entry *entry)
 {
-    static const uint8_t zeros[16], ipv4_prefix[12] = {[10] = 0xff, 0xff};
+    static const uint8_t zeros[16];
     const uint8_t *gid = entry->gid.raw;
 
     if (memcmp(gid, zeros, sizeof zeros) == 0)
         return 0;
     if (entry->gid_type != IBV_GID_TYPE_ROCE_V2)
         return 1;
-    if (memcmp(gid, ipv4_prefix, sizeof ipv4_prefix) == 0)
+    if (gid_is_ipv4(&entry->gid))
         return gid[12] == 169 && gid[13] == 254 ? 2 : GID_MERIT_MAX;
     return gid[0] == 0xfe && (gid[1] & 0xc0) == 0x80 ? 2 : 3;
 }

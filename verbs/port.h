@@ -32,5 +32,7 @@ bool port_open(struct port *port, const struct ibverbs *api, const struct settin
 
 struct ibv_ah_attr port_path_to(const struct port *port, const struct port_address *peer);
 
+bool gid_is_ipv4(const union ibv_gid *gid);
+
 /* How good a RoCE GID is as a source address: higher is better, and 0 is unusable. */
 int gid_merit(const struct ibv_gid_entry *entry);

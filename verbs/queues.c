@@ -26,6 +26,7 @@ struct provision provision_for(int job_size, uint32_t window)
     return (struct provision){
         .window = window,
         .wide_links = wide,
+        .kept_links = narrow ? NEIGHBOURS : 0,
         .narrow_links = narrow,
         .receive_slots =
             wide * (window + UNCREDITED_SLOTS) + narrow * (WINDOW_MIN + UNCREDITED_SLOTS) + in_hand,

@@ -10,6 +10,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#define LINK_QUEUE_BYTES (48 * KIB)
+
 /* The kernel gives the first user namespace this number on every system. */
 #define FIRST_USER_NAMESPACE 0xeffffffdU
 
@@ -39,7 +41,7 @@ size_t lock_limit_raise(void)
 
 size_t lock_reserve_for_queues(const struct provision *provision)
 {
-    return 128 * KIB + (provision->wide_links + provision->narrow_links) * (48 * KIB);
+    return 128 * KIB + (provision->wide_links + provision->narrow_links) * LINK_QUEUE_BYTES;
 }
 
 /* Every registration is charged for whole pages, even those that another has pinned already. */
@@ -79,6 +81,14 @@ void region_unpin(struct verbs *verbs, struct ibv_mr *mr)
     verbs->api.ibv_dereg_mr(mr);
 }
 
+/* Input and output may connect one rank to all others, and a link that cannot be made is fatal. */
+static bool leaves_room_for_all_links(const struct verbs *verbs, size_t bytes)
+{
+    size_t reserve = min_size((size_t)verbs->size * LINK_QUEUE_BYTES, verbs->lock_limit / 2);
+
+    return verbs->locked_bytes + bytes <= verbs->lock_limit - reserve;
+}
+
 struct region *region_register(struct endpoint *endpoint, const struct memory_range *range,
                                unsigned access)
 {
@@ -89,7 +99,10 @@ struct region *region_register(struct endpoint *endpoint, const struct memory_ra
         fault_set(&endpoint->fault, "out of memory");
         return NULL;
     }
-    region->mr = region_pin(verbs, range->start, range->bytes, access);
+    errno = ENOMEM;
+    region->mr = leaves_room_for_all_links(verbs, range->bytes)
+                     ? region_pin(verbs, range->start, range->bytes, access)
+                     : NULL;
     if (!region->mr) {
         diagnose_registration(verbs, range->bytes, errno);
         slab_give(&verbs->regions, region);

@@ -39,7 +39,7 @@ static inline struct greeting greeting_for(const struct verbs_link *link, uint64
     return (struct greeting){secret,
                              verbs->rank,
                              link->qp->qp_num,
-                             (uint16_t)link->window,
+                             (uint16_t)link->first_window,
                              verbs->address.port.reads_served,
                              link->state != LINK_NEW};
 }

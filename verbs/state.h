@@ -73,7 +73,8 @@ struct verbs_link {
     /* One credit stands for one receive slot of the other side. */
     uint32_t credits;
     uint32_t owed_credits;
-    uint32_t window; /* the credits that the peer starts with */
+    uint32_t first_window; /* the credits that the peer starts with */
+    uint32_t window;       /* all that it has been granted */
 
     /*
      * Serial numbers of work requests. An adapter frees a request's place in the send queue only
@@ -98,7 +99,7 @@ struct verbs_link {
     bool knows_address; /* a link that the peer began through librdmacm starts without it */
 
     struct list in_connecting;
-    uint64_t retry_time, retry_interval;
+    uint64_t retry_time, retry_interval, warning_time;
     void *setup_state;
 };
 
@@ -111,8 +112,9 @@ struct queue_shape {
 };
 
 struct provision {
-    uint32_t window;       /* for each of the first `wide_links` */
+    uint32_t window;       /* of a wide link */
     uint32_t wide_links;   /* neighbours and the partners in collectives */
+    uint32_t kept_links;   /* those of them that only a neighbour gets */
     uint32_t narrow_links; /* further links that the receive queue can serve in full */
     uint32_t receive_slots, send_slots;
 };
@@ -128,7 +130,7 @@ struct verbs {
     struct list in_need;       /* links that a poll has given something to send */
     struct list finished_transfers;
     struct verbs_link **links;
-    uint32_t link_count;
+    uint32_t link_count, wide_link_count;
     struct verbs_link *by_qp_number[LINK_BUCKETS];
 
     struct ibverbs api;
@@ -152,6 +154,7 @@ struct verbs {
     void *setup_state;
     struct list connecting;
     uint64_t next_event_check, next_probe;
+    bool has_warned_of_silence;
 };
 
 static inline struct verbs *verbs_of(struct endpoint *endpoint)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "api/flags.h"
 #include "core/comm.h"
 #include "core/lock.h"
 
@@ -21,6 +22,32 @@
 /* The name of the entry point, as the program knows it. */
 #define CALL (&__func__[1])
 
+#define WITHOUT_PARENTHESES(...) __VA_ARGS__
+
+/*
+ * Defines a function in both its forms: QMP_name, and QMP_comm_name with a communicator in front of
+ * the `parameters`. Each returns `result`, in which `on` is the communicator to use.
+ */
+#define ON_COMM(type, name, parameters, result) \
+    BOTH_FORMS(type, name, parameters, (QMP_comm_t comm, WITHOUT_PARENTHESES parameters), result)
+#define ON_COMM_ALONE(type, name, result) BOTH_FORMS(type, name, (void), (QMP_comm_t comm), result)
+
+// NOLINTBEGIN(bugprone-macro-parentheses): these are types and lists of parameters
+#define BOTH_FORMS(type, name, parameters, comm_parameters, result) \
+    type PQMP_##name parameters                                     \
+    {                                                               \
+        struct comm *on = api.default_comm;                         \
+        return result;                                              \
+    }                                                               \
+    type PQMP_comm_##name comm_parameters                           \
+    {                                                               \
+        struct comm *on = comm_of(comm);                            \
+        return result;                                              \
+    }                                                               \
+    EXPORT(name);                                                   \
+    EXPORT(comm_##name)
+// NOLINTEND(bugprone-macro-parentheses)
+
 enum phase {
     PHASE_BEFORE_INIT,
     PHASE_RUNNING,
@@ -30,9 +57,11 @@ enum phase {
 };
 
 struct api {
-    _Atomic(enum phase) phase; /* relaxed: the program orders init and finalize with other calls */
-    struct comm *allocated;
-    struct comm *default_comm;
+    _Atomic(enum phase) phase;  /* relaxed: the program orders init and finalize with other calls */
+    atomic_int profiling_level; /* relaxed: it orders nothing */
+    struct comm *allocated, *job_comm, *default_comm; /* the three roles */
+    struct comm *everyone;
+    struct flags flags;
 };
 
 extern struct api api;
@@ -54,7 +83,7 @@ COLD PRINTF_LIKE(3, 4) QMP_status_t
 COLD PRINTF_LIKE(3, 4) QMP_status_t
     misuse_of_handle(const char *call, QMP_status_t status, const char *format, ...);
 
-COLD QMP_status_t misuse_of_phase(const char *call);
+COLD void misuse_of_phase(const char *call);
 
 /* The handler of `fatal`. */
 COLD _Noreturn void end_failed_job(int status);
@@ -67,7 +96,10 @@ const char *status_in_words(QMP_status_t status);
 /* Like all the checks, it has reported the misuse by the time that it returns a status. */
 static inline QMP_status_t check_running(const char *call)
 {
-    return likely(api_phase() == PHASE_RUNNING) ? QMP_SUCCESS : misuse_of_phase(call);
+    if (likely(api_phase() == PHASE_RUNNING))
+        return QMP_SUCCESS;
+    misuse_of_phase(call);
+    return QMP_NOT_INITED;
 }
 
 static inline QMP_status_t check_pointer(const char *call, const void *pointer, const char *name)
@@ -101,11 +133,36 @@ static inline QMP_status_t check_node(const char *call, const struct comm *comm,
                   comm->size - 1);
 }
 
+/* An array with an item for each of `axes` axes. */
+static inline QMP_status_t check_axes(const char *call, const int array[], const char *name,
+                                      int axes)
+{
+    if (axes <= AXES_MAX)
+        return check_array(call, array, name, axes);
+    misuse(call, QMP_INVALID_ARG, "%d dimensions are more than the limit of %d", axes, AXES_MAX);
+    return QMP_INVALID_ARG;
+}
+
+static inline struct comm *comm_of(QMP_comm_t comm)
+{
+    return (struct comm *)comm;
+}
+
+COLD QMP_status_t misuse_of_dead_comm(const char *call, const struct comm *comm);
+
 static inline QMP_status_t check_comm(const char *call, const struct comm *comm)
 {
-    (void)comm;
-    return check_running(call);
+    QMP_status_t status = check_running(call);
+
+    if (status ||
+        likely(comm && slab_is_live(&comm_records, comm) && (!comm->is_freed || comm->roles)))
+        return status;
+    misuse_of_dead_comm(call, comm);
+    return QMP_INVALID_ARG;
 }
+
+/* The buffer of a collective. */
+QMP_status_t check_data(const char *call, const struct comm *comm, const void *data, size_t bytes);
 
 static inline QMP_status_t check_topology(const char *call, const struct comm *comm)
 {
@@ -122,12 +179,35 @@ static inline bool may_free(void)
     return likely(api_phase() <= PHASE_AFTER_FINALIZE);
 }
 
+void create_first_comms(void);
+
+/* Makes `comm` the allocated, the job or the default communicator. */
+void give_role(struct comm **role, struct comm *comm);
+
+/* One with no axes if the call is misuse. */
+const struct topology *topology_of(const char *call, const struct comm *comm);
+
+/* In the axis order of -qmp-logic-map. */
+QMP_status_t declare_default_topology(const char *call, const int dims[], int ndim);
+
+void stopwatch_start(void);
+void stopwatch_stop(void);
+
+static inline bool is_profiling(void)
+{
+    return unlikely(atomic_load_explicit(&api.profiling_level, memory_order_relaxed) > 0);
+}
+
 static inline void api_enter(void)
 {
+    if (is_profiling())
+        stopwatch_start();
     lock_acquire();
 }
 
 static inline void api_leave(void)
 {
+    if (is_profiling())
+        stopwatch_stop();
     lock_release();
 }

@@ -2,6 +2,8 @@
 
 #include "coll/coll.h"
 
+#include <string.h>
+
 static QMP_status_t barrier(const char *call, struct comm *comm)
 {
     QMP_status_t status = check_comm(call, comm);
@@ -14,8 +16,7 @@ static QMP_status_t barrier(const char *call, struct comm *comm)
     return QMP_SUCCESS;
 }
 
-static QMP_status_t check_data(const char *call, const struct comm *comm, const void *data,
-                               size_t bytes)
+QMP_status_t check_data(const char *call, const struct comm *comm, const void *data, size_t bytes)
 {
     QMP_status_t status = check_comm(call, comm);
 
@@ -39,39 +40,58 @@ static QMP_status_t broadcast(const char *call, struct comm *comm, void *data, s
     return QMP_SUCCESS;
 }
 
-static QMP_status_t reduce(const char *call, struct comm *comm, void *values, int n,
-                           const struct reduction *reduction)
+/* A buffer with `bytes` for each node. */
+static QMP_status_t check_data_of_all(const char *call, const struct comm *comm, const void *data,
+                                      size_t bytes)
 {
-    QMP_status_t status = check_comm(call, comm);
+    QMP_status_t status = check_data(call, comm, data, bytes);
 
-    if (unlikely(status || (status = check_array(call, values, "the data", n))))
+    if (status || bytes <= PTRDIFF_MAX / (size_t)comm->size)
         return status;
+    return misuse(call, QMP_MEMSIZE_TOOBIG, "%d times %zu bytes exceed the address space",
+                  comm->size, bytes);
+}
+
+ON_COMM_ALONE(QMP_status_t, barrier, barrier(CALL, on));
+ON_COMM(QMP_status_t, broadcast, (void *data, size_t bytes), broadcast(CALL, on, data, bytes, 0));
+
+QMP_status_t PQMP_comm_broadcast_from(QMP_comm_t comm, void *data, size_t bytes, int root)
+{
+    return broadcast(CALL, comm_of(comm), data, bytes, root);
+}
+EXPORT(comm_broadcast_from);
+
+QMP_status_t PQMP_comm_allgather(QMP_comm_t comm, void *receive, const void *send, size_t bytes)
+{
+    QMP_status_t status = check_data_of_all(CALL, comm_of(comm), receive, bytes);
+
+    if (status || (status = check_data(CALL, comm_of(comm), send, bytes)))
+        return status;
+    if (bytes)
+        memmove((char *)receive + (size_t)comm_of(comm)->rank * bytes, send, bytes);
     api_enter();
-    coll_reduce(comm, values, (size_t)n * reduction->element_bytes, reduction);
+    coll_allgather(comm_of(comm), receive, bytes, COLLECTIVE_ALLGATHER);
     api_leave();
     return QMP_SUCCESS;
 }
+EXPORT(comm_allgather);
 
-QMP_status_t PQMP_barrier(void)
+QMP_status_t PQMP_comm_alltoall(QMP_comm_t comm, char *receive, char *send, int bytes_per_node)
 {
-    return barrier(CALL, api.default_comm);
-}
-EXPORT(barrier);
+    QMP_status_t status = check_count(CALL, bytes_per_node, "the number of bytes");
+    size_t bytes = (size_t)bytes_per_node;
 
-QMP_status_t PQMP_broadcast(void *data, size_t bytes)
-{
-    return broadcast(CALL, api.default_comm, data, bytes, 0);
-}
-EXPORT(broadcast);
+    if (status || (status = check_data_of_all(CALL, comm_of(comm), receive, bytes)) ||
+        (status = check_data(CALL, comm_of(comm), send, bytes)))
+        return status;
+    size_t total = bytes * (size_t)comm_of(comm)->size;
 
-QMP_status_t PQMP_sum_double(double *value)
-{
-    return reduce(CALL, api.default_comm, value, 1, &sum_of_doubles);
+    if ((uintptr_t)receive - (uintptr_t)send < total ||
+        (uintptr_t)send - (uintptr_t)receive < total)
+        return misuse(CALL, QMP_INVALID_ARG, "the two buffers overlap");
+    api_enter();
+    coll_alltoall(comm_of(comm), receive, send, bytes);
+    api_leave();
+    return QMP_SUCCESS;
 }
-EXPORT(sum_double);
-
-QMP_status_t PQMP_sum_double_array(double values[], int n)
-{
-    return reduce(CALL, api.default_comm, values, n, &sum_of_doubles);
-}
-EXPORT(sum_double_array);
+EXPORT(comm_alltoall);

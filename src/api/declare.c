@@ -96,33 +96,16 @@ static QMP_msghandle_t declare_multiple(const char *call, QMP_msghandle_t parts[
     return (QMP_msghandle_t)multiple;
 }
 
-QMP_msghandle_t PQMP_declare_send_relative(QMP_msgmem_t msgmem, int axis, int dir, int priority)
-{
-    (void)priority;
-    return declare_relative(CALL, api.default_comm, msgmem, axis, dir, SEND);
-}
-EXPORT(declare_send_relative);
-
-QMP_msghandle_t PQMP_declare_receive_relative(QMP_msgmem_t msgmem, int axis, int dir, int priority)
-{
-    (void)priority;
-    return declare_relative(CALL, api.default_comm, msgmem, axis, dir, RECEIVE);
-}
-EXPORT(declare_receive_relative);
-
-QMP_msghandle_t PQMP_declare_send_to(QMP_msgmem_t msgmem, int node, int priority)
-{
-    (void)priority;
-    return declare_plain(CALL, api.default_comm, msgmem, node, SEND);
-}
-EXPORT(declare_send_to);
-
-QMP_msghandle_t PQMP_declare_receive_from(QMP_msgmem_t msgmem, int node, int priority)
-{
-    (void)priority;
-    return declare_plain(CALL, api.default_comm, msgmem, node, RECEIVE);
-}
-EXPORT(declare_receive_from);
+ON_COMM(QMP_msghandle_t, declare_send_relative,
+        (QMP_msgmem_t msgmem, int axis, int dir, UNUSED int priority),
+        declare_relative(CALL, on, msgmem, axis, dir, SEND));
+ON_COMM(QMP_msghandle_t, declare_receive_relative,
+        (QMP_msgmem_t msgmem, int axis, int dir, UNUSED int priority),
+        declare_relative(CALL, on, msgmem, axis, dir, RECEIVE));
+ON_COMM(QMP_msghandle_t, declare_send_to, (QMP_msgmem_t msgmem, int node, UNUSED int priority),
+        declare_plain(CALL, on, msgmem, node, SEND));
+ON_COMM(QMP_msghandle_t, declare_receive_from, (QMP_msgmem_t msgmem, int node, UNUSED int priority),
+        declare_plain(CALL, on, msgmem, node, RECEIVE));
 
 QMP_msghandle_t PQMP_declare_multiple(QMP_msghandle_t parts[], int n)
 {

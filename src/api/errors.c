@@ -57,7 +57,7 @@ QMP_status_t misuse_of_handle(const char *call, QMP_status_t status, const char 
     return status;
 }
 
-QMP_status_t misuse_of_phase(const char *call)
+void misuse_of_phase(const char *call)
 {
     static const char *const when[] = {
         [PHASE_BEFORE_INIT] = "before QMP_init_msg_passing",
@@ -67,7 +67,7 @@ QMP_status_t misuse_of_phase(const char *call)
         [PHASE_FORKED] = "in a forked child, which is not part of the job",
     };
 
-    return misuse(call, QMP_NOT_INITED, "called %s", when[api_phase()]);
+    misuse(call, QMP_NOT_INITED, "called %s", when[api_phase()]);
 }
 
 void end_failed_job(int status)

@@ -3,6 +3,7 @@
 
 #include "coll/coll.h"
 #include "core/job.h"
+#include "core/worker.h"
 #include "rte/rte.h"
 #include "self/self.h"
 #include "shm/shm.h"
@@ -48,16 +49,21 @@ QMP_status_t PQMP_init_msg_passing(int *argc, char ***argv, QMP_thread_level_t r
     QMP_status_t status = check_init(CALL, required);
     struct fault fault;
 
-    (void)argc, (void)argv;
     if (status)
         return status;
     fatal_set_handler(end_failed_job);
+    rte_expect_threads((int)required);
     if (!job_open(&transports, process_environment, &fault))
         return misuse(CALL, QMP_INITSVC_ERR, "%s", fault.text);
-    api.allocated = api.default_comm = comm_create(0, job.rank, job.size, NULL);
-    if (!api.allocated || pthread_atfork(NULL, NULL, enter_forked_child) != 0)
+    if (!flags_take(&api.flags, argc, argv ? *argv : NULL, &fault) ||
+        !flags_fit(&api.flags, job.size, &fault))
+        return misuse(CALL, QMP_INVALID_ARG, "%s", fault.text);
+    create_first_comms();
+    if (pthread_atfork(NULL, NULL, enter_forked_child) != 0)
         fatal(QMP_NOMEM_ERR, "out of memory in %s", CALL);
     lock.is_needed = required == QMP_THREAD_MULTIPLE;
+    if (rte_carries_messages() && !worker_start(&fault))
+        return misuse(CALL, QMP_INITSVC_ERR, "%s", fault.text);
     if (provided)
         *provided = required;
     api.phase = PHASE_RUNNING;
@@ -76,8 +82,9 @@ void PQMP_finalize_msg_passing(void)
     /* Error functions and exit handlers call it without knowing better. */
     if (api_phase() == PHASE_FAILED || api_phase() == PHASE_FORKED || check_running(CALL))
         return;
+    worker_stop();
     api_enter();
-    coll_drain(api.allocated);
+    coll_drain(api.everyone);
     job_close();
     api.phase = PHASE_AFTER_FINALIZE;
     api_leave();

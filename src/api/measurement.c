@@ -12,6 +12,41 @@ double PQMP_time(void)
 }
 EXPORT(time);
 
+/* Relaxed: a sum that orders nothing. Threads that are inside at once each add their time. */
+static _Atomic uint64_t nanoseconds_inside;
+static _Thread_local uint64_t entry_time;
+
+void stopwatch_start(void)
+{
+    entry_time = clock_now();
+}
+
+void stopwatch_stop(void)
+{
+    if (entry_time)
+        atomic_fetch_add_explicit(&nanoseconds_inside, clock_now() - entry_time,
+                                  memory_order_relaxed);
+    entry_time = 0;
+}
+
+int PQMP_profcontrol(int level)
+{
+    return atomic_exchange_explicit(&api.profiling_level, level, memory_order_relaxed);
+}
+EXPORT(profcontrol);
+
+double PQMP_get_total_qmp_time(void)
+{
+    return (double)atomic_load_explicit(&nanoseconds_inside, memory_order_relaxed) / SECOND;
+}
+EXPORT(get_total_qmp_time);
+
+void PQMP_reset_total_qmp_time(void)
+{
+    atomic_store_explicit(&nanoseconds_inside, 0, memory_order_relaxed);
+}
+EXPORT(reset_total_qmp_time);
+
 const char *PQMP_version_str(void)
 {
     return API_VERSION_TEXT;

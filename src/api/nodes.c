@@ -19,27 +19,13 @@ static int node_number(const char *call, const struct comm *comm)
     return is_known(call, comm) ? comm->rank : -1;
 }
 
-int PQMP_get_number_of_nodes(void)
-{
-    return number_of_nodes(CALL, api.default_comm);
-}
-EXPORT(get_number_of_nodes);
-
-int PQMP_get_node_number(void)
-{
-    return node_number(CALL, api.default_comm);
-}
-EXPORT(get_node_number);
-
-QMP_bool_t PQMP_is_primary_node(void)
-{
-    return node_number(CALL, api.default_comm) == 0;
-}
-EXPORT(is_primary_node);
+ON_COMM_ALONE(int, get_number_of_nodes, number_of_nodes(CALL, on));
+ON_COMM_ALONE(int, get_node_number, node_number(CALL, on));
+ON_COMM_ALONE(QMP_bool_t, is_primary_node, node_number(CALL, on) == 0);
 
 int PQMP_io_node(int node)
 {
-    return check_running(CALL) || check_node(CALL, api.allocated, node) ? -1 : node;
+    return check_running(CALL) || check_node(CALL, api.everyone, node) ? -1 : node;
 }
 EXPORT(io_node);
 

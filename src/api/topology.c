@@ -19,23 +19,42 @@ static QMP_status_t check_fit(const char *call, const struct comm *comm, const i
     return QMP_SUCCESS;
 }
 
+static QMP_status_t check_map(const char *call, const int map[], int nmap, int ndim)
+{
+    QMP_status_t status = check_array(call, map, "map", nmap);
+
+    if (status || nmap == 0 || (nmap == ndim && is_axis_order(map, nmap)))
+        return status;
+    return misuse(call, QMP_INVALID_ARG, "the map must list each of the %d axes once, from 0",
+                  ndim);
+}
+
 static QMP_status_t declare_topology(const char *call, struct comm *comm, const int dims[],
-                                     int ndim)
+                                     int ndim, const int map[], int nmap)
 {
     QMP_status_t status = check_comm(call, comm);
 
-    if (!status)
-        status = check_array(call, dims, "dims", ndim);
-    if (status || ndim == 0 || (status = check_fit(call, comm, dims, ndim)))
+    if (status || (status = check_axes(call, dims, "dims", ndim)) || ndim == 0 ||
+        (status = check_map(call, map, nmap, ndim)) || (status = check_fit(call, comm, dims, ndim)))
         return status;
     api_enter();
-    bool declared = topology_declare(&comm->topology, dims, ndim, NULL, comm->rank);
+    bool declared = topology_declare(&comm->topology, dims, ndim, nmap ? map : NULL, comm->rank);
 
     api_leave();
     return declared ? QMP_SUCCESS : setback(call, QMP_NOMEM_ERR, "out of memory");
 }
 
-static const struct topology *topology_of(const char *call, const struct comm *comm)
+QMP_status_t declare_default_topology(const char *call, const int dims[], int ndim)
+{
+    const struct numbers *map = &api.flags.logical_map;
+
+    if (map->count && ndim > 0 && map->count != ndim)
+        return misuse(call, QMP_INVALID_ARG, "-qmp-logic-map has %d axes, but the topology has %d",
+                      map->count, ndim);
+    return declare_topology(call, api.default_comm, dims, ndim, map->values, map->count);
+}
+
+const struct topology *topology_of(const char *call, const struct comm *comm)
 {
     static const struct topology none;
 
@@ -69,41 +88,18 @@ static int node_at(const char *call, const struct comm *comm, const int coords[]
     return topology_rank(&comm->topology, coords);
 }
 
+/* Only the form without a communicator follows -qmp-logic-map. */
 QMP_status_t PQMP_declare_logical_topology(const int dims[], int ndim)
 {
-    return declare_topology(CALL, api.default_comm, dims, ndim);
+    return declare_default_topology(CALL, dims, ndim);
 }
 EXPORT(declare_logical_topology);
 
-QMP_bool_t PQMP_logical_topology_is_declared(void)
+QMP_status_t PQMP_comm_declare_logical_topology(QMP_comm_t comm, const int dims[], int ndim)
 {
-    return topology_of(CALL, api.default_comm)->axes > 0;
+    return declare_topology(CALL, comm_of(comm), dims, ndim, NULL, 0);
 }
-EXPORT(logical_topology_is_declared);
-
-int PQMP_get_logical_number_of_dimensions(void)
-{
-    return topology_of(CALL, api.default_comm)->axes;
-}
-EXPORT(get_logical_number_of_dimensions);
-
-const int *PQMP_get_logical_dimensions(void)
-{
-    return topology_of(CALL, api.default_comm)->extents;
-}
-EXPORT(get_logical_dimensions);
-
-const int *PQMP_get_logical_coordinates(void)
-{
-    return topology_of(CALL, api.default_comm)->coordinates;
-}
-EXPORT(get_logical_coordinates);
-
-int *PQMP_get_logical_coordinates_from(int node)
-{
-    return new_coordinates_of(CALL, api.default_comm, node);
-}
-EXPORT(get_logical_coordinates_from);
+EXPORT(comm_declare_logical_topology);
 
 void PQMP_get_logical_coordinates_from2(int coords[], int node)
 {
@@ -111,8 +107,18 @@ void PQMP_get_logical_coordinates_from2(int coords[], int node)
 }
 EXPORT(get_logical_coordinates_from2);
 
-int PQMP_get_node_number_from(const int coords[])
+void PQMP_comm_get_logical_coordinates_from2(QMP_comm_t comm, int coords[], int node)
 {
-    return node_at(CALL, api.default_comm, coords);
+    coordinates_of(CALL, comm_of(comm), coords, node);
 }
-EXPORT(get_node_number_from);
+EXPORT(comm_get_logical_coordinates_from2);
+
+ON_COMM(QMP_status_t, declare_logical_topology_map,
+        (const int dims[], int ndim, const int map[], int nmap),
+        declare_topology(CALL, on, dims, ndim, map, nmap));
+ON_COMM_ALONE(QMP_bool_t, logical_topology_is_declared, topology_of(CALL, on)->axes > 0);
+ON_COMM_ALONE(int, get_logical_number_of_dimensions, topology_of(CALL, on)->axes);
+ON_COMM_ALONE(const int *, get_logical_dimensions, topology_of(CALL, on)->extents);
+ON_COMM_ALONE(const int *, get_logical_coordinates, topology_of(CALL, on)->coordinates);
+ON_COMM(int *, get_logical_coordinates_from, (int node), new_coordinates_of(CALL, on, node));
+ON_COMM(int, get_node_number_from, (const int coords[]), node_at(CALL, on, coords));

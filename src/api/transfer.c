@@ -3,15 +3,12 @@
 
 static COLD QMP_status_t report_refusal(const char *call, struct handle *handle)
 {
-    const struct message *receive = handle->completion.refused;
+    struct fault refusal;
 
+    handle_describe_refusal(handle, &refusal);
     handle->completion.refused = NULL;
     handle->status = QMP_MEMSIZE_ERR;
-    return misuse_of_handle(call, QMP_MEMSIZE_ERR,
-                            "a message of %zu bytes from rank %d on %s is longer than its receive "
-                            "of %zu bytes",
-                            receive->refused_bytes, receive->peer->rank, receive->peer->host,
-                            receive->layout.bytes);
+    return misuse_of_handle(call, QMP_MEMSIZE_ERR, "%s", refusal.text);
 }
 
 /* No message of the handle runs any more, so nobody else touches it. */
@@ -27,7 +24,7 @@ static inline QMP_status_t conclude(const char *call, struct handle *handle)
 static inline QMP_status_t wait_for(const char *call, struct handle *handle)
 {
     api_enter();
-    progress_until_done(&handle->completion);
+    handle_wait(handle);
     api_leave();
     return conclude(call, handle);
 }
@@ -80,6 +77,35 @@ QMP_status_t PQMP_wait_all(QMP_msghandle_t all[], int n)
 }
 EXPORT(wait_all);
 
+enum { NONE_ACTIVE = -1, NONE_COMPLETE = -2 };
+
+static int find_complete(QMP_msghandle_t all[], int n)
+{
+    int found = NONE_ACTIVE;
+
+    for (int i = 0; i < n && found < 0; i++)
+        if (handle_of(all[i])->state == HANDLE_ACTIVE)
+            found = handle_of(all[i])->completion.pending ? NONE_COMPLETE : i;
+    return found;
+}
+
+QMP_status_t PQMP_wait_any(QMP_msghandle_t all[], int n, int *index)
+{
+    QMP_status_t status = check_handles(CALL, all, n);
+
+    if (status || (status = check_pointer(CALL, index, "the place for the index")))
+        return status;
+    api_enter();
+    for (unsigned turns = 1; (*index = find_complete(all, n)) == NONE_COMPLETE; turns++) {
+        for (int i = 0; turns % TURNS_PER_PLEA == 0 && i < n; i++)
+            handle_plead(handle_of(all[i]));
+        progress_turn();
+    }
+    api_leave();
+    return *index == NONE_ACTIVE ? QMP_SUCCESS : conclude(CALL, handle_of(all[*index]));
+}
+EXPORT(wait_any);
+
 QMP_bool_t PQMP_is_complete(QMP_msghandle_t handle)
 {
     /* True, so that a loop around a bad handle ends. */
@@ -89,6 +115,8 @@ QMP_bool_t PQMP_is_complete(QMP_msghandle_t handle)
     progress_poll(&handle_of(handle)->completion);
     bool is_complete = !handle_of(handle)->completion.pending;
 
+    if (!is_complete)
+        handle_plead(handle_of(handle));
     api_leave();
     if (is_complete)
         conclude(CALL, handle_of(handle));

@@ -36,6 +36,8 @@ const struct setting setting_table[] = {
      .help = "A packet is sent again after 4.096 us times 2 to this power."},
     {"QMP_VERBS_RETRIES", FIELD(verbs_retries), SETTING_INTEGER, "6", 0, 7,
      .help = "How often a packet is sent again before the link counts as dead."},
+    {"QMP_VERBS_PATIENCE", FIELD(verbs_patience), SETTING_INTEGER, "30", 1, 1000000,
+     .help = "Seconds after which an unanswered connection request gets a warning."},
     {NULL},
 };
 

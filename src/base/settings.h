@@ -23,6 +23,7 @@ struct settings {
     int64_t verbs_traffic_class;
     int64_t verbs_timeout;
     int64_t verbs_retries;
+    int64_t verbs_patience;
 };
 
 enum setting_type { SETTING_CHOICE, SETTING_SWITCH, SETTING_INTEGER, SETTING_SIZE, SETTING_TEXT };

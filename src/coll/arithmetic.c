@@ -1,14 +1,31 @@
 /* The operations of reductions, as loops that the compiler turns into vector code. */
 #include "coll/coll.h"
 
-static void add_doubles(void *result, const void *lower, const void *higher, size_t bytes)
-{
-    const double *a = lower, *b = higher;
-    double *sum = result;
+/* `expression` combines the elements `a` and `b`. */
+// NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type
+#define REDUCTION(name, collective, type, expression)                                             \
+    static void combine_##name(void *result, const void *lower, const void *higher, size_t bytes) \
+    {                                                                                             \
+        _Pragma("omp simd") for (size_t i = 0; i < bytes / sizeof(type); i++)                     \
+        {                                                                                         \
+            type a = ((const type *)lower)[i], b = ((const type *)higher)[i];                     \
+                                                                                                  \
+            ((type *)result)[i] = expression;                                                     \
+        }                                                                                         \
+    }                                                                                             \
+    const struct reduction name = {collective, sizeof(type), combine_##name, NULL}
+// NOLINTEND(bugprone-macro-parentheses)
 
-#pragma omp simd
-    for (size_t i = 0; i < bytes / sizeof *sum; i++)
-        sum[i] = a[i] + b[i];
-}
+/* Unsigned, so that a sum of ints wraps around. */
+REDUCTION(sum_of_ints, COLLECTIVE_SUM_INT, unsigned, a + b);
+REDUCTION(sum_of_uint64s, COLLECTIVE_SUM_UINT64, uint64_t, a + b);
+REDUCTION(sum_of_floats, COLLECTIVE_SUM_FLOAT, float, a + b);
+REDUCTION(sum_of_doubles, COLLECTIVE_SUM_DOUBLE, double, a + b);
+REDUCTION(sum_of_long_doubles, COLLECTIVE_SUM_LONG_DOUBLE, long double, a + b);
+REDUCTION(xor_of_ulongs, COLLECTIVE_XOR_ULONG, unsigned long, a ^ b);
 
-const struct reduction sum_of_doubles = {COLLECTIVE_SUM_DOUBLE, sizeof(double), add_doubles};
+/* A NaN on any rank wins: a residual that is not a number must not pass for a small one. */
+REDUCTION(max_of_floats, COLLECTIVE_MAX_FLOAT, float, b > a || __builtin_isnan(b) ? b : a);
+REDUCTION(max_of_doubles, COLLECTIVE_MAX_DOUBLE, double, b > a || __builtin_isnan(b) ? b : a);
+REDUCTION(min_of_floats, COLLECTIVE_MIN_FLOAT, float, b < a || __builtin_isnan(b) ? b : a);
+REDUCTION(min_of_doubles, COLLECTIVE_MIN_DOUBLE, double, b < a || __builtin_isnan(b) ? b : a);

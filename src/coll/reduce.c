@@ -52,11 +52,10 @@ static NOINLINE void plan_halving(const struct tree *tree, struct span data, cha
     tree_gather_halves(tree, halves, schedule);
 }
 
-/* `scratch` is as long as the data. */
-static inline void plan_reduction(struct schedule *schedule, struct span data, char *scratch)
+void schedule_reduction(struct schedule *schedule, struct span data, char *scratch)
 {
     struct tree tree = tree_of(schedule->comm, 0);
-    bool in_pieces = data.bytes >= HALVING_MIN;
+    bool in_pieces = data.bytes >= HALVING_MIN && schedule->reduction->combine;
 
     if (in_pieces)
         schedule->tag |= TAG_IN_PIECES;
@@ -80,7 +79,7 @@ void coll_barrier(struct comm *comm)
     struct schedule schedule;
 
     schedule_begin(&schedule, comm, COLLECTIVE_BARRIER);
-    plan_reduction(&schedule, (struct span){NULL, 0}, NULL);
+    schedule_reduction(&schedule, (struct span){NULL, 0}, NULL);
     schedule_run(&schedule);
 }
 
@@ -96,8 +95,8 @@ void coll_reduce(struct comm *comm, void *data, size_t bytes, const struct reduc
         fatal(QMP_NOMEM_ERR, "out of memory for a reduction of %zu bytes", bytes);
     schedule_begin(&schedule, comm, reduction->collective);
     schedule.reduction = reduction;
-    plan_reduction(&schedule, (struct span){data, bytes},
-                   long_scratch ? long_scratch->data : short_scratch);
+    schedule_reduction(&schedule, (struct span){data, bytes},
+                       long_scratch ? long_scratch->data : short_scratch);
     schedule_run(&schedule);
     if (long_scratch)
         pool_free(long_scratch);

@@ -1,8 +1,7 @@
-#include "coll/schedule.h"
-
+#include "coll/step.h"
 #include "core/job.h"
-#include "core/progress.h"
-#include "core/protocol.h"
+#include "core/lock.h"
+#include "core/parked.h"
 
 #include <qmp.h>
 
@@ -11,15 +10,34 @@ static const char *collective_name(uint8_t tag)
     static const char *const names[COLLECTIVES] = {
         [COLLECTIVE_BARRIER] = "QMP_barrier",
         [COLLECTIVE_BROADCAST] = "QMP_broadcast",
-        [COLLECTIVE_SUM_DOUBLE] = "QMP_sum_double or QMP_sum_double_array",
+        [COLLECTIVE_ALLGATHER] = "QMP_comm_allgather",
+        [COLLECTIVE_ALLTOALL] = "QMP_comm_alltoall",
+        [COLLECTIVE_SPLIT] = "QMP_comm_split",
         [COLLECTIVE_FINALIZE] = "QMP_finalize_msg_passing",
+        [COLLECTIVE_SUM_INT] = "QMP_sum_int",
+        [COLLECTIVE_SUM_UINT64] = "QMP_sum_uint64_t",
+        [COLLECTIVE_SUM_FLOAT] = "QMP_sum_float_array",
+        [COLLECTIVE_SUM_DOUBLE] = "QMP_sum_double, its array form or QMP_sum_float",
+        [COLLECTIVE_SUM_LONG_DOUBLE] = "a sum in extended precision",
+        [COLLECTIVE_MAX_FLOAT] = "QMP_max_float",
+        [COLLECTIVE_MAX_DOUBLE] = "QMP_max_double",
+        [COLLECTIVE_MIN_FLOAT] = "QMP_min_float",
+        [COLLECTIVE_MIN_DOUBLE] = "QMP_min_double",
+        [COLLECTIVE_XOR_ULONG] = "QMP_xor_ulong",
+        [COLLECTIVE_BINARY_REDUCTION] = "QMP_binary_reduction",
+        [COLLECTIVE_DECLARED_SUM] = "QMP_start of a declared sum",
     };
     unsigned collective = tag % TAG_IN_PIECES;
 
     return collective < COLLECTIVES && names[collective] ? names[collective] : "an unknown call";
 }
 
-static COLD _Noreturn void report_mismatch(const struct message *receive)
+void collective_out_of_memory(uint8_t tag)
+{
+    fatal(QMP_NOMEM_ERR, "out of memory in %s", collective_name(tag));
+}
+
+void collective_mismatch(const struct message *receive)
 {
     const struct peer *peer = receive->peer;
 
@@ -34,53 +52,53 @@ static COLD _Noreturn void report_mismatch(const struct message *receive)
           receive->layout.bytes);
 }
 
-static inline struct message *start_part(const struct schedule *schedule, int rank, bool is_send,
-                                         struct span data, struct completion *completion)
+/* Finalize has a communicator of its own. A peer's frames come in order, so nothing follows it. */
+void collective_check_for_desertion(struct message *receive)
 {
-    if (rank == NOBODY)
-        return NULL;
-    struct message_request request = {schedule->comm, rank, LANE_COLLECTIVE, is_send,
-                                      schedule->tag};
-    struct layout layout = layout_contiguous(data.start, data.bytes);
-    struct message *message = message_create(&request, &layout, completion);
+    const struct lane *final = lane_of(receive->peer, COMM_ID_OF_EVERYONE + LANE_COLLECTIVE);
 
-    if (unlikely(!message))
-        fatal(QMP_NOMEM_ERR, "out of memory in %s", collective_name(schedule->tag));
-    completion->pending++;
-    message_start(message);
-    peers_flush();
-    return message;
+    if (receive->state != MESSAGE_POSTED || !final || final == receive->lane ||
+        list_is_empty(&final->arrivals))
+        return;
+    receive->refused_tag =
+        container_of(final->arrivals.previous, struct parked, ticket.node)->frame->tag;
+    if (receive->refused_tag == COLLECTIVE_FINALIZE)
+        collective_mismatch(receive);
 }
 
-static inline void compute(const struct reduction *reduction, const struct step *step)
+/* The program's function may take long, or call us, so it runs without the lock. */
+static NOINLINE void compute_whole(const struct step *step, const struct reduction *reduction)
 {
-    if (step->action == STEP_COMBINE_LOWER)
+    lock_release();
+    if (step->action == STEP_COMBINE_HIGHER) {
+        reduction->combine_whole(step->target, step->receive.start);
+    } else {
+        reduction->combine_whole(step->receive.start, step->target);
+        memcpy(step->target, step->receive.start, step->receive.bytes);
+    }
+    lock_acquire();
+}
+
+void step_compute(const struct step *step, const struct reduction *reduction)
+{
+    if (step->action == STEP_KEEP || !step->receive.bytes)
+        return;
+    if (unlikely(reduction->combine_whole))
+        compute_whole(step, reduction);
+    else if (step->action == STEP_COMBINE_LOWER)
         reduction->combine(step->target, step->receive.start, step->target, step->receive.bytes);
-    else if (step->action == STEP_COMBINE_HIGHER)
+    else
         reduction->combine(step->target, step->target, step->receive.start, step->receive.bytes);
-}
-
-/* The send goes first: the receive is then set up while the data is in flight. */
-static inline void run_step(const struct schedule *schedule, const struct step *step)
-{
-    struct completion completion = {0};
-    struct message *send = start_part(schedule, step->to, true, step->send, &completion);
-    struct message *receive = start_part(schedule, step->from, false, step->receive, &completion);
-
-    while (completion.pending && !completion.refused)
-        progress_turn();
-    if (unlikely(completion.refused))
-        report_mismatch(completion.refused);
-    if (send)
-        message_destroy(send);
-    if (receive)
-        message_destroy(receive);
-    if (schedule->reduction)
-        compute(schedule->reduction, step);
 }
 
 void schedule_run(const struct schedule *schedule)
 {
-    for (size_t i = 0; i < schedule->step_count; i++)
-        run_step(schedule, &schedule->steps[i]);
+    for (size_t i = 0; i < schedule->step_count; i++) {
+        struct step_messages running;
+
+        step_start(&running, schedule->comm, schedule->tag, &schedule->steps[i]);
+        step_finish(&running);
+        if (schedule->reduction)
+            step_compute(&schedule->steps[i], schedule->reduction);
+    }
 }

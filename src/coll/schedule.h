@@ -61,4 +61,7 @@ static inline void schedule_receive(struct schedule *schedule, int from, struct 
     schedule_add(schedule, (struct step){.to = NOBODY, .from = from, .receive = data});
 }
 
+/* Adds the steps of `schedule->reduction`, or of a barrier. `scratch` is as long as the data. */
+void schedule_reduction(struct schedule *schedule, struct span data, char *scratch);
+
 void schedule_run(const struct schedule *schedule);

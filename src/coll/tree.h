@@ -37,12 +37,16 @@ static inline struct tree tree_of(const struct comm *comm, int root)
     return tree;
 }
 
+/* How many ranks the nodes before this one stand for. */
+static inline int tree_place(const struct tree *tree, int node)
+{
+    return node < tree->pairs ? 2 * node : node + tree->pairs;
+}
+
 /* The rank of the node that ours meets at this distance. */
 static inline int tree_partner(const struct tree *tree, int distance)
 {
-    int node = tree->node ^ distance;
-
-    return tree_rotate(tree, node < tree->pairs ? 2 * node : node + tree->pairs);
+    return tree_rotate(tree, tree_place(tree, tree->node ^ distance));
 }
 
 static inline bool tree_is_lower(const struct tree *tree, int distance)

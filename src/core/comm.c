@@ -1,19 +1,19 @@
 #include "core/comm.h"
 
 #include "base/heap.h"
-#include "base/slab.h"
 #include "core/lane.h"
+#include "rte/rte.h"
 
-static struct slab records = SLAB_OF(struct comm);
+struct slab comm_records = SLAB_OF(struct comm);
 static struct list comms = LIST_EMPTY_AT(comms);
 
 struct comm *comm_create(uint64_t id, int rank, int size, int *members)
 {
-    struct comm *comm = slab_take(&records);
+    struct comm *comm = slab_take(&comm_records);
 
     if (!comm)
         return NULL;
-    *comm = (struct comm){.id = id, .rank = rank, .size = size, .users = 1};
+    *comm = (struct comm){.id = id, .rank = rank, .size = size, .users = 1, .colors = 1};
     comm->members = members;
     list_init(&comm->channels);
     list_insert_after(&comms, &comm->in_job);
@@ -26,8 +26,9 @@ void comm_destroy(struct comm *comm)
         channel_destroy(container_of(node, struct channel, in_comm));
     list_remove(&comm->in_job);
     topology_release(&comm->topology);
+    rte_group_free(comm->native);
     free(comm->members);
-    slab_give(&records, comm);
+    slab_give(&comm_records, comm);
 }
 
 struct comm *comm_find(uint64_t id)

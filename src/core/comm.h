@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/list.h"
+#include "base/slab.h"
 #include "core/topology.h"
 
 struct comm {
@@ -12,7 +13,23 @@ struct comm {
     struct list channels;
     struct list in_job;
     struct topology topology;
+
+    int color, key, colors; /* of the split that made it */
+    void *native;           /* the runtime's form of it, or NULL */
+    bool is_freed;          /* by the program */
+    unsigned roles;         /* how many of allocated, job and default it is */
 };
+
+enum { COMM_ID_OF_EVERYONE = 0, COMM_SERIALS_AT_INIT = 3 };
+#define COMM_SERIAL_LIMIT (UINT32_C(1) << 31)
+
+/* Its first member's rank in the job, and a number which that rank uses only once. */
+static inline uint64_t comm_id(int leader, uint32_t serial)
+{
+    return (uint64_t)leader << 33 | (uint64_t)serial << 2;
+}
+
+extern struct slab comm_records;
 
 /* With one user. Takes over `members`, unless memory runs out: then it returns NULL. */
 struct comm *comm_create(uint64_t id, int rank, int size, int *members);

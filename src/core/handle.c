@@ -1,5 +1,12 @@
 #include "core/handle.h"
 
+#include "base/clock.h"
+
+#include <qmp.h>
+
+/* A receive that is merely a little late should not pay for a second copy. */
+#define PLEA_DELAY (20 * MICROSECOND)
+
 struct slab handles = SLAB_OF(struct handle);
 
 static struct handle *orphans;
@@ -25,14 +32,52 @@ struct handle *handle_create(const struct message_request *request, const struct
         slab_give(&handles, handle);
         return NULL;
     }
+    if (request->kind != LANE_PLAIN && unlikely(!message->peer->is_neighbour))
+        peer_note_neighbour(message->peer);
     request->comm->users++;
     handle->first = handle->last = message;
     handle->polls_first = message->exposure.transfer != NULL;
     return handle;
 }
 
+struct handle *handle_create_for_task(struct task *task)
+{
+    struct handle *handle = handle_create_empty();
+
+    if (!handle) {
+        task_destroy(task);
+        return NULL;
+    }
+    handle->tasks = task;
+    task->completion = &handle->completion;
+    return handle;
+}
+
+void handle_move(struct handle *handle, void *const bases[])
+{
+    handle->polls_first = false;
+    for (struct message *message = handle->first; message; message = message->next_part) {
+        message_move(message, *bases++);
+        handle->polls_first |= message->exposure.transfer != NULL;
+    }
+}
+
+static void consume_tasks(struct handle *multiple, struct handle *part)
+{
+    struct task **end = &multiple->tasks;
+
+    while (*end)
+        end = &(*end)->next_part;
+    *end = part->tasks;
+    part->tasks = NULL;
+    for (struct task *task = *end; task; task = task->next_part)
+        task->completion = &multiple->completion;
+}
+
 void handle_consume(struct handle *multiple, struct handle *part)
 {
+    if (unlikely(part->tasks))
+        consume_tasks(multiple, part);
     for (struct message *message = part->first; message; message = message->next_part)
         message->completion = &multiple->completion;
     if (part->first) {
@@ -46,14 +91,55 @@ void handle_consume(struct handle *multiple, struct handle *part)
     part->state = HANDLE_CONSUMED;
 }
 
+/* While a receive is open, the wait could not end anyway: its sender is probably just behind. */
+void handle_plead(struct handle *handle)
+{
+    uint64_t now = clock_now();
+
+    if (!handle->plea_time)
+        handle->plea_time = now + PLEA_DELAY;
+    if (now < handle->plea_time)
+        return;
+    handle->plea_time = now + PLEA_DELAY;
+    for (const struct message *message = handle->first; message; message = message->next_part)
+        if (!message->is_send && message->state != MESSAGE_IDLE)
+            return;
+    for (struct message *message = handle->first; message; message = message->next_part)
+        send_plead(message);
+    peers_flush();
+}
+
+void handle_describe_refusal(const struct handle *handle, struct fault *fault)
+{
+    const struct message *receive = handle->completion.refused;
+
+    fault_set(
+        fault, "a message of %zu bytes from rank %d on %s is longer than its receive of %zu bytes",
+        receive->refused_bytes, receive->peer->rank, receive->peer->host, receive->layout.bytes);
+}
+
+static COLD _Noreturn void report_unseen_refusal(const struct handle *handle)
+{
+    struct fault refusal;
+
+    handle_describe_refusal(handle, &refusal);
+    fatal(QMP_MEMSIZE_ERR, "%s, which nobody has waited for", refusal.text);
+}
+
 static void destroy(struct handle *handle)
 {
+    if (unlikely(handle->completion.refused))
+        report_unseen_refusal(handle);
     for (struct message *message = handle->first, *next; message; message = next) {
         struct comm *comm = lane_channel(message->lane)->comm;
 
         next = message->next_part;
         message_destroy(message);
         comm_drop(comm);
+    }
+    for (struct task *task = handle->tasks, *next; task; task = next) {
+        next = task->next_part;
+        task_destroy(task);
     }
     for (struct handle *next; handle; handle = next) {
         next = handle->consumed;

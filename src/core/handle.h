@@ -3,6 +3,7 @@
 
 #include "core/progress.h"
 #include "core/protocol.h"
+#include "core/task.h"
 
 enum handle_state {
     HANDLE_IDLE,
@@ -14,11 +15,13 @@ enum handle_state {
 struct handle {
     struct completion completion;
     struct message *first, *last;
+    struct task *tasks;
     uint8_t state;    /* enum handle_state */
     bool polls_first; /* whether an announcement that is already here would save a trip */
     int status;       /* of its last operation, a QMP_status_t */
     struct handle *consumed, *last_consumed; /* a chain through `consumed` */
     struct handle *next_orphan;
+    uint64_t plea_time; /* 0 until a wait has first looked at the clock */
 };
 
 extern struct slab handles;
@@ -27,11 +30,20 @@ extern struct slab handles;
 struct handle *handle_create(const struct message_request *request, const struct layout *layout);
 struct handle *handle_create_empty(void);
 
+/* Takes over the task, and destroys it if memory runs out. */
+struct handle *handle_create_for_task(struct task *task);
+
+/* Gives each message of an idle handle its new base. */
+void handle_move(struct handle *handle, void *const bases[]);
+
 /* Moves the messages of `part` to the end of `multiple`. Both are idle. */
 void handle_consume(struct handle *multiple, struct handle *part);
 
 /* An active handle runs on until its messages have finished. */
 void handle_free(struct handle *handle);
+
+/* For a handle whose completion has a refused receive. */
+COLD void handle_describe_refusal(const struct handle *handle, struct fault *fault);
 
 void handles_reap_orphans(void);
 
@@ -41,11 +53,31 @@ void handles_close(void);
 static inline void handle_start(struct handle *handle)
 {
     if (handle->polls_first)
-        progress();
+        progress_listen();
     handle->state = HANDLE_ACTIVE;
+    handle->plea_time = 0;
     for (struct message *message = handle->first; message; message = message->next_part) {
         handle->completion.pending++;
         message_start(message);
     }
+    for (struct task *task = handle->tasks; unlikely(task); task = task->next_part)
+        task_start(task);
     peers_flush();
+}
+
+/*
+ * Every wait for a handle calls this now and then. If the wait has lasted, and is for nothing but
+ * sends, it asks their receivers to take them without a receive.
+ */
+void handle_plead(struct handle *handle);
+
+enum { TURNS_PER_PLEA = 32 };
+
+static inline void handle_wait(struct handle *handle)
+{
+    for (unsigned turns = 1; handle->completion.pending; turns++) {
+        if (unlikely(turns % TURNS_PER_PLEA == 0))
+            handle_plead(handle);
+        progress_turn();
+    }
 }

@@ -7,18 +7,18 @@
 
 static struct slab channels = SLAB_OF(struct channel);
 
-static struct channel *channel_create(struct peer *peer, uint64_t comm_id)
+static struct channel *channel_create(struct peer *peer, uint64_t id)
 {
-    struct comm *comm = comm_find(comm_id);
+    struct comm *comm = comm_find(id);
     struct channel *channel = comm ? slab_take(&channels) : NULL;
 
     if (!channel)
         return NULL;
-    *channel = (struct channel){.comm_id = comm_id, .comm = comm, .peer = peer};
+    *channel = (struct channel){.comm_id = id, .comm = comm, .peer = peer};
     for (uint64_t kind = 0; kind < LANE_KINDS; kind++) {
         struct lane *lane = &channel->lanes[kind];
 
-        lane->id = comm_id + kind;
+        lane->id = id + kind;
         list_init(&lane->offered);
         list_init(&lane->posted);
         list_init(&lane->arrivals);
@@ -28,12 +28,12 @@ static struct channel *channel_create(struct peer *peer, uint64_t comm_id)
     return channel;
 }
 
-static struct channel *unlink_channel(struct peer *peer, uint64_t comm_id)
+static struct channel *unlink_channel(struct peer *peer, uint64_t id)
 {
     for (struct channel **place = &peer->channels; *place; place = &(*place)->next) {
         struct channel *channel = *place;
 
-        if (channel->comm_id == comm_id) {
+        if (channel->comm_id == id) {
             *place = channel->next;
             return channel;
         }
@@ -41,12 +41,12 @@ static struct channel *unlink_channel(struct peer *peer, uint64_t comm_id)
     return NULL;
 }
 
-struct channel *channel_search(struct peer *peer, uint64_t comm_id)
+struct channel *channel_search(struct peer *peer, uint64_t id)
 {
-    struct channel *channel = unlink_channel(peer, comm_id);
+    struct channel *channel = unlink_channel(peer, id);
 
     if (!channel)
-        channel = channel_create(peer, comm_id);
+        channel = channel_create(peer, id);
     if (channel) {
         channel->next = peer->channels;
         peer->channels = channel;

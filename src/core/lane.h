@@ -35,7 +35,7 @@ struct channel {
 };
 
 /* Makes the channel if need be. NULL if there is no such communicator, or no memory. */
-struct channel *channel_search(struct peer *peer, uint64_t comm_id);
+struct channel *channel_search(struct peer *peer, uint64_t id);
 
 void channel_destroy(struct channel *channel);
 
@@ -73,6 +73,22 @@ static inline struct ticket *ticket_find(const struct list *list, uint32_t numbe
         struct ticket *ticket = container_of(node, struct ticket, node);
 
         if (likely(!serial_before(ticket->number, number)))
+            return ticket->number == number ? ticket : NULL;
+    }
+    return NULL;
+}
+
+/* For a number that may be anywhere in a long list. */
+static inline struct ticket *ticket_find_from_nearer_end(const struct list *list, uint32_t number)
+{
+    if (list_is_empty(list) ||
+        number - container_of(list->next, struct ticket, node)->number <=
+            container_of(list->previous, struct ticket, node)->number - number)
+        return ticket_find(list, number);
+    for (struct list *node = list->previous; node != list; node = node->previous) {
+        struct ticket *ticket = container_of(node, struct ticket, node);
+
+        if (!serial_before(number, ticket->number))
             return ticket->number == number ? ticket : NULL;
     }
     return NULL;

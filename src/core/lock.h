@@ -1,6 +1,7 @@
 /*
- * The library's one lock, which exists only at QMP_THREAD_MULTIPLE. It serves threads in order of
- * arrival, so a thread that waits for a message cannot keep out the one that would send it.
+ * The library's one lock, which exists only at QMP_THREAD_MULTIPLE or with a worker. It serves
+ * threads in order of arrival, so a thread that waits for a message cannot keep out the one that
+ * would send it.
  */
 #pragma once
 
@@ -40,11 +41,27 @@ static inline void lock_release(void)
         atomic_store_explicit(&lock.serving, lock_successor(), memory_order_release);
 }
 
+/* Takes the lock only if that needs no waiting. */
+static inline bool lock_try(void)
+{
+    /* Acquire: as in lock_acquire. While the two counters are equal, nobody can release. */
+    uint32_t ticket = atomic_load_explicit(&lock.serving, memory_order_acquire);
+
+    return atomic_compare_exchange_strong_explicit(&lock.next_ticket, &ticket, ticket + 1,
+                                                   memory_order_relaxed, memory_order_relaxed);
+}
+
+/* For the holder: whether another thread waits. */
+static inline bool lock_is_wanted(void)
+{
+    return lock.is_needed &&
+           atomic_load_explicit(&lock.next_ticket, memory_order_relaxed) != lock_successor();
+}
+
 /* Lets waiting threads have their turn. Costs no atomic write when there are none. */
 static inline void lock_pass_on(void)
 {
-    if (lock.is_needed &&
-        atomic_load_explicit(&lock.next_ticket, memory_order_relaxed) != lock_successor()) {
+    if (lock_is_wanted()) {
         lock_release();
         lock_acquire();
     }

@@ -63,6 +63,14 @@ struct message *message_create_on_lane(struct peer *peer, struct lane *lane,
     return create(peer, lane, false, TAG_PROGRAM, layout, completion);
 }
 
+void message_move(struct message *message, void *base)
+{
+    if (message->exposure.region)
+        unexpose(message);
+    message->layout.base = base;
+    plan(message);
+}
+
 static COLD void abandon(struct message *message)
 {
     list_remove(&message->ticket.node);

@@ -44,6 +44,7 @@ struct message {
 
     uint8_t state;      /* enum message_state */
     uint8_t owed_frame; /* what it waits to send, while in its peer's backlog */
+    bool has_pleaded;
     uint8_t refused_tag;
     uint32_t partner; /* the token of the message that it has met */
     struct ticket ticket;
@@ -73,6 +74,9 @@ struct message *message_create(const struct message_request *request, const stru
 /* A receive for the library's own use, which is never started and takes no number. */
 struct message *message_create_on_lane(struct peer *peer, struct lane *lane,
                                        const struct layout *layout, struct completion *completion);
+
+/* Gives an idle message another buffer of the same layout. */
+void message_move(struct message *message, void *base);
 
 /* Unless the links are closed, it must be idle. */
 void message_destroy(struct message *message);

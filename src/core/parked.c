@@ -1,15 +1,11 @@
 #include "core/parked.h"
 
-#include "base/clock.h"
 #include "base/counters.h"
 #include "core/announcement.h"
 #include "core/job.h"
 #include "mem/pool.h"
 
 #include <qmp.h>
-
-/* A receive that is merely a little late should not pay for a second copy. */
-#define ABSORB_DELAY (20 * MICROSECOND)
 
 static struct slab records = SLAB_OF(struct parked);
 
@@ -45,12 +41,19 @@ struct parked *park(struct peer *peer, struct lane *lane, struct list *list,
     return parked;
 }
 
-void parked_allow_absorbing(struct parked *parked)
+void parked_on_plea(struct peer *peer, const struct frame *plea)
 {
-    struct peer *peer = parked->peer;
+    struct lane *lane = frame_lane(peer, plea);
+    struct ticket *ticket =
+        lane ? ticket_find_from_nearer_end(&lane->arrivals, plea->number) : NULL;
 
-    if (list_is_empty(&peer->absorbable))
-        peer->absorb_time = 0;
+    if (!ticket)
+        return;
+    struct parked *parked = container_of(ticket, struct parked, ticket);
+
+    if (parked->frame->type != FRAME_OFFER || parked->absorber ||
+        list_is_linked(&parked->in_absorbable))
+        peer_misbehaved(peer, "a plea for a message that needs none");
     list_append(&peer->absorbable, &parked->in_absorbable);
     peer_mark_busy(peer);
 }
@@ -95,19 +98,9 @@ void parked_discard_all(struct list *list)
         parked_free(unlink_parked(container_of(node, struct ticket, node)));
 }
 
-/* The clock starts when the progress loop first looks, so that parking needs no clock. */
-static bool is_time_to_absorb(struct peer *peer)
-{
-    uint64_t now = clock_now();
-
-    if (!peer->absorb_time)
-        peer->absorb_time = now + ABSORB_DELAY;
-    return now >= peer->absorb_time;
-}
-
 struct parked *parked_next_to_absorb(struct peer *peer)
 {
-    if (list_is_empty(&peer->absorbable) || !is_time_to_absorb(peer))
+    if (list_is_empty(&peer->absorbable))
         return NULL;
     struct parked *parked = container_of(peer->absorbable.next, struct parked, in_absorbable);
     size_t bytes = announcement_read(peer, parked->frame).bytes;

@@ -3,9 +3,6 @@
 
 #include "core/message.h"
 
-/* Programs raised on MPI wait for sends up to this length before they start their receive. */
-#define ABSORBED_BYTES_MAX (64 * KIB)
-
 struct parked {
     struct ticket ticket;
     struct peer *peer;
@@ -26,8 +23,8 @@ struct parked {
 struct parked *park(struct peer *peer, struct lane *lane, struct list *list,
                     const struct frame *frame);
 
-/* Lets the progress loop absorb this offer if no receive comes soon. */
-void parked_allow_absorbing(struct parked *parked);
+/* Has the progress loop absorb the offer that a plea is about, if it is still parked. */
+void parked_on_plea(struct peer *peer, const struct frame *plea);
 
 /* Takes the frame with this number out of the list, if it is there. */
 struct parked *parked_claim(struct list *list, uint32_t number);

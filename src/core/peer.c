@@ -65,6 +65,13 @@ struct peer *peer_connect(int rank)
     return peer;
 }
 
+void peer_note_neighbour(struct peer *peer)
+{
+    peer->is_neighbour = true;
+    if (peer->transport->favour)
+        peer->transport->favour(peer->link);
+}
+
 void endpoint_failed(const struct endpoint *endpoint, int rank)
 {
     struct fault cause = endpoint->fault, ignored; /* finding the route may overwrite it */

@@ -10,8 +10,9 @@ struct peer {
     size_t room;  /* after the cursor; 0 while no packet is open */
     char *packet;
     struct peer *next_dirty;
-    bool is_dirty; /* the next peers_flush has work here */
-    bool maps;     /* its registered memory is reached by mapping, not by put and get */
+    bool is_dirty;     /* the next peers_flush has work here */
+    bool maps;         /* its registered memory is reached by mapping, not by put and get */
+    bool is_neighbour; /* in some topology */
     struct link *link;
     const struct transport *transport;
     struct channel *channels;
@@ -22,9 +23,8 @@ struct peer {
     /* Work that the progress loop owes. While there is any, the peer is among the busy ones. */
     struct list backlog;    /* messages whose next frame found no room */
     struct list streams;    /* sends that are going out in chunks */
-    struct list absorbable; /* parked offers whose senders must not wait for our receive */
+    struct list absorbable; /* parked offers whose senders have pleaded */
     struct list in_busy;
-    uint64_t absorb_time;
     size_t absorbed_bytes;
 
     int rank;
@@ -56,6 +56,8 @@ static inline struct peer *peer_of(int rank)
 
     return likely(peer) ? peer : peer_connect(rank);
 }
+
+COLD void peer_note_neighbour(struct peer *peer);
 
 /* These end the job. The first two report the endpoint's fault; `rank` may be -1. */
 COLD _Noreturn void endpoint_failed(const struct endpoint *endpoint, int rank);

@@ -5,13 +5,18 @@
 #include "core/idle.h"
 #include "core/job.h"
 #include "core/lock.h"
+#include "core/parked.h"
 #include "core/protocol.h"
+#include "rte/rte.h"
 
 #include <qmp.h>
 
 #define TEND_INTERVAL MILLISECOND
 
-enum { TURNS_PER_CLOCK_READING = 128 };
+enum { TURNS_PER_CLOCK_READING = 128, PASSES_PER_VISIT = 256 };
+
+/* Of waits and polls, by the program's threads. */
+static unsigned turns;
 
 struct list deferred_messages = LIST_EMPTY_AT(deferred_messages);
 
@@ -27,6 +32,9 @@ static inline void handle_frame(struct peer *peer, const struct frame *frame)
         break;
     case FRAME_INVITE:
         send_on_invite(peer, frame);
+        break;
+    case FRAME_PLEA:
+        parked_on_plea(peer, frame);
         break;
     case FRAME_CHUNK:
     case FRAME_LAST_CHUNK:
@@ -149,6 +157,17 @@ static NOINLINE bool serve_busy_peers(void)
     return moved;
 }
 
+bool progress_listen(void)
+{
+    bool heard = false;
+
+    for (size_t i = 0; i < peers.linked_count; i++) {
+        heard |= poll_endpoint(peers.linked[i]);
+        peers_flush();
+    }
+    return heard;
+}
+
 bool progress(void)
 {
     bool moved = false;
@@ -157,12 +176,13 @@ bool progress(void)
         moved = resume_deferred();
         peers_flush();
     }
-    for (size_t i = 0; i < peers.linked_count; i++) {
-        moved |= poll_endpoint(peers.linked[i]);
-        peers_flush();
-    }
+    moved |= progress_listen();
     if (unlikely(!list_is_empty(&peers.busy))) {
         moved |= serve_busy_peers();
+        peers_flush();
+    }
+    if (unlikely(!list_is_empty(&running_tasks))) {
+        moved |= tasks_advance();
         peers_flush();
     }
     return moved;
@@ -187,21 +207,43 @@ static NOINLINE void tend(uint64_t now)
     handles_reap_orphans();
 }
 
+/* A peer may be stuck in an MPI call that needs this rank's MPI to move. */
+static void rest(uint64_t now, enum idle_manner manner)
+{
+    rte_progress();
+    idle_rest(now, manner);
+}
+
+bool progress_for_absent_program(void)
+{
+    static unsigned turns_at_last_visit;
+    unsigned passes = 0;
+
+    if (turns != turns_at_last_visit) {
+        turns_at_last_visit = turns;
+        return false;
+    }
+    tend(clock_now());
+    while (passes < PASSES_PER_VISIT && !lock_is_wanted() && progress())
+        passes++;
+    return passes > 0;
+}
+
 void progress_poll(const struct completion *completion)
 {
     bool moved = progress();
     uint64_t now = clock_now();
 
+    turns++;
     tend(now);
     if (moved)
         idle_end();
     else if (completion->pending)
-        idle_rest(now, IDLE_STAY_RUNNABLE);
+        rest(now, IDLE_STAY_RUNNABLE);
 }
 
 void progress_turn(void)
 {
-    static unsigned turns;
     bool moved = progress();
 
     if (moved)
@@ -213,7 +255,7 @@ void progress_turn(void)
 
         tend(now);
         if (!moved)
-            idle_rest(now, IDLE_MAY_SLEEP);
+            rest(now, IDLE_MAY_SLEEP);
     }
     lock_pass_on();
 }

@@ -13,16 +13,18 @@
 /* Messages that met a parked frame at their start, and copy only once the starts are published. */
 extern struct list deferred_messages;
 
-void send_start(struct message *message);
+void send_launch(struct message *message);
 void send_on_invite(struct peer *peer, const struct frame *frame);
 void send_on_done(struct peer *peer, const struct frame *frame);
+/* Asks the receiver to absorb the send, if it is short enough and only waits for its receive. */
+void send_plead(struct message *message);
 void send_resume(struct message *message);
 /* Sends the frame that it owes; false if the link is full. */
 bool send_emit(struct message *message);
 /* Sends a few chunks of the peer's streams; false if none went. */
 bool send_chunks(struct peer *peer);
 
-void receive_start(struct message *message);
+void receive_launch(struct message *message);
 void receive_on_eager(struct peer *peer, const struct frame *frame);
 void receive_on_offer(struct peer *peer, const struct frame *frame);
 void receive_on_chunk(struct peer *peer, const struct frame *frame);
@@ -31,15 +33,29 @@ void receive_on_fetched(struct message *message);
 /* False while the data that it waits for is still being absorbed. */
 bool receive_resume(struct message *message);
 bool receive_emit(struct message *message);
-/* Fetches parked offers whose senders have waited long enough; false if there were none. */
+/* Fetches parked offers whose senders have pleaded; false if there were none. */
 bool receive_absorb(struct peer *peer);
+
+/* The number fixes which message this one meets. Only a collective's may be launched later. */
+static inline void message_take_number(struct message *message)
+{
+    struct lane *lane = message->lane;
+
+    message->ticket.number = message->is_send ? lane->next_send++ : lane->next_receive++;
+}
+
+static inline void message_launch(struct message *message)
+{
+    if (message->is_send)
+        send_launch(message);
+    else
+        receive_launch(message);
+}
 
 static inline void message_start(struct message *message)
 {
-    if (message->is_send)
-        send_start(message);
-    else
-        receive_start(message);
+    message_take_number(message);
+    message_launch(message);
 }
 
 static inline void message_join_backlog(struct message *message)

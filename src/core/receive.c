@@ -142,15 +142,14 @@ static NOINLINE void try_to_invite(struct message *message)
         expect_data(message);
 }
 
-void receive_start(struct message *message)
+void receive_launch(struct message *message)
 {
     struct lane *lane = message->lane;
 
-    message->ticket.number = lane->next_receive++;
     message->state = MESSAGE_POSTED;
     if (!list_is_empty(&lane->arrivals) && meet_parked(message))
         return;
-    list_append(&lane->posted, &message->ticket.node);
+    ticket_insert(&lane->posted, &message->ticket);
     if (message->invites)
         try_to_invite(message);
 }
@@ -189,19 +188,13 @@ static inline struct message *claim_posted(struct lane *lane, const struct frame
 static NOINLINE void keep_for_later(struct peer *peer, struct lane *lane, const struct frame *frame)
 {
     /* The sender's put has overtaken its offer, and the receive is over. */
-    if (lane && serial_before(frame->number, lane->next_receive))
+    if (lane && frame->tag == TAG_PROGRAM && serial_before(frame->number, lane->next_receive))
         return;
     settle(frame->tag);
-    if (!lane) {
-        if (frame->type == FRAME_EAGER)
-            refund(peer, frame);
-        return;
-    }
-    struct parked *parked = park(peer, lane, &lane->arrivals, frame);
-
-    if (frame->type == FRAME_OFFER && frame->tag == TAG_PROGRAM &&
-        announcement_read(peer, frame).bytes <= ABSORBED_BYTES_MAX)
-        parked_allow_absorbing(parked);
+    if (lane)
+        park(peer, lane, &lane->arrivals, frame);
+    else if (frame->type == FRAME_EAGER)
+        refund(peer, frame);
 }
 
 void receive_on_eager(struct peer *peer, const struct frame *frame)

@@ -32,7 +32,8 @@ static void offer(struct message *message)
 {
     message->state = MESSAGE_OFFERED;
     message->owed_frame = FRAME_OFFER;
-    list_append(&message->lane->offered, &message->ticket.node);
+    message->has_pleaded = false;
+    ticket_insert(&message->lane->offered, &message->ticket);
     if (!list_is_empty(&message->peer->backlog) || !announcement_send(message, FRAME_OFFER))
         message_join_backlog(message);
 }
@@ -100,12 +101,11 @@ static NOINLINE void drop_invite(struct message *message)
         parked_free(invite);
 }
 
-void send_start(struct message *message)
+void send_launch(struct message *message)
 {
     struct peer *peer = message->peer;
     size_t charge = eager_charge(message->layout.bytes);
 
-    message->ticket.number = message->lane->next_send++;
     job.unsettled += message->tag == TAG_PROGRAM;
     if (!message->is_eager || unlikely(charge > peer->allowance)) {
         start_large(message);
@@ -119,6 +119,17 @@ void send_start(struct message *message)
     message->state = MESSAGE_QUEUED;
     message->owed_frame = FRAME_EAGER;
     message_join_backlog(message);
+}
+
+/* The plea must follow the offer. If the link is full, the wait will come back to it. */
+void send_plead(struct message *message)
+{
+    if (message->state != MESSAGE_OFFERED || message->has_pleaded ||
+        message->layout.bytes > ABSORBED_BYTES_MAX || list_is_linked(&message->in_queue))
+        return;
+    message->has_pleaded =
+        peer_add_frame(message->peer, (struct frame){FRAME_PLEA, .number = message->ticket.number,
+                                                     .lane = message->lane->id}) != NULL;
 }
 
 void send_resume(struct message *message)

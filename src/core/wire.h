@@ -14,6 +14,8 @@ enum frame_type {
     FRAME_OFFER,     /* a send is ready: an announcement */
     FRAME_INVITE,    /* a receive is ready, and its sender is to move the data: an announcement */
 
+    FRAME_PLEA, /* the sender is waiting for nothing but this offer and others like it */
+
     /* These answer an announcement, and carry its token in `number`. */
     FRAME_CHUNK,
     FRAME_LAST_CHUNK,
@@ -45,6 +47,9 @@ struct announcement_head {
 };
 
 enum { ANNOUNCED_RUNS_MAX = 128 };
+
+/* Programs raised on MPI wait for sends up to this length before they start their receive. */
+#define ABSORBED_BYTES_MAX (64 * KIB)
 
 /*
  * How much a sender may have in eager messages that no receive has taken yet, each charged with

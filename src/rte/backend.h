@@ -13,9 +13,15 @@ struct rte_backend {
     bool (*fence)(struct fault *fault);
     void (*close)(void);
     void (*abort)(int code); /* may return */
+
+    /* Only MPI has these. */
+    void (*expect_threads)(int level);
+    void (*progress)(void);
+    void *(*group_split)(void *parent, int color, int key);
+    void (*group_free)(void *group);
 };
 
-extern const struct rte_backend rte_single, rte_pmi1;
+extern const struct rte_backend rte_single, rte_pmi1, rte_pmix, rte_mpi;
 
 /*
  * False if a launcher started several tasks although no back end can talk to it. Each would

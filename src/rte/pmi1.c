@@ -7,11 +7,10 @@
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { ABORT_PATIENCE_MS = 2000, OUTPUT_PATIENCE_MS = 200 };
+enum { ABORT_PATIENCE_MS = 2000 };
 
 static const char hex_digits[] = "0123456789abcdef";
 
@@ -123,25 +122,8 @@ static void pmi1_close(void)
     close(stream.socket);
 }
 
-/* Some launchers stop forwarding output as soon as they hear of an abort, and lose its cause. */
-static void await_output_taken(int descriptor)
-{
-    struct stat status;
-    int unread = 0;
-
-    if (fstat(descriptor, &status) != 0 || !S_ISFIFO(status.st_mode))
-        return;
-    for (int waited = 0; waited < OUTPUT_PATIENCE_MS; waited++) {
-        if (ioctl(descriptor, FIONREAD, &unread) != 0 || !unread)
-            return;
-        poll(NULL, 0, 1);
-    }
-}
-
 static void pmi1_abort(int code)
 {
-    await_output_taken(STDOUT_FILENO);
-    await_output_taken(STDERR_FILENO);
     /* Stay until the launcher acts, so that it does not take our exit for a second failure. */
     if (pmi_send(stream.socket, "cmd=abort exitcode=%d", code))
         poll(&(struct pollfd){stream.socket, POLLIN, 0}, 1, ABORT_PATIENCE_MS);

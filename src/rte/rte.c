@@ -1,10 +1,33 @@
 #include "rte/backend.h"
 
+#include <poll.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-static const struct rte_backend *const launchers[] = {&rte_pmi1};
+enum { OUTPUT_PATIENCE_MS = 200 };
+
+/* PMI-1 first: qmp-run may itself be running under a launcher that speaks PMIx. */
+static const struct rte_backend *const launchers[] = {
+#if WITH_MPI
+    &rte_mpi,
+#else
+    &rte_pmi1,
+#endif
+#if WITH_PMIX && !WITH_MPI
+    &rte_pmix,
+#endif
+};
+
 static const struct rte_backend *backend = &rte_single;
+
+void rte_expect_threads(int level)
+{
+    for (size_t i = 0; i < COUNT_OF(launchers); i++)
+        if (launchers[i]->expect_threads)
+            launchers[i]->expect_threads(level);
+}
 
 bool rte_open(environment_lookup lookup, int *rank, int *size, struct fault *fault)
 {
@@ -15,10 +38,15 @@ bool rte_open(environment_lookup lookup, int *rank, int *size, struct fault *fau
             backend = launchers[i];
             return true;
         }
+    if (WITH_MPI)
+        return fault_set(fault, "%s (this QMP starts through MPI, so use the launcher of that MPI)",
+                         attempt.text);
     if (rte_single.open(lookup, rank, size, fault))
         return true;
     if (attempt.text[0])
         fault_append(fault, " (%s)", attempt.text);
+    else if (!WITH_PMIX)
+        fault_append(fault, " (This QMP was built without PMIx.)");
     return false;
 }
 
@@ -42,6 +70,28 @@ bool rte_fence(struct fault *fault)
     return backend->fence(fault);
 }
 
+bool rte_carries_messages(void)
+{
+    return backend->progress != NULL;
+}
+
+void rte_progress(void)
+{
+    if (backend->progress)
+        backend->progress();
+}
+
+void *rte_group_split(void *parent, int color, int key)
+{
+    return backend->group_split ? backend->group_split(parent, color, key) : NULL;
+}
+
+void rte_group_free(void *group)
+{
+    if (group)
+        backend->group_free(group);
+}
+
 void rte_close(void)
 {
     if (backend->close)
@@ -54,11 +104,29 @@ void rte_disown(void)
     backend = &rte_single;
 }
 
+/* Some launchers stop forwarding output as soon as they hear of an abort, and lose its cause. */
+static void await_output_taken(int descriptor)
+{
+    struct stat status;
+    int unread = 0;
+
+    if (fstat(descriptor, &status) != 0 || !S_ISFIFO(status.st_mode))
+        return;
+    for (int waited = 0; waited < OUTPUT_PATIENCE_MS; waited++) {
+        if (ioctl(descriptor, FIONREAD, &unread) != 0 || !unread)
+            return;
+        poll(NULL, 0, 1);
+    }
+}
+
 void rte_abort(int code)
 {
     fflush(NULL);
-    if (backend->abort)
+    if (backend->abort) {
+        await_output_taken(STDOUT_FILENO);
+        await_output_taken(STDERR_FILENO);
         backend->abort(code);
+    }
     /* Not exit: the program's exit handlers may try to talk to ranks that are gone. */
     _exit(code);
 }

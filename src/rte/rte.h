@@ -6,6 +6,9 @@
 
 enum { RTE_VALUE_BYTES = 480 }; /* as hexadecimal, this fits the 1024 characters that PMI allows */
 
+/* Before rte_open: the QMP_thread_level_t that the program asks for. */
+void rte_expect_threads(int level);
+
 /* Finds the launcher that started this process. With none, the job has one rank. */
 bool rte_open(environment_lookup lookup, int *rank, int *size, struct fault *fault);
 
@@ -22,6 +25,17 @@ bool rte_lookup(int rank, void *value, size_t *bytes, struct fault *fault);
 
 /* Returns when every rank has called it. */
 bool rte_fence(struct fault *fault);
+
+/* Whether the program has messages of its own on it, as on MPI, which rte_progress moves. */
+bool rte_carries_messages(void);
+void rte_progress(void);
+
+/*
+ * The runtime's own form of a communicator, an MPI_Comm; or NULL if it has none. A split is
+ * collective, and a `parent` of NULL stands for the whole job.
+ */
+void *rte_group_split(void *parent, int color, int key);
+void rte_group_free(void *group);
 
 void rte_close(void);
 

@@ -13,9 +13,9 @@ bool rte_may_run_alone(environment_lookup lookup, struct fault *fault)
     static const struct {
         const char *name, *cure;
     } task_counts[] = {
-        {"SLURM_STEP_NUM_TASKS", "Use srun --mpi=pmi2"},
+        {"SLURM_STEP_NUM_TASKS", "Use srun --mpi=pmix or --mpi=pmi2"},
         {"PMI_SIZE", "Use qmp-run or MPICH's mpiexec, and let wrappers pass on PMI_FD"},
-        {"OMPI_COMM_WORLD_SIZE", "Use qmp-run or MPICH's mpiexec"},
+        {"OMPI_COMM_WORLD_SIZE", "Use a QMP with PMIx, and put libpmix.so.2 on the library path"},
         {"MV2_COMM_WORLD_SIZE", "Use MVAPICH's mpiexec in place of mpirun_rsh"},
     };
     int64_t most = 1;

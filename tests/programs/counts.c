@@ -81,6 +81,9 @@ static void exchange(QMP_msghandle_t faces, char *memory, size_t bytes, int roun
     char *out = memory + FACES * bytes;
 
     memset(out, 2 * round + rank, FACES * bytes);
+    /* Now and then one rank is late, and is in a waiting call when the other's faces arrive. */
+    for (double end = QMP_time() + (round % 8 == rank ? 0.002 : 0); QMP_time() < end;)
+        QMP_is_complete(faces);
     CHECK_OK(QMP_start(faces));
     CHECK_OK(QMP_wait(faces));
     memset(out, 2 * round + next_rank, FACES * bytes);
@@ -136,7 +139,7 @@ TEST(the_counters_do_count)
 
 TEST(a_repeated_exchange_neither_allocates_nor_registers)
 {
-    static const size_t lengths[] = {8, 4 * KIB, 65 * KIB};
+    static const size_t lengths[] = {8, 4 * KIB, 48 * KIB, 65 * KIB};
 
     for (size_t i = 0; i < COUNT_OF(lengths) * MEMORIES; i++) {
         struct tally cost = repeat_exchange(i % MEMORIES, lengths[i / MEMORIES]);
@@ -150,10 +153,9 @@ TEST(a_repeated_exchange_neither_allocates_nor_registers)
 /* On shm, "direct" is the one memcpy from or to the peer's pool. */
 TEST(a_large_contiguous_message_is_not_copied)
 {
-    size_t bytes = 65 * KIB;
-
-    for (enum memory kind = POOL; kind <= (transport_is("verbs") ? HEAP : POOL); kind++) {
-        struct tally cost = repeat_exchange(kind, bytes);
+    for (unsigned mix = 0; mix < (transport_is("verbs") ? 4U : 2U); mix++) {
+        size_t bytes = mix % 2 ? 48 * KIB : 65 * KIB;
+        struct tally cost = repeat_exchange(mix / 2, bytes);
 
         CHECK_EQUAL(cost.copied, 0);
         CHECK_EQUAL(both_ranks(cost.direct), bytes * 2 * FACES * ROUNDS);
@@ -235,6 +237,37 @@ TEST(a_multiple_rings_one_doorbell)
         CHECK_OK(QMP_wait(all));
         QMP_free_msghandle(all);
     }
+}
+
+/* The sender comes late, and so finds every invitation there. */
+TEST(a_multiple_of_large_faces_rings_one_doorbell)
+{
+    struct buffer faces[FACES];
+    QMP_msghandle_t parts[FACES];
+
+    for (size_t i = 0; i < FACES; i++) {
+        faces[i] = buffer_create(POOL, CONTIGUOUS, 48 * KIB);
+        parts[i] =
+            (rank ? QMP_declare_receive_from : QMP_declare_send_to)(faces[i].msgmem, next_rank, 0);
+    }
+    QMP_msghandle_t all = QMP_declare_multiple(parts, FACES);
+
+    settle_link();
+    if (rank == 0)
+        CHECK_OK(QMP_barrier());
+    struct tally start = tally_now();
+
+    CHECK_OK(QMP_start(all));
+    struct tally cost = tally_since(start);
+
+    if (rank == 1)
+        CHECK_OK(QMP_barrier());
+    CHECK_OK(QMP_wait(all));
+    CHECK_EQUAL(cost.doorbells, transport_is("verbs"));
+    CHECK_EQUAL(cost.requests, !transport_is("verbs") ? 0 : rank ? 1 : FACES);
+    QMP_free_msghandle(all);
+    for (size_t i = 0; i < FACES; i++)
+        buffer_destroy(&faces[i]);
 }
 
 /* The least of several tries, since a try may also carry a probe of the link. */

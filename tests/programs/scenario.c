@@ -1,5 +1,6 @@
 /* Jobs that end in some particular way. The scripts judge their status and their output. */
 #include "buffer.h"
+#include "every_call.h"
 
 #include <sched.h>
 #include <signal.h>
@@ -113,6 +114,18 @@ TEST(message_too_long)
     ring_pair_run(&pair, TOGETHER);
 }
 
+TEST(message_too_long_and_never_waited_for)
+{
+    join();
+    struct ring_pair pair =
+        ring_pair_declare(buffer_create(POOL, CONTIGUOUS, 9), buffer_create(POOL, CONTIGUOUS, 8));
+
+    CHECK_OK(QMP_start(pair.receive));
+    CHECK_OK(QMP_start(pair.send));
+    QMP_free_msghandle(pair.receive);
+    QMP_finalize_msg_passing();
+}
+
 TEST(before_init)
 {
     QMP_barrier();
@@ -123,6 +136,43 @@ TEST(after_finalize)
     join();
     QMP_finalize_msg_passing();
     QMP_get_node_number();
+}
+
+// NOLINTNEXTLINE(readability-function-size): the macros make it long
+static void call_everything(const char *when, QMP_comm_t comm)
+{
+#define OUT_OF_PHASE(name, ...)    \
+    (void)QMP_##name(__VA_ARGS__); \
+    CHECK_ERROR(QMP_NOT_INITED, when);
+#define IN_BOTH_FORMS(name, ...) \
+    OUT_OF_PHASE(name, __VA_ARGS__) OUT_OF_PHASE(comm_##name, comm, __VA_ARGS__)
+
+    errors_begin();
+    EVERY_CALL_ON(comm, OUT_OF_PHASE)
+    EVERY_CALL_WITH_TWO_FORMS(IN_BOTH_FORMS)
+    EVERY_OTHER_CALL(OUT_OF_PHASE)
+    errors_end();
+}
+
+TEST(every_call_out_of_phase)
+{
+    call_everything("called before QMP_init_msg_passing", NULL);
+    errors_begin();
+    CHECK_REFUSED(QMP_init_msg_passing(NULL, NULL, (QMP_thread_level_t)4, NULL), QMP_INVALID_ARG,
+                  "no thread level 4");
+    errors_end();
+    join();
+    QMP_comm_t comm;
+    double value = rank;
+    QMP_msghandle_t sum = QMP_declare_sum_double_array(&value, 1);
+
+    CHECK_OK(QMP_comm_split(QMP_comm_get_default(), 0, 0, &comm));
+    CHECK_OK(QMP_start(sum));
+    QMP_finalize_msg_passing();
+    CHECK(2 * value == ranks * (ranks - 1));
+    call_everything("called after QMP_finalize_msg_passing", comm);
+    CHECK_OK(QMP_comm_free(comm));
+    QMP_free_msghandle(sum);
 }
 
 TEST(different_collectives)

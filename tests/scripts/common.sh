@@ -7,6 +7,9 @@ trap 'rm -rf "$scratch"' EXIT
 PATH=$BIN:$PATH
 output=
 
+# shellcheck disable=SC2034 # for the scripts that source this
+open_mpirun=(mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none)
+
 fail() {
     printf 'FAILED at line %s: %s\n--- output:\n%s\n' "${BASH_LINENO[-2]}" "$1" "${output:0:4000}"
     exit 1

@@ -27,6 +27,9 @@ expect 1 qmp-run -n 2 scenario second_start
 says 'QMP_start: the handle is active'
 expect 1 qmp-run -n 2 scenario message_too_long
 says 'QMP_wait: a message of 9 bytes from rank . on .* is longer than its receive of 8 bytes'
+expect 1 qmp-run -n 2 scenario message_too_long_and_never_waited_for
+says 'longer than its receive of 8 bytes, which nobody has waited for'
+expect 0 qmp-run -n 3 scenario every_call_out_of_phase
 expect 1 scenario before_init
 says 'QMP_barrier: called before QMP_init_msg_passing'
 expect 1 scenario after_finalize

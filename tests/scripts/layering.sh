@@ -1,5 +1,5 @@
 #!/bin/bash
-# usage: layering.sh ARCHIVE LAYER=OBJECT...
+# usage: layering.sh JOINED_OBJECT LAYER=OBJECT...
 # Holds each layer to the layers below it, by its undefined symbols and by its includes.
 # shellcheck source=tests/scripts/common.sh
 source "$(dirname "$0")/common.sh"
@@ -8,7 +8,7 @@ declare -A may_use=(
     [base]="" [rte]="base" [mem]="base" [self]="base" [shm]="base" [verbs]="base"
     [core]="base rte mem" [coll]="base mem core" [api]="base rte mem core coll self shm verbs"
 )
-archive=$1
+joined=$1
 shift
 
 # Not nm, which would list the symbols of the optimiser's copy of the code.
@@ -26,7 +26,7 @@ for pair in "$@"; do
     layer=${pair%%=*}
     for symbol in $(symbols 1 "${pair#*=}"); do
         [[ $symbol != ?(P)QMP_* ]] || fail "$layer calls the library through $symbol"
-        [[ $symbol != ?(_)@(ibv|rdma)_* ]] || fail "$layer links against $symbol"
+        [[ $symbol != ?(_)@(ibv|rdma|PMIx)_* ]] || fail "$layer links against $symbol"
         used=${owner[$symbol]:-$layer}
         [[ $used != "$layer" ]] || continue
         [[ " ${may_use[$layer]} " == *" $used "* ]] || fail "$layer uses $symbol of $used"
@@ -46,7 +46,10 @@ done
 output=$(grep -rlE '#include <(infiniband|rdma)/' include src perf || true)
 [[ -z $output ]] || fail "verbs headers outside verbs/"
 
-output=$(symbols 0 "$archive")
+output=$(grep -rlE '#include <(pmix|mpi)\.h' include src verbs perf | grep -v ^src/rte/ || true)
+[[ -z $output ]] || fail "launchers' headers outside src/rte/"
+
+output=$(symbols 0 "$joined")
 says_times 0 '^([^PQ]|P[^Q]|Q[^M])'
 while read -r name; do
     says "^$name$"

@@ -35,6 +35,15 @@ says 'rank 1 was ended by signal 11'
 expect 1 qmp-run -n 2 sh -c '[ "$PMI_RANK" = 1 ] || exec scenario hello'
 says 'rank 1 has exited, and the others wait for it'
 
+# A reader that does not read holds up only the output: this one reads once rank 0 is gone.
+status=0
+qmp-run -n 2 sh -c '[ "$PMI_RANK" = 1 ] && { sleep 1; exit 7; }; echo $$ >"$1"; exec yes' rank "$scratch/yes" 2>/dev/null |
+    { await_file "$scratch/yes" && await_end_of "$(<"$scratch/yes")" && cat >/dev/null; } || status=$?
+[[ $status == 7 ]] || fail "status $status behind a slow reader"
+
+expect 0 qmp-run -n 2 sh -c 'scenario hello && scenario hello'
+says_times 4 'by shm'
+
 start_sleepers() {
     rm -f "$scratch"/pid?
     qmp-run -n 2 sh -c 'trap "echo got USR1; exit" USR1; echo $$ >"$1$PMI_RANK"

@@ -14,6 +14,9 @@ for method in ud rdmacm; do
     says 'error function on node 0: a peer or the link to it is dead'
 done
 
+QMP_VERBS_PATIENCE=1 expect 0 qmp-run -n 2 scenario busy_at_first_contact
+says_times 1 'm0,n2.* warning: rank 1 at .* has not answered a connection request'
+
 QMP_VERBOSE=2 expect 0 qmp-run -n 2 scenario hello
 device=$(sed -n 's/.*reached by verbs (\(.*\))/\1/p' <<<"$output" | head -n 1)
 QMP_VERBS_DEVICE=" ${device^^} " expect 0 qmp-run -n 2 scenario hello

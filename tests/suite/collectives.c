@@ -98,6 +98,40 @@ TEST(sums_have_the_same_bits_everywhere)
     CHECK_OK(QMP_sum_double_array(NULL, 0));
 }
 
+/* Two sums of different lengths run at once, alone and in a multiple, past a blocking one. */
+TEST(declared_sums_give_the_same_bits_again_and_again)
+{
+    static const int counts[] = {3, 5000, 0};
+    static double values[COUNT_OF(counts)][5000];
+    QMP_msghandle_t parts[] = {
+        QMP_declare_sum_double_array(values[1], counts[1]),
+        QMP_comm_declare_sum_double_array(QMP_comm_get_job(), values[2], counts[2])};
+    QMP_msghandle_t sums[] = {QMP_declare_sum_double_array(values[0], counts[0]),
+                              QMP_declare_multiple(parts, 2)};
+
+    for (size_t round = 0; round < 6; round++) {
+        double between = summand(rank, 0);
+
+        for (size_t i = 0; i < (size_t)counts[1]; i++)
+            values[0][i] = values[1][i] = summand(rank, i + round);
+        CHECK_OK(QMP_start(sums[round % 2]));
+        CHECK_OK(QMP_start(sums[1 - round % 2]));
+        if (round % 3)
+            CHECK(QMP_sum_double(&between) == QMP_SUCCESS && between == expected_sum(0));
+        CHECK_OK(QMP_wait(sums[rank % 2]));
+        while (!QMP_is_complete(sums[1 - rank % 2]))
+            ;
+        for (size_t which = 0; which < 2; which++)
+            for (size_t i = 0; i < (size_t)counts[which]; i++)
+                CHECK(values[which][i] == expected_sum(i + round));
+    }
+    errors_begin();
+    CHECK_REFUSED(QMP_change_address(sums[0], values[1]), QMP_INVALID_OP, "cannot be moved");
+    errors_end();
+    QMP_free_msghandle(sums[0]);
+    QMP_free_msghandle(sums[1]);
+}
+
 TEST(collectives_do_not_disturb_lanes)
 {
     struct ring_pair pair = ring_pair_declare(buffer_create(POOL, CONTIGUOUS, sizeof(double)),

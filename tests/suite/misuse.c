@@ -1,5 +1,6 @@
 /* With an error function installed, each bad call names its cause, returns, and changes nothing. */
 #include "buffer.h"
+#include "every_call.h"
 
 #include <limits.h>
 
@@ -149,5 +150,66 @@ TEST(bad_collectives_and_other_calls)
     CHECK_REFUSED(QMP_get_counter("yields", NULL), QMP_INVALID_ARG, "is NULL");
     CHECK_GIVES(QMP_fprintf(NULL, "text"), -1, QMP_INVALID_ARG, "the stream is NULL");
     CHECK_GIVES(QMP_printf(NULL), -1, QMP_INVALID_ARG, "the format is NULL");
+    errors_end();
+}
+
+// NOLINTNEXTLINE(readability-function-size): the macros make it long
+TEST(every_function_refuses_a_missing_communicator_or_missing_data)
+{
+#define NO_COMM(name, ...)         \
+    (void)QMP_##name(__VA_ARGS__); \
+    CHECK_ERROR(QMP_INVALID_ARG, "QMP_" #name ": the communicator is NULL");
+#define COMM_FORM(name, ...) NO_COMM(comm_##name, NULL, __VA_ARGS__)
+#define NO_DATA(name, ...)         \
+    (void)QMP_##name(__VA_ARGS__); \
+    CHECK_ERROR(QMP_INVALID_ARG, "QMP_" #name ": the data is NULL");
+
+    errors_begin();
+    EVERY_CALL_ON(NULL, NO_COMM)
+    EVERY_CALL_WITH_TWO_FORMS(COMM_FORM)
+    EVERY_CALL_ON_NO_DATA(NO_DATA)
+    errors_end();
+}
+
+TEST(bad_arguments_on_communicators)
+{
+    QMP_comm_t comm = QMP_comm_get_job(), result = NULL;
+    int dims[] = {ranks, 1}, index;
+    char data[1024];
+    void *native;
+
+    errors_begin();
+    CHECK_REFUSED(QMP_comm_split(comm, -1, 0, &result), QMP_INVALID_ARG, "the color is negative");
+    CHECK_REFUSED(QMP_comm_split(comm, 0, 0, NULL), QMP_INVALID_ARG, "is NULL");
+    CHECK_REFUSED(QMP_get_mpi_comm(comm, &native), QMP_NOTSUPPORTED, "-DQMP_MPI=ON");
+    CHECK_REFUSED(QMP_get_hidden_comm(comm, &native), QMP_NOTSUPPORTED, "-DQMP_MPI=ON");
+    CHECK_REFUSED(QMP_get_mpi_comm(comm, NULL), QMP_INVALID_ARG, "is NULL");
+    CHECK_REFUSED(QMP_comm_declare_logical_topology_map(comm, dims, 2, (int[]){1, 1}, 2),
+                  QMP_INVALID_ARG, "each of the 2 axes once");
+    CHECK_REFUSED(QMP_comm_declare_logical_topology_map(comm, dims, 2, (int[]){0}, 1),
+                  QMP_INVALID_ARG, "each of the 2 axes once");
+    CHECK_REFUSED(QMP_comm_declare_logical_topology_map(comm, dims, 2, NULL, 2), QMP_INVALID_ARG,
+                  "map is NULL");
+    CHECK_REFUSED(QMP_comm_declare_logical_topology(comm, dims, 65), QMP_INVALID_ARG,
+                  "limit of 64");
+    CHECK_GIVES(QMP_comm_get_logical_coordinates_from(comm, 0), NULL, QMP_INVALID_TOPOLOGY,
+                "no logical topology");
+    CHECK_REFUSED(QMP_layout_grid(NULL, 4), QMP_INVALID_ARG, "the lattice is NULL");
+    CHECK_REFUSED(QMP_layout_grid(dims, -1), QMP_INVALID_ARG, "negative");
+    CHECK_REFUSED(QMP_comm_broadcast_from(comm, data, 1, ranks), QMP_NODE_OUTRANGE, "no node");
+    CHECK_REFUSED(QMP_comm_allgather(comm, data, NULL, 1), QMP_INVALID_ARG, "is NULL");
+    CHECK_REFUSED(QMP_comm_allgather(comm, data, data, PTRDIFF_MAX / (size_t)ranks + 1),
+                  QMP_MEMSIZE_TOOBIG, "exceed");
+    CHECK_REFUSED(QMP_comm_alltoall(comm, data, data + 512, -1), QMP_INVALID_ARG, "negative");
+    CHECK_REFUSED(QMP_comm_alltoall(comm, NULL, data, 1), QMP_INVALID_ARG, "is NULL");
+    CHECK_REFUSED(QMP_comm_alltoall(comm, data, data + 1, 2), QMP_INVALID_ARG, "overlap");
+    CHECK_REFUSED(QMP_binary_reduction(data, 1, NULL), QMP_INVALID_ARG, "the function is NULL");
+    CHECK_REFUSED(QMP_sum_float_array(NULL, -1), QMP_INVALID_ARG, "negative");
+    CHECK_REFUSED(QMP_sum_long_double_array(NULL, -1), QMP_INVALID_ARG, "negative");
+    CHECK_GIVES(QMP_declare_sum_double_array(NULL, -1), NULL, QMP_INVALID_ARG, "negative");
+    CHECK_REFUSED(QMP_wait_any(NULL, 0, NULL), QMP_INVALID_ARG, "the index is NULL");
+    CHECK_REFUSED(QMP_wait_any(NULL, 1, &index), QMP_INVALID_ARG, "handles is NULL");
+    CHECK_REFUSED(QMP_change_address(NULL, data), QMP_INVALID_ARG, "the handle is NULL");
+    CHECK_REFUSED(QMP_clear_to_send(NULL, QMP_CTS_READY), QMP_INVALID_ARG, "the handle is NULL");
     errors_end();
 }

@@ -9,10 +9,11 @@
 
 TEST(nodes_are_numbered_as_the_launcher_says)
 {
-    const char *launcher_rank = getenv("PMI_RANK"), *launcher_size = getenv("PMI_SIZE");
+    const char *launcher_rank = getenv(getenv("PMI_RANK") ? "PMI_RANK" : "PMIX_RANK");
+    const char *launcher_size = getenv("PMI_SIZE");
 
     CHECK_EQUAL(rank, launcher_rank ? strtol(launcher_rank, NULL, 10) : 0);
-    CHECK_EQUAL(ranks, launcher_size ? strtol(launcher_size, NULL, 10) : 1);
+    CHECK(!launcher_size || ranks == strtol(launcher_size, NULL, 10));
     CHECK(QMP_is_initialized());
     CHECK_EQUAL(QMP_is_primary_node(), rank == 0);
     CHECK_EQUAL(QMP_io_node(next_rank), next_rank);

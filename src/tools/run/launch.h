@@ -25,12 +25,15 @@ struct launch {
     char **command;
 
     struct rank *ranks;
+    struct pollfd *watches;
+    int signals;
     int running;
     int in_barrier;
     void *values; /* PMI's key-value space, as a tsearch tree */
 
     bool has_failed;
     int status;
+    char verdict[512];                  /* printed last, after all that the ranks had to say */
     uint64_t terminate_time, kill_time; /* 0 while not due */
 
     /* What the ranks inherit, and we have changed for ourselves. */
@@ -51,6 +54,9 @@ void spawn_ranks(struct launch *launch);
 /* Answers what the rank has sent. */
 void pmi_serve(struct launch *launch, int rank);
 void pmi_forget_values(struct launch *launch);
+
+/* For the relays; `owner` is the launch. */
+void supervise_until_writable(void *owner, int descriptor);
 
 /* Runs the job to its end, and returns the exit status. */
 int supervise(struct launch *launch);

@@ -28,8 +28,11 @@ static bool store(struct launch *launch, const char *line)
 
     if (found && *found == pair)
         return true;
+    /* A rank that is a script may run one QMP program after another. */
+    if (found)
+        **found = *pair;
     free(pair);
-    return false;
+    return found != NULL;
 }
 
 static void answer_get(const struct launch *launch, int socket, const char *line)
@@ -88,7 +91,7 @@ static void answer(struct launch *launch, int number, const char *line)
         pmi_send(socket, "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0");
     } else if (pmi_field_is(line, "cmd", "put")) {
         pmi_send(socket, "cmd=put_result %s",
-                 store(launch, line) ? "rc=0 msg=success" : "rc=-1 msg=bad_or_duplicate_key");
+                 store(launch, line) ? "rc=0 msg=success" : "rc=-1 msg=bad_key_or_value");
     } else if (pmi_field_is(line, "cmd", "barrier_in")) {
         enter_barrier(launch, rank);
     } else if (pmi_field_is(line, "cmd", "finalize")) {

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 
 #include <errno.h>
-#include <poll.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -26,13 +26,14 @@ static void close_source(struct relay *relay)
 static void let_out(struct relay *relay, size_t bytes)
 {
     for (size_t done = 0; done < bytes;) {
-        ssize_t written = write(relay->target, relay->held + done, bytes - done);
+        /* A pipe that has any room takes this much without blocking. */
+        relay->await_room(relay->owner, relay->target);
+        ssize_t written =
+            write(relay->target, relay->held + done, min_size(bytes - done, PIPE_BUF));
 
         if (written >= 0) {
             done += (size_t)written;
-        } else if (errno == EAGAIN) {
-            poll(&(struct pollfd){relay->target, POLLOUT, 0}, 1, -1);
-        } else if (errno != EINTR) {
+        } else if (errno != EINTR && errno != EAGAIN) {
             close_source(relay);
             break;
         }

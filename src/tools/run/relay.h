@@ -9,6 +9,9 @@ struct relay {
     char *held; /* the start of a line whose end has not come yet */
     size_t held_bytes, capacity;
     uint64_t last_input;
+    /* Returns when the target has room, and looks after the job meanwhile. */
+    void (*await_room)(void *owner, int target);
+    void *owner;
 };
 
 /* Reads once. False if there was nothing to read. */

@@ -143,8 +143,14 @@ void spawn_ranks(struct launch *launch)
     for (int i = 0; i < launch->size; i++)
         launch->ranks[i] = (struct rank){
             .pmi.socket = -1,
-            .output = {.source = -1, .target = STDOUT_FILENO},
-            .errors = {.source = -1, .target = STDERR_FILENO},
+            .output = {.source = -1,
+                       .target = STDOUT_FILENO,
+                       .await_room = supervise_until_writable,
+                       .owner = launch},
+            .errors = {.source = -1,
+                       .target = STDERR_FILENO,
+                       .await_room = supervise_until_writable,
+                       .owner = launch},
         };
     for (int i = 0; i < launch->size && !launch->has_failed; i++) {
         cpu_set_t share;

@@ -19,7 +19,7 @@
 /* The others are often about to leave in the same way, and may still have something to print. */
 #define GRACE_AFTER_EARLY_EXIT SECOND
 
-enum { TICK_MS = 100, WATCHES_PER_RANK = 3, STATUS_OF_SIGNAL = 128 };
+enum { TICK_MS = 100, STATUS_OF_SIGNAL = 128 };
 
 static const int passed_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
 
@@ -36,9 +36,7 @@ void launch_fail(struct launch *launch, int status, uint64_t grace, const char *
     if (!format)
         return;
     va_start(values, format);
-    fputs("qmp-run: ", stderr);
-    vfprintf(stderr, format, values);
-    fputc('\n', stderr);
+    vsnprintf(launch->verdict, sizeof launch->verdict, format, values);
     va_end(values);
 }
 
@@ -77,17 +75,19 @@ static void reap(struct launch *launch)
                 on_rank_end(launch, i, status);
 }
 
-static void on_signals(struct launch *launch, int signals)
+static void on_signals(struct launch *launch)
 {
     struct signalfd_siginfo signal;
 
-    while (read(signals, &signal, sizeof signal) == sizeof signal) {
+    while (read(launch->signals, &signal, sizeof signal) == sizeof signal) {
         /* The ranks are in our process group, so they already have what the keyboard sent. */
         bool is_from_keyboard = signal.ssi_code == SI_KERNEL &&
                                 (signal.ssi_signo == SIGINT || signal.ssi_signo == SIGQUIT);
 
         if (signal.ssi_signo == SIGCHLD)
             reap(launch);
+        else if (signal.ssi_signo != SIGPIPE && !launch->running)
+            exit(launch->has_failed ? launch->status : STATUS_OF_SIGNAL + (int)signal.ssi_signo);
         else if (signal.ssi_signo != SIGPIPE && !is_from_keyboard)
             signal_ranks(launch, (int)signal.ssi_signo);
     }
@@ -102,14 +102,10 @@ static void check_for_desertion(struct launch *launch)
                         i);
 }
 
-static void keep_time(struct launch *launch)
+static void end_ranks_when_due(struct launch *launch)
 {
     uint64_t now = clock_now();
 
-    for (int i = 0; i < launch->size; i++) {
-        relay_expire(&launch->ranks[i].output, now);
-        relay_expire(&launch->ranks[i].errors, now);
-    }
     if (launch->terminate_time && now >= launch->terminate_time) {
         launch->terminate_time = 0;
         signal_ranks(launch, SIGTERM);
@@ -118,44 +114,67 @@ static void keep_time(struct launch *launch)
         signal_ranks(launch, SIGKILL);
 }
 
-/* A timer runs only while something is due, so a quiet job's launcher takes no time from it. */
-static int watch_all(const struct launch *launch, struct pollfd *watches)
-{
-    bool has_timer = launch->has_failed;
-
-    for (int i = 0; i < launch->size; i++, watches += WATCHES_PER_RANK) {
-        const struct rank *rank = &launch->ranks[i];
-
-        watches[0] = (struct pollfd){rank->output.source, POLLIN, 0};
-        watches[1] = (struct pollfd){rank->errors.source, POLLIN, 0};
-        watches[2] = (struct pollfd){rank->pmi.socket, POLLIN, 0};
-        has_timer |= rank->output.held_bytes || rank->errors.held_bytes;
-    }
-    return has_timer ? TICK_MS : -1;
-}
-
-/* Output first, so that a rank's last words come before ours; a death before the aborts it causes.
+/*
+ * Waits for signals, PMI requests, and the `others` watches that the caller has put after those,
+ * and deals with the first two. A timer runs only while something is due, so the launcher of a
+ * quiet job takes no time from it.
  */
-static void turn(struct launch *launch, struct pollfd *watches, int signals)
+static void supervise_once(struct launch *launch, size_t others, bool needs_timer)
 {
-    size_t count = (size_t)launch->size * WATCHES_PER_RANK;
-    int timeout = watch_all(launch, watches);
+    struct pollfd *watches = launch->watches;
+    size_t size = (size_t)launch->size;
 
-    watches[count] = (struct pollfd){signals, POLLIN, 0};
-    if (poll(watches, count + 1, timeout) < 0 && errno != EINTR)
+    for (size_t i = 0; i < size; i++)
+        watches[i] = (struct pollfd){launch->ranks[i].pmi.socket, POLLIN, 0};
+    watches[size] = (struct pollfd){launch->signals, POLLIN, 0};
+    if (poll(watches, size + 1 + others, needs_timer || launch->has_failed ? TICK_MS : -1) < 0 &&
+        errno != EINTR)
         launch_fail(launch, EXIT_FAILURE, 0, "cannot watch the ranks: %s", strerror(errno));
-    for (size_t i = 0; i < (size_t)launch->size; i++) {
-        if (watches[i * WATCHES_PER_RANK].revents)
-            relay_pump(&launch->ranks[i].output);
-        if (watches[i * WATCHES_PER_RANK + 1].revents)
-            relay_pump(&launch->ranks[i].errors);
-    }
-    on_signals(launch, signals);
-    for (size_t i = 0; i < (size_t)launch->size; i++)
-        if (watches[i * WATCHES_PER_RANK + 2].revents)
+    /* A death comes before the aborts that it causes. */
+    on_signals(launch);
+    for (size_t i = 0; i < size; i++)
+        if (watches[i].revents)
             pmi_serve(launch, (int)i);
     check_for_desertion(launch);
-    keep_time(launch);
+    end_ranks_when_due(launch);
+}
+
+static struct pollfd *other_watches(const struct launch *launch)
+{
+    return launch->watches + launch->size + 1;
+}
+
+void supervise_until_writable(void *owner, int descriptor)
+{
+    struct pollfd target = {descriptor, POLLOUT, 0};
+
+    while (poll(&target, 1, 0) == 0) {
+        *other_watches(owner) = target;
+        supervise_once(owner, 1, false);
+    }
+}
+
+static struct relay *relay_at(const struct launch *launch, size_t index)
+{
+    return index % 2 ? &launch->ranks[index / 2].errors : &launch->ranks[index / 2].output;
+}
+
+static void turn(struct launch *launch)
+{
+    size_t relays = 2 * (size_t)launch->size;
+    struct pollfd *watches = other_watches(launch);
+    bool holds_output = false;
+
+    for (size_t i = 0; i < relays; i++) {
+        watches[i] = (struct pollfd){relay_at(launch, i)->source, POLLIN, 0};
+        holds_output |= relay_at(launch, i)->held_bytes > 0;
+    }
+    supervise_once(launch, relays, holds_output);
+    for (size_t i = 0; i < relays; i++) {
+        if (watches[i].revents)
+            relay_pump(relay_at(launch, i));
+        relay_expire(relay_at(launch, i), clock_now());
+    }
 }
 
 /* A rank may be a script. We are the subreaper, so what it started has become our child. */
@@ -202,33 +221,32 @@ static void raise_file_limit(struct launch *launch)
               &(struct rlimit){launch->original_files.rlim_max, launch->original_files.rlim_max});
 }
 
-static void run(struct launch *launch, struct pollfd *watches, int signals)
+static void run(struct launch *launch)
 {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     raise_file_limit(launch);
     spawn_ranks(launch);
     while (launch->running)
-        turn(launch, watches, signals);
+        turn(launch);
     if (launch->has_failed)
         kill_leftovers();
-    for (int i = 0; i < launch->size; i++) {
-        relay_finish(&launch->ranks[i].output);
-        relay_finish(&launch->ranks[i].errors);
-    }
+    for (size_t i = 0; i < 2 * (size_t)launch->size; i++)
+        relay_finish(relay_at(launch, i));
     pmi_forget_values(launch);
 }
 
 int supervise(struct launch *launch)
 {
-    struct pollfd *watches = calloc((size_t)launch->size * WATCHES_PER_RANK + 1, sizeof *watches);
-    int signals = take_over_signals(launch);
-
+    launch->signals = take_over_signals(launch);
+    launch->watches = calloc(3 * (size_t)launch->size + 1, sizeof *launch->watches);
     launch->ranks = calloc((size_t)launch->size, sizeof *launch->ranks);
-    if (watches && launch->ranks && signals >= 0)
-        run(launch, watches, signals);
+    if (launch->watches && launch->ranks && launch->signals >= 0)
+        run(launch);
     else
         launch_fail(launch, EXIT_FAILURE, 0, "cannot set up: %s", strerror(errno));
+    if (launch->verdict[0])
+        fprintf(stderr, "qmp-run: %s\n", launch->verdict);
     free(launch->ranks);
-    free(watches);
+    free(launch->watches);
     return launch->status;
 }

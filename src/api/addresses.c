@@ -1,0 +1,58 @@
+/* Changing a handle after its declaration. */
+#include "api/handle_checks.h"
+
+static QMP_status_t check_addresses(const char *call, const struct handle *handle, void *base[],
+                                    int n)
+{
+    QMP_status_t status = check_idle_handle(call, handle);
+    int count = 0;
+
+    if (status || (status = check_array(call, base, "the array of addresses", n)))
+        return status;
+    if (handle->tasks)
+        return misuse(call, QMP_INVALID_OP, "a declared sum cannot be moved");
+    for (const struct message *message = handle->first; message; message = message->next_part) {
+        if (count < n && message->layout.bytes &&
+            (status = check_pointer(call, base[count], "base")))
+            return status;
+        count++;
+    }
+    return count == n
+               ? QMP_SUCCESS
+               : misuse(call, QMP_INVALID_ARG, "the handle has %d messages, not %d", count, n);
+}
+
+static QMP_status_t change_addresses(const char *call, struct handle *handle, void *base[], int n)
+{
+    QMP_status_t status = check_addresses(call, handle, base, n);
+
+    if (status)
+        return status;
+    api_enter();
+    handle_move(handle, base);
+    api_leave();
+    return QMP_SUCCESS;
+}
+
+QMP_status_t PQMP_change_address(QMP_msghandle_t handle, void *base)
+{
+    return change_addresses(CALL, handle_of(handle), &base, 1);
+}
+EXPORT(change_address);
+
+QMP_status_t PQMP_change_address_multiple(QMP_msghandle_t handle, void *base[], int n)
+{
+    return change_addresses(CALL, handle_of(handle), base, n);
+}
+EXPORT(change_address_multiple);
+
+/* A receive that is ready tells its sender anyway, wherever that saves time. */
+QMP_status_t PQMP_clear_to_send(QMP_msghandle_t handle, QMP_clear_to_send_t readiness)
+{
+    QMP_status_t status = check_handle(CALL, handle_of(handle));
+
+    if (status || (readiness >= QMP_CTS_DISABLED && readiness <= QMP_CTS_READY))
+        return status;
+    return misuse(CALL, QMP_INVALID_ARG, "%d is no QMP_clear_to_send_t", (int)readiness);
+}
+EXPORT(clear_to_send);

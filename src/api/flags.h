@@ -1,0 +1,24 @@
+/* The -qmp-* flags of the command line. */
+#pragma once
+
+#include "base/fault.h"
+
+enum { AXES_MAX = 64 };
+
+struct numbers {
+    int count; /* 0 if the flag was not given */
+    int values[AXES_MAX];
+};
+
+struct flags {
+    struct numbers geometry, allocated_map, logical_map, jobs;
+};
+
+/* Reads the flags and removes them. After a fault, the arguments are as they were. */
+bool flags_take(struct flags *flags, int *argc, char **argv, struct fault *fault);
+
+/* Whether they agree with one another, and with a job of this many ranks. */
+bool flags_fit(const struct flags *flags, int ranks, struct fault *fault);
+
+/* Whether `map` lists each of the axes once. */
+bool is_axis_order(const int map[], int axes);

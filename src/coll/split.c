@@ -1,0 +1,77 @@
+#include "base/heap.h"
+#include "coll/step.h"
+#include "core/job.h"
+
+#include <qmp.h>
+
+struct applicant {
+    int color, key;
+    int parent_rank;
+    uint32_t serial; /* names the new communicator if this rank comes first in it */
+};
+
+static int compare(int a, int b)
+{
+    return (a > b) - (a < b);
+}
+
+static int by_color_and_key(const void *left, const void *right)
+{
+    const struct applicant *a = left, *b = right;
+
+    if (a->color != b->color)
+        return compare(a->color, b->color);
+    return a->key != b->key ? compare(a->key, b->key) : compare(a->parent_rank, b->parent_rank);
+}
+
+/* `sorted` has all ranks of the parent. NULL when out of memory. */
+static struct comm *form_group(const struct comm *parent, const struct applicant *sorted, int color)
+{
+    int first = 0, size = 0, rank = 0, colors = 0;
+
+    for (int i = 0; i < parent->size; i++) {
+        colors += i == 0 || sorted[i].color != sorted[i - 1].color;
+        first += sorted[i].color < color;
+        size += sorted[i].color == color;
+    }
+    int *members = heap_allocate((size_t)size, sizeof *members);
+
+    if (!members)
+        return NULL;
+    for (int i = 0; i < size; i++) {
+        members[i] = comm_member(parent, sorted[first + i].parent_rank);
+        if (members[i] == job.rank)
+            rank = i;
+    }
+    struct comm *comm = comm_create(comm_id(members[0], sorted[first].serial), rank, size, members);
+
+    if (comm)
+        comm->colors = colors;
+    else
+        free(members);
+    return comm;
+}
+
+struct comm *coll_split(struct comm *parent, int color, int key)
+{
+    static uint32_t next_serial = COMM_SERIALS_AT_INIT;
+    struct applicant *all = heap_allocate((size_t)parent->size, sizeof *all);
+
+    if (!all)
+        collective_out_of_memory(COLLECTIVE_SPLIT);
+    if (next_serial == COMM_SERIAL_LIMIT)
+        fatal(QMP_NOTSUPPORTED, "a rank cannot take part in more than 2^31 splits");
+    all[parent->rank] = (struct applicant){color, key, parent->rank, next_serial++};
+    coll_allgather(parent, all, sizeof *all, COLLECTIVE_SPLIT);
+    qsort(all, (size_t)parent->size, sizeof *all, by_color_and_key);
+    struct comm *comm = form_group(parent, all, color);
+
+    free(all);
+    if (!comm)
+        collective_out_of_memory(COLLECTIVE_SPLIT);
+    comm->color = color;
+    comm->key = key;
+    /* Nobody uses it before everybody has it, so a frame for an unknown one is always stale. */
+    coll_allgather(parent, NULL, 0, COLLECTIVE_SPLIT);
+    return comm;
+}

@@ -1,0 +1,154 @@
+/*
+ * Start-up through MPI, for programs that call it beside QMP. No QMP message travels over it. The
+ * program may initialise MPI before us, and may finalize it before us.
+ */
+#include "rte/backend.h"
+
+#include "base/heap.h"
+#include "base/log.h"
+
+#include <mpi.h>
+#include <qmp.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Without MPI there is no fence, so our last packets get this long to leave the adapter. */
+enum { LINGER_MICROSECONDS = 100000 };
+
+struct card_slot {
+    size_t bytes;
+    char value[RTE_VALUE_BYTES];
+};
+
+static MPI_Comm ours;
+static int world_size, thread_level = MPI_THREAD_FUNNELED;
+static struct card_slot *cards; /* all of them, since a look-up must work without MPI */
+
+static bool mpi_is_alive(void)
+{
+    int is_finalized;
+
+    return MPI_Finalized(&is_finalized) == MPI_SUCCESS && !is_finalized;
+}
+
+static void mpi_expect_threads(int level)
+{
+    /* Never less than FUNNELED: the progress thread exists, although it makes no MPI call. */
+    if (level >= QMP_THREAD_SERIALIZED)
+        thread_level = level == QMP_THREAD_MULTIPLE ? MPI_THREAD_MULTIPLE : MPI_THREAD_SERIALIZED;
+}
+
+static bool mpi_is_present(environment_lookup lookup)
+{
+    (void)lookup;
+    return true;
+}
+
+static bool mpi_open(environment_lookup lookup, int *rank, int *size, struct fault *fault)
+{
+    int is_initialized;
+
+    if (!mpi_is_alive())
+        return fault_set(fault, "the program has finalized MPI already");
+    MPI_Initialized(&is_initialized);
+    if (!is_initialized && MPI_Init_thread(NULL, NULL, thread_level, &thread_level) != MPI_SUCCESS)
+        return fault_set(fault, "MPI_Init_thread has failed");
+    MPI_Query_thread(&thread_level);
+    MPI_Comm_dup(MPI_COMM_WORLD, &ours);
+    MPI_Comm_rank(ours, rank);
+    MPI_Comm_size(ours, &world_size);
+    *size = world_size;
+    /* Under another MPI's launcher, each process gets a world of its own. */
+    return world_size > 1 || rte_may_run_alone(lookup, fault);
+}
+
+static bool mpi_publish(const void *value, size_t bytes, struct fault *fault)
+{
+    struct card_slot own = {.bytes = bytes};
+
+    memcpy(own.value, value, bytes);
+    cards = heap_allocate((size_t)world_size, sizeof *cards);
+    if (!cards)
+        return fault_set(fault, "out of memory");
+    return MPI_Allgather(&own, sizeof own, MPI_BYTE, cards, sizeof own, MPI_BYTE, ours) ==
+               MPI_SUCCESS ||
+           fault_set(fault, "MPI_Allgather has failed");
+}
+
+static bool mpi_lookup(int rank, void *value, size_t *bytes, struct fault *fault)
+{
+    (void)fault;
+    *bytes = min_size(cards[rank].bytes, RTE_VALUE_BYTES);
+    memcpy(value, cards[rank].value, *bytes);
+    return true;
+}
+
+static bool mpi_fence(struct fault *fault)
+{
+    if (mpi_is_alive())
+        return MPI_Barrier(ours) == MPI_SUCCESS || fault_set(fault, "MPI_Barrier has failed");
+    usleep(LINGER_MICROSECONDS);
+    return true;
+}
+
+static void mpi_close(void)
+{
+    free(cards);
+    if (!mpi_is_alive())
+        return;
+    MPI_Comm_free(&ours);
+    MPI_Finalize();
+}
+
+static void mpi_abort(int code)
+{
+    if (mpi_is_alive())
+        MPI_Abort(MPI_COMM_WORLD, code);
+}
+
+/* The program already has to treat a QMP call as an MPI call, as it must over any other QMP. */
+static void mpi_progress(void)
+{
+    int is_main = thread_level >= MPI_THREAD_SERIALIZED, has_message;
+
+    if (!mpi_is_alive())
+        return;
+    if (!is_main)
+        MPI_Is_thread_main(&is_main);
+    if (is_main)
+        MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, ours, &has_message, MPI_STATUS_IGNORE);
+}
+
+static void *mpi_group_split(void *parent, int color, int key)
+{
+    MPI_Comm *group = malloc(sizeof(MPI_Comm));
+
+    if (!group)
+        fatal(QMP_NOMEM_ERR, "out of memory for an MPI communicator");
+    *group = MPI_COMM_NULL;
+    if (mpi_is_alive())
+        MPI_Comm_split(parent ? *(MPI_Comm *)parent : MPI_COMM_WORLD, color, key, group);
+    return group;
+}
+
+static void mpi_group_free(void *group)
+{
+    if (mpi_is_alive() && *(MPI_Comm *)group != MPI_COMM_NULL)
+        MPI_Comm_free(group);
+    free(group);
+}
+
+const struct rte_backend rte_mpi = {
+    .name = "MPI",
+    .expect_threads = mpi_expect_threads,
+    .is_present = mpi_is_present,
+    .open = mpi_open,
+    .publish = mpi_publish,
+    .lookup = mpi_lookup,
+    .fence = mpi_fence,
+    .close = mpi_close,
+    .abort = mpi_abort,
+    .progress = mpi_progress,
+    .group_split = mpi_group_split,
+    .group_free = mpi_group_free,
+};

@@ -1,0 +1,132 @@
+/* The PMIx client: Open MPI's mpirun, and srun --mpi=pmix. libpmix is loaded only under those. */
+#include "base/library.h"
+#include "rte/backend.h"
+
+#include <limits.h>
+#include <pmix.h>
+
+/* Beyond this, values are fetched when needed, so that start-up does not grow with the job. */
+enum { COLLECTING_RANKS_MAX = 512 };
+
+#define PMIX_FUNCTIONS(X) \
+    X(PMIx_Init)          \
+    X(PMIx_Finalize)      \
+    X(PMIx_Abort) X(PMIx_Put) X(PMIx_Commit) X(PMIx_Fence) X(PMIx_Get) X(PMIx_Error_string)
+
+#define POINTER(name) __typeof__(name) *(name);
+#define SYMBOL(name) {#name, offsetof(struct pmix_api, name), .optional = false},
+
+static struct pmix_api {
+    PMIX_FUNCTIONS(POINTER)
+} pmix;
+
+static const pmix_key_t card_key = "qmp.card", size_key = PMIX_JOB_SIZE;
+static pmix_proc_t self;
+static uint32_t job_size;
+
+static bool succeeded(pmix_status_t status, const char *attempt, struct fault *fault)
+{
+    return status == PMIX_SUCCESS ||
+           fault_set(fault, "PMIx cannot %s: %s", attempt, pmix.PMIx_Error_string(status));
+}
+
+/*
+ * The macros that release values call into the library in some versions, and we do not link with
+ * it. In all versions, a value and its bytes come from malloc.
+ */
+static pmix_value_t *get(pmix_rank_t rank, const pmix_key_t key, pmix_data_type_t type,
+                         struct fault *fault)
+{
+    pmix_proc_t owner = self;
+    pmix_value_t *value = NULL;
+
+    owner.rank = rank;
+    if (!succeeded(pmix.PMIx_Get(&owner, key, NULL, 0, &value), "look up a value", fault))
+        return NULL;
+    if (value->type == type)
+        return value;
+    fault_set(fault, "PMIx holds a value of the wrong type for %s", key);
+    free(value);
+    return NULL;
+}
+
+static bool pmix_is_present(environment_lookup lookup)
+{
+    return lookup("PMIX_NAMESPACE") && lookup("PMIX_RANK");
+}
+
+static bool pmix_open(environment_lookup lookup, int *rank, int *size, struct fault *fault)
+{
+    static const struct library_symbol symbols[] = {PMIX_FUNCTIONS(SYMBOL)};
+
+    (void)lookup;
+    if (!library_load("libpmix.so.2", symbols, COUNT_OF(symbols), &pmix, fault) ||
+        !succeeded(pmix.PMIx_Init(&self, NULL, 0), "reach the launcher", fault))
+        return false;
+    pmix_value_t *value = get(PMIX_RANK_WILDCARD, size_key, PMIX_UINT32, fault);
+
+    if (!value)
+        return false;
+    job_size = value->data.uint32;
+    free(value);
+    if (self.rank >= job_size || job_size > INT_MAX)
+        return fault_set(fault, "PMIx says that this is rank %u of %u", self.rank, job_size);
+    *rank = (int)self.rank;
+    *size = (int)job_size;
+    return true;
+}
+
+static bool fence(bool collects, struct fault *fault)
+{
+    pmix_info_t collect = {.key = PMIX_COLLECT_DATA, .value = {PMIX_BOOL, .data.flag = collects}};
+
+    return succeeded(pmix.PMIx_Fence(NULL, 0, &collect, 1), "wait for the other ranks", fault);
+}
+
+static bool pmix_fence(struct fault *fault)
+{
+    return fence(false, fault);
+}
+
+static bool pmix_publish(const void *value, size_t bytes, struct fault *fault)
+{
+    pmix_value_t card = {PMIX_BYTE_OBJECT, .data.bo = {(char *)value, bytes}};
+
+    return succeeded(pmix.PMIx_Put(PMIX_GLOBAL, card_key, &card), "publish a value", fault) &&
+           succeeded(pmix.PMIx_Commit(), "publish a value", fault) &&
+           fence(job_size <= COLLECTING_RANKS_MAX, fault);
+}
+
+static bool pmix_lookup(int rank, void *value, size_t *bytes, struct fault *fault)
+{
+    pmix_value_t *card = get((pmix_rank_t)rank, card_key, PMIX_BYTE_OBJECT, fault);
+
+    if (!card)
+        return false;
+    *bytes = min_size(card->data.bo.size, RTE_VALUE_BYTES);
+    memcpy(value, card->data.bo.bytes, *bytes);
+    free(card->data.bo.bytes);
+    free(card);
+    return true;
+}
+
+static void pmix_close(void)
+{
+    pmix.PMIx_Finalize(NULL, 0);
+}
+
+static void pmix_abort(int code)
+{
+    pmix.PMIx_Abort(code, "QMP has ended the job", NULL, 0);
+}
+
+const struct rte_backend rte_pmix = {
+    .name = "PMIx",
+    .is_present = pmix_is_present,
+    .open = pmix_open,
+    .publish = pmix_publish,
+    .lookup = pmix_lookup,
+    .fence = pmix_fence,
+    .close = pmix_close,
+    .abort = pmix_abort,
+};

@@ -1,0 +1,13 @@
+#!/bin/bash
+# Open MPI's launcher, through PMIx.
+# shellcheck source=tests/scripts/common.sh
+source "$(dirname "$0")/common.sh"
+need_program mpirun.openmpi
+
+QMP_VERBOSE=1 expect 0 "${open_mpirun[@]}" -n 4 suite
+says '4 ranks, started through PMIx'
+expect 42 "${open_mpirun[@]}" -n 3 scenario abort_with_42
+says 'abort with code 42'
+expect 0 "${open_mpirun[@]}" -n 3 scenario abort_with_0
+expect 0 "${open_mpirun[@]}" -n 1 qmp-run -n 2 scenario hello
+says_times 2 'n2@.* by shm'
