@@ -85,6 +85,9 @@ typedef enum QMP_clear_to_send {
 #define QMP_MEM_DEFAULT (QMP_MEM_COMMS | QMP_MEM_FAST)
 #define QMP_DEFAULT_MEMFLAGS QMP_MEM_DEFAULT
 
+/* The header of QMP 2.5 has this too, and programs use it. */
+#define _QMP_UNUSED_ARGUMENT(name) ((void)(name)) /* NOLINT(bugprone-reserved-identifier) */
+
 typedef struct QMP_mem_struct QMP_mem_t;
 typedef struct QMP_msgmem_struct *QMP_msgmem_t;
 typedef struct QMP_msghandle_struct *QMP_msghandle_t;
@@ -245,7 +248,8 @@ int QMP_comm_get_node_number_from(QMP_comm_t comm, const int coords[]);
  * Divides a lattice among the nodes: by the job geometry if there is one, else by the declared
  * topology, padded with ones. Else it declares a topology: each prime factor of the number of
  * nodes, largest first, goes to the longest remaining axis that it divides; on a tie the later axis
- * wins, unless the earlier one is divided already. Returns QMP_ERROR if the lattice does not fit.
+ * wins, unless the earlier one is divided already. Returns QMP_ERROR if the lattice does not fit,
+ * or if a declared topology contradicts the job geometry.
  */
 QMP_status_t QMP_layout_grid(const int lattice[], int ndim);
 

@@ -48,29 +48,32 @@ static bool read_values(struct numbers *numbers, int argc, char **argv, int at, 
     return true;
 }
 
-bool flags_take(struct flags *flags, int *argc, char **argv, struct fault *fault)
+bool flags_read(struct flags *flags, int argc, char **argv, struct fault *fault)
 {
-    int kept = 1;
-
     memset(flags, 0, sizeof *flags);
-    if (!argc || !argv || *argc < 1)
-        return true;
-    for (int at = 1; at < *argc; at++) {
+    for (int at = 1; at < argc; at++) {
         struct numbers *numbers = numbers_of_flag(flags, argv[at]);
 
-        if (numbers && !read_values(numbers, *argc, argv, at, fault))
+        if (numbers && !read_values(numbers, argc, argv, at, fault))
             return false;
     }
-    for (int at = 1; at < *argc; at++) {
-        if (numbers_of_flag(flags, argv[at]))
-            at += count_values(*argc, argv, at);
+    return true;
+}
+
+int flags_remove(int argc, char **argv)
+{
+    struct flags any;
+    int kept = 1;
+
+    for (int at = 1; at < argc; at++) {
+        if (numbers_of_flag(&any, argv[at]))
+            at += count_values(argc, argv, at);
         else
             argv[kept++] = argv[at];
     }
-    if (kept < *argc)
+    if (kept < argc)
         argv[kept] = NULL;
-    *argc = kept;
-    return true;
+    return kept;
 }
 
 bool is_axis_order(const int map[], int axes)

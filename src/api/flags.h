@@ -14,8 +14,10 @@ struct flags {
     struct numbers geometry, allocated_map, logical_map, jobs;
 };
 
-/* Reads the flags and removes them. After a fault, the arguments are as they were. */
-bool flags_take(struct flags *flags, int *argc, char **argv, struct fault *fault);
+bool flags_read(struct flags *flags, int argc, char **argv, struct fault *fault);
+
+/* Returns how many words are left. */
+int flags_remove(int argc, char **argv);
 
 /* Whether they agree with one another, and with a job of this many ranks. */
 bool flags_fit(const struct flags *flags, int ranks, struct fault *fault);

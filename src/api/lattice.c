@@ -2,7 +2,6 @@
 #include "api/api.h"
 
 #include <limits.h>
-#include <string.h>
 
 static int subgrid[AXES_MAX];
 static int subgrid_sites; /* 0 until a lattice has been laid out */
@@ -37,9 +36,17 @@ static bool choose_grid(const int lattice[], int axes, int nodes, int grid[])
     return true;
 }
 
+static int padded_extent(const struct topology *topology, int axis)
+{
+    return axis < topology->axes ? topology->extents[axis] : 1;
+}
+
 static bool is_same_grid(const struct topology *a, const struct topology *b)
 {
-    return a->axes == b->axes && memcmp(a->extents, b->extents, (size_t)a->axes * sizeof(int)) == 0;
+    for (int axis = 0; axis < a->axes || axis < b->axes; axis++)
+        if (padded_extent(a, axis) != padded_extent(b, axis))
+            return false;
+    return true;
 }
 
 /* `*axes_to_declare` is 0 if the grid is the topology that exists. */
@@ -56,7 +63,7 @@ static QMP_status_t find_grid(const char *call, const int lattice[], int axes, i
         return setback(call, QMP_ERROR, "the lattice has %d dimensions, but the nodes' grid has %d",
                        axes, given->axes);
     for (int axis = 0; axis < axes; axis++)
-        grid[axis] = axis < given->axes ? given->extents[axis] : 1;
+        grid[axis] = padded_extent(given, axis);
     *axes_to_declare = declared->axes ? 0 : given->axes ? given->axes : axes;
     if (given->axes || choose_grid(lattice, axes, api.default_comm->size, grid))
         return QMP_SUCCESS;

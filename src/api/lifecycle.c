@@ -55,9 +55,13 @@ QMP_status_t PQMP_init_msg_passing(int *argc, char ***argv, QMP_thread_level_t r
     rte_expect_threads((int)required);
     if (!job_open(&transports, process_environment, &fault))
         return misuse(CALL, QMP_INITSVC_ERR, "%s", fault.text);
-    if (!flags_take(&api.flags, argc, argv ? *argv : NULL, &fault) ||
+    int words = argc && argv && *argv ? *argc : 0;
+
+    if (!flags_read(&api.flags, words, words ? *argv : NULL, &fault) ||
         !flags_fit(&api.flags, job.size, &fault))
         return misuse(CALL, QMP_INVALID_ARG, "%s", fault.text);
+    if (words > 0)
+        *argc = flags_remove(words, *argv);
     create_first_comms();
     if (pthread_atfork(NULL, NULL, enter_forked_child) != 0)
         fatal(QMP_NOMEM_ERR, "out of memory in %s", CALL);

@@ -16,6 +16,8 @@ struct declared_sum {
     struct step_messages steps[STEPS_MAX];
 };
 
+int64_t declared_sum_balance;
+
 static struct declared_sum *sum_of(struct task *task)
 {
     return container_of(task, struct declared_sum, task);
@@ -44,6 +46,7 @@ static void start(struct task *task)
         if (sum->steps[i].receive)
             message_take_number(sum->steps[i].receive);
     }
+    declared_sum_balance += sum->schedule.comm->rank ? 1 : 1 - sum->schedule.comm->size;
     sum->current = 0;
     launch_current_step(sum);
 }
@@ -56,6 +59,9 @@ static bool advance(struct task *task)
         step_compute(&sum->schedule.steps[sum->current++], &sum_of_doubles);
         launch_current_step(sum);
     }
+    /* A rank that is folded into ours sends at its start. Any other that stays away is sent to. */
+    if (sum->current == 0 && sum->schedule.step_count && !sum->steps[0].send)
+        collective_check_for_desertion(sum->steps[0].receive);
     return sum->current == sum->schedule.step_count;
 }
 

@@ -3,9 +3,9 @@
  * on the way up and gathered on the way down, so a rank moves about twice its length. Both follow
  * the same tree, so they give the same bits.
  */
+#include "coll/step.h"
 #include "coll/tree.h"
 #include "core/job.h"
-#include "core/progress.h"
 #include "mem/pool.h"
 
 #include <qmp.h>
@@ -109,12 +109,18 @@ void coll_reduce(struct comm *comm, void *data, size_t bytes, const struct reduc
 void coll_drain(struct comm *everyone)
 {
     struct reduction count = sum_of_doubles;
-    double unsettled;
+    struct {
+        double unsettled, balance;
+    } total;
 
     count.collective = COLLECTIVE_FINALIZE;
     do {
-        unsettled = (double)job.unsettled;
+        total.unsettled = (double)job.unsettled;
+        total.balance = (double)declared_sum_balance;
         progress();
-        coll_reduce(everyone, &unsettled, sizeof unsettled, &count);
-    } while (unsettled > 0);
+        coll_reduce(everyone, &total, sizeof total, &count);
+        if (total.balance != 0)
+            fatal(QMP_BAD_MESSAGE, "only some of its nodes have started a declared sum before "
+                                   "QMP_finalize_msg_passing");
+    } while (total.unsettled > 0);
 }

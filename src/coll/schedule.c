@@ -37,14 +37,18 @@ void collective_out_of_memory(uint8_t tag)
     fatal(QMP_NOMEM_ERR, "out of memory in %s", collective_name(tag));
 }
 
+static _Noreturn void report_other_call(uint8_t own_tag, const struct peer *peer, uint8_t its_tag)
+{
+    fatal(QMP_BAD_MESSAGE, "rank %d is in %s, but rank %d on %s has called %s", job.rank,
+          collective_name(own_tag), peer->rank, peer->host, collective_name(its_tag));
+}
+
 void collective_mismatch(const struct message *receive)
 {
     const struct peer *peer = receive->peer;
 
     if (receive->tag % TAG_IN_PIECES != receive->refused_tag % TAG_IN_PIECES)
-        fatal(QMP_BAD_MESSAGE, "rank %d is in %s, but rank %d on %s has called %s", job.rank,
-              collective_name(receive->tag), peer->rank, peer->host,
-              collective_name(receive->refused_tag));
+        report_other_call(receive->tag, peer, receive->refused_tag);
     fatal(QMP_MEMSIZE_ERR,
           "rank %d and rank %d on %s have called %s with different lengths: %zu bytes came where "
           "%zu were due",
@@ -52,9 +56,29 @@ void collective_mismatch(const struct message *receive)
           receive->layout.bytes);
 }
 
+/* A peer may have begun a collective that this rank, being in finalize, never will. */
+static void check_for_stragglers(void)
+{
+    for (const struct peer *peer = peers.all; peer; peer = peer->next) {
+        for (const struct channel *each = peer->channels; each; each = each->next) {
+            const struct lane *lane = &each->lanes[LANE_COLLECTIVE];
+
+            if (each->comm_id == COMM_ID_OF_EVERYONE || list_is_empty(&lane->arrivals))
+                continue;
+            const struct frame *last =
+                container_of(lane->arrivals.previous, struct parked, ticket.node)->frame;
+
+            if (!serial_before(last->number, lane->next_receive))
+                report_other_call(COLLECTIVE_FINALIZE, peer, last->tag);
+        }
+    }
+}
+
 /* Finalize has a communicator of its own. A peer's frames come in order, so nothing follows it. */
 void collective_check_for_desertion(struct message *receive)
 {
+    if (receive->tag == COLLECTIVE_FINALIZE)
+        check_for_stragglers();
     const struct lane *final = lane_of(receive->peer, COMM_ID_OF_EVERYONE + LANE_COLLECTIVE);
 
     if (receive->state != MESSAGE_POSTED || !final || final == receive->lane ||

@@ -14,8 +14,11 @@ struct step_messages {
 COLD _Noreturn void collective_out_of_memory(uint8_t tag);
 COLD _Noreturn void collective_mismatch(const struct message *receive);
 
-/* Ends the job if the message will never come, because its sender has gone on to finalize. */
+/* Ends the job if the message will never come, because only some ranks have gone on to finalize. */
 COLD void collective_check_for_desertion(struct message *receive);
+
+/* Over all ranks this adds up to zero, if each declared sum was started by all of its members. */
+extern int64_t declared_sum_balance;
 
 /* NULL when out of memory. */
 static inline struct message *step_message(struct comm *comm, uint8_t tag, int rank, bool is_send,

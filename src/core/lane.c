@@ -64,7 +64,7 @@ struct lane *lane_missing(uint64_t id)
 void channel_destroy(struct channel *channel)
 {
     for (size_t kind = 0; kind < LANE_KINDS; kind++) {
-        parked_discard_all(&channel->lanes[kind].arrivals);
+        parked_dismiss_all(&channel->lanes[kind].arrivals);
         parked_discard_all(&channel->lanes[kind].invites);
     }
     unlink_channel(channel->peer, channel->comm_id);

@@ -98,6 +98,35 @@ void parked_discard_all(struct list *list)
         parked_free(unlink_parked(container_of(node, struct ticket, node)));
 }
 
+void parked_dismiss_all(struct list *arrivals)
+{
+    list_for_each_safe(node, arrivals) {
+        struct parked *parked = unlink_parked(container_of(node, struct ticket, node));
+        struct peer *peer = parked->peer;
+
+        peer_mark_busy(peer);
+        if (parked->frame->type == FRAME_EAGER)
+            peer->refund += eager_charge(parked->frame->length);
+        if (parked->frame->type == FRAME_OFFER && !parked->absorber)
+            list_append(&peer->dismissed, node);
+        else
+            parked_free(parked);
+    }
+}
+
+void parked_send_dismissals(struct peer *peer)
+{
+    list_for_each_safe(node, &peer->dismissed) {
+        struct parked *parked = container_of(node, struct parked, ticket.node);
+
+        if (!peer_add_frame(peer, (struct frame){FRAME_DISMISSAL, .number = parked->frame->number,
+                                                 .lane = parked->frame->lane}))
+            return;
+        list_remove(node);
+        parked_free(parked);
+    }
+}
+
 struct parked *parked_next_to_absorb(struct peer *peer)
 {
     if (list_is_empty(&peer->absorbable))

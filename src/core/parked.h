@@ -32,5 +32,9 @@ struct parked *parked_claim(struct list *list, uint32_t number);
 void parked_free(struct parked *parked);
 void parked_discard_all(struct list *list);
 
+/* For arrivals whose communicator is gone: frees what their senders wait for or were charged. */
+void parked_dismiss_all(struct list *arrivals);
+void parked_send_dismissals(struct peer *peer);
+
 /* The next offer of this peer to fetch now, with its absorber made ready; or NULL. */
 struct parked *parked_next_to_absorb(struct peer *peer);

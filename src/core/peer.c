@@ -2,6 +2,7 @@
 
 #include "base/heap.h"
 #include "core/job.h"
+#include "core/parked.h"
 
 #include <qmp.h>
 #include <string.h>
@@ -21,6 +22,7 @@ void peers_close(void)
         struct peer *peer = peers.all;
 
         peers.all = peer->next;
+        parked_discard_all(&peer->dismissed);
         free(peer);
     }
     free(peers.by_rank);
@@ -54,6 +56,7 @@ struct peer *peer_connect(int rank)
     list_init(&peer->backlog);
     list_init(&peer->streams);
     list_init(&peer->absorbable);
+    list_init(&peer->dismissed);
     list_init(&peer->in_busy);
     peer->rank = rank;
     memcpy(peer->host, route.host, sizeof peer->host);

@@ -24,6 +24,7 @@ struct peer {
     struct list backlog;    /* messages whose next frame found no room */
     struct list streams;    /* sends that are going out in chunks */
     struct list absorbable; /* parked offers whose senders have pleaded */
+    struct list dismissed;  /* parked offers that no receive can meet any more */
     struct list in_busy;
     size_t absorbed_bytes;
 

@@ -36,6 +36,9 @@ static inline void handle_frame(struct peer *peer, const struct frame *frame)
     case FRAME_PLEA:
         parked_on_plea(peer, frame);
         break;
+    case FRAME_DISMISSAL:
+        send_on_dismissal(peer, frame);
+        break;
     case FRAME_CHUNK:
     case FRAME_LAST_CHUNK:
         receive_on_chunk(peer, frame);
@@ -139,11 +142,12 @@ static bool serve_peer(struct peer *peer)
     /* The backlog goes first, so that a long stream holds up no handshake and no barrier. */
     bool moved = drain_backlog(peer);
 
+    parked_send_dismissals(peer);
     moved |= receive_absorb(peer);
     if (list_is_empty(&peer->backlog))
         moved |= send_chunks(peer);
     if (list_is_empty(&peer->backlog) && list_is_empty(&peer->streams) &&
-        list_is_empty(&peer->absorbable) && !owes_refund(peer))
+        list_is_empty(&peer->absorbable) && list_is_empty(&peer->dismissed) && !owes_refund(peer))
         list_remove(&peer->in_busy);
     return moved;
 }

@@ -15,6 +15,7 @@ extern struct list deferred_messages;
 
 void send_launch(struct message *message);
 void send_on_invite(struct peer *peer, const struct frame *frame);
+void send_on_dismissal(struct peer *peer, const struct frame *frame);
 void send_on_done(struct peer *peer, const struct frame *frame);
 /* Asks the receiver to absorb the send, if it is short enough and only waits for its receive. */
 void send_plead(struct message *message);

@@ -191,10 +191,10 @@ static NOINLINE void keep_for_later(struct peer *peer, struct lane *lane, const 
     if (lane && frame->tag == TAG_PROGRAM && serial_before(frame->number, lane->next_receive))
         return;
     settle(frame->tag);
-    if (lane)
-        park(peer, lane, &lane->arrivals, frame);
-    else if (frame->type == FRAME_EAGER)
-        refund(peer, frame);
+    struct list homeless = LIST_EMPTY_AT(homeless);
+
+    park(peer, lane, lane ? &lane->arrivals : &homeless, frame);
+    parked_dismiss_all(&homeless);
 }
 
 void receive_on_eager(struct peer *peer, const struct frame *frame)

@@ -162,13 +162,25 @@ void send_on_invite(struct peer *peer, const struct frame *frame)
     answer_invite(message, &invite);
 }
 
-void send_on_done(struct peer *peer, const struct frame *frame)
+static inline void finish_offered(struct message *message)
 {
-    struct message *message = message_of_token(peer, frame->number, MESSAGE_OFFERED);
-
     list_remove(&message->ticket.node);
     list_remove(&message->in_queue);
     message_finish(message);
+}
+
+void send_on_done(struct peer *peer, const struct frame *frame)
+{
+    finish_offered(message_of_token(peer, frame->number, MESSAGE_OFFERED));
+}
+
+void send_on_dismissal(struct peer *peer, const struct frame *frame)
+{
+    struct lane *lane = frame_lane(peer, frame);
+    struct ticket *ticket = lane ? ticket_find(&lane->offered, frame->number) : NULL;
+
+    if (ticket)
+        finish_offered(message_of_ticket(ticket));
 }
 
 bool send_chunks(struct peer *peer)

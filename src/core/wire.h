@@ -14,7 +14,8 @@ enum frame_type {
     FRAME_OFFER,     /* a send is ready: an announcement */
     FRAME_INVITE,    /* a receive is ready, and its sender is to move the data: an announcement */
 
-    FRAME_PLEA, /* the sender is waiting for nothing but this offer and others like it */
+    FRAME_PLEA,      /* the sender is waiting for nothing but this offer and others like it */
+    FRAME_DISMISSAL, /* the receiver has freed the communicator, so the offer is over */
 
     /* These answer an announcement, and carry its token in `number`. */
     FRAME_CHUNK,

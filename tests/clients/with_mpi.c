@@ -73,7 +73,9 @@ int main(int argc, char **argv)
     REQUIRE(argc >= 3);
     if (strcmp(argv[1], "mpi") == 0)
         MPI_Init(&argc, &argv);
-    QMP_init_msg_passing(&argc, &argv, QMP_THREAD_SINGLE, &provided);
+    QMP_init_msg_passing(&argc, &argv,
+                         strcmp(argv[2], "qmp") == 0 ? QMP_THREAD_MULTIPLE : QMP_THREAD_SINGLE,
+                         &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     REQUIRE(rank == QMP_comm_get_node_number(QMP_comm_get_allocated()));
     check_same_ranks(QMP_comm_get_allocated());

@@ -186,6 +186,21 @@ TEST(different_collectives)
     QMP_finalize_msg_passing();
 }
 
+/* Rank 1 never starts it. TEST_WAITS makes the others wait for it. */
+TEST(declared_sum_of_only_some)
+{
+    static double value;
+
+    join();
+    QMP_msghandle_t sum = QMP_declare_sum_double_array(&value, 1);
+
+    if (rank != 1)
+        CHECK_OK(QMP_start(sum));
+    if (getenv("TEST_WAITS"))
+        CHECK_OK(QMP_wait(sum));
+    QMP_finalize_msg_passing();
+}
+
 TEST(different_lengths)
 {
     double values[2] = {0};

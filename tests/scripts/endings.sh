@@ -39,3 +39,9 @@ says 'is in QMP_(sum|finalize).*has called QMP_(sum|finalize)'
 says 'error function on node .: a peer has sent something unexpected'
 expect 1 qmp-run -n 2 scenario different_lengths
 says 'with different lengths'
+for ranks in 2 3; do
+    expect 1 qmp-run -n $ranks scenario declared_sum_of_only_some
+    says 'error: .*declared sum'
+    TEST_WAITS=1 expect 1 qmp-run -n $ranks scenario declared_sum_of_only_some
+    says 'error: .*declared sum'
+done

@@ -21,11 +21,13 @@ says_times 0 'libibverbs|librdmacm|libpmix'
 
 # With two copies of the library, the inner one would not be initialised.
 with_qmp=(-I"$prefix/include" -L"$prefix/lib" -L. "-Wl,-rpath,$scratch")
-expect 0 cc -DINNER -shared -fPIC "$clients/client.c" -o libinner.so "${with_qmp[@]}" -lqmp -lm
-for order in "-linner -lqmp" "-lqmp -linner"; do
-    read -ra libraries <<<"$order"
-    expect 0 cc -DOUTER "$clients/client.c" -o outer "${with_qmp[@]}" "${libraries[@]}" -lm
-    runs ./outer
+for compiler in cc c++; do
+    expect 0 $compiler -DINNER -shared -fPIC "$clients/client.c" -o libinner.so "${with_qmp[@]}" -lqmp -lm
+    for order in "-linner -lqmp" "-lqmp -linner"; do
+        read -ra libraries <<<"$order"
+        expect 0 $compiler -DOUTER "$clients/client.c" -o outer "${with_qmp[@]}" "${libraries[@]}" -lm
+        runs ./outer
+    done
 done
 
 # Clients own these names, and redeclare functions.

@@ -95,6 +95,29 @@ TEST(communicators_have_lanes_of_their_own_and_handles_keep_them)
     ring_pair_free(&other);
 }
 
+/* The offer comes before the free on some rounds, and after it on the others. */
+TEST(a_send_completes_although_its_receiver_has_freed_the_communicator)
+{
+    struct buffer out = buffer_create(POOL, CONTIGUOUS, 64 * KIB);
+
+    for (int round = 0; round < 4 && ranks > 1; round++) {
+        QMP_comm_t comm = split(QMP_comm_get_default(), 0, 0);
+        QMP_msghandle_t send = rank ? NULL : QMP_comm_declare_send_to(comm, out.msgmem, 1, 0);
+
+        if (send && round % 2)
+            CHECK_OK(QMP_start(send));
+        CHECK_OK(QMP_barrier());
+        CHECK_OK(QMP_comm_free(comm));
+        CHECK_OK(QMP_barrier());
+        if (send && round % 2 == 0)
+            CHECK_OK(QMP_start(send));
+        if (send)
+            CHECK_OK(QMP_wait(send));
+        QMP_free_msghandle(send);
+    }
+    buffer_destroy(&out);
+}
+
 TEST(a_map_sets_the_order_of_axes)
 {
     QMP_comm_t comm = split(QMP_comm_get_default(), 0, 0);
@@ -146,6 +169,15 @@ TEST(a_communicator_keeps_its_roles_when_it_is_freed)
     CHECK(count == size && QMP_get_number_of_nodes() == size && QMP_get_node_number() == rank / 2);
     CHECK(QMP_get_job_number() == rank % 2 && QMP_get_job_geometry()[0] == size);
     CHECK_EQUAL(QMP_get_allocated_coordinates()[0], rank / 2);
+
+    /* A topology that is the job's geometry but for padding does not contradict it. */
+    QMP_comm_t padded = split(half, 0, 0);
+
+    CHECK_OK(QMP_comm_set_default(padded));
+    CHECK_OK(QMP_declare_logical_topology((int[]){size, 1}, 2));
+    CHECK(QMP_layout_grid((int[]){2 * size, 5}, 2) == QMP_SUCCESS &&
+          QMP_get_number_of_subgrid_sites() == 10);
+    CHECK_OK(QMP_comm_free(padded));
     CHECK_OK(QMP_comm_set_default(original));
     CHECK_OK(QMP_comm_set_job(job));
     CHECK_OK(QMP_comm_set_allocated(allocated));

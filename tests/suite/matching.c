@@ -124,6 +124,7 @@ TEST(the_early_budget_holds_and_is_given_back)
     for (int round = 0; ranks <= 2 && round < 2; round++) {
         uint64_t absorbed = counter("absorbed_bytes");
 
+        CHECK_OK(QMP_barrier()); /* or the peer's first message could come before the count */
         send_many_and_wait_for_each(WITHIN, sizeof out);
         bytes_fill(out, sizeof out, seed_of(rank, 0));
         for (int i = 0; i < BEYOND; i++)

@@ -7,9 +7,24 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Runs the plain form in round 0, and the comm_ form in round 1. */
-#define REDUCE(name, ...) \
-    CHECK_OK(round ? QMP_comm_##name(QMP_comm_get_job(), __VA_ARGS__) : QMP_##name(__VA_ARGS__))
+/* Makes the default communicator this rank alone, or puts the usual one back. */
+static QMP_status_t toggle_default(QMP_status_t status)
+{
+    static QMP_comm_t alone, usual;
+
+    if (!alone) {
+        usual = QMP_comm_get_default();
+        CHECK_OK(QMP_comm_split(usual, rank, 0, &alone));
+    }
+    CHECK_OK(QMP_comm_set_default(QMP_comm_get_default() == usual ? alone : usual));
+    return status;
+}
+
+/* Round 0 runs the plain form. Round 1 runs the comm_ form, with a default that would be wrong. */
+#define REDUCE(name, ...)                                                               \
+    CHECK_OK(round ? (toggle_default(QMP_SUCCESS),                                      \
+                      toggle_default(QMP_comm_##name(QMP_comm_get_job(), __VA_ARGS__))) \
+                   : QMP_##name(__VA_ARGS__))
 
 TEST(sums_of_every_type)
 {
@@ -84,7 +99,7 @@ static void multiply(void *inout, void *in)
     struct matrix *left = inout;
     const struct matrix *right = in;
 
-    CHECK_EQUAL(QMP_get_node_number(), rank);
+    CHECK_EQUAL(QMP_comm_get_node_number(QMP_comm_get_job()), rank);
     for (size_t m = 0; m < matrix_count; m++) {
         struct matrix product;
 
