@@ -1,5 +1,5 @@
 # Tests labelled "rdma" need an RDMA port, and those labelled "guest" a machine of their own.
-# scripts/test runs both kinds in a Soft-RoCE guest.
+# scripts/test runs them, and those labelled "root" if need be, in a Soft-RoCE guest.
 add_library(test_support STATIC support/check.c support/job.c support/buffer.c)
 target_include_directories(test_support PUBLIC support "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(test_support PUBLIC QMP::qmp)
@@ -91,7 +91,7 @@ if(NOT QMP_SANITIZE)
     endif()
     if(with_pmix)
         add_qmp_test(open_mpi COMMAND "${scripts}/open_mpi.sh")
-        add_qmp_test(slurm COMMAND "${scripts}/slurm.sh")
+        add_qmp_test(slurm COMMAND "${scripts}/slurm.sh" LABELS root)
     endif()
 endif()
 
