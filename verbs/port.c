@@ -19,11 +19,11 @@ struct candidate {
     int merit;
 };
 
+const uint8_t ipv4_prefix[12] = {[10] = 0xff, 0xff};
+
 bool gid_is_ipv4(const union ibv_gid *gid)
 {
-    static const uint8_t prefix[12] = {[10] = 0xff, 0xff};
-
-    return memcmp(gid->raw, prefix, sizeof prefix) == 0;
+    return memcmp(gid->raw, ipv4_prefix, sizeof ipv4_prefix) == 0;
 }
 
 int gid_merit(const struct ibv_gid_entry *entry)

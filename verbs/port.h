@@ -32,6 +32,9 @@ bool port_open(struct port *port, const struct ibverbs *api, const struct settin
 
 struct ibv_ah_attr port_path_to(const struct port *port, const struct port_address *peer);
 
+/* How an IPv4 address starts when it is written as a GID or an IPv6 address. */
+extern const uint8_t ipv4_prefix[12];
+
 bool gid_is_ipv4(const union ibv_gid *gid);
 
 /* How good a RoCE GID is as a source address: higher is better, and 0 is unusable. */

@@ -12,8 +12,6 @@
 
 enum { BACKLOG = 1024 };
 
-static const uint8_t ipv4_prefix[12] = {[10] = 0xff, 0xff};
-
 union socket_address socket_address_of(const uint8_t ip[16], uint16_t tcp_port)
 {
     union socket_address address = {.v6 = {.sin6_family = AF_INET6, .sin6_port = tcp_port}};

@@ -14,10 +14,15 @@ struct partition {
     int number, count, size;
 };
 
+static _Noreturn void out_of_memory(void)
+{
+    fatal(QMP_NOMEM_ERR, "out of memory in QMP_init_msg_passing");
+}
+
 static void *checked(void *memory)
 {
     if (!memory)
-        fatal(QMP_NOMEM_ERR, "out of memory in QMP_init_msg_passing");
+        out_of_memory();
     return memory;
 }
 
@@ -28,7 +33,7 @@ static void declare(struct topology *topology, const int extents[], int axes, in
 
     if (!topology_declare(topology, extents, axes, is_mapped ? flags->allocated_map.values : NULL,
                           rank))
-        checked(NULL);
+        out_of_memory();
 }
 
 static void partition_machine(struct partition *parts)

@@ -56,38 +56,39 @@ void collective_mismatch(const struct message *receive)
           receive->layout.bytes);
 }
 
+/* NULL if nothing is parked on the lane. */
+static const struct frame *last_arrival(const struct lane *lane)
+{
+    if (list_is_empty(&lane->arrivals))
+        return NULL;
+    return container_of(lane->arrivals.previous, struct parked, ticket.node)->frame;
+}
+
 /* A peer may have begun a collective that this rank, being in finalize, never will. */
 static void check_for_stragglers(void)
 {
     for (const struct peer *peer = peers.all; peer; peer = peer->next) {
         for (const struct channel *each = peer->channels; each; each = each->next) {
             const struct lane *lane = &each->lanes[LANE_COLLECTIVE];
+            const struct frame *last = last_arrival(lane);
 
-            if (each->comm_id == COMM_ID_OF_EVERYONE || list_is_empty(&lane->arrivals))
-                continue;
-            const struct frame *last =
-                container_of(lane->arrivals.previous, struct parked, ticket.node)->frame;
-
-            if (!serial_before(last->number, lane->next_receive))
+            if (each->comm_id != COMM_ID_OF_EVERYONE && last &&
+                !serial_before(last->number, lane->next_receive))
                 report_other_call(COLLECTIVE_FINALIZE, peer, last->tag);
         }
     }
 }
 
 /* Finalize has a communicator of its own. A peer's frames come in order, so nothing follows it. */
-void collective_check_for_desertion(struct message *receive)
+void collective_check_for_desertion(const struct message *receive)
 {
     if (receive->tag == COLLECTIVE_FINALIZE)
         check_for_stragglers();
     const struct lane *final = lane_of(receive->peer, COMM_ID_OF_EVERYONE + LANE_COLLECTIVE);
+    const struct frame *last = final && final != receive->lane ? last_arrival(final) : NULL;
 
-    if (receive->state != MESSAGE_POSTED || !final || final == receive->lane ||
-        list_is_empty(&final->arrivals))
-        return;
-    receive->refused_tag =
-        container_of(final->arrivals.previous, struct parked, ticket.node)->frame->tag;
-    if (receive->refused_tag == COLLECTIVE_FINALIZE)
-        collective_mismatch(receive);
+    if (receive->state == MESSAGE_POSTED && last && last->tag == COLLECTIVE_FINALIZE)
+        report_other_call(receive->tag, receive->peer, last->tag);
 }
 
 /* The program's function may take long, or call us, so it runs without the lock. */

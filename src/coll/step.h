@@ -15,7 +15,9 @@ COLD _Noreturn void collective_out_of_memory(uint8_t tag);
 COLD _Noreturn void collective_mismatch(const struct message *receive);
 
 /* Ends the job if the message will never come, because only some ranks have gone on to finalize. */
-COLD void collective_check_for_desertion(struct message *receive);
+COLD void collective_check_for_desertion(const struct message *receive);
+
+enum { TURNS_PER_DESERTION_CHECK = 1024 };
 
 /* Over all ranks this adds up to zero, if each declared sum was started by all of its members. */
 extern int64_t declared_sum_balance;
@@ -76,7 +78,7 @@ static inline void step_release(struct step_messages *step)
 static inline void step_finish(struct step_messages *step)
 {
     for (unsigned turns = 1; !step_is_over(step); turns++) {
-        if (unlikely(turns % 1024 == 0) && step->receive)
+        if (unlikely(turns % TURNS_PER_DESERTION_CHECK == 0) && step->receive)
             collective_check_for_desertion(step->receive);
         progress_turn();
     }

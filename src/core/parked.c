@@ -104,13 +104,14 @@ void parked_dismiss_all(struct list *arrivals)
         struct parked *parked = unlink_parked(container_of(node, struct ticket, node));
         struct peer *peer = parked->peer;
 
-        peer_mark_busy(peer);
         if (parked->frame->type == FRAME_EAGER)
-            peer->refund += eager_charge(parked->frame->length);
-        if (parked->frame->type == FRAME_OFFER && !parked->absorber)
+            peer_refund(peer, parked->frame);
+        if (parked->frame->type == FRAME_OFFER && !parked->absorber) {
             list_append(&peer->dismissed, node);
-        else
+            peer_mark_busy(peer);
+        } else {
             parked_free(parked);
+        }
     }
 }
 

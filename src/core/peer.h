@@ -76,6 +76,19 @@ static inline void peer_mark_busy(struct peer *peer)
         list_append(&peers.busy, &peer->in_busy);
 }
 
+static inline bool peer_owes_refund(const struct peer *peer)
+{
+    return peer->refund >= EAGER_REFUND_STEP;
+}
+
+/* An eager frame of this peer takes no room here any more. */
+static inline void peer_refund(struct peer *peer, const struct frame *eager)
+{
+    peer->refund += eager_charge(eager->length);
+    if (unlikely(peer_owes_refund(peer)))
+        peer_mark_busy(peer);
+}
+
 static inline void peer_mark_dirty(struct peer *peer)
 {
     if (peer->is_dirty)

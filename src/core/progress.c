@@ -129,14 +129,9 @@ static bool drain_backlog(struct peer *peer)
     return sent;
 }
 
-static bool owes_refund(const struct peer *peer)
-{
-    return peer->refund >= EAGER_REFUND_STEP;
-}
-
 static bool serve_peer(struct peer *peer)
 {
-    if (owes_refund(peer) &&
+    if (peer_owes_refund(peer) &&
         peer_add_frame(peer, (struct frame){FRAME_REFUND, .number = (uint32_t)peer->refund}))
         peer->refund = 0;
     /* The backlog goes first, so that a long stream holds up no handshake and no barrier. */
@@ -147,7 +142,8 @@ static bool serve_peer(struct peer *peer)
     if (list_is_empty(&peer->backlog))
         moved |= send_chunks(peer);
     if (list_is_empty(&peer->backlog) && list_is_empty(&peer->streams) &&
-        list_is_empty(&peer->absorbable) && list_is_empty(&peer->dismissed) && !owes_refund(peer))
+        list_is_empty(&peer->absorbable) && list_is_empty(&peer->dismissed) &&
+        !peer_owes_refund(peer))
         list_remove(&peer->in_busy);
     return moved;
 }

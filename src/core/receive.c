@@ -66,18 +66,11 @@ static void expect_data(struct message *message)
     message->moved = 0;
 }
 
-static inline void refund(struct peer *peer, const struct frame *eager)
-{
-    peer->refund += eager_charge(eager->length);
-    if (unlikely(peer->refund >= EAGER_REFUND_STEP))
-        peer_mark_busy(peer);
-}
-
 static inline void take_eager(struct message *message, const struct frame *frame)
 {
     if (accept(message, frame->tag, frame->length))
         layout_unpack(&message->layout, frame + 1, frame->length);
-    refund(message->peer, frame);
+    peer_refund(message->peer, frame);
     finish(message);
 }
 
