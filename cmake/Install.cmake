@@ -39,7 +39,7 @@ install(EXPORT QMPTargets NAMESPACE QMP:: DESTINATION "${package_folder}")
 install(FILES "${PROJECT_BINARY_DIR}/QMPConfig.cmake" "${PROJECT_BINARY_DIR}/QMPConfigVersion.cmake"
     DESTINATION "${package_folder}")
 install(FILES "${PROJECT_BINARY_DIR}/qmp.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
-install(TARGETS qmp-run qmp-halo)
+install(TARGETS qmp-run qmp-info qmp-halo)
 install(PROGRAMS "${PROJECT_BINARY_DIR}/qmp-config" TYPE BIN)
 install(FILES include/qmp.h include/qmp_ext.h "${PROJECT_BINARY_DIR}/include/QMP_profiling.h"
     TYPE INCLUDE)

@@ -24,7 +24,7 @@ QMP_status_t QMP_comm_allgather(QMP_comm_t comm, void *receive, const void *send
 /* Copies the data of node `root` to all others. */
 QMP_status_t QMP_comm_broadcast_from(QMP_comm_t comm, void *data, size_t bytes, int root);
 
-/* How messages travel to `node`: "self", "shm" or "verbs". It makes no connection. */
+/* How messages travel to `node`: "self", "shm", "verbs" or "ucx". It makes no connection. */
 const char *QMP_get_transport(int node);
 
 /* The name of the counter with this index, or NULL past the last. */
@@ -32,6 +32,69 @@ const char *QMP_get_counter_name(int index);
 
 /* How often the named event has happened on this node. The manual lists the names. */
 QMP_status_t QMP_get_counter(const char *name, uint64_t *value);
+
+/* ---- Hosts ---- */
+
+/* This node's number among the ranks of its host, and their count, whatever the communicators. */
+int QMP_get_local_rank(void);
+int QMP_get_number_of_local_ranks(void);
+
+/* Stores up to `n` of the nodes that are on this host, ascending, and returns how many there are.
+ */
+int QMP_get_local_nodes(int nodes[], int n);
+int QMP_comm_get_local_nodes(QMP_comm_t comm, int nodes[], int n);
+
+#define QMP_HOST_NAME_BYTES 65
+
+/* The name of any node's host. It is no collective, and makes no connection. */
+QMP_status_t QMP_get_host_name(int node, char name[QMP_HOST_NAME_BYTES]);
+QMP_status_t QMP_comm_get_host_name(QMP_comm_t comm, int node, char name[QMP_HOST_NAME_BYTES]);
+
+/*
+ * A collective. Finds, for a lattice of up to 8 dimensions, the `dims` and `map` that leave the
+ * least halo surface between hosts. It declares nothing: pass them to
+ * QMP_declare_logical_topology_map. Returns QMP_ERROR if the lattice does not divide evenly.
+ */
+QMP_status_t QMP_propose_topology(const int lattice[], int ndim, int dims[], int map[]);
+QMP_status_t QMP_comm_propose_topology(QMP_comm_t comm, const int lattice[], int ndim, int dims[],
+                                       int map[]);
+
+/* ---- Resources ---- */
+
+typedef enum QMP_resource_kind {
+    QMP_RESOURCE_CORE,      /* named by its hardware threads, as in "3,67" */
+    QMP_RESOURCE_NUMA_NODE, /* by its number */
+    QMP_RESOURCE_GPU,       /* by its PCI address, which cudaDeviceGetByPCIBusId takes */
+    QMP_RESOURCE_ADAPTER    /* one port, as in "mlx5_0:1" */
+} QMP_resource_kind_t;
+
+typedef struct QMP_resource {
+    char name[80];
+    uint64_t bytes; /* of a NUMA node */
+    int numa_node;  /* or -1 if it belongs to no single one */
+    int threads;    /* of a core; of a nearest one, those that the node is bound to */
+    QMP_bool_t
+        is_nearest;       /* a core that the node is bound to, or else none of its kind is nearer */
+    QMP_bool_t is_usable; /* false for a port that is down */
+    int64_t reserved[4];
+} QMP_resource_t;
+
+/*
+ * Stores up to `n` of the host's resources of one kind that this node may use, and returns how many
+ * there are. It works before init too.
+ */
+int QMP_get_resources(QMP_resource_kind_t kind, QMP_resource_t resources[], int n);
+
+/* A collective: the same for the resources of `node`. */
+int QMP_comm_broadcast_resources(QMP_comm_t comm, int node, QMP_resource_kind_t kind,
+                                 QMP_resource_t resources[], int n);
+
+/*
+ * Keeps only the resources with these indices, for good. Workers and allocated memory follow; the
+ * program's own threads stay where they are. Ports are chosen at init, so only what is narrowed
+ * before it steers them, and adapters cannot be narrowed after it.
+ */
+QMP_status_t QMP_narrow_resources(QMP_resource_kind_t kind, const int indices[], int n);
 
 #ifdef __cplusplus
 }

@@ -14,15 +14,17 @@
 #include "base/settings.h"
 
 enum {
-    ENDPOINTS_MAX = 4,    /* per rank, over all transports and rails */
-    ADDRESS_BYTES = 96,   /* the most that a peer needs to know to connect */
-    KEY_BYTES_MAX = 256,  /* the most that a peer needs to know to reach a region */
+    PORTS_OPEN_MAX = RAILS_MAX + 1,
+    ENDPOINTS_MAX = PORTS_OPEN_MAX + 3, /* per rank, over all transports and rails */
+    PORT_NAME_BYTES = 80,
+    KEY_BYTES_MAX = 256, /* the most that a peer needs to know to reach a region */
+    MAPPINGS_KEPT_MAX = 16,
     EVENTS_PER_POLL = 16, /* room in the array that `poll` fills */
     PACKET_OVERHEAD = 16, /* what core adds to a packet that is full of payload */
 };
 
 struct capabilities {
-    /* A power of two. No packet is longer than this plus PACKET_OVERHEAD, on any rank. */
+    /* A multiple of 8. No packet is longer than this plus PACKET_OVERHEAD, on any rank. */
     size_t packet_payload;
     /* Up to here, copying a message through a packet beats moving it directly. */
     size_t eager_bytes;
@@ -38,9 +40,10 @@ struct capabilities {
 struct endpoint {
     const struct transport *transport;
     struct capabilities capabilities;
-    char device[80]; /* for messages */
-    uint8_t address[ADDRESS_BYTES];
+    char device[PORT_NAME_BYTES]; /* for messages */
+    const void *address;          /* what a peer needs to know to connect */
     size_t address_bytes;
+    int descriptor;       /* becomes readable after `arm`; or -1 */
     struct fault warning; /* advice for a user whose job comes to rely on this endpoint, or "" */
     struct fault fault;
     int fault_rank; /* the peer that `fault` concerns after a failed poll or tend, or -1 */
@@ -117,14 +120,36 @@ struct event {
     };
 };
 
+struct port_summary {
+    char name[PORT_NAME_BYTES];
+    uint64_t subnet;  /* ports with the same number can be expected to reach each other */
+    bool is_eligible; /* if not, the problem says why, and what to do */
+    struct fault problem;
+    /* For people. */
+    const char *state, *link_layer;
+    unsigned megabits;
+    char gid[48];
+};
+
 struct endpoint_request {
     const struct settings *settings;
     int rank, size;
-    unsigned rail;
+    const char *port;  /* from `list_ports`, or NULL */
+    size_t port_count; /* how many this rank opens, and shares its limits among */
+    bool may_sleep;    /* whether `arm` will be called */
 };
 
 struct transport {
     const char *name;
+    /* Its library may hold back committed packets until a later poll, so a worker has to poll. */
+    bool needs_worker;
+
+    /*
+     * Optional. The host's ports, in the same order on like hosts; the caller frees them. Unless
+     * one is eligible, the fault says why.
+     */
+    struct port_summary *(*list_ports)(const struct settings *settings, size_t *count,
+                                       struct fault *fault);
 
     struct endpoint *(*open)(const struct endpoint_request *request, struct fault *fault);
     /* Ends every link. Transfers and regions are released after this, and before `close`. */
@@ -157,6 +182,14 @@ struct transport {
     /* Slow work such as timers, called about once a millisecond while the rank waits. Optional. */
     bool (*tend)(struct endpoint *endpoint, uint64_t now);
 
+    /*
+     * Optional, for a sleeping worker. After `arm`, the descriptor becomes readable at the next
+     * arrival. One that races with the call may go unannounced, so the first sleep must be short.
+     */
+    void (*arm)(struct endpoint *endpoint);
+    /* Optional. False if there is work for a poll that the descriptor will not announce. */
+    bool (*is_quiet)(struct endpoint *endpoint);
+
     /* NULL is no failure of the job: core then copies through packets. */
     struct region *(*register_memory)(struct endpoint *endpoint, const struct memory_range *range,
                                       unsigned access);
@@ -174,4 +207,6 @@ struct transport {
 
     /* Or this: where a peer's region is, and how long, until the next `map` on this link. */
     char *(*map)(struct link *link, const void *key, size_t key_bytes, size_t *region_bytes);
+    /* Optional. Keeps what `map` has returned for longer; at most MAPPINGS_KEPT_MAX at once. */
+    void (*keep_mapped)(struct link *link, const char *region, bool keep);
 };

@@ -41,8 +41,6 @@ add_test_program(suite $<TARGET_OBJECTS:suite_cases>)
 add_test_program(scenario programs/scenario.c)
 add_test_program(show_layout programs/show_layout.c)
 add_test_program(threads programs/threads.c support/job_main.c)
-add_test_program(threads_and_worker programs/worker.c programs/threads.c support/job_main.c)
-target_link_libraries(threads_and_worker PRIVATE ${layer_targets})
 add_test_program(counts programs/counts.c support/job_main.c)
 target_link_options(counts PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=reallocarray,--wrap=mmap)
 add_executable(without_cross_memory programs/without_cross_memory.c)
@@ -53,7 +51,7 @@ add_executable(unit
     support/check.c support/unit_main.c unit/launcher.c unit/layout.c unit/pool.c unit/ring.c
     unit/settings.c ../src/tools/run/binding.c)
 target_include_directories(unit PRIVATE support)
-target_link_libraries(unit PRIVATE qmp_base qmp_rte qmp_mem qmp_core ${system_libraries})
+target_link_libraries(unit PRIVATE qmp_base qmp_rte qmp_mem qmp_place qmp_core ${system_libraries})
 
 if(with_verbs)
     target_sources(unit PRIVATE unit/verbs.c)
@@ -119,9 +117,6 @@ add_transport_tests(shm "")
 add_qmp_test(shm.many_ranks COMMAND ${run} 19 "${bin}/suite" allgather_and_alltoall broadcasts
     broadcasts_from_every_root sums_have_the_same_bits_everywhere
     a_binary_reduction_keeps_rank_order_and_whole_buffers)
-add_qmp_test(shm.threads_and_worker COMMAND ${run} 2 "${bin}/threads_and_worker"
-    the_worker_moves_messages_while_the_program_is_away threads_communicate_at_once
-    ENVIRONMENT TEST_THREADS=1)
 add_qmp_test(shm.without_cross_memory COMMAND without_cross_memory ${run} 2 "${bin}/suite"
     ENVIRONMENT TEST_TRANSPORT=shm TEST_THREADS=1)
 

@@ -6,6 +6,7 @@
 #include "health.h"
 #include "link.h"
 #include "polling.h"
+#include "port_list.h"
 #include "queues.h"
 #include "region.h"
 #include "sending.h"
@@ -16,8 +17,7 @@
 
 static bool choose_setup(struct verbs *verbs)
 {
-    verbs->address.setup = (uint8_t)verbs->settings->verbs_connect;
-    if (verbs->address.setup == CONNECT_UD)
+    if (verbs->settings->verbs_connect == CONNECT_UD)
         verbs->setup = &setup_by_datagram;
 #if WITH_RDMACM
     else
@@ -28,19 +28,20 @@ static bool choose_setup(struct verbs *verbs)
 }
 
 /* The receive queue is filled before the address is published, so no packet finds it empty. */
-static bool start(struct verbs *verbs)
+static bool start(struct verbs *verbs, const struct endpoint_request *request)
 {
     if (!ibverbs_load(&verbs->api, &verbs->base.fault))
         return false;
     verbs->lock_limit = lock_limit_raise();
-    if (!port_open(&verbs->port, &verbs->api, verbs->settings, &verbs->base.fault))
+    verbs->lock_share = verbs->lock_limit / verbs->port_count;
+    if (!port_open(&verbs->port, &verbs->api, request->port, verbs->settings, &verbs->base.fault))
         return false;
-    snprintf(verbs->base.device, sizeof verbs->base.device, "%s:%d",
-             verbs->port.context->device->name, verbs->port.number);
+    snprintf(verbs->base.device, sizeof verbs->base.device, "%s", request->port);
     verbs->address.secret = random_number();
     verbs->address.port = verbs->port.address;
-    return health_open(verbs) && queues_create(verbs) && polling_refill(verbs) &&
-           choose_setup(verbs) && verbs->setup->open(verbs);
+    return health_open(verbs) && (!request->may_sleep || polling_open_channel(verbs)) &&
+           queues_create(verbs) && polling_refill(verbs) && choose_setup(verbs) &&
+           verbs->setup->open(verbs);
 }
 
 static void verbs_disconnect(struct endpoint *endpoint)
@@ -71,7 +72,7 @@ static void describe(struct verbs *verbs)
         .gather_bytes = KIB,
         .registers_private_memory = true,
     };
-    memcpy(verbs->base.address, &verbs->address, sizeof verbs->address);
+    verbs->base.address = &verbs->address;
     verbs->base.address_bytes = sizeof verbs->address;
     diagnose_lock_limit(verbs);
     log_detail(2,
@@ -94,12 +95,14 @@ static struct endpoint *verbs_open(const struct endpoint_request *request, struc
     verbs->settings = request->settings;
     verbs->rank = request->rank;
     verbs->size = request->size;
+    verbs->port_count = request->port_count;
+    verbs->base.descriptor = -1;
     verbs->regions = (struct slab)SLAB_OF(struct verbs_region);
     verbs->transfers = (struct slab)SLAB_OF(struct transfer);
     list_init(&verbs->in_need);
     list_init(&verbs->finished_transfers);
     list_init(&verbs->connecting);
-    if (!start(verbs)) {
+    if (!start(verbs, request)) {
         *fault = verbs->base.fault;
         verbs_close(&verbs->base);
         return NULL;
@@ -120,8 +123,6 @@ static bool verbs_reaches(struct endpoint *endpoint, const void *address)
     if (own->port.is_ethernet && gid_is_ipv4(&peer.port.gid) != gid_is_ipv4(&own->port.gid))
         return fault_set(&endpoint->fault, "only one of the two ports has an IPv4 address; give "
                                            "the other one too, or set QMP_VERBS_GID_INDEX");
-    if (peer.setup != own->setup)
-        return fault_set(&endpoint->fault, "QMP_VERBS_CONNECT differs between them");
     return true;
 }
 
@@ -135,6 +136,7 @@ static bool verbs_tend(struct endpoint *endpoint, uint64_t now)
 
 const struct transport verbs_transport = {
     .name = "verbs",
+    .list_ports = port_list,
     .open = verbs_open,
     .disconnect = verbs_disconnect,
     .close = verbs_close,
@@ -146,6 +148,8 @@ const struct transport verbs_transport = {
     .flush = sending_flush,
     .poll = polling_poll,
     .tend = verbs_tend,
+    .arm = polling_arm,
+    .is_quiet = polling_is_quiet,
     .register_memory = region_register,
     .deregister_memory = region_deregister,
     .prepare = transfer_prepare,

@@ -6,6 +6,8 @@
 #include "transfer.h"
 
 #include <arpa/inet.h>
+#include <errno.h>
+#include <fcntl.h>
 
 bool polling_refill(struct verbs *verbs)
 {
@@ -118,6 +120,7 @@ int polling_poll(struct endpoint *endpoint, struct event events[EVENTS_PER_POLL]
         fault_set(&endpoint->fault, "its completion queue cannot be read; see the kernel log");
         return -1;
     }
+    verbs->was_cq_empty = !completed;
     for (const struct ibv_wc *each = completions; each < completions + completed; each++) {
         enum work_kind kind = work_kind_of(each->wr_id);
 
@@ -135,4 +138,34 @@ int polling_poll(struct endpoint *endpoint, struct event events[EVENTS_PER_POLL]
     if (unlikely(!list_is_empty(&verbs->in_need)) && !serve_links(verbs))
         return -1;
     return count;
+}
+
+bool polling_open_channel(struct verbs *verbs)
+{
+    verbs->channel = verbs->api.ibv_create_comp_channel(verbs->port.context);
+    if (!verbs->channel || fcntl(verbs->channel->fd, F_SETFL, O_NONBLOCK) != 0)
+        return diagnose_call(verbs, "create a completion channel", errno);
+    verbs->base.descriptor = verbs->channel->fd;
+    return true;
+}
+
+/* An event that is not acknowledged blocks the destruction of the queue. */
+void polling_arm(struct endpoint *endpoint)
+{
+    struct verbs *verbs = verbs_of(endpoint);
+    struct ibv_cq *cq;
+    void *context;
+
+    while (verbs->api.ibv_get_cq_event(verbs->channel, &cq, &context) == 0)
+        verbs->api.ibv_ack_cq_events(cq, 1);
+    ibv_req_notify_cq(verbs->cq, 0);
+}
+
+/* Spent slots hold credits, and a link that is connecting has a timer. */
+bool polling_is_quiet(struct endpoint *endpoint)
+{
+    const struct verbs *verbs = verbs_of(endpoint);
+
+    return verbs->was_cq_empty && !verbs->spent && list_is_empty(&verbs->in_need) &&
+           list_is_empty(&verbs->finished_transfers) && list_is_empty(&verbs->connecting);
 }

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -11,12 +12,6 @@ enum {
     /* DSCP 26 with ECN, which RoCE fabrics commonly keep lossless. */
     ROCE_TRAFFIC_CLASS = 106,
     READS_MAX = 16,
-};
-
-struct candidate {
-    struct ibv_device *device;
-    uint8_t number;
-    int merit;
 };
 
 const uint8_t ipv4_prefix[12] = {[10] = 0xff, 0xff};
@@ -61,98 +56,12 @@ struct ibv_ah_attr port_path_to(const struct port *port, const struct port_addre
     return path;
 }
 
-static bool query_port(const struct ibverbs *api, struct ibv_context *context, uint8_t number,
-                       struct ibv_port_attr *attributes)
+bool port_query(const struct port *port, const struct ibverbs *api,
+                struct ibv_port_attr *attributes)
 {
     memset(attributes, 0, sizeof *attributes);
-    return (api->ibv_query_port)(context, number, (struct _compat_ibv_port_attr *)attributes) == 0;
-}
-
-/* InfiniBand first, since a cluster's Ethernet adapter is seldom meant for the job; then rate. */
-static int port_merit(const struct ibv_port_attr *attributes)
-{
-    static const int lanes[] = {1, 4, 8, 12, 2};
-    static const int lane_gbits[] = {2, 5, 8, 10, 14, 25, 50, 100};
-    unsigned width = attributes->active_width ? floor_log2(attributes->active_width) : 0;
-    unsigned speed = attributes->active_speed ? floor_log2(attributes->active_speed) : 0;
-    int rate = (width < COUNT_OF(lanes) ? lanes[width] : 1) * lane_gbits[speed];
-
-    return rate + (attributes->link_layer == IBV_LINK_LAYER_ETHERNET ? 0 : 100000);
-}
-
-/* `wanted` is empty, NAME or NAME:PORT. Port 0 asks whether any port of the device is wanted. */
-static bool is_wanted(const char *wanted, const char *name, uint8_t number)
-{
-    char wanted_name[SETTING_TEXT_BYTES];
-    size_t length = strcspn(wanted, ":");
-    int64_t wanted_number;
-
-    memcpy(wanted_name, wanted, length);
-    wanted_name[length] = '\0';
-    if (*wanted && !parse_is_word(wanted_name, name))
-        return false;
-    return !wanted[length] || !number ||
-           (parse_integer(wanted + length + 1, &wanted_number) && wanted_number == number);
-}
-
-/* Notes in `seen` what each port is, for the message in case none will do. */
-static void consider_device(const struct ibverbs *api, struct ibv_device *device,
-                            const char *wanted, struct candidate *best, struct fault *seen)
-{
-    struct ibv_device_attr limits;
-
-    if (device->transport_type != IBV_TRANSPORT_IB) {
-        fault_append(seen, "; %s is neither InfiniBand nor RoCE", device->name);
-        return;
-    }
-    if (!is_wanted(wanted, device->name, 0)) {
-        fault_append(seen, "; there is %s", device->name);
-        return;
-    }
-    struct ibv_context *context = api->ibv_open_device(device);
-
-    if (!context) {
-        fault_append(seen, "; %s cannot be opened: %s", device->name, strerror(errno));
-        return;
-    }
-    int port_count = api->ibv_query_device(context, &limits) == 0 ? limits.phys_port_cnt : 0;
-
-    for (int i = 1; i <= port_count; i++) {
-        uint8_t number = (uint8_t)i;
-        struct ibv_port_attr attributes;
-        bool is_active =
-            query_port(api, context, number, &attributes) && attributes.state == IBV_PORT_ACTIVE;
-
-        fault_append(seen, "; %s:%d is %s", device->name, i, is_active ? "active" : "not active");
-        if (is_active && is_wanted(wanted, device->name, number) &&
-            port_merit(&attributes) > best->merit)
-            *best = (struct candidate){device, number, port_merit(&attributes)};
-    }
-    api->ibv_close_device(context);
-}
-
-static bool open_best_port(struct port *port, const struct ibverbs *api, const char *wanted,
-                           struct fault *fault)
-{
-    struct ibv_device **devices = api->ibv_get_device_list(NULL);
-    struct candidate best = {0};
-
-    if (!devices || !devices[0])
-        fault_set(fault, "this host has no RDMA device");
-    else if (*wanted)
-        fault_set(fault, "QMP_VERBS_DEVICE is \"%s\", which is no active port", wanted);
-    else
-        fault_set(fault, "no RDMA port is usable");
-    if (!devices)
-        return false;
-    for (struct ibv_device **device = devices; *device; device++)
-        consider_device(api, *device, wanted, &best, fault);
-    port->number = best.number;
-    port->context = best.device ? api->ibv_open_device(best.device) : NULL;
-    if (best.device && !port->context)
-        fault_set(fault, "%s cannot be opened: %s", best.device->name, strerror(errno));
-    api->ibv_free_device_list(devices);
-    return port->context != NULL;
+    return (api->ibv_query_port)(port->context, port->number,
+                                 (struct _compat_ibv_port_attr *)attributes) == 0;
 }
 
 /* Containers leave entries that cannot be read between those that can. */
@@ -206,13 +115,13 @@ static bool choose_pkey(struct port *port, const struct ibverbs *api, int table_
                      (unsigned)wanted, port->context->device->name, port->number);
 }
 
-static bool describe_port(struct port *port, const struct ibverbs *api,
-                          const struct settings *settings, struct fault *fault)
+bool port_describe(struct port *port, const struct ibverbs *api, const struct settings *settings,
+                   struct fault *fault)
 {
     struct ibv_port_attr attributes;
 
     if (api->ibv_query_device(port->context, &port->device) != 0 ||
-        !query_port(api, port->context, port->number, &attributes))
+        !port_query(port, api, &attributes))
         return fault_set(fault, "%s cannot be queried", port->context->device->name);
     port->address = (struct port_address){
         .max_message = attributes.max_msg_sz,
@@ -231,14 +140,20 @@ static bool describe_port(struct port *port, const struct ibverbs *api,
            choose_pkey(port, api, attributes.pkey_tbl_len, settings->verbs_pkey, fault);
 }
 
-bool port_open(struct port *port, const struct ibverbs *api, const struct settings *settings,
-               struct fault *fault)
+bool port_open(struct port *port, const struct ibverbs *api, const char *name,
+               const struct settings *settings, struct fault *fault)
 {
-    if (!open_best_port(port, api, settings->verbs_device, fault))
-        return false;
-    if (describe_port(port, api, settings, fault))
-        return true;
-    api->ibv_close_device(port->context);
-    port->context = NULL;
-    return false;
+    struct ibv_device **devices = api->ibv_get_device_list(NULL);
+    size_t length = (size_t)(strrchr(name, ':') - name);
+
+    errno = ENODEV;
+    for (struct ibv_device **device = devices; device && *device && !port->context; device++)
+        if (strncmp((*device)->name, name, length) == 0 && !(*device)->name[length])
+            port->context = api->ibv_open_device(*device);
+    if (!port->context)
+        fault_set(fault, "%s cannot be opened: %s", name, strerror(errno));
+    if (devices)
+        api->ibv_free_device_list(devices);
+    port->number = (uint8_t)strtol(name + length + 1, NULL, 10);
+    return port->context && port_describe(port, api, settings, fault);
 }

@@ -1,4 +1,4 @@
-/* The choice of adapter, port, GID and partition, and how a packet is addressed from there. */
+/* One port: the choice of its GID and partition, and how a packet is addressed from there. */
 #pragma once
 
 #include "base/settings.h"
@@ -26,9 +26,16 @@ struct port {
     uint8_t traffic_class;
 };
 
-/* Opens the port that the settings name, or else the best active one. */
-bool port_open(struct port *port, const struct ibverbs *api, const struct settings *settings,
-               struct fault *fault);
+/* `name` is DEVICE:PORT. */
+bool port_open(struct port *port, const struct ibverbs *api, const char *name,
+               const struct settings *settings, struct fault *fault);
+
+/* Fills in a port that has its context and number. */
+bool port_describe(struct port *port, const struct ibverbs *api, const struct settings *settings,
+                   struct fault *fault);
+
+bool port_query(const struct port *port, const struct ibverbs *api,
+                struct ibv_port_attr *attributes);
 
 struct ibv_ah_attr port_path_to(const struct port *port, const struct port_address *peer);
 

@@ -69,7 +69,7 @@ static bool provide_buffers(struct verbs *verbs)
         *provision = provision_for(verbs->size, window);
         bool is_too_much = provision->receive_slots > (uint32_t)device->max_srq_wr ||
                            provision->receive_slots > (uint32_t)device->max_cqe / 2 ||
-                           buffer_bytes_for(provision) > verbs->lock_limit / 2;
+                           buffer_bytes_for(provision) > verbs->lock_share / 2;
 
         if (is_too_much && window > WINDOW_MIN)
             continue;
@@ -199,7 +199,7 @@ static bool create_shared_queues(struct verbs *verbs)
         verbs->shape.depth /= 2;
     int completions = (int)min_size(completions_for(verbs, links), (size_t)device->max_cqe);
 
-    verbs->cq = verbs->api.ibv_create_cq(verbs->port.context, completions, NULL, NULL, 0);
+    verbs->cq = verbs->api.ibv_create_cq(verbs->port.context, completions, NULL, verbs->channel, 0);
     if (!verbs->cq)
         return diagnose_call(verbs, "create the completion queue", errno);
     verbs->srq = verbs->api.ibv_create_srq(verbs->pd, &srq);
@@ -242,6 +242,8 @@ void queues_destroy(struct verbs *verbs)
         verbs->api.ibv_destroy_srq(verbs->srq);
     if (verbs->cq)
         verbs->api.ibv_destroy_cq(verbs->cq);
+    if (verbs->channel)
+        verbs->api.ibv_destroy_comp_channel(verbs->channel);
     if (verbs->buffers) {
         region_unpin(verbs, verbs->buffers_mr);
         munmap(verbs->buffers, verbs->buffer_bytes);

@@ -62,7 +62,7 @@ struct ibv_mr *region_pin(struct verbs *verbs, void *start, size_t bytes, unsign
                      (access & ACCESS_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0);
 
     if (verbs->locked_bytes + charge + lock_reserve_for_queues(&verbs->provision) >
-        verbs->lock_limit) {
+        verbs->lock_share) {
         errno = ENOMEM;
         return NULL;
     }
@@ -84,9 +84,9 @@ void region_unpin(struct verbs *verbs, struct ibv_mr *mr)
 /* Input and output may connect one rank to all others, and a link that cannot be made is fatal. */
 static bool leaves_room_for_all_links(const struct verbs *verbs, size_t bytes)
 {
-    size_t reserve = min_size((size_t)verbs->size * LINK_QUEUE_BYTES, verbs->lock_limit / 2);
+    size_t reserve = min_size((size_t)verbs->size * LINK_QUEUE_BYTES, verbs->lock_share / 2);
 
-    return verbs->locked_bytes + bytes <= verbs->lock_limit - reserve;
+    return verbs->locked_bytes + bytes <= verbs->lock_share - reserve;
 }
 
 struct region *region_register(struct endpoint *endpoint, const struct memory_range *range,

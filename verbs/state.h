@@ -38,11 +38,8 @@ struct verbs_address {
     struct port_address port;
     uint32_t datagram_qp;
     uint16_t tcp_port; /* with `ip`, where librdmacm listens */
-    uint8_t setup;     /* enum connect_choice */
     uint8_t ip[16];    /* IPv6, or IPv4 mapped into it */
 };
-
-_Static_assert(sizeof(struct verbs_address) <= ADDRESS_BYTES, "the address must fit in a card");
 
 /* A registered buffer for one outgoing packet, with its work request ready. */
 struct send_slot {
@@ -123,6 +120,7 @@ struct verbs {
     struct endpoint base;
     struct ibv_cq *cq;
     struct ibv_srq *srq;
+    bool was_cq_empty; /* at the last poll */
     struct queue_shape shape;
     struct send_slot *free_slots;
     struct receive_slot *receive_slots;
@@ -147,7 +145,9 @@ struct verbs {
     char *buffers;
     size_t buffer_bytes;
     struct ibv_mr *buffers_mr;
-    size_t lock_limit, locked_bytes;
+    size_t lock_limit, lock_share, locked_bytes; /* the process's limit; this port's part of it */
+    size_t port_count;
+    struct ibv_comp_channel *channel; /* NULL unless a worker sleeps on it */
     struct slab regions, transfers;
 
     const struct setup *setup;

@@ -7,6 +7,7 @@
 #include "api/flags.h"
 #include "core/comm.h"
 #include "core/lock.h"
+#include "core/worker.h"
 
 #pragma GCC visibility push(default)
 #include <QMP_profiling.h>
@@ -209,5 +210,6 @@ static inline void api_leave(void)
 {
     if (is_profiling())
         stopwatch_stop();
+    worker_take_over();
     lock_release();
 }

@@ -1,28 +1,14 @@
-/* Init, finalize and abort. This is also where the transports are handed to core. */
+/* Init, finalize and abort. */
 #include "api/api.h"
 
+#include "api/transports.h"
 #include "coll/coll.h"
-#include "core/job.h"
-#include "core/worker.h"
+#include "core/staff.h"
 #include "rte/rte.h"
-#include "self/self.h"
-#include "shm/shm.h"
-
-#if WITH_VERBS
-#include "verbs.h"
-#endif
 
 #include <pthread.h>
 
 struct api api;
-
-static const struct transport *const transports_to_others[] = {
-    &shm_transport,
-#if WITH_VERBS
-    &verbs_transport,
-#endif
-    NULL,
-};
 
 static void enter_forked_child(void)
 {
@@ -45,15 +31,13 @@ static QMP_status_t check_init(const char *call, QMP_thread_level_t required)
 QMP_status_t PQMP_init_msg_passing(int *argc, char ***argv, QMP_thread_level_t required,
                                    QMP_thread_level_t *provided)
 {
-    static const struct transport_set transports = {&self_transport, transports_to_others};
     QMP_status_t status = check_init(CALL, required);
     struct fault fault;
 
     if (status)
         return status;
     fatal_set_handler(end_failed_job);
-    rte_expect_threads((int)required);
-    if (!job_open(&transports, process_environment, &fault))
+    if (!job_open(&built_transports, (int)required, process_environment, &fault))
         return misuse(CALL, QMP_INITSVC_ERR, "%s", fault.text);
     int words = argc && argv && *argv ? *argc : 0;
 
@@ -66,7 +50,7 @@ QMP_status_t PQMP_init_msg_passing(int *argc, char ***argv, QMP_thread_level_t r
     if (pthread_atfork(NULL, NULL, enter_forked_child) != 0)
         fatal(QMP_NOMEM_ERR, "out of memory in %s", CALL);
     lock.is_needed = required == QMP_THREAD_MULTIPLE;
-    if (rte_carries_messages() && !worker_start(&fault))
+    if (!staff_hire(&fault))
         return misuse(CALL, QMP_INITSVC_ERR, "%s", fault.text);
     if (provided)
         *provided = required;
@@ -86,7 +70,6 @@ void PQMP_finalize_msg_passing(void)
     /* Error functions and exit handlers call it without knowing better. */
     if (api_phase() == PHASE_FAILED || api_phase() == PHASE_FORKED || check_running(CALL))
         return;
-    worker_stop();
     api_enter();
     coll_drain(api.everyone);
     job_close();
@@ -94,6 +77,13 @@ void PQMP_finalize_msg_passing(void)
     api_leave();
 }
 EXPORT(finalize_msg_passing);
+
+/* A program that exits without finalizing takes apart the libraries that its workers are using. */
+__attribute__((destructor)) static void stop_workers_at_exit(void)
+{
+    if (api_phase() == PHASE_RUNNING)
+        workers_stop();
+}
 
 void PQMP_abort(int code)
 {

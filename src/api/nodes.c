@@ -1,7 +1,7 @@
 /* Who is who. With an error function installed, a query that is misused returns -1. */
 #include "api/api.h"
 
-#include "core/job.h"
+#include "core/route.h"
 
 /* An error function may want to say where it is, although the job has failed. */
 static bool is_known(const char *call, const struct comm *comm)
@@ -43,11 +43,11 @@ const char *PQMP_get_transport(int node)
     if (check_running(CALL) || check_node(CALL, api.default_comm, node))
         return NULL;
     api_enter();
-    bool found = job_find_route(comm_member(api.default_comm, node), &route, &fault);
+    bool found = route_find(comm_member(api.default_comm, node), &route, &fault);
 
     api_leave();
     if (found)
-        return route.endpoint->transport->name;
+        return route.paths[0].endpoint->transport->name;
     setback(CALL, QMP_NO_PORTS, "%s", fault.text);
     return NULL;
 }

@@ -20,7 +20,8 @@ static int verbosity(void)
     struct settings settings;
     struct fault ignored;
 
-    if (api_phase() == PHASE_BEFORE_INIT && settings_load(&settings, process_environment, &ignored))
+    if (api_phase() == PHASE_BEFORE_INIT &&
+        settings_load(&settings, process_environment, RANK_UNKNOWN, 1, &ignored))
         log_force_verbosity((int)settings.verbose);
     return log_verbosity();
 }

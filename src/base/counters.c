@@ -9,4 +9,6 @@ const char *const counter_names[COUNTERS] = {
     [COUNTER_MAPPED_BYTES] = "mapped_bytes",   [COUNTER_WRITTEN_BYTES] = "written_bytes",
     [COUNTER_READ_BYTES] = "read_bytes",       [COUNTER_WORK_REQUESTS] = "work_requests",
     [COUNTER_DOORBELLS] = "doorbells",         [COUNTER_YIELDS] = "yields",
+    [COUNTER_STRIPED_BYTES] = "striped_bytes", [COUNTER_UNPACKED_KEYS] = "unpacked_keys",
+    [COUNTER_WORKER_VISITS] = "worker_visits", [COUNTER_DEFERRED_BYTES] = "deferred_bytes",
 };

@@ -95,27 +95,80 @@ static bool parse_unit(const char *text, int64_t *unit)
     return parse_is_word(text, "") || parse_is_word(text, "b") || parse_is_word(text, "bytes");
 }
 
+/* Digits with an optional point, worth `digits` / 10^`decimals`. */
+struct decimal {
+    int64_t digits;
+    ptrdiff_t decimals;
+};
+
+static bool take_decimal(const char **text, struct decimal *number)
+{
+    *number = (struct decimal){0};
+    *text = skip_space(*text);
+    if (!take_digits(text, 10, &number->digits))
+        return false;
+    if (**text != '.')
+        return true;
+    const char *fraction = ++*text;
+
+    if (!take_digits(text, 10, &number->digits))
+        return false;
+    number->decimals = *text - fraction;
+    return true;
+}
+
+static bool scale(struct decimal number, int64_t unit, int64_t *value)
+{
+    /* "4.096" without a unit is a thousands separator or a mistake, and not four bytes. */
+    if ((number.decimals && unit == 1) || __builtin_mul_overflow(number.digits, unit, value))
+        return false;
+    while (number.decimals--)
+        *value /= 10;
+    return true;
+}
+
 bool parse_size(const char *text, int64_t *bytes)
 {
-    int64_t digits = 0, unit;
-    ptrdiff_t decimals = 0;
+    struct decimal number;
+    int64_t unit;
 
-    text = skip_space(text);
-    if (!take_digits(&text, 10, &digits))
-        return false;
-    if (*text == '.') {
-        const char *fraction = ++text;
+    return take_decimal(&text, &number) && parse_unit(text, &unit) && scale(number, unit, bytes);
+}
 
-        if (!take_digits(&text, 10, &digits))
-            return false;
-        decimals = text - fraction;
-    }
-    /* "4.096" without a unit is a thousands separator or a mistake, and not four bytes. */
-    if (!parse_unit(text, &unit) || (decimals && unit == 1) ||
-        __builtin_mul_overflow(digits, unit, &digits))
+bool parse_duration(const char *text, int64_t *microseconds)
+{
+    static const struct {
+        const char *name;
+        int64_t microseconds;
+    } units[] = {{"", 1},      {"us", 1},      {"usec", 1},    {"\u00b5s", 1},  {"\u03bcs", 1},
+                 {"ms", 1000}, {"msec", 1000}, {"s", 1000000}, {"sec", 1000000}};
+    struct decimal number;
+
+    if (!take_decimal(&text, &number))
         return false;
-    while (decimals--)
-        digits /= 10;
-    *bytes = digits;
-    return true;
+    for (size_t i = 0; i < COUNT_OF(units); i++)
+        if (parse_is_word(text, units[i].name))
+            return scale(number, units[i].microseconds, microseconds);
+    return false;
+}
+
+bool parse_next_item(const char **list, const char *separators, char *item, size_t item_bytes)
+{
+    const char *start = *list, *end = start + strcspn(start, separators);
+
+    *list = *end ? end + 1 : NULL;
+    while (start < end && is_space(*start))
+        start++;
+    while (start < end && is_space(end[-1]))
+        end--;
+    size_t length = min_size((size_t)(end - start), item_bytes - 1);
+
+    memcpy(item, start, length);
+    item[length] = '\0';
+    return start + length == end;
+}
+
+char parse_upper_case(char letter)
+{
+    return (char)(letter >= 'a' && letter <= 'z' ? letter - 'a' + 'A' : letter);
 }

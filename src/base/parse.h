@@ -18,3 +18,14 @@ bool parse_integer(const char *text, int64_t *value);
 
 /* A count of bytes such as 4096, 64k, 64 KB or 1.5MiB. Every unit is a power of 1024. */
 bool parse_size(const char *text, int64_t *bytes);
+
+/* A time such as 250us, 1.5 ms or 1s. A bare number is microseconds. */
+bool parse_duration(const char *text, int64_t *microseconds);
+
+/*
+ * Copies the text up to the next of the `separators`, trimmed, and moves `*list` past that, or to
+ * NULL at the end. False if the item was too long, and has been cut.
+ */
+bool parse_next_item(const char **list, const char *separators, char *item, size_t item_bytes);
+
+char parse_upper_case(char letter);

@@ -26,6 +26,7 @@ static const char *collective_name(uint8_t tag)
         [COLLECTIVE_XOR_ULONG] = "QMP_xor_ulong",
         [COLLECTIVE_BINARY_REDUCTION] = "QMP_binary_reduction",
         [COLLECTIVE_DECLARED_SUM] = "QMP_start of a declared sum",
+        [COLLECTIVE_PROPOSAL] = "QMP_propose_topology",
     };
     unsigned collective = tag % TAG_IN_PIECES;
 

@@ -8,6 +8,7 @@ struct announcement {
     size_t bytes;
     uint32_t token;
     struct remote_place place; /* without key_bytes, the data has to be asked for */
+    size_t key_count;          /* those of further rails follow the place's */
     const struct run *runs;
     size_t run_count;
 };
@@ -18,6 +19,13 @@ bool announcement_send(struct message *message, enum frame_type type);
 /* A malformed one ends the job. */
 struct announcement announcement_read(struct peer *peer, const struct frame *frame);
 
-/* Copies between the message's buffer and the announced one, in the message's direction. */
-void announcement_copy(const struct announcement *announcement, struct message *message,
+/*
+ * Copies between the message's buffer and the announced one, in the message's direction. False if
+ * it has left that to a worker.
+ */
+bool announcement_copy(const struct announcement *announcement, struct message *message,
                        size_t bytes);
+
+/* The same by a put or a get. */
+void announcement_transfer(const struct announcement *announcement, struct message *message,
+                           size_t bytes);

@@ -1,51 +1,69 @@
 #include "core/card.h"
 
+#include "base/host_identity.h"
+#include "core/job.h"
 #include "core/wire.h"
 #include "rte/rte.h"
 
 #include <string.h>
 
-_Static_assert(sizeof(struct card) <= RTE_VALUE_BYTES, "launchers must be able to carry a card");
+static unsigned card_round;
 
-bool card_publish(struct endpoint *const *endpoints, size_t count, struct fault *fault)
+static const struct setting *next_job_wide(const struct setting *setting)
+{
+    while (setting->name && !setting->is_job_wide)
+        setting++;
+    return setting->name ? setting : NULL;
+}
+
+static bool check_agreement(int rank, struct fault *fault)
 {
     struct card card;
+    const int64_t *its = card.job_wide;
+
+    if (!card_look_up(rank, &card, fault))
+        return false;
+    for (const struct setting *each = setting_table; (each = next_job_wide(each)); each++, its++) {
+        const int64_t *own = setting_value(each, &job.settings);
+
+        if (*own == *its)
+            continue;
+        fault_set(fault, "%s differs between ranks, and must not: it is ", each->name);
+        setting_describe(each, own, fault);
+        fault_append(fault, " on rank %d on %s, and ", job.rank, host_name());
+        setting_describe(each, its, fault);
+        fault_append(fault, " on rank %d on %s. Does the launcher pass it to every host?", rank,
+                     card.host);
+        return false;
+    }
+    return true;
+}
+
+bool card_publish(const cpu_set_t *binding, struct fault *fault)
+{
+    struct card card;
+    int64_t *value = card.job_wide;
 
     memset(&card, 0, sizeof card);
     card.wire_version = WIRE_VERSION;
-    card.address_count = (uint8_t)count;
     snprintf(card.host, sizeof card.host, "%s", host_name());
-    for (size_t i = 0; i < count; i++) {
-        snprintf(card.addresses[i].transport, TRANSPORT_NAME_BYTES, "%s",
-                 endpoints[i]->transport->name);
-        memcpy(card.addresses[i].bytes, endpoints[i]->address, endpoints[i]->address_bytes);
-        card.has_warning |= endpoints[i]->warning.text[0] != '\0';
-    }
-    return rte_publish(&card, offsetof(struct card, addresses) + count * sizeof *card.addresses,
-                       fault);
+    card.host_identity = host_identity();
+    card.binding = *binding;
+    for (const struct setting *each = setting_table; (each = next_job_wide(each)); each++)
+        *value++ = *(const int64_t *)setting_value(each, &job.settings);
+    return rte_publish(&card, sizeof card, &card_round, fault) &&
+           check_agreement((job.rank + job.size - 1) % job.size, fault);
 }
 
 bool card_look_up(int rank, struct card *card, struct fault *fault)
 {
-    unsigned char value[RTE_VALUE_BYTES] = {0};
-    size_t bytes;
-
-    if (!rte_lookup(rank, value, &bytes, fault))
+    if (!rte_lookup(card_round, rank, card, sizeof *card, fault))
         return false;
-    memcpy(card, value, sizeof *card);
     card->host[sizeof card->host - 1] = '\0';
-    if (card->wire_version != WIRE_VERSION || card->address_count > COUNT_OF(card->addresses))
+    if (card->wire_version != WIRE_VERSION)
         return fault_set(fault,
                          "rank %d speaks version %u of the wire protocol and this rank version %d; "
                          "link all ranks with the same release of QMP",
                          rank, card->wire_version, WIRE_VERSION);
     return true;
-}
-
-const void *card_address(const struct card *card, const struct transport *transport)
-{
-    for (size_t i = 0; i < card->address_count; i++)
-        if (strncmp(card->addresses[i].transport, transport->name, TRANSPORT_NAME_BYTES) == 0)
-            return card->addresses[i].bytes;
-    return NULL;
 }

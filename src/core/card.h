@@ -1,26 +1,22 @@
-/* What a rank publishes at start-up, and what a peer looks up when it first needs that rank. */
+/* What each rank publishes first: who it is, and what it must have in common with the others. */
 #pragma once
 
 #include "base/log.h"
-#include "transport.h"
+#include "base/settings.h"
 
-enum { TRANSPORT_NAME_BYTES = 8 };
+#include <sched.h>
+
+enum { JOB_WIDE_SETTINGS_MAX = 8 };
 
 struct card {
     uint32_t wire_version; /* stays first in every version */
-    uint8_t has_warning;   /* rank 0 tells the user of its endpoints' limits, for the whole job */
-    uint8_t address_count;
     char host[HOST_NAME_BYTES];
-    struct card_address {
-        char transport[TRANSPORT_NAME_BYTES];
-        uint8_t bytes[ADDRESS_BYTES];
-    } addresses[ENDPOINTS_MAX - 1];
+    uint64_t host_identity;
+    cpu_set_t binding;
+    int64_t job_wide[JOB_WIDE_SETTINGS_MAX];
 };
 
-/* Waits until every rank has published its own. */
-bool card_publish(struct endpoint *const *endpoints, size_t count, struct fault *fault);
+/* Waits until every rank has published its own, and then compares it with the previous rank's. */
+bool card_publish(const cpu_set_t *binding, struct fault *fault);
 
 bool card_look_up(int rank, struct card *card, struct fault *fault);
-
-/* The card's address on this transport, or NULL. */
-const void *card_address(const struct card *card, const struct transport *transport);

@@ -1,6 +1,7 @@
 #include "core/exposure.h"
 
-#include "core/job.h"
+#include "core/route.h"
+#include "core/stripe.h"
 #include "mem/segment.h"
 
 /* Pinning a sparse layout's gaps costs more than packing it. */
@@ -44,25 +45,31 @@ static NOINLINE struct region *register_own(struct message *message, struct memo
 
     /* Between the runs of a table there may well be nothing to register. */
     if (!region && !message->layout.table)
-        job_warn_of_copies(endpoint);
+        route_warn_of_copies(endpoint);
     return region;
+}
+
+static struct memory_range span_of(const struct layout *layout)
+{
+    struct extent extent = layout_extent(layout);
+
+    return (struct memory_range){address_at(layout->base, extent.low),
+                                 (size_t)(extent.high - extent.low), .kind = MEMORY_HOST,
+                                 .file = -1};
 }
 
 static bool find_region(struct message *message)
 {
     struct endpoint *endpoint = message->peer->link->endpoint;
     struct exposure *exposure = &message->exposure;
-    struct extent extent = layout_extent(&message->layout);
-    char *start = address_at(message->layout.base, extent.low);
-    size_t bytes = (size_t)(extent.high - extent.low);
-    struct segment *segment = segment_containing(start, bytes);
+    struct memory_range range = span_of(&message->layout);
+    struct segment *segment = segment_containing(range.start, range.bytes);
 
     if (segment && likely(exposure->region = segment_region(segment, endpoint))) {
         segment_hold(segment);
         exposure->segment = segment;
     } else if (endpoint->capabilities.registers_private_memory) {
-        exposure->region = register_own(
-            message, (struct memory_range){start, bytes, .kind = MEMORY_HOST, .file = -1});
+        exposure->region = register_own(message, range);
     }
     return exposure->region != NULL;
 }
@@ -95,8 +102,20 @@ void expose(struct message *message)
     if (!(maps ? can_be_announced(message) : is_worth_gathering(message)) || !find_region(message))
         return;
     message->exposure.is_announced = can_be_announced(message);
-    if (!maps)
-        message->exposure.transfer = prepare_transfer(message);
+    if (maps)
+        return;
+    message->exposure.transfer = prepare_transfer(message);
+    if (unlikely(message->peer->rail_count > 1))
+        stripes_prepare(message);
+}
+
+struct region *expose_also_on(struct message *message, struct endpoint *endpoint)
+{
+    struct memory_range range = span_of(&message->layout);
+
+    if (message->exposure.segment)
+        return segment_region(message->exposure.segment, endpoint);
+    return endpoint->transport->register_memory(endpoint, &range, needed_access(message));
 }
 
 void unexpose(struct message *message)
@@ -104,6 +123,8 @@ void unexpose(struct message *message)
     const struct transport *transport = message->peer->transport;
     struct exposure *exposure = &message->exposure;
 
+    if (unlikely(exposure->stripes))
+        stripes_release(message);
     if (exposure->transfer)
         transport->release(exposure->transfer);
     if (exposure->segment)

@@ -10,4 +10,8 @@
 /* Cannot fail: what is not exposed is copied. */
 void expose(struct message *message);
 
+/* The same memory as a region of another rail, or NULL. Unless it is pool memory, the caller owns
+ * it. */
+struct region *expose_also_on(struct message *message, struct endpoint *endpoint);
+
 void unexpose(struct message *message);

@@ -11,6 +11,7 @@ struct job {
     /* In order of preference. The first is the one for messages to oneself. */
     struct endpoint *endpoints[ENDPOINTS_MAX];
     size_t endpoint_count;
+    bool needs_workers; /* for some rank's transport; all ranks agree on it */
 
     /*
      * The program's sends that were started here, less those that have settled here: received, or
@@ -23,24 +24,12 @@ extern struct job job;
 
 struct transport_set {
     const struct transport *self;
-    const struct transport *const *others; /* best first; ends with NULL */
+    const struct transport *others[TRANSPORT_CHOICES]; /* NULL for those that the build lacks */
 };
 
 /* Joins the job. Every rank calls it, and it waits for all of them. */
-bool job_open(const struct transport_set *transports, environment_lookup lookup,
+bool job_open(const struct transport_set *transports, int thread_level, environment_lookup lookup,
               struct fault *fault);
 
 /* Leaves the job, once no rank needs anything more from this one. Ends every message. */
 void job_close(void);
-
-/* How to reach another rank. Both ranks come to the same choice. */
-struct route {
-    struct endpoint *endpoint;
-    char host[HOST_NAME_BYTES];
-    uint8_t address[ADDRESS_BYTES];
-};
-
-bool job_find_route(int rank, struct route *route, struct fault *fault);
-
-/* Says, at most once, that memory could not be registered and is copied instead. */
-COLD void job_warn_of_copies(const struct endpoint *endpoint);

@@ -20,7 +20,7 @@ enum message_state {
     MESSAGE_OFFERED,      /* a send that waits for INVITE or DONE */
     MESSAGE_POSTED,       /* a receive that waits for EAGER or OFFER */
     MESSAGE_INVITED,      /* a receive whose sender is to move the data */
-    MESSAGE_TRANSFERRING, /* the transport has a put or get of it */
+    MESSAGE_TRANSFERRING, /* the transport has a put or get of it, or a worker a copy */
 };
 
 /* How a peer, or the adapter, gets at the buffer. All NULL if it has to be copied. */
@@ -28,7 +28,8 @@ struct exposure {
     struct region *region;
     struct segment *segment; /* whose region that is; NULL if it is the message's own */
     struct transfer *transfer;
-    bool is_announced; /* whether the peer is given the key */
+    struct stripes *stripes; /* if it is exposed on further rails too */
+    bool is_announced;       /* whether the peer is given the key */
 };
 
 struct message {
@@ -46,7 +47,9 @@ struct message {
     uint8_t owed_frame; /* what it waits to send, while in its peer's backlog */
     bool has_pleaded;
     uint8_t refused_tag;
-    uint32_t partner; /* the token of the message that it has met */
+    uint8_t transfers_left; /* of our own */
+    uint8_t notices;        /* that have come of the peer's stripes */
+    uint32_t partner;       /* the token of the message that it has met */
     struct ticket ticket;
     struct list in_queue;
     struct exposure exposure;

@@ -1,8 +1,9 @@
 #include "core/peer.h"
 
 #include "base/heap.h"
-#include "core/job.h"
+#include "core/card.h"
 #include "core/parked.h"
+#include "core/route.h"
 
 #include <qmp.h>
 #include <string.h>
@@ -37,20 +38,38 @@ static void note_linked(struct endpoint *endpoint)
     peers.linked[peers.linked_count++] = endpoint;
 }
 
+static void find_route(int rank, struct route *route)
+{
+    struct fault fault;
+
+    if (!route_find(rank, route, &fault))
+        fatal(QMP_NO_PORTS, "%s", fault.text);
+}
+
+static struct link *connect_path(int rank, const struct route *route, size_t rail)
+{
+    struct endpoint *endpoint = route->paths[rail].endpoint;
+    struct link *link = endpoint->transport->connect(endpoint, rank, route->paths[rail].address);
+
+    if (!link)
+        endpoint_failed(endpoint, rank);
+    note_linked(endpoint);
+    log_detail(2, "rank %d on %s is reached by %s (%s)", rank, route->host,
+               endpoint->transport->name, endpoint->device);
+    return link;
+}
+
 struct peer *peer_connect(int rank)
 {
     struct peer *peer = heap_allocate(1, sizeof *peer);
     struct route route;
-    struct fault fault;
 
     if (!peer)
         fatal(QMP_NOMEM_ERR, "out of memory while connecting to rank %d", rank);
-    if (!job_find_route(rank, &route, &fault))
-        fatal(QMP_NO_PORTS, "%s", fault.text);
-    peer->transport = route.endpoint->transport;
-    peer->link = peer->transport->connect(route.endpoint, rank, route.address);
-    if (!peer->link)
-        endpoint_failed(route.endpoint, rank);
+    find_route(rank, &route);
+    peer->link = peer->rails[0] = connect_path(rank, &route, 0);
+    peer->rail_count = route.path_count;
+    peer->transport = peer->link->endpoint->transport;
     peer->maps = peer->transport->map != NULL;
     peer->allowance = EAGER_ALLOWANCE;
     list_init(&peer->backlog);
@@ -62,10 +81,16 @@ struct peer *peer_connect(int rank)
     memcpy(peer->host, route.host, sizeof peer->host);
     peer->next = peers.all;
     peers.all = peers.by_rank[rank] = peer;
-    note_linked(route.endpoint);
-    log_detail(2, "rank %d on %s is reached by %s (%s)", rank, peer->host, peer->transport->name,
-               route.endpoint->device);
     return peer;
+}
+
+void peer_connect_rails(struct peer *peer)
+{
+    struct route route;
+
+    find_route(peer->rank, &route);
+    for (size_t rail = 1; rail < peer->rail_count; rail++)
+        peer->rails[rail] = connect_path(peer->rank, &route, rail);
 }
 
 void peer_note_neighbour(struct peer *peer)
@@ -77,19 +102,20 @@ void peer_note_neighbour(struct peer *peer)
 
 void endpoint_failed(const struct endpoint *endpoint, int rank)
 {
-    struct fault cause = endpoint->fault, ignored; /* finding the route may overwrite it */
-    struct route route = {.host = "an unknown host"};
+    struct fault ignored;
+    struct card card;
 
     if (rank < 0)
         fatal(QMP_NO_PORTS, "rank %d on %s has lost %s (%s): %s", job.rank, host_name(),
-              endpoint->transport->name, endpoint->device, cause.text);
-    if (peers.by_rank[rank])
-        memcpy(route.host, peers.by_rank[rank]->host, sizeof route.host);
-    else
-        job_find_route(rank, &route, &ignored);
+              endpoint->transport->name, endpoint->device, endpoint->fault.text);
+    const char *host = peers.by_rank[rank]                   ? peers.by_rank[rank]->host
+                       : card_look_up(rank, &card, &ignored) ? card.host
+                                                             : "an unknown host";
+
     fatal(QMP_CH_TIMEOUT,
           "the link from rank %d on %s to rank %d on %s over %s (%s) has failed: %s", job.rank,
-          host_name(), rank, route.host, endpoint->transport->name, endpoint->device, cause.text);
+          host_name(), rank, host, endpoint->transport->name, endpoint->device,
+          endpoint->fault.text);
 }
 
 void peer_failed(const struct peer *peer)

@@ -28,6 +28,9 @@ struct peer {
     struct list in_busy;
     size_t absorbed_bytes;
 
+    size_t rail_count;
+    struct link *rails[RAILS_MAX]; /* `link`, and others once a message is to be striped */
+
     int rank;
     char host[HOST_NAME_BYTES];
     struct peer *next;
@@ -58,6 +61,7 @@ static inline struct peer *peer_of(int rank)
     return likely(peer) ? peer : peer_connect(rank);
 }
 
+COLD void peer_connect_rails(struct peer *peer);
 COLD void peer_note_neighbour(struct peer *peer);
 
 /* These end the job. The first two report the endpoint's fault; `rank` may be -1. */

@@ -1,6 +1,7 @@
 #include "core/progress.h"
 
 #include "base/clock.h"
+#include "core/chore.h"
 #include "core/handle.h"
 #include "core/idle.h"
 #include "core/job.h"
@@ -17,6 +18,7 @@ enum { TURNS_PER_CLOCK_READING = 128, PASSES_PER_VISIT = 256 };
 
 /* Of waits and polls, by the program's threads. */
 static unsigned turns;
+static bool is_ending;
 
 struct list deferred_messages = LIST_EMPTY_AT(deferred_messages);
 
@@ -79,6 +81,8 @@ static inline void handle_event(const struct endpoint *endpoint, const struct ev
     } else {
         struct message *message = event->owner;
 
+        if (--message->transfers_left)
+            return;
         if (message->is_send)
             message_finish(message);
         else
@@ -177,6 +181,10 @@ bool progress(void)
         peers_flush();
     }
     moved |= progress_listen();
+    if (unlikely(!list_is_empty(&chores.running))) {
+        moved |= chores_advance();
+        peers_flush();
+    }
     if (unlikely(!list_is_empty(&peers.busy))) {
         moved |= serve_busy_peers();
         peers_flush();
@@ -214,19 +222,68 @@ static void rest(uint64_t now, enum idle_manner manner)
     idle_rest(now, manner);
 }
 
-bool progress_for_absent_program(void)
+bool progress_is_quiet(void)
+{
+    for (size_t i = 0; i < job.endpoint_count; i++) {
+        struct endpoint *endpoint = job.endpoints[i];
+
+        if (endpoint->transport->is_quiet && !endpoint->transport->is_quiet(endpoint))
+            return false;
+    }
+    return list_is_empty(&deferred_messages) && list_is_empty(&peers.busy) &&
+           list_is_empty(&chores.running);
+}
+
+/* What came before an endpoint was armed is not announced, so one more pass has to follow. */
+static bool listen_everywhere(bool arms)
+{
+    bool heard = false;
+
+    for (size_t i = 0; i < job.endpoint_count; i++) {
+        struct endpoint *endpoint = job.endpoints[i];
+
+        if (arms && endpoint->descriptor >= 0)
+            endpoint->transport->arm(endpoint);
+        heard |= poll_endpoint(endpoint);
+        peers_flush();
+    }
+    return heard;
+}
+
+void progress_only_transports(void)
+{
+    is_ending = true;
+}
+
+static void poll_and_ignore(void)
+{
+    struct event events[EVENTS_PER_POLL];
+
+    for (size_t i = 0; i < job.endpoint_count; i++)
+        if (job.endpoints[i]->transport->needs_worker)
+            job.endpoints[i]->transport->poll(job.endpoints[i], events);
+}
+
+enum visit progress_visit(bool may_arm)
 {
     static unsigned turns_at_last_visit;
+    bool was_here = turns != turns_at_last_visit;
     unsigned passes = 0;
 
-    if (turns != turns_at_last_visit) {
-        turns_at_last_visit = turns;
-        return false;
+    if (is_ending) {
+        poll_and_ignore();
+        return VISIT_IN_VAIN;
     }
+    turns_at_last_visit = turns;
     tend(clock_now());
     while (passes < PASSES_PER_VISIT && !lock_is_wanted() && progress())
         passes++;
-    return passes > 0;
+    /* Arming now would cost the peers of a busy program a system call for each message. */
+    if (was_here || lock_is_wanted())
+        return VISIT_NOT_NEEDED;
+    if (passes || listen_everywhere(may_arm))
+        return VISIT_MOVED;
+    return may_arm && progress_is_quiet() ? VISIT_ARMED : VISIT_IN_VAIN;
 }
 
 void progress_poll(const struct completion *completion)

@@ -13,8 +13,21 @@ bool progress_listen(void);
  */
 void progress_poll(const struct completion *completion);
 
-/* For the worker: passes for as long as they achieve something, unless the program is at it. */
-bool progress_for_absent_program(void);
+enum visit {
+    VISIT_NOT_NEEDED, /* the program is at it, or has just been */
+    VISIT_MOVED,
+    VISIT_IN_VAIN,
+    VISIT_ARMED, /* in vain, and the endpoints' descriptors will announce the next work */
+};
+
+/* For a worker: passes for as long as they achieve something, and nobody wants the lock. */
+enum visit progress_visit(bool may_arm);
+
+/* Whether nothing more can happen until something arrives. */
+bool progress_is_quiet(void);
+
+/* At the job's end: from now on a visit only lets the transports get rid of what they hold. */
+void progress_only_transports(void);
 
 /* One turn of a wait. Other threads may take the lock in between. */
 void progress_turn(void);

@@ -17,6 +17,7 @@ void send_launch(struct message *message);
 void send_on_invite(struct peer *peer, const struct frame *frame);
 void send_on_dismissal(struct peer *peer, const struct frame *frame);
 void send_on_done(struct peer *peer, const struct frame *frame);
+void send_on_copied(struct message *message);
 /* Asks the receiver to absorb the send, if it is short enough and only waits for its receive. */
 void send_plead(struct message *message);
 void send_resume(struct message *message);
@@ -29,7 +30,7 @@ void receive_launch(struct message *message);
 void receive_on_eager(struct peer *peer, const struct frame *frame);
 void receive_on_offer(struct peer *peer, const struct frame *frame);
 void receive_on_chunk(struct peer *peer, const struct frame *frame);
-void receive_on_notice(struct peer *peer, uint32_t token);
+void receive_on_notice(struct peer *peer, uint32_t notice);
 void receive_on_fetched(struct message *message);
 /* False while the data that it waits for is still being absorbed. */
 bool receive_resume(struct message *message);

@@ -1,4 +1,3 @@
-#include "base/counters.h"
 #include "core/announcement.h"
 #include "core/job.h"
 #include "core/parked.h"
@@ -64,6 +63,7 @@ static void expect_data(struct message *message)
     message->state = MESSAGE_INVITED;
     message->cursor = cursor_at_start(&message->layout);
     message->moved = 0;
+    message->notices = 0;
 }
 
 static inline void take_eager(struct message *message, const struct frame *frame)
@@ -94,14 +94,10 @@ static void take_offer(struct message *message, const struct frame *frame)
     } else if (message->state == MESSAGE_INVITED) {
         return; /* the announcements have crossed */
     } else if (offer.place.key_bytes && peer->maps && !prefers_to_invite(message, offer.bytes)) {
-        announcement_copy(&offer, message, offer.bytes);
-        say_done(message);
+        if (announcement_copy(&offer, message, offer.bytes))
+            say_done(message);
     } else if (offer.place.key_bytes && message->exposure.transfer) {
-        message->state = MESSAGE_TRANSFERRING;
-        counter_add(COUNTER_READ_BYTES, offer.bytes);
-        if (!peer->transport->get(message->exposure.transfer, &offer.place, offer.bytes))
-            peer_failed(peer);
-        peer_mark_dirty(peer);
+        announcement_transfer(&offer, message, offer.bytes);
     } else {
         expect_data(message);
         answer(message, FRAME_INVITE);
@@ -232,9 +228,12 @@ void receive_on_chunk(struct peer *peer, const struct frame *frame)
         finish_invited(message);
 }
 
-void receive_on_notice(struct peer *peer, uint32_t token)
+void receive_on_notice(struct peer *peer, uint32_t notice)
 {
-    finish_invited(message_of_token(peer, token, MESSAGE_INVITED));
+    struct message *message = message_of_token(peer, notice & NOTICE_TOKEN_MASK, MESSAGE_INVITED);
+
+    if (message->notices++ == notice >> NOTICE_TOKEN_BITS)
+        finish_invited(message);
 }
 
 void receive_on_fetched(struct message *message)

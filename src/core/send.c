@@ -47,6 +47,12 @@ static void begin_stream(struct message *message, size_t already_moved)
     peer_mark_busy(message->peer);
 }
 
+/* An empty last chunk is the notice. */
+void send_on_copied(struct message *message)
+{
+    begin_stream(message, message->layout.bytes);
+}
+
 /* Moves the data to a receive that is long enough, in the best way that both sides allow. */
 static void answer_invite(struct message *message, const struct announcement *invite)
 {
@@ -55,14 +61,10 @@ static void answer_invite(struct message *message, const struct announcement *in
 
     message->partner = invite->token;
     if (invite->place.key_bytes && peer->maps) {
-        announcement_copy(invite, message, bytes);
-        begin_stream(message, bytes); /* an empty last chunk is the notice */
+        if (announcement_copy(invite, message, bytes))
+            send_on_copied(message);
     } else if (invite->place.key_bytes && message->exposure.transfer) {
-        message->state = MESSAGE_TRANSFERRING;
-        counter_add(COUNTER_WRITTEN_BYTES, bytes);
-        if (!peer->transport->put(message->exposure.transfer, &invite->place, invite->token))
-            peer_failed(peer);
-        peer_mark_dirty(peer);
+        announcement_transfer(invite, message, bytes);
     } else {
         begin_stream(message, 0);
     }

@@ -6,7 +6,7 @@
 
 #include "transport.h"
 
-enum { WIRE_VERSION = 1 };
+enum { WIRE_VERSION = 2 };
 
 enum frame_type {
     /* These name a lane, and a message by its number on that lane. */
@@ -38,16 +38,28 @@ struct frame {
 
 _Static_assert(sizeof(struct frame) == PACKET_OVERHEAD, "a full packet is one frame");
 
-/* Followed by the key, if the buffer can be reached, and then by the runs of its layout. */
+/* Followed by a key for each rail, if the buffer can be reached, and then by the runs of its
+ * layout. */
 struct announcement_head {
     uint64_t bytes;
     uint64_t offset; /* of the layout's base in the region; it wraps if the base lies below */
     uint32_t token;
-    uint16_t key_bytes;
-    uint16_t run_count; /* 0: contiguous */
+    uint16_t key_bytes; /* of each */
+    uint8_t key_count;
+    uint8_t run_count; /* 0: contiguous */
 };
 
 enum { ANNOUNCED_RUNS_MAX = 128 };
+
+/* The notice of a put is the invitation's token, below the number of further stripes. */
+enum { NOTICE_TOKEN_BITS = 30, NOTICE_TOKEN_MASK = (1 << NOTICE_TOKEN_BITS) - 1 };
+
+_Static_assert(RAILS_MAX <= 1 << (32 - NOTICE_TOKEN_BITS), "a notice can count all stripes");
+
+static inline uint32_t notice_of(uint32_t token, size_t stripes)
+{
+    return token | (uint32_t)(stripes - 1) << NOTICE_TOKEN_BITS;
+}
 
 /* Programs raised on MPI wait for sends up to this length before they start their receive. */
 #define ABSORBED_BYTES_MAX (64 * KIB)

@@ -1,52 +1,249 @@
 #include "core/worker.h"
 
 #include "base/clock.h"
+#include "base/counters.h"
+#include "core/chore.h"
+#include "core/job.h"
 #include "core/lock.h"
 #include "core/progress.h"
+#include "core/task.h"
 
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
-#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
-#define SHORTEST_NAP (50 * MICROSECOND)
+/* Timers, such as the probes of silent peers, still have to run. */
+#define LONGEST_SLEEP (100 * MILLISECOND)
+/* Each look of a worker that has no core of its own interrupts the program. */
 #define LONGEST_NAP (2 * MILLISECOND)
+/* Each look of a polling worker takes the lock's cache line from the program. */
+#define POLLING_RETREAT (20 * MICROSECOND)
 
-static pthread_t thread;
+struct worker {
+    pthread_t thread;
+    size_t number;
+    int bell;
+    atomic_int cpu; /* relaxed: it only tunes the naps */
+    uint64_t nap;
+    bool has_slept_briefly; /* since it armed the endpoints */
+    uint64_t looks, useful_looks, bundles, chores;
+};
+
+static struct worker workers[WORKERS_MAX];
+static size_t worker_count;
 static atomic_bool is_running; /* relaxed: the join orders all else */
 
-static void *work(void *unused)
+bool worker_is_armed;
+
+static void ring(const struct worker *worker)
 {
-    uint64_t nap = LONGEST_NAP;
-
-    while (atomic_load_explicit(&is_running, memory_order_relaxed)) {
-        nanosleep(&(struct timespec){.tv_nsec = (long)nap}, NULL);
-        /* Waiting for the lock would make its holder wait for us, and we may share its core. */
-        bool has_lock = lock_try(), moved = has_lock && progress_for_absent_program();
-
-        if (has_lock)
-            lock_release();
-        nap = moved ? SHORTEST_NAP : min_size(2 * nap, LONGEST_NAP);
-    }
-    return unused;
+    eventfd_write(worker->bell, 1);
 }
 
-bool worker_start(struct fault *fault)
+/* The queue's owner may be the caller, which is awake. */
+static void on_chore(size_t queue)
+{
+    if (job.settings.worker_wakeup == WAKEUP_EVENT &&
+        !pthread_equal(workers[queue].thread, pthread_self()))
+        ring(&workers[queue]);
+}
+
+void worker_rouse(void)
+{
+    if (worker_is_armed)
+        ring(&workers[0]);
+    worker_is_armed = false;
+}
+
+void worker_rouse_if_needed(void)
+{
+    if (!progress_is_quiet() || !list_is_empty(&running_tasks))
+        worker_rouse();
+}
+
+static enum visit look(struct worker *worker)
+{
+    bool may_arm = worker->number == 0 && job.settings.worker_wakeup == WAKEUP_EVENT;
+
+    worker->looks++;
+    if (!lock_try())
+        return VISIT_NOT_NEEDED;
+    chores.is_delegating = true;
+    enum visit visit = progress_visit(may_arm);
+
+    chores.is_delegating = false;
+    if (may_arm)
+        worker_is_armed = visit == VISIT_ARMED;
+    else
+        worker_take_over();
+    counter_add(COUNTER_WORKER_VISITS, 1);
+    lock_release();
+    worker->useful_looks += visit == VISIT_MOVED;
+    return visit;
+}
+
+/* Returns whether something has woken it. */
+static bool doze(const struct worker *worker, uint64_t nanoseconds, bool on_endpoints)
+{
+    struct timespec timeout = {(time_t)(nanoseconds / SECOND), (long)(nanoseconds % SECOND)};
+    struct pollfd sources[1 + ENDPOINTS_MAX] = {{worker->bell, POLLIN}};
+    nfds_t count = 1;
+    eventfd_t rings;
+
+    for (size_t i = 0; on_endpoints && i < job.endpoint_count; i++)
+        sources[count++] = (struct pollfd){job.endpoints[i]->descriptor, POLLIN};
+    bool is_woken = ppoll(sources, count, &timeout, NULL) != 0;
+
+    if (sources[0].revents)
+        eventfd_read(worker->bell, &rings);
+    return is_woken;
+}
+
+static void spin(enum visit visit)
+{
+    uint64_t end = visit == VISIT_NOT_NEEDED ? clock_now() + POLLING_RETREAT : 0;
+
+    do
+        sched_yield();
+    while (end && clock_now() < end);
+}
+
+static void rest(struct worker *worker, enum visit visit)
+{
+    uint64_t interval = (uint64_t)job.settings.worker_interval * MICROSECOND;
+    bool has_slept_briefly = worker->has_slept_briefly;
+
+    worker->has_slept_briefly = false;
+    if (visit == VISIT_MOVED) {
+        worker->nap = interval;
+    } else if (job.settings.worker_wakeup == WAKEUP_POLL) {
+        spin(visit);
+    } else if (job.settings.worker_wakeup == WAKEUP_SLEEP) {
+        doze(worker, interval, false);
+    } else if (worker->number > 0) {
+        doze(worker, LONGEST_SLEEP, false);
+    } else if (visit == VISIT_ARMED) {
+        worker->nap = interval;
+        worker->has_slept_briefly =
+            !doze(worker, has_slept_briefly ? LONGEST_SLEEP : interval, true);
+    } else {
+        bool shares_core = atomic_load_explicit(&worker->cpu, memory_order_relaxed) < 0;
+
+        doze(worker, worker->nap = max_size(worker->nap, interval), false);
+        worker->nap = shares_core ? min_size(2 * worker->nap, LONGEST_NAP) : interval;
+    }
+}
+
+static size_t drain_bundle(struct worker *worker)
+{
+    size_t count = chores_run_bundle(worker->number);
+
+    worker->bundles += count > 0;
+    worker->chores += count;
+    if (count && job.settings.worker_debug)
+        log_detail(0, "worker %zu has run a bundle of %zu copies", worker->number, count);
+    return count;
+}
+
+static void *work(void *argument)
+{
+    struct worker *worker = argument;
+
+    prctl(PR_SET_NAME, "qmp-worker");
+    prctl(PR_SET_TIMERSLACK, MICROSECOND);
+    while (atomic_load_explicit(&is_running, memory_order_relaxed)) {
+        bool has_copied = drain_bundle(worker) > 0;
+        enum visit visit = worker->number == 0 || has_copied ? look(worker) : VISIT_IN_VAIN;
+
+        rest(worker, has_copied ? VISIT_MOVED : visit);
+    }
+    if (job.settings.worker_debug)
+        log_detail(0,
+                   "worker %zu ends: %" PRIu64 " looks, %" PRIu64 " of them useful; %" PRIu64
+                   " copies in %" PRIu64 " bundles",
+                   worker->number, worker->looks, worker->useful_looks, worker->chores,
+                   worker->bundles);
+    return NULL;
+}
+
+/* Signals are the program's. */
+static int start(struct worker *worker)
 {
     sigset_t all, programs;
 
-    lock.is_needed = true;
-    is_running = true;
+    if ((worker->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+        return errno;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &programs);
-    int error = pthread_create(&thread, NULL, work, NULL);
+    int error = pthread_create(&worker->thread, NULL, work, worker);
 
     pthread_sigmask(SIG_SETMASK, &programs, NULL);
-    is_running = !error;
-    return !error || fault_set(fault, "cannot start the progress thread: %s", strerror(error));
+    if (error)
+        close(worker->bell);
+    return error;
 }
 
-void worker_stop(void)
+bool workers_start(size_t count, struct fault *fault)
 {
-    if (atomic_exchange(&is_running, false))
-        pthread_join(thread, NULL);
+    int error = 0;
+
+    if (!count)
+        return true;
+    lock.is_needed = true;
+    is_running = true;
+    chores_open(count, on_chore);
+    lock_acquire();
+    while (worker_count < count && !error) {
+        workers[worker_count] = (struct worker){.number = worker_count, .cpu = -1};
+        error = start(&workers[worker_count]);
+        worker_count += !error;
+    }
+    is_running = !error;
+    lock_release();
+    return !error || fault_set(fault, "cannot start a worker thread: %s", strerror(error));
+}
+
+bool worker_bind(size_t number, int cpu, const cpu_set_t *otherwise)
+{
+    struct worker *worker = &workers[number];
+    cpu_set_t one;
+
+    CPU_ZERO(&one);
+    if (cpu >= 0)
+        CPU_SET((size_t)cpu, &one);
+    bool is_bound =
+        number < worker_count &&
+        pthread_setaffinity_np(worker->thread, sizeof one, cpu < 0 ? otherwise : &one) == 0;
+
+    atomic_store_explicit(&worker->cpu, is_bound ? cpu : -1, memory_order_relaxed);
+    const char *method = wakeup_choices[job.settings.worker_wakeup];
+    int level = job.settings.worker_debug ? 0 : 2;
+
+    if (worker_cpu(number) < 0)
+        log_detail(level, "worker %zu wakes by %s, and shares the program's cores", number, method);
+    else
+        log_detail(level, "worker %zu wakes by %s, on hardware thread %d", number, method, cpu);
+    return is_bound;
+}
+
+int worker_cpu(size_t number)
+{
+    return atomic_load_explicit(&workers[number].cpu, memory_order_relaxed);
+}
+
+void workers_stop(void)
+{
+    is_running = false;
+    for (size_t i = 0; i < worker_count; i++)
+        ring(&workers[i]);
+    for (size_t i = 0; i < worker_count; i++)
+        pthread_join(workers[i].thread, NULL);
+    while (worker_count)
+        close(workers[--worker_count].bell);
+    worker_is_armed = false;
 }

@@ -3,9 +3,14 @@
 #include "base/heap.h"
 #include "base/memory_file.h"
 
+#include <linux/mempolicy.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/sysinfo.h>
+#include <unistd.h>
+
+enum { NUMA_NODES_MAX = 1024 };
 
 static struct segment **by_address;
 static size_t segment_count;
@@ -13,6 +18,7 @@ static struct segment *last_found;
 
 static int file = -1;
 static uint64_t file_bytes;
+static int preferred_node = -1;
 
 /* How many segments start at or below `address`. */
 static size_t segments_up_to(const char *address)
@@ -71,6 +77,30 @@ static uint64_t unused_file_offset(size_t bytes)
     return offset;
 }
 
+/* Only a preference, so a full node is no failure; nor is a kernel that will not have it. */
+static void place_pages(const struct memory_range *range)
+{
+    uint64_t nodes[NUMA_NODES_MAX / 64] = {0};
+
+    if (preferred_node >= 0)
+        nodes[preferred_node / 64] = UINT64_C(1) << preferred_node % 64;
+    syscall(SYS_mbind, range->start, range->bytes,
+            preferred_node < 0 ? MPOL_DEFAULT : MPOL_PREFERRED, nodes, NUMA_NODES_MAX + 1UL, 0);
+}
+
+/* A policy that the user has given the process, as with numactl, stands. */
+void segments_prefer_numa_node(int node)
+{
+    int policy = -1;
+
+    if (node >= NUMA_NODES_MAX || node == preferred_node ||
+        syscall(SYS_get_mempolicy, &policy, NULL, 0UL, NULL, 0UL) != 0 || policy != MPOL_DEFAULT)
+        return;
+    preferred_node = node;
+    for (size_t i = 0; i < segment_count; i++)
+        place_pages(&by_address[i]->range);
+}
+
 /* Where the file cannot be had, private memory serves: messages in it are only slower. */
 static struct memory_range map_range(size_t bytes)
 {
@@ -88,6 +118,8 @@ static struct memory_range map_range(size_t bytes)
     range.start = memory_file_map(range.file, range.file_offset, bytes);
     if (range.start)
         madvise(range.start, bytes, MADV_HUGEPAGE);
+    if (range.start && preferred_node >= 0)
+        place_pages(&range);
     return range;
 }
 

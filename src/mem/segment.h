@@ -44,5 +44,8 @@ static inline struct region *segment_region(struct segment *segment, struct endp
     return likely(region) ? region : segment_register(segment, endpoint);
 }
 
+/* Where the pages of segments are to be when first touched, by any process; -1 for anywhere. */
+void segments_prefer_numa_node(int node);
+
 /* Lets the endpoints close. The memory itself stays valid. */
 void segments_deregister(void);

@@ -8,8 +8,10 @@ struct rte_backend {
     /* Whether the environment says that such a launcher started us. */
     bool (*is_present)(environment_lookup lookup);
     bool (*open)(environment_lookup lookup, int *rank, int *size, struct fault *fault);
-    bool (*publish)(const void *value, size_t bytes, struct fault *fault);
-    bool (*lookup)(int rank, void *value, size_t *bytes, struct fault *fault);
+    bool (*publish)(unsigned round, const void *value, size_t bytes, struct fault *fault);
+    bool (*lookup)(unsigned round, int rank, void *value, size_t room, struct fault *fault);
+    /* Optional. Returns their number, or 0 if unknown; stores them unless `ranks` is NULL. */
+    size_t (*nearby_ranks)(int *ranks);
     bool (*fence)(struct fault *fault);
     void (*close)(void);
     void (*abort)(int code); /* may return */

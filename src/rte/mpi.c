@@ -15,14 +15,15 @@
 /* Without MPI there is no fence, so our last packets get this long to leave the adapter. */
 enum { LINGER_MICROSECONDS = 100000 };
 
-struct card_slot {
-    size_t bytes;
-    char value[RTE_VALUE_BYTES];
-};
-
 static MPI_Comm ours;
 static int world_size, thread_level = MPI_THREAD_FUNNELED;
-static struct card_slot *cards; /* all of them, since a look-up must work without MPI */
+static int *nearby, nearby_count;
+
+/* Those of all ranks, since a look-up must work without MPI. */
+static struct values {
+    char *all;
+    size_t bytes_each;
+} rounds[RTE_ROUNDS_MAX];
 
 static bool mpi_is_alive(void)
 {
@@ -44,6 +45,26 @@ static bool mpi_is_present(environment_lookup lookup)
     return true;
 }
 
+static bool find_nearby_ranks(int rank)
+{
+    MPI_Comm machine;
+
+    MPI_Comm_split_type(ours, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
+    MPI_Comm_size(machine, &nearby_count);
+    nearby = heap_allocate((size_t)nearby_count, sizeof *nearby);
+    if (nearby)
+        MPI_Allgather(&rank, 1, MPI_INT, nearby, 1, MPI_INT, machine);
+    MPI_Comm_free(&machine);
+    return nearby != NULL;
+}
+
+static size_t mpi_nearby_ranks(int *ranks)
+{
+    if (ranks)
+        memcpy(ranks, nearby, (size_t)nearby_count * sizeof *ranks);
+    return (size_t)nearby_count;
+}
+
 static bool mpi_open(environment_lookup lookup, int *rank, int *size, struct fault *fault)
 {
     int is_initialized;
@@ -58,28 +79,36 @@ static bool mpi_open(environment_lookup lookup, int *rank, int *size, struct fau
     MPI_Comm_rank(ours, rank);
     MPI_Comm_size(ours, &world_size);
     *size = world_size;
+    if (!find_nearby_ranks(*rank))
+        return fault_set(fault, "out of memory");
     /* Under another MPI's launcher, each process gets a world of its own. */
     return world_size > 1 || rte_may_run_alone(lookup, fault);
 }
 
-static bool mpi_publish(const void *value, size_t bytes, struct fault *fault)
+static bool mpi_publish(unsigned round, const void *value, size_t bytes, struct fault *fault)
 {
-    struct card_slot own = {.bytes = bytes};
+    struct values *values = &rounds[round];
+    int own_bytes = (int)bytes, longest = 0, rank;
 
-    memcpy(own.value, value, bytes);
-    cards = heap_allocate((size_t)world_size, sizeof *cards);
-    if (!cards)
+    MPI_Comm_rank(ours, &rank);
+    MPI_Allreduce(&own_bytes, &longest, 1, MPI_INT, MPI_MAX, ours);
+    values->bytes_each = (size_t)longest;
+    if (!(values->all = heap_allocate((size_t)world_size, values->bytes_each + 1)))
         return fault_set(fault, "out of memory");
-    return MPI_Allgather(&own, sizeof own, MPI_BYTE, cards, sizeof own, MPI_BYTE, ours) ==
+    if (bytes)
+        memcpy(values->all + (size_t)rank * values->bytes_each, value, bytes);
+    return MPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, values->all, longest, MPI_BYTE, ours) ==
                MPI_SUCCESS ||
            fault_set(fault, "MPI_Allgather has failed");
 }
 
-static bool mpi_lookup(int rank, void *value, size_t *bytes, struct fault *fault)
+static bool mpi_lookup(unsigned round, int rank, void *value, size_t room, struct fault *fault)
 {
+    const struct values *values = &rounds[round];
+
     (void)fault;
-    *bytes = min_size(cards[rank].bytes, RTE_VALUE_BYTES);
-    memcpy(value, cards[rank].value, *bytes);
+    memcpy(value, values->all + (size_t)rank * values->bytes_each,
+           min_size(room, values->bytes_each));
     return true;
 }
 
@@ -93,7 +122,9 @@ static bool mpi_fence(struct fault *fault)
 
 static void mpi_close(void)
 {
-    free(cards);
+    for (size_t round = 0; round < RTE_ROUNDS_MAX; round++)
+        free(rounds[round].all);
+    free(nearby);
     if (!mpi_is_alive())
         return;
     MPI_Comm_free(&ours);
@@ -145,6 +176,7 @@ const struct rte_backend rte_mpi = {
     .open = mpi_open,
     .publish = mpi_publish,
     .lookup = mpi_lookup,
+    .nearby_ranks = mpi_nearby_ranks,
     .fence = mpi_fence,
     .close = mpi_close,
     .abort = mpi_abort,

@@ -1,6 +1,7 @@
 /* The PMI-1 client: qmp-run, the mpiexec of MPICH and Intel MPI, and srun --mpi=pmi2. */
 #include "rte/backend.h"
 #include "rte/pmi_line.h"
+#include "rte/rank_map.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -12,11 +13,15 @@
 
 enum { ABORT_PATIENCE_MS = 2000 };
 
+/* In hexadecimal, and with a + if more follows, a piece fits the 1024 characters that PMI allows.
+ */
+enum { PIECE_BYTES = 480 };
+
 static const char hex_digits[] = "0123456789abcdef";
 
 static struct pmi_stream stream;
 static char space[PMI_NAME_BYTES + 1];
-static int own_rank;
+static int own_rank, job_size;
 
 /* Sends a request and reads its reply, which must be `answer` and must not report a failure. */
 static bool converse(const char *request, const char *answer, char reply[PMI_LINE_BYTES],
@@ -67,6 +72,7 @@ static bool pmi1_open(environment_lookup lookup, int *rank, int *size, struct fa
         return fault_set(fault, "PMI_FD is %d, which is not an open socket", stream.socket);
     fcntl(stream.socket, F_SETFD, FD_CLOEXEC);
     own_rank = *rank;
+    job_size = *size;
     if (!converse("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init", reply, fault) ||
         !converse("cmd=get_my_kvsname", "my_kvsname", reply, fault))
         return false;
@@ -81,36 +87,69 @@ static bool pmi1_fence(struct fault *fault)
     return converse("cmd=barrier_in", "barrier_out", reply, fault);
 }
 
-static bool pmi1_publish(const void *value, size_t bytes, struct fault *fault)
+/* The first key is the same in every release, so that ranks can tell each other their versions. */
+static char *begin_request(char *request, const char *command, unsigned round, int rank,
+                           size_t offset)
 {
-    char request[PMI_LINE_BYTES], reply[PMI_LINE_BYTES];
-    char *end = request + snprintf(request, sizeof request,
-                                   "cmd=put kvsname=%s key=qmp-%d value=", space, own_rank);
+    int length = sprintf(request, "cmd=%s kvsname=%s key=qmp-%d", command, space, rank);
 
-    for (const unsigned char *byte = value; bytes--; byte++) {
-        *end++ = hex_digits[*byte >> 4];
-        *end++ = hex_digits[*byte & 15];
-    }
-    *end = '\0';
-    return converse(request, "put_result", reply, fault) && pmi1_fence(fault);
+    if (round || offset)
+        length += sprintf(request + length, "-%u-%zu", round, offset);
+    return request + length;
 }
 
-static bool pmi1_lookup(int rank, void *value, size_t *bytes, struct fault *fault)
+static bool pmi1_publish(unsigned round, const void *value, size_t bytes, struct fault *fault)
 {
-    char request[PMI_LINE_BYTES], reply[PMI_LINE_BYTES], text[2 * RTE_VALUE_BYTES + 1];
-    unsigned char *byte = value;
+    char request[PMI_LINE_BYTES], reply[PMI_LINE_BYTES];
+    const unsigned char *all = value;
 
-    snprintf(request, sizeof request, "cmd=get kvsname=%s key=qmp-%d", space, rank);
-    if (!converse(request, "get_result", reply, fault))
-        return false;
-    if (!pmi_field(reply, "value", text, sizeof text) || text[strspn(text, hex_digits)] ||
-        strlen(text) % 2)
-        return fault_set(fault, "the launcher holds a garbled address for rank %d", rank);
-    *bytes = strlen(text) / 2;
-    for (const char *digit = text; *digit; digit += 2)
-        *byte++ = (unsigned char)((strchr(hex_digits, digit[0]) - hex_digits) * 16 +
-                                  (strchr(hex_digits, digit[1]) - hex_digits));
+    for (size_t done = 0; done < bytes;) {
+        char *end = stpcpy(begin_request(request, "put", round, own_rank, done), " value=");
+
+        for (size_t stop = min_size(done + PIECE_BYTES, bytes); done < stop; done++) {
+            *end++ = hex_digits[all[done] >> 4];
+            *end++ = hex_digits[all[done] & 15];
+        }
+        *end++ = done < bytes ? '+' : '\0';
+        *end = '\0';
+        if (!converse(request, "put_result", reply, fault))
+            return false;
+    }
+    return pmi1_fence(fault);
+}
+
+static bool pmi1_lookup(unsigned round, int rank, void *value, size_t room, struct fault *fault)
+{
+    char request[PMI_LINE_BYTES], reply[PMI_LINE_BYTES], text[2 * PIECE_BYTES + 2] = "";
+    unsigned char *all = value;
+
+    for (size_t done = 0; done < room;) {
+        begin_request(request, "get", round, rank, done);
+        if (!converse(request, "get_result", reply, fault))
+            return false;
+        size_t digits = pmi_field(reply, "value", text, sizeof text) ? strspn(text, hex_digits) : 0;
+
+        if (!digits || digits % 2 || (text[digits] && text[digits] != '+'))
+            return fault_set(fault, "the launcher holds a garbled address for rank %d", rank);
+        for (size_t i = 0; i < digits && done < room; i += 2)
+            all[done++] = (unsigned char)((strchr(hex_digits, text[i]) - hex_digits) * 16 +
+                                          (strchr(hex_digits, text[i + 1]) - hex_digits));
+        if (!text[digits])
+            break;
+    }
     return true;
+}
+
+static size_t pmi1_nearby_ranks(int *ranks)
+{
+    static char mapping[PMI_VALUE_BYTES + 1];
+    char request[PMI_LINE_BYTES], reply[PMI_LINE_BYTES];
+    struct fault ignored;
+
+    snprintf(request, sizeof request, "cmd=get kvsname=%s key=PMI_process_mapping", space);
+    if (!mapping[0] && converse(request, "get_result", reply, &ignored))
+        pmi_field(reply, "value", mapping, sizeof mapping);
+    return rank_map_from_vector(mapping, own_rank, job_size, ranks);
 }
 
 static void pmi1_close(void)
@@ -135,6 +174,7 @@ const struct rte_backend rte_pmi1 = {
     .open = pmi1_open,
     .publish = pmi1_publish,
     .lookup = pmi1_lookup,
+    .nearby_ranks = pmi1_nearby_ranks,
     .fence = pmi1_fence,
     .close = pmi1_close,
     .abort = pmi1_abort,

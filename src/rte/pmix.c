@@ -1,6 +1,7 @@
 /* The PMIx client: Open MPI's mpirun, and srun --mpi=pmix. libpmix is loaded only under those. */
 #include "base/library.h"
 #include "rte/backend.h"
+#include "rte/rank_map.h"
 
 #include <limits.h>
 #include <pmix.h>
@@ -20,7 +21,7 @@ static struct pmix_api {
     PMIX_FUNCTIONS(POINTER)
 } pmix;
 
-static const pmix_key_t card_key = "qmp.card", size_key = PMIX_JOB_SIZE;
+static const pmix_key_t size_key = PMIX_JOB_SIZE, peers_key = PMIX_LOCAL_PEERS;
 static pmix_proc_t self;
 static uint32_t job_size;
 
@@ -88,26 +89,50 @@ static bool pmix_fence(struct fault *fault)
     return fence(false, fault);
 }
 
-static bool pmix_publish(const void *value, size_t bytes, struct fault *fault)
+/* The first key is the same in every release, so that ranks can tell each other their versions. */
+static const char *name_key(pmix_key_t key, unsigned round)
 {
-    pmix_value_t card = {PMIX_BYTE_OBJECT, .data.bo = {(char *)value, bytes}};
-
-    return succeeded(pmix.PMIx_Put(PMIX_GLOBAL, card_key, &card), "publish a value", fault) &&
-           succeeded(pmix.PMIx_Commit(), "publish a value", fault) &&
-           fence(job_size <= COLLECTING_RANKS_MAX, fault);
+    snprintf(key, sizeof(pmix_key_t), round ? "qmp.card.%u" : "qmp.card", round);
+    return key;
 }
 
-static bool pmix_lookup(int rank, void *value, size_t *bytes, struct fault *fault)
+static bool pmix_publish(unsigned round, const void *value, size_t bytes, struct fault *fault)
 {
-    pmix_value_t *card = get((pmix_rank_t)rank, card_key, PMIX_BYTE_OBJECT, fault);
+    pmix_value_t object = {PMIX_BYTE_OBJECT, .data.bo = {(char *)value, bytes}};
+    pmix_key_t key;
 
-    if (!card)
+    if (bytes && !(succeeded(pmix.PMIx_Put(PMIX_GLOBAL, name_key(key, round), &object),
+                             "publish a value", fault) &&
+                   succeeded(pmix.PMIx_Commit(), "publish a value", fault)))
         return false;
-    *bytes = min_size(card->data.bo.size, RTE_VALUE_BYTES);
-    memcpy(value, card->data.bo.bytes, *bytes);
-    free(card->data.bo.bytes);
-    free(card);
+    return fence(job_size <= COLLECTING_RANKS_MAX, fault);
+}
+
+static bool pmix_lookup(unsigned round, int rank, void *value, size_t room, struct fault *fault)
+{
+    pmix_key_t key;
+    pmix_value_t *object = get((pmix_rank_t)rank, name_key(key, round), PMIX_BYTE_OBJECT, fault);
+
+    if (!object)
+        return false;
+    memcpy(value, object->data.bo.bytes, min_size(object->data.bo.size, room));
+    free(object->data.bo.bytes);
+    free(object);
     return true;
+}
+
+static size_t pmix_nearby_ranks(int *ranks)
+{
+    struct fault ignored;
+    pmix_value_t *peers = get(PMIX_RANK_WILDCARD, peers_key, PMIX_STRING, &ignored);
+
+    if (!peers)
+        return 0;
+    size_t count = rank_map_from_list(peers->data.string, (int)self.rank, (int)job_size, ranks);
+
+    free(peers->data.string);
+    free(peers);
+    return count;
 }
 
 static void pmix_close(void)
@@ -126,6 +151,7 @@ const struct rte_backend rte_pmix = {
     .open = pmix_open,
     .publish = pmix_publish,
     .lookup = pmix_lookup,
+    .nearby_ranks = pmix_nearby_ranks,
     .fence = pmix_fence,
     .close = pmix_close,
     .abort = pmix_abort,

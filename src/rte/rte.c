@@ -1,7 +1,10 @@
 #include "rte/backend.h"
 
+#include "base/heap.h"
+
 #include <poll.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -21,6 +24,8 @@ static const struct rte_backend *const launchers[] = {
 };
 
 static const struct rte_backend *backend = &rte_single;
+static size_t job_size = 1;
+static unsigned rounds;
 
 void rte_expect_threads(int level)
 {
@@ -36,6 +41,7 @@ bool rte_open(environment_lookup lookup, int *rank, int *size, struct fault *fau
     for (size_t i = 0; i < COUNT_OF(launchers); i++)
         if (launchers[i]->is_present(lookup) && launchers[i]->open(lookup, rank, size, &attempt)) {
             backend = launchers[i];
+            job_size = (size_t)*size;
             return true;
         }
     if (WITH_MPI)
@@ -55,14 +61,37 @@ const char *rte_name(void)
     return backend->name;
 }
 
-bool rte_publish(const void *value, size_t bytes, struct fault *fault)
+bool rte_publish(const void *value, size_t bytes, unsigned *round, struct fault *fault)
 {
-    return backend->publish(value, bytes, fault);
+    if (bytes > RTE_VALUE_BYTES || rounds == RTE_ROUNDS_MAX)
+        return fault_set(fault, "the launcher cannot carry another value of %zu bytes", bytes);
+    *round = rounds++;
+    return backend->publish(*round, value, bytes, fault);
 }
 
-bool rte_lookup(int rank, void *value, size_t *bytes, struct fault *fault)
+bool rte_lookup(unsigned round, int rank, void *value, size_t room, struct fault *fault)
 {
-    return backend->lookup(rank, value, bytes, fault);
+    memset(value, 0, room);
+    return backend->lookup(round, rank, value, room, fault);
+}
+
+static int ascending(const void *a, const void *b)
+{
+    return *(const int *)a - *(const int *)b;
+}
+
+int *rte_nearby_ranks(size_t *count)
+{
+    size_t known = backend->nearby_ranks ? backend->nearby_ranks(NULL) : 0;
+    int *ranks = heap_allocate(*count = known ? known : job_size, sizeof *ranks);
+
+    if (ranks && known) {
+        backend->nearby_ranks(ranks);
+        qsort(ranks, known, sizeof *ranks, ascending);
+    }
+    for (size_t i = 0; ranks && !known && i < job_size; i++)
+        ranks[i] = (int)i;
+    return ranks;
 }
 
 bool rte_fence(struct fault *fault)
@@ -94,8 +123,7 @@ void rte_group_free(void *group)
 
 void rte_close(void)
 {
-    if (backend->close)
-        backend->close();
+    backend->close();
     backend = &rte_single;
 }
 

@@ -4,7 +4,7 @@
 #include "base/fault.h"
 #include "base/parse.h"
 
-enum { RTE_VALUE_BYTES = 480 }; /* as hexadecimal, this fits the 1024 characters that PMI allows */
+enum { RTE_VALUE_BYTES = 8192, RTE_ROUNDS_MAX = 32 };
 
 /* Before rte_open: the QMP_thread_level_t that the program asks for. */
 void rte_expect_threads(int level);
@@ -15,13 +15,23 @@ bool rte_open(environment_lookup lookup, int *rank, int *size, struct fault *fau
 const char *rte_name(void);
 
 /*
- * Publishes this rank's one value, and waits until every rank has published its own. Nothing can
- * be added later, since launchers show values only after such a fence.
+ * Every rank calls it: publishes a value, and waits until all have, since launchers show values
+ * only after such a fence. Calls are numbered from 0, in `round`. A rank with nothing to say gives
+ * 0 bytes, and must not be looked up in that round.
  */
-bool rte_publish(const void *value, size_t bytes, struct fault *fault);
+bool rte_publish(const void *value, size_t bytes, unsigned *round, struct fault *fault);
 
-/* May ask the launcher and wait for its answer, but never waits for `rank`. */
-bool rte_lookup(int rank, void *value, size_t *bytes, struct fault *fault);
+/*
+ * Copies as much of a value as fits, and zeroes the rest. May ask the launcher and wait for its
+ * answer, but never waits for `rank`.
+ */
+bool rte_lookup(unsigned round, int rank, void *value, size_t room, struct fault *fault);
+
+/*
+ * The ranks that the launcher has put on this machine, ascending; all ranks if it does not say.
+ * The caller frees them. NULL when out of memory.
+ */
+int *rte_nearby_ranks(size_t *count);
 
 /* Returns when every rank has called it. */
 bool rte_fence(struct fault *fault);

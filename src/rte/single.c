@@ -1,11 +1,15 @@
 /* No launcher: a job of one rank. */
 #include "rte/backend.h"
 
+#include "base/heap.h"
+
 #include <inttypes.h>
 #include <string.h>
 
-static unsigned char own_value[RTE_VALUE_BYTES];
-static size_t own_value_bytes;
+static struct {
+    void *copy;
+    size_t bytes;
+} values[RTE_ROUNDS_MAX];
 
 bool rte_may_run_alone(environment_lookup lookup, struct fault *fault)
 {
@@ -43,21 +47,30 @@ static bool single_open(environment_lookup lookup, int *rank, int *size, struct 
     return rte_may_run_alone(lookup, fault);
 }
 
-static bool single_publish(const void *value, size_t bytes, struct fault *fault)
+static bool single_publish(unsigned round, const void *value, size_t bytes, struct fault *fault)
 {
-    (void)fault;
-    memcpy(own_value, value, bytes);
-    own_value_bytes = bytes;
+    if (!bytes)
+        return true;
+    if (!(values[round].copy = heap_allocate(1, bytes)))
+        return fault_set(fault, "out of memory");
+    memcpy(values[round].copy, value, values[round].bytes = bytes);
     return true;
 }
 
-static bool single_lookup(int rank, void *value, size_t *bytes, struct fault *fault)
+static bool single_lookup(unsigned round, int rank, void *value, size_t room, struct fault *fault)
 {
-    if (rank != 0)
+    if (rank != 0 || !values[round].copy)
         return fault_set(fault, "a job without a launcher has no rank %d", rank);
-    memcpy(value, own_value, own_value_bytes);
-    *bytes = own_value_bytes;
+    memcpy(value, values[round].copy, min_size(room, values[round].bytes));
     return true;
+}
+
+static void single_close(void)
+{
+    for (size_t round = 0; round < RTE_ROUNDS_MAX; round++) {
+        free(values[round].copy);
+        values[round].copy = NULL;
+    }
 }
 
 static bool single_fence(struct fault *fault)
@@ -72,4 +85,5 @@ const struct rte_backend rte_single = {
     .publish = single_publish,
     .lookup = single_lookup,
     .fence = single_fence,
+    .close = single_close,
 };

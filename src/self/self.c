@@ -52,6 +52,7 @@ static struct endpoint *self_open(const struct endpoint_request *request, struct
         .push_bytes = SIZE_MAX,
         .registers_private_memory = true,
     };
+    self->base.descriptor = -1;
     strcpy(self->base.device, "memory");
     self->link = (struct link){&self->base, request->rank};
     self->regions = (struct slab)SLAB_OF(struct self_region);
@@ -111,6 +112,13 @@ static int self_poll(struct endpoint *endpoint, struct event events[EVENTS_PER_P
     return 1;
 }
 
+static bool self_is_quiet(struct endpoint *endpoint)
+{
+    const struct self_endpoint *self = self_of(endpoint);
+
+    return !self->bags[self->filling].bytes;
+}
+
 static struct region *self_register(struct endpoint *endpoint, const struct memory_range *range,
                                     unsigned access)
 {
@@ -151,6 +159,7 @@ const struct transport self_transport = {
     .reserve = self_reserve,
     .commit = self_commit,
     .poll = self_poll,
+    .is_quiet = self_is_quiet,
     .register_memory = self_register,
     .deregister_memory = self_deregister,
     .map = self_map,

@@ -1,40 +1,29 @@
 #include "shm/domain.h"
 
-#include "base/log.h"
+#include "base/host_identity.h"
+#include "base/parse.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-static uint64_t fnv1a(uint64_t hash, const char *text)
-{
-    for (; *text; text++)
-        hash = (hash ^ (unsigned char)*text) * UINT64_C(0x100000001b3);
-    return hash;
-}
-
-/* Cloned machines share a name, and containers that pose as hosts share a boot id. */
-static uint64_t host_identity(void)
-{
-    char boot_id[64] = "";
-    int file = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-
-    if (file >= 0) {
-        if (read(file, boot_id, sizeof boot_id - 1) < 0)
-            boot_id[0] = '\0';
-        close(file);
-    }
-    return fnv1a(fnv1a(UINT64_C(0xcbf29ce484222325), host_name()), boot_id);
-}
 
 static uint64_t namespace_identity(const char *path)
 {
     struct stat status;
 
     return stat(path, &status) == 0 ? status.st_ino : 0;
+}
+
+/* A container may have new process numbers, and yet the host's /proc. */
+static bool proc_has_our_numbers(void)
+{
+    char number[32] = "";
+    int64_t pid;
+
+    return readlink("/proc/self", number, sizeof number - 1) > 0 && parse_integer(number, &pid) &&
+           pid == getpid();
 }
 
 bool domain_describe(struct domain *domain, struct fault *fault)
@@ -44,6 +33,8 @@ bool domain_describe(struct domain *domain, struct fault *fault)
                                 "set-uid, has file capabilities or cannot be read");
     if (access("/proc/self/fd", X_OK) != 0)
         return fault_set(fault, "it needs /proc: %s", strerror(errno));
+    if (!proc_has_our_numbers())
+        return fault_set(fault, "/proc shows another process namespace; mount it anew in this one");
     *domain = (struct domain){
         .host = host_identity(),
         .pid_namespace = namespace_identity("/proc/self/ns/pid"),

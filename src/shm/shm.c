@@ -3,6 +3,7 @@
 #include "base/counters.h"
 #include "base/heap.h"
 #include "base/slab.h"
+#include "shm/bell.h"
 #include "shm/domain.h"
 #include "shm/inbox.h"
 #include "shm/window.h"
@@ -13,16 +14,19 @@
 #define PACKET_PAYLOAD (16 * KIB)
 #define PREFETCH_BYTES (4 * KIB)
 
+_Static_assert((int)MAPPINGS_KEPT_MAX < WINDOWS_PER_PEER, "one window can always give way");
+
 struct shm_address {
     struct domain domain;
     struct inbox_address inbox;
+    int32_t bell; /* a descriptor of that process, or -1 */
+    uint32_t unused;
 };
-
-_Static_assert(sizeof(struct shm_address) <= ADDRESS_BYTES, "the address must fit in a card");
 
 struct shm_link {
     struct link base;
     struct ring_writer writer;
+    int bell;
     int pid;
     struct shm_link *next;
     struct windows windows;
@@ -39,7 +43,7 @@ struct shm_endpoint {
     size_t source_count;
     size_t first_source; /* where the next poll starts */
     struct inbox inbox;
-    struct domain domain;
+    struct shm_address address;
     struct shm_link *links;
     struct slab regions;
     int rank;
@@ -69,13 +73,13 @@ static struct endpoint *shm_open_endpoint(const struct endpoint_request *request
         fault_set(fault, "out of memory");
         return NULL;
     }
-    if (!domain_describe(&shm->domain, fault) ||
+    if (!domain_describe(&shm->address.domain, fault) ||
         !inbox_create(&shm->inbox, (size_t)request->size - 1, fault)) {
         free(shm);
         return NULL;
     }
-    struct shm_address address = {shm->domain, shm->inbox.address};
-
+    shm->address.inbox = shm->inbox.address;
+    shm->address.bell = shm->base.descriptor = request->may_sleep ? bell_create() : -1;
     shm->base.transport = &shm_transport;
     shm->base.capabilities = (struct capabilities){
         .packet_payload = PACKET_PAYLOAD,
@@ -83,8 +87,8 @@ static struct endpoint *shm_open_endpoint(const struct endpoint_request *request
         .push_bytes = 256 * KIB,
     };
     strcpy(shm->base.device, "shared memory");
-    memcpy(shm->base.address, &address, sizeof address);
-    shm->base.address_bytes = sizeof address;
+    shm->base.address = &shm->address;
+    shm->base.address_bytes = sizeof shm->address;
     shm->regions = (struct slab)SLAB_OF(struct shm_region);
     shm->rank = request->rank;
     return &shm->base;
@@ -99,6 +103,7 @@ static void shm_disconnect(struct endpoint *endpoint)
 
         shm->links = link->next;
         windows_close(&link->windows);
+        bell_close(link->bell);
         inbox_unmap_ring(link->writer.ring);
         free(link);
     }
@@ -110,6 +115,7 @@ static void shm_close(struct endpoint *endpoint)
 {
     struct shm_endpoint *shm = shm_of(endpoint);
 
+    bell_close(shm->address.bell);
     inbox_destroy(&shm->inbox);
     slab_destroy(&shm->regions);
     free(shm->sources);
@@ -121,7 +127,7 @@ static bool shm_reaches(struct endpoint *endpoint, const void *address)
     struct shm_address peer;
 
     memcpy(&peer, address, sizeof peer);
-    return domains_are_equal(&shm_of(endpoint)->domain, &peer.domain, &endpoint->fault);
+    return domains_are_equal(&shm_of(endpoint)->address.domain, &peer.domain, &endpoint->fault);
 }
 
 static struct link *shm_connect(struct endpoint *endpoint, int rank, const void *address)
@@ -142,6 +148,7 @@ static struct link *shm_connect(struct endpoint *endpoint, int rank, const void 
     }
     link->base = (struct link){endpoint, rank};
     link->pid = peer.inbox.pid;
+    link->bell = peer.bell < 0 ? -1 : bell_open(link->pid, peer.bell);
     link->next = shm->links;
     shm->links = link;
     counter_add(COUNTER_CONNECTIONS, 1);
@@ -157,9 +164,13 @@ static void *shm_reserve(struct link *link, size_t bytes, size_t *room)
     return packet;
 }
 
-static void shm_commit(struct link *link, size_t bytes)
+static void shm_commit(struct link *base, size_t bytes)
 {
-    ring_commit(&link_of(link)->writer, bytes);
+    struct shm_link *link = link_of(base);
+
+    ring_commit(&link->writer, bytes);
+    if (link->bell >= 0)
+        bell_ring_if_asleep(link->bell, link->writer.ring);
 }
 
 static COLD bool add_source(struct shm_endpoint *shm, int rank)
@@ -219,6 +230,21 @@ static int shm_poll(struct endpoint *endpoint, struct event events[EVENTS_PER_PO
     return count;
 }
 
+static void shm_arm(struct endpoint *endpoint)
+{
+    struct shm_endpoint *shm = shm_of(endpoint);
+
+    bell_silence(endpoint->descriptor);
+    for (size_t i = 0; i < shm->source_count; i++)
+        bell_await(shm->sources[i].reader.ring);
+}
+
+/* A poll takes in one new writer. */
+static bool shm_is_quiet(struct endpoint *endpoint)
+{
+    return inbox_writer(&shm_of(endpoint)->inbox, shm_of(endpoint)->source_count) < 0;
+}
+
 static struct region *shm_register(struct endpoint *endpoint, const struct memory_range *range,
                                    unsigned access)
 {
@@ -261,6 +287,11 @@ static char *shm_map(struct link *link, const void *key, size_t key_bytes, size_
     return start;
 }
 
+static void shm_keep_mapped(struct link *link, const char *region, bool keep)
+{
+    windows_keep(&link_of(link)->windows, region, keep);
+}
+
 const struct transport shm_transport = {
     .name = "shm",
     .open = shm_open_endpoint,
@@ -271,7 +302,10 @@ const struct transport shm_transport = {
     .reserve = shm_reserve,
     .commit = shm_commit,
     .poll = shm_poll,
+    .arm = shm_arm,
+    .is_quiet = shm_is_quiet,
     .register_memory = shm_register,
     .deregister_memory = shm_deregister,
     .map = shm_map,
+    .keep_mapped = shm_keep_mapped,
 };

@@ -12,11 +12,19 @@ static bool same_range(const struct window_key *a, const struct window_key *b)
     return a->first == b->first && a->length == b->length && a->file == b->file;
 }
 
-static void drop_oldest(struct windows *windows)
+/* False if all are kept. */
+static bool drop_oldest(struct windows *windows)
 {
-    const struct window *oldest = &windows->entries[--windows->count];
+    for (size_t place = windows->count; place--;) {
+        struct window *oldest = &windows->entries[place];
 
-    munmap(oldest->start, oldest->key.length * WINDOW_UNIT);
+        if (oldest->keepers)
+            continue;
+        munmap(oldest->start, oldest->key.length * WINDOW_UNIT);
+        memmove(oldest, oldest + 1, (--windows->count - place) * sizeof *oldest);
+        return true;
+    }
+    return false;
 }
 
 static char *map_range(struct windows *windows, int pid, const struct window_key *key)
@@ -28,8 +36,8 @@ static char *map_range(struct windows *windows, int pid, const struct window_key
         return NULL;
     /* Under `ulimit -v`, the other windows may be what stands in the way. */
     while (!(start = memory_file_map(file, key->first * WINDOW_UNIT, key->length * WINDOW_UNIT)) &&
-           windows->count)
-        drop_oldest(windows);
+           drop_oldest(windows))
+        continue;
     int cause = errno;
 
     close(file);
@@ -66,8 +74,17 @@ char *windows_open(struct windows *windows, int pid, const struct window_key *ke
     return bring_to_front(windows, pid, key);
 }
 
+void windows_keep(struct windows *windows, const char *start, bool keep)
+{
+    struct window *window = windows->entries;
+
+    while (window->start != start)
+        window++;
+    window->keepers = keep ? window->keepers + 1 : window->keepers - 1;
+}
+
 void windows_close(struct windows *windows)
 {
-    while (windows->count)
-        drop_oldest(windows);
+    while (drop_oldest(windows))
+        continue;
 }

@@ -24,10 +24,14 @@ struct windows {
     struct window {
         struct window_key key;
         char *start;
+        unsigned keepers;
     } entries[WINDOWS_PER_PEER];
 };
 
 /* NULL, with errno set, if the range cannot be mapped. */
 char *windows_open(struct windows *windows, int pid, const struct window_key *key);
+
+/* A window that is kept does not give way to others. */
+void windows_keep(struct windows *windows, const char *start, bool keep);
 
 void windows_close(struct windows *windows);

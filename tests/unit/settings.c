@@ -9,7 +9,7 @@ static bool load(const char *name, const char *value)
 {
     test_context("%s=%s", name, value);
     SET_ENVIRONMENT(name, value);
-    return settings_load(&settings, made_up_environment, &fault);
+    return settings_load(&settings, made_up_environment, 0, 1, &fault);
 }
 
 TEST(settings_have_their_defaults)

@@ -1,0 +1,22 @@
+#include "api/transports.h"
+
+#include "self/self.h"
+#include "shm/shm.h"
+
+#if WITH_VERBS
+#include "verbs.h"
+#endif
+#if WITH_UCX
+#include "ucx.h"
+#endif
+
+const struct transport_set built_transports = {
+    .self = &self_transport,
+    .others[TRANSPORT_SHM] = &shm_transport,
+#if WITH_VERBS
+    .others[TRANSPORT_VERBS] = &verbs_transport,
+#endif
+#if WITH_UCX
+    .others[TRANSPORT_UCX] = &ucx_transport,
+#endif
+};

@@ -1,0 +1,6 @@
+/* The transports that this build has, as they are handed to core. */
+#pragma once
+
+#include "core/job.h"
+
+extern const struct transport_set built_transports;

@@ -1,0 +1,27 @@
+#include "base/host_identity.h"
+
+#include "base/log.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+static uint64_t fnv1a(uint64_t hash, const char *text)
+{
+    for (; *text; text++)
+        hash = (hash ^ (unsigned char)*text) * UINT64_C(0x100000001b3);
+    return hash;
+}
+
+/* Cloned machines share a name, and containers that pose as hosts share a boot id. */
+uint64_t host_identity(void)
+{
+    char boot_id[64] = "";
+    int file = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+
+    if (file >= 0) {
+        if (read(file, boot_id, sizeof boot_id - 1) < 0)
+            boot_id[0] = '\0';
+        close(file);
+    }
+    return fnv1a(fnv1a(UINT64_C(0xcbf29ce484222325), host_name()), boot_id);
+}

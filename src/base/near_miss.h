@@ -1,0 +1,7 @@
+/* Which setting a misspelt name was meant to be. */
+#pragma once
+
+enum { NAME_BYTES_MAX = 64 };
+
+/* NULL unless it is close to one: most QMP_ variables belong to build scripts. */
+const char *near_miss(const char *name);

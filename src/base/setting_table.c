@@ -1,0 +1,56 @@
+#include "base/settings.h"
+
+#define FIELD(member) offsetof(struct settings, member)
+
+const char *const transport_choices[] = {"shm", "verbs", "ucx", NULL};
+const char *const wakeup_choices[] = {"event", "poll", "sleep", NULL};
+static const char *const connect_choices[] = {"ud", "rdmacm", NULL};
+
+/* A test holds docs/settings.md to this table. */
+const struct setting setting_table[] = {
+    {"QMP_TRANSPORT", FIELD(transport), SETTING_CHOICES, "auto", .choices = transport_choices,
+     .is_job_wide = true, .help = "The transports that ranks may use."},
+    {"QMP_VERBOSE", FIELD(verbose), SETTING_INTEGER, "auto", 0, 4,
+     .help = "Level of diagnostics; overrides the program's."},
+    {"QMP_EAGER_LIMIT", FIELD(eager_limit), SETTING_SIZE, "auto", 0, 64 * KIB,
+     .help = "Longest message that is copied although it could move directly."},
+    {"QMP_EARLY_BUDGET", FIELD(early_budget), SETTING_SIZE, "16MiB", 0, INT64_C(1) << 40,
+     .help = "Memory per peer for messages whose receive has not started."},
+    {"QMP_STRIPE_MIN", FIELD(stripe_min), SETTING_SIZE, "64KiB", 0, INT64_C(1) << 40,
+     .help = "Shortest message that is spread over several ports."},
+    {"QMP_YIELD", FIELD(yield), SETTING_SWITCH, "auto",
+     .help = "Whether a waiting rank gives its core away."},
+    {"QMP_WORKERS", FIELD(workers), SETTING_INTEGER, "auto", 0, WORKERS_MAX,
+     .help = "Threads that move messages while the program computes."},
+    {"QMP_WORKER_WAKEUP", FIELD(worker_wakeup), SETTING_CHOICE, "event", .choices = wakeup_choices,
+     .help = "How a worker learns of work."},
+    {"QMP_WORKER_INTERVAL", FIELD(worker_interval), SETTING_DURATION, "100us", 1, 1000000,
+     .help = "How long a worker naps between two looks."},
+    {"QMP_WORKER_CPU", FIELD(worker_cpu), SETTING_INTEGER, "auto", 0, 1023,
+     .help = "The first worker's hardware thread; further workers take the next ones."},
+    {"QMP_WORKER_DEBUG", FIELD(worker_debug), SETTING_SWITCH, "off",
+     .help = "Whether workers print what they do."},
+    {"QMP_VERBS_DEVICE", FIELD(verbs_device), SETTING_TEXT, "auto",
+     .help = "The adapters to choose from: NAME or NAME:PORT, with commas."},
+    {"QMP_VERBS_RAILS", FIELD(verbs_rails), SETTING_INTEGER, "auto", 1, RAILS_MAX,
+     .help = "Ports over which a rank spreads its large messages."},
+    {"QMP_VERBS_CONNECT", FIELD(verbs_connect), SETTING_CHOICE, "ud", .choices = connect_choices,
+     .is_job_wide = true, .help = "How connections are set up."},
+    {"QMP_VERBS_GID_INDEX", FIELD(verbs_gid_index), SETTING_INTEGER, "auto", 0, 255,
+     .help = "Entry of the port's GID table."},
+    {"QMP_VERBS_PKEY", FIELD(verbs_pkey), SETTING_INTEGER, "auto", 1, 0xffff,
+     .help = "Partition key."},
+    {"QMP_VERBS_SERVICE_LEVEL", FIELD(verbs_service_level), SETTING_INTEGER, "0", 0, 15,
+     .help = "InfiniBand service level, or Ethernet priority."},
+    {"QMP_VERBS_TRAFFIC_CLASS", FIELD(verbs_traffic_class), SETTING_INTEGER, "auto", 0, 255,
+     .help = "Traffic class of routed packets."},
+    {"QMP_VERBS_TIMEOUT", FIELD(verbs_timeout), SETTING_INTEGER, "18", 1, 31,
+     .help = "A packet is sent again after 4.096 us times 2 to this power."},
+    {"QMP_VERBS_RETRIES", FIELD(verbs_retries), SETTING_INTEGER, "6", 0, 7,
+     .help = "How often a packet is sent again before the link counts as dead."},
+    {"QMP_VERBS_PATIENCE", FIELD(verbs_patience), SETTING_INTEGER, "30", 1, 1000000,
+     .help = "Seconds after which an unanswered connection request gets a warning."},
+    {NULL},
+};
+
+_Static_assert(COUNT_OF(setting_table) <= SETTINGS_MAX + 1, "every row has an origin");

@@ -1,0 +1,156 @@
+/* One value of one setting, from text and to text. */
+#include "base/settings.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static bool accepts_auto(const struct setting *setting)
+{
+    return strcmp(setting->initial, "auto") == 0;
+}
+
+static bool parse_choice(const char *text, const char *const *choices, int64_t *value)
+{
+    for (*value = 0; choices[*value]; ++*value)
+        if (parse_is_word(text, choices[*value]))
+            return true;
+    return false;
+}
+
+static bool parse_choices(const char *list, const char *const *choices, int64_t *bits)
+{
+    char word[SETTING_TEXT_BYTES];
+    int64_t choice;
+
+    for (*bits = 0; list; *bits |= INT64_C(1) << choice)
+        if (!parse_next_item(&list, ",", word, sizeof word) ||
+            !parse_choice(word, choices, &choice))
+            return false;
+    return true;
+}
+
+static bool parse_switch(const char *text, int64_t *value)
+{
+    static const char *const off_and_on[] = {"off", "on", "no", "yes", "false", "true",
+                                             "0",   "1",  "n",  "y",   NULL};
+
+    if (!parse_choice(text, off_and_on, value))
+        return false;
+    *value %= 2;
+    return true;
+}
+
+static bool parse_number(const struct setting *setting, const char *text, int64_t *value)
+{
+    if (accepts_auto(setting) && parse_is_word(text, "auto")) {
+        *value = SETTING_AUTO;
+        return true;
+    }
+    if (setting->type == SETTING_CHOICE)
+        return parse_choice(text, setting->choices, value);
+    if (setting->type == SETTING_CHOICES)
+        return parse_choices(text, setting->choices, value);
+    if (setting->type == SETTING_SWITCH)
+        return parse_switch(text, value);
+    bool is_number = setting->type == SETTING_SIZE       ? parse_size(text, value)
+                     : setting->type == SETTING_DURATION ? parse_duration(text, value)
+                                                         : parse_integer(text, value);
+
+    return is_number && *value >= setting->lowest && *value <= setting->highest;
+}
+
+static bool parse_text(const char *text, char *value)
+{
+    size_t length;
+
+    text = parse_trim(parse_is_word(text, "auto") ? "" : text, &length);
+    if (length >= SETTING_TEXT_BYTES)
+        return false;
+    memcpy(value, text, length);
+    value[length] = '\0';
+    return true;
+}
+
+bool setting_parse(const struct setting *setting, const char *text, struct settings *settings)
+{
+    void *field = (char *)settings + setting->offset;
+
+    return setting->type == SETTING_TEXT ? parse_text(text, field)
+                                         : parse_number(setting, text, field);
+}
+
+static void describe_size(int64_t bytes, struct fault *text)
+{
+    static const char *const units[] = {"", "KiB", "MiB", "GiB", "TiB"};
+    size_t unit = 0;
+
+    for (; bytes && bytes % 1024 == 0 && unit + 1 < COUNT_OF(units); unit++)
+        bytes /= 1024;
+    fault_append(text, "%" PRId64 "%s", bytes, units[unit]);
+}
+
+void setting_describe_values(const struct setting *setting, struct fault *text)
+{
+    switch (setting->type) {
+    case SETTING_CHOICE:
+    case SETTING_CHOICES:
+        for (const char *const *choice = setting->choices; *choice; choice++)
+            fault_append(text, "%s%s", *choice, !choice[1] ? "" : choice[2] ? ", " : " or ");
+        if (setting->type == SETTING_CHOICES)
+            fault_append(text, ", or several with commas");
+        break;
+    case SETTING_SWITCH:
+        fault_append(text, "on or off");
+        break;
+    case SETTING_INTEGER:
+        fault_append(text, "a whole number from %" PRId64 " to %" PRId64, setting->lowest,
+                     setting->highest);
+        break;
+    case SETTING_SIZE:
+        fault_append(text, "a size such as 4096 or 8KiB, up to ");
+        describe_size(setting->highest, text);
+        break;
+    case SETTING_DURATION:
+        fault_append(text, "a time such as 50us or 2ms, from %" PRId64 "us to %" PRId64 "ms",
+                     setting->lowest, setting->highest / 1000);
+        break;
+    case SETTING_TEXT:
+        fault_append(text, "up to %d characters", SETTING_TEXT_BYTES - 1);
+        break;
+    }
+    if (accepts_auto(setting))
+        fault_append(text, ", or auto");
+}
+
+/* The number may be a peer's, so it is never used as an index. */
+static void describe_choices(const struct setting *setting, int64_t number, struct fault *text)
+{
+    const char *comma = "";
+
+    for (int i = 0; setting->choices[i]; i++) {
+        if (setting->type == SETTING_CHOICE ? number == i : (uint64_t)number >> i & 1) {
+            fault_append(text, "%s%s", comma, setting->choices[i]);
+            comma = ",";
+        }
+    }
+}
+
+void setting_describe(const struct setting *setting, const void *value, struct fault *text)
+{
+    if (setting->type == SETTING_TEXT) {
+        fault_append(text, "%s", *(const char *)value ? (const char *)value : "auto");
+        return;
+    }
+    int64_t number = *(const int64_t *)value;
+
+    if (number == SETTING_AUTO)
+        fault_append(text, "auto");
+    else if (setting->choices)
+        describe_choices(setting, number, text);
+    else if (setting->type == SETTING_SWITCH)
+        fault_append(text, "%s", number ? "on" : "off");
+    else if (setting->type == SETTING_SIZE)
+        describe_size(number, text);
+    else
+        fault_append(text, "%" PRId64 "%s", number, setting->type == SETTING_DURATION ? "us" : "");
+}

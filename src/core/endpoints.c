@@ -1,0 +1,207 @@
+#include "core/endpoints.h"
+
+#include "core/host.h"
+#include "core/route.h"
+#include "core/staff.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+_Static_assert(sizeof(struct listing) <= RTE_VALUE_BYTES, "launchers must be able to carry it");
+
+struct attachment attachments[TRANSPORT_CHOICES];
+
+static struct endpoint *open_endpoint(const struct transport *transport, const char *port,
+                                      size_t port_count, struct fault *fault)
+{
+    struct endpoint_request request = {&job.settings,
+                                       job.rank,
+                                       job.size,
+                                       port,
+                                       port_count,
+                                       .may_sleep = job.settings.worker_wakeup == WAKEUP_EVENT &&
+                                                    (staff.workers || transport->needs_worker)};
+    struct endpoint *endpoint = transport->open(&request, fault);
+
+    if (!endpoint)
+        return NULL;
+    struct capabilities *can = &endpoint->capabilities;
+
+    if (job.settings.eager_limit != SETTING_AUTO)
+        can->eager_bytes = min_size((size_t)job.settings.eager_limit, can->packet_payload);
+    endpoint->index = (unsigned)job.endpoint_count;
+    endpoint->fault_rank = -1;
+    job.endpoints[job.endpoint_count++] = endpoint;
+    return endpoint;
+}
+
+static bool attach(struct attachment *attachment, const struct transport *transport,
+                   const char *port, size_t port_count, struct rail rail)
+{
+    struct endpoint *endpoint = open_endpoint(transport, port, port_count, &attachment->why_not);
+
+    if (!endpoint)
+        return false;
+    rail.address_bytes = (uint16_t)min_size(endpoint->address_bytes, UINT16_MAX);
+    rail.has_warning = endpoint->warning.text[0] != '\0';
+    attachment->endpoints[attachment->count] = endpoint;
+    attachment->rails[attachment->count++] = rail;
+    return true;
+}
+
+static void attach_to_ports(struct attachment *attachment, const struct transport *transport)
+{
+    struct port_option options[PORT_OPTIONS_MAX];
+    uint8_t ordinals[PORT_OPTIONS_MAX];
+    struct port_choice choice = {0};
+    size_t port_count, count = 0;
+    struct port_summary *ports =
+        transport->list_ports(&job.settings, &port_count, &attachment->why_not);
+
+    for (size_t i = 0; i < port_count && count < PORT_OPTIONS_MAX; i++) {
+        ordinals[count] = (uint8_t)i;
+        if (ports[i].is_eligible)
+            options[count++] = (struct port_option){ports[i].name, ports[i].subnet};
+    }
+    if (count)
+        choice = host_choose_ports(options, count, &attachment->why_not);
+    for (size_t i = 0; i < choice.count; i++) {
+        size_t option = choice.options[i];
+        struct rail rail = {options[option].subnet, .ordinal = ordinals[option],
+                            .is_reserve = choice.has_reserve && i + 1 == choice.count};
+
+        if (!attach(attachment, transport, options[option].name, choice.count, rail) &&
+            attachment->count)
+            log_warning("going on without %s: %s", options[option].name, attachment->why_not.text);
+    }
+    attachment->is_missed = port_count > 0;
+    free(ports);
+}
+
+static void open_transport(struct attachment *attachment, const struct transport *transport)
+{
+    if (!transport)
+        fault_set(&attachment->why_not, "this build of QMP does not include it");
+    else if (transport->list_ports)
+        attach_to_ports(attachment, transport);
+    else
+        attachment->is_missed = !attach(attachment, transport, NULL, 1, (struct rail){0});
+    if (!attachment->count)
+        log_detail(2, "%s is not available: %s", attachment->name, attachment->why_not.text);
+}
+
+static bool publish(struct attachment *attachment, const struct census *census, struct fault *fault)
+{
+    struct listing listing;
+    size_t bytes = 0;
+
+    memset(&listing, 0, sizeof listing);
+    listing.census = *census;
+    listing.rail_count = attachment->count;
+    memcpy(listing.rails, attachment->rails, sizeof listing.rails);
+    for (size_t i = 0; i < attachment->count; i++) {
+        const struct endpoint *endpoint = attachment->endpoints[i];
+
+        if (endpoint->address_bytes > sizeof listing.addresses - bytes)
+            return fault_set(
+                fault,
+                "the address of %s takes %zu bytes, and the limit is %zu; let it use fewer devices",
+                attachment->name, endpoint->address_bytes, sizeof listing.addresses);
+        memcpy(listing.addresses + bytes, endpoint->address, endpoint->address_bytes);
+        bytes += align_up(endpoint->address_bytes, 8);
+    }
+    attachment->is_published = true;
+    return rte_publish(&listing, offsetof(struct listing, addresses) + bytes, &attachment->round,
+                       fault);
+}
+
+static bool reaches(const void *attachment, int rank)
+{
+    struct route route;
+    struct fault ignored;
+
+    return route_by(attachment, rank, &route, &ignored);
+}
+
+/* Sets `is_enough` if no further transport is needed. */
+static bool try_transport(struct attachment *attachment, const struct transport *transport,
+                          bool *is_enough, struct fault *fault)
+{
+    static bool has_asked_of_spelling;
+
+    open_transport(attachment, transport);
+    if (!attachment->count && __builtin_popcountll((uint64_t)job.settings.transport) == 1)
+        return fault_set(fault, "QMP_TRANSPORT is %s, but %s", attachment->name,
+                         attachment->why_not.text);
+    struct census census = {
+        .first_with = attachment->count ? job.rank : NO_RANK,
+        .first_without = attachment->count ? NO_RANK : job.rank,
+        .first_misspeller = job.settings.misspellings.text[0] ? job.rank : NO_RANK,
+        .is_connected = attachment->count > 0,
+    };
+
+    if (!publish(attachment, &census, fault) ||
+        !census_take(&census, attachment->round, reaches, attachment, fault))
+        return false;
+    if (!has_asked_of_spelling && job.rank && census.first_misspeller == job.rank)
+        log_warning("%s", job.settings.misspellings.text);
+    has_asked_of_spelling = true;
+    /* Only the first rank that goes without is to say so. */
+    attachment->is_missed =
+        census.first_without == job.rank && (attachment->is_missed || census.first_with != NO_RANK);
+    *is_enough = census.is_connected;
+    return true;
+}
+
+/*
+ * Every rank tries the next, so a job that falls apart says so now and not at its first message.
+ * Rank 0 also tries the last, which under any usual placement shows it whether hosts differ.
+ */
+static bool check_routes(struct fault *fault)
+{
+    struct route route;
+
+    return route_find((job.rank + 1) % job.size, &route, fault) &&
+           (job.rank != 0 || route_find(job.size - 1, &route, fault));
+}
+
+bool endpoints_open(const struct transport_set *transports, struct fault *fault)
+{
+    bool is_enough = job.size == 1 && job.settings.transport == SETTING_AUTO;
+
+    if (!open_endpoint(transports->self, NULL, 1, fault))
+        return false;
+    for (size_t i = 0; i < TRANSPORT_CHOICES && !is_enough; i++) {
+        attachments[i].name = transport_choices[i];
+        if (!((uint64_t)job.settings.transport >> i & 1))
+            continue;
+        if (!try_transport(&attachments[i], transports->others[i], &is_enough, fault))
+            return false;
+        job.needs_workers |= i == TRANSPORT_UCX;
+    }
+    if (!check_routes(fault))
+        return false;
+    for (const struct attachment *each = attachments; each < attachments + TRANSPORT_CHOICES;
+         each++)
+        if (each->is_missed)
+            log_warning("this rank cannot use %s, so its messages may take a slower way: %s",
+                        each->name, each->why_not.text);
+    return true;
+}
+
+void endpoints_close(void)
+{
+    while (job.endpoint_count) {
+        struct endpoint *endpoint = job.endpoints[--job.endpoint_count];
+
+        endpoint->transport->close(endpoint);
+    }
+    memset(attachments, 0, sizeof attachments);
+}
+
+const char *endpoints_home_port(void)
+{
+    const struct attachment *verbs = &attachments[TRANSPORT_VERBS];
+
+    return verbs->count ? verbs->endpoints[0]->device : NULL;
+}

@@ -1,0 +1,39 @@
+/*
+ * Opens the transports, best first, until one of them is found to connect all ranks. So a job on
+ * one host touches no adapter, and a job on InfiniBand does not load UCX.
+ */
+#pragma once
+
+#include "core/census.h"
+#include "core/job.h"
+#include "core/pairing.h"
+#include "rte/rte.h"
+
+/* What a rank publishes of one transport. */
+struct listing {
+    struct census census;
+    uint64_t rail_count;
+    struct rail rails[PORTS_OPEN_MAX];
+    _Alignas(8) char addresses[RTE_VALUE_BYTES - 128]; /* in turn, each padded to 8 bytes */
+};
+
+/* This rank's side of one transport. */
+struct attachment {
+    const char *name;
+    bool is_published; /* by all ranks, in this round */
+    unsigned round;
+    struct endpoint *endpoints[PORTS_OPEN_MAX];
+    struct rail rails[PORTS_OPEN_MAX];
+    size_t count;
+    struct fault why_not; /* if there are none */
+    bool is_missed;       /* there are none, although the user may well expect some */
+};
+
+extern struct attachment attachments[TRANSPORT_CHOICES];
+
+/* Every rank calls it, and it waits for all of them. */
+bool endpoints_open(const struct transport_set *transports, struct fault *fault);
+void endpoints_close(void);
+
+/* The first port that this rank has chosen, or NULL. */
+const char *endpoints_home_port(void);

@@ -1,0 +1,33 @@
+/*
+ * This rank's host: its resources, and the job's other ranks on it. Both are found when first
+ * needed, since hwloc is slow on a large machine, and so is asking the launcher about many ranks.
+ */
+#pragma once
+
+#include "place/choice.h"
+
+/* For init: the hardware threads that the rank has now, or those that the program has kept. */
+const cpu_set_t *host_take_binding(void);
+const cpu_set_t *host_binding(void);
+
+enum survey_depth { CORES_AND_MEMORY, WITH_DEVICES };
+
+/* Works before init too. NULL when out of memory. */
+const struct view *host_view(enum survey_depth depth);
+
+/* After host_view(WITH_DEVICES). */
+void host_narrow(enum resource_kind kind, const int indices[], size_t count);
+
+struct host_ranks {
+    int *ranks; /* ascending; one for each binding */
+    struct household household;
+};
+
+const struct host_ranks *host_ranks(struct fault *fault);
+
+/* None, with a fault, if the launcher or memory fails. */
+struct port_choice host_choose_ports(const struct port_option options[], size_t count,
+                                     struct fault *fault);
+
+/* Has pool memory come from the rank's NUMA node. */
+void host_place_pool(void);

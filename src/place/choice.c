@@ -1,0 +1,202 @@
+#include "place/choice.h"
+
+#include <stdlib.h>
+
+/* Where the rank stands among those that want the same. */
+struct turn {
+    size_t own, all;
+};
+
+/* hwloc knows no place for some devices, such as Soft-RoCE; they come last. */
+static unsigned nearness_of(const struct view *view, const char *port, const cpu_set_t *binding)
+{
+    const struct resource *adapter = view_find(view, RESOURCE_ADAPTER, port);
+
+    if (!adapter)
+        return 0;
+    return 1 + (binding ? view_nearness_to(view, adapter, binding) : view_nearness(view, adapter));
+}
+
+/* A bit for each option that is nearest to the binding, or with NULL to this rank. */
+static uint64_t nearest_options(const struct view *view, const struct port_option options[],
+                                size_t count, const cpu_set_t *binding, uint64_t among)
+{
+    uint64_t nearest = 0;
+    unsigned best = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        unsigned nearness = among >> i & 1 ? 1 + nearness_of(view, options[i].name, binding) : 0;
+
+        if (nearness > best)
+            nearest = 0;
+        if (nearness && nearness >= best) {
+            best = nearness;
+            nearest |= UINT64_C(1) << i;
+        }
+    }
+    return nearest;
+}
+
+/* Other ranks' GPUs are unknown here, so rivals are found by their cores alone. */
+static struct turn turn_at_ports(const struct view *view, const struct household *household,
+                                 const struct port_option options[], size_t count)
+{
+    uint64_t own =
+        nearest_options(view, options, count, &household->bindings[household->own], UINT64_MAX);
+    struct turn turn = {0, 1};
+
+    for (size_t i = 0; i < household->count; i++) {
+        if (i == household->own ||
+            nearest_options(view, options, count, &household->bindings[i], UINT64_MAX) != own)
+            continue;
+        turn.own += i < household->own;
+        turn.all++;
+    }
+    return turn;
+}
+
+static size_t nth_bit(uint64_t bits, size_t n)
+{
+    while (n--)
+        bits &= bits - 1;
+    return (size_t)__builtin_ctzll(bits);
+}
+
+/* Ports on different subnets may not reach each other, so all ranks meet on the host's first. */
+static void add_reserve(struct port_choice *choice, const struct port_option options[])
+{
+    for (size_t i = 0; i < choice->count; i++)
+        if (options[choice->options[i]].subnet == options[0].subnet)
+            return;
+    choice->options[choice->count++] = 0;
+    choice->has_reserve = true;
+}
+
+struct port_choice choose_ports(const struct view *view, const struct household *household,
+                                const struct port_option options[], size_t count, int64_t rails)
+{
+    struct turn turn = turn_at_ports(view, household, options, count);
+    struct port_choice choice = {0};
+    uint64_t left = UINT64_MAX, nearest = nearest_options(view, options, count, NULL, left);
+    size_t equals = (size_t)__builtin_popcountll(nearest);
+    size_t wanted = rails == SETTING_AUTO ? (equals + turn.all - 1) / turn.all : (size_t)rails;
+
+    wanted = min_size(wanted, RAILS_MAX);
+    for (; nearest && choice.count < wanted;
+         nearest = nearest_options(view, options, count, NULL, left)) {
+        equals = (size_t)__builtin_popcountll(nearest);
+        /* The ranks' first ports are as far apart as can be, since they carry all small messages.
+         */
+        size_t first = turn.all < equals ? turn.own * equals / turn.all : turn.own;
+
+        for (size_t i = 0; i < equals && choice.count < wanted; i++)
+            choice.options[choice.count++] = nth_bit(nearest, (first + i) % equals);
+        left &= ~nearest;
+    }
+    add_reserve(&choice, options);
+    return choice;
+}
+
+int choose_numa_node(const struct view *view)
+{
+    const struct resource_list *cores = &view->kinds[RESOURCE_CORE],
+                               *nodes = &view->kinds[RESOURCE_NUMA_NODE];
+    const struct resource *first = NULL;
+
+    /* Several nodes may serve the same cores, such as ordinary and high-bandwidth memory. */
+    for (size_t i = 0; i < nodes->count && !first; i++)
+        if (nodes->items[i].is_nearest)
+            first = &nodes->items[i];
+    for (size_t i = 0; first && !nodes->is_narrowed && i < cores->count; i++)
+        if (cores->items[i].is_nearest && cores->items[i].numa_node != first->number)
+            return -1;
+    return first ? first->number : -1;
+}
+
+static struct turn turn_at_cores(const struct household *household)
+{
+    struct turn turn = {0, 1};
+
+    for (size_t i = 0; i < household->count; i++) {
+        cpu_set_t both;
+
+        CPU_AND(&both, &household->bindings[i], &household->bindings[household->own]);
+        if (i == household->own || !CPU_COUNT(&both))
+            continue;
+        turn.own += i < household->own;
+        turn.all++;
+    }
+    return turn;
+}
+
+size_t count_spare_threads(const struct household *household, size_t program_threads)
+{
+    size_t share =
+        (size_t)CPU_COUNT(&household->bindings[household->own]) / turn_at_cores(household).all;
+
+    return share > program_threads ? share - program_threads : 0;
+}
+
+struct spare_thread {
+    int cpu;
+    unsigned nearness;
+    bool has_whole_core;
+    size_t order; /* in which programs come to use the threads */
+};
+
+static int best_first(const void *left, const void *right)
+{
+    const struct spare_thread *a = left, *b = right;
+
+    if (a->nearness != b->nearness)
+        return a->nearness > b->nearness ? -1 : 1;
+    if (a->has_whole_core != b->has_whole_core)
+        return a->has_whole_core ? -1 : 1;
+    return a->order > b->order ? -1 : 1;
+}
+
+/* The n-th hardware thread of a core, or -1. */
+static int nth_thread(const struct resource *core, size_t n)
+{
+    for (size_t cpu = (size_t)core->number; core->is_nearest && cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &core->threads) && n-- == 0)
+            return (int)cpu;
+    return -1;
+}
+
+/* Programs take a thread of each core before they take a second. */
+static size_t list_spare_threads(const struct view *view, size_t taken,
+                                 const struct resource *adapter,
+                                 struct spare_thread spare[CPU_SETSIZE])
+{
+    const struct resource_list *cores = &view->kinds[RESOURCE_CORE];
+    size_t total = (size_t)CPU_COUNT(&view->binding), count = 0;
+
+    for (size_t layer = 0, order = 0; order < total; layer++) {
+        for (size_t i = 0; i < cores->count; i++) {
+            const struct resource *core = &cores->items[i];
+            int cpu = nth_thread(core, layer);
+
+            if (cpu >= 0 && order++ >= taken)
+                spare[count++] = (struct spare_thread){
+                    cpu, adapter ? view_nearness_to(view, adapter, &core->threads) : 0, layer == 0,
+                    order};
+        }
+    }
+    return count;
+}
+
+int choose_worker_cpu(const struct view *view, const struct household *household,
+                      size_t program_threads, const struct resource *adapter, size_t worker)
+{
+    struct spare_thread spare[CPU_SETSIZE];
+    struct turn turn = turn_at_cores(household);
+    /* Cores that the program has picked are taken to be this rank's alone. */
+    if (view->kinds[RESOURCE_CORE].is_narrowed)
+        turn = (struct turn){0, 1};
+    size_t count = list_spare_threads(view, turn.all * program_threads, adapter, spare);
+    size_t place = worker * turn.all + turn.own;
+
+    qsort(spare, count, sizeof *spare, best_first);
+    return place < count ? spare[place].cpu : -1;
+}

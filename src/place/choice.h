@@ -1,0 +1,45 @@
+/* What the library decides from a view: its ports, the home of its memory, its workers' cores. */
+#pragma once
+
+#include "base/settings.h"
+#include "place/view.h"
+
+/* The bindings of the job's ranks on this host, in order of rank. */
+struct household {
+    const cpu_set_t *bindings;
+    size_t count;
+    size_t own;
+};
+
+enum { PORT_OPTIONS_MAX = 64 };
+
+struct port_option {
+    const char *name;
+    uint64_t subnet;
+};
+
+struct port_choice {
+    size_t options[RAILS_MAX + 1]; /* indices; the first carries the packets */
+    size_t count;
+    bool has_reserve; /* the last is only for peers that share no subnet with the others */
+};
+
+/*
+ * Takes the nearest of `options`, of which there is at least one. Ranks with the same nearest ports
+ * take them in turn. With SETTING_AUTO for `rails`, they share them all out.
+ */
+struct port_choice choose_ports(const struct view *view, const struct household *household,
+                                const struct port_option options[], size_t count, int64_t rails);
+
+/* The NUMA node of all the rank's cores, or -1 if there is no such one. */
+int choose_numa_node(const struct view *view);
+
+/* How many hardware threads of the rank's binding are left for it, beside its program's. */
+size_t count_spare_threads(const struct household *household, size_t program_threads);
+
+/*
+ * The hardware thread for one of this rank's workers, or -1 if none is spare. It is as near to
+ * `adapter`, which may be NULL, as can be, and then on a core of its own if possible.
+ */
+int choose_worker_cpu(const struct view *view, const struct household *household,
+                      size_t program_threads, const struct resource *adapter, size_t worker);

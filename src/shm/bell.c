@@ -1,0 +1,47 @@
+#include "shm/bell.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+/* Both ends in one descriptor, so that ringing for a rank that has died raises no SIGPIPE. */
+int bell_open(int pid, int descriptor)
+{
+    char path[64];
+
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", pid, descriptor);
+    return open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+}
+
+int bell_create(void)
+{
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return -1;
+    int bell = bell_open(getpid(), ends[0]);
+
+    close(ends[0]);
+    close(ends[1]);
+    return bell;
+}
+
+void bell_close(int bell)
+{
+    if (bell >= 0)
+        close(bell);
+}
+
+/* A pipe that is full is ringing already. */
+void bell_ring(int bell)
+{
+    UNUSED ssize_t written = write(bell, "", 1);
+}
+
+void bell_silence(int bell)
+{
+    char rings[256];
+
+    while (read(bell, rings, sizeof rings) == sizeof rings)
+        continue;
+}

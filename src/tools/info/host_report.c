@@ -1,0 +1,71 @@
+#include "report.h"
+
+#include "api/transports.h"
+#include "base/settings_file.h"
+#include "core/host.h"
+#include "place/survey.h"
+
+#include <stdlib.h>
+#include <sys/resource.h>
+
+static const struct build_option build_options[] = {
+    {"verbs", WITH_VERBS}, {"rdmacm", WITH_RDMACM}, {"ucx", WITH_UCX},       {"hwloc", WITH_HWLOC},
+    {"pmix", WITH_PMIX},   {"mpi", WITH_MPI},       {"shared", WITH_SHARED}, {NULL},
+};
+
+/* The only sure way to know is to open it. */
+static void try_transport(struct report *report, size_t choice)
+{
+    const struct transport *transport = built_transports.others[choice];
+    struct transport_state *state = &report->transports[choice];
+    struct endpoint_request request = {&report->settings, 0, report->ranks > 1 ? report->ranks : 2,
+                                       .port_count = 1};
+
+    if (!transport) {
+        fault_set(&state->detail,
+                  "this build of QMP does not include it; install its headers and build again");
+        return;
+    }
+    if (transport->list_ports) {
+        report->ports =
+            transport->list_ports(&report->settings, &report->port_count, &state->detail);
+        for (size_t i = 0; i < report->port_count && !request.port; i++)
+            request.port = report->ports[i].is_eligible ? report->ports[i].name : NULL;
+        if (!request.port)
+            return;
+    }
+    struct endpoint *endpoint = transport->open(&request, &state->detail);
+
+    if (!endpoint)
+        return;
+    state->is_usable = true;
+    fault_set(&state->detail, "%s", endpoint->device);
+    if (!((uint64_t)report->settings.transport >> choice & 1))
+        fault_append(&state->detail, ", but QMP_TRANSPORT leaves it out");
+    if (endpoint->warning.text[0])
+        report->lock_advice = endpoint->warning;
+    transport->close(endpoint);
+}
+
+void report_on_host(struct report *report)
+{
+    static char path[SETTINGS_PATH_BYTES];
+    static const struct view nothing;
+    cpu_set_t binding = survey_binding();
+    struct rlimit limit = {0};
+    struct fault wrong;
+
+    report->build_options = build_options;
+    settings_file_path(process_environment, path);
+    report->settings_file = path;
+    if (!settings_load(&report->settings, process_environment, 0, report->ranks, &wrong))
+        report->problem = wrong;
+    report->settings.misspellings = job.settings.misspellings;
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    report->lock_limit = limit.rlim_max == RLIM_INFINITY ? UINT64_MAX : limit.rlim_max;
+    if (!(report->view = host_view(WITH_DEVICES)))
+        report->view = &nothing;
+    describe_cpus(&binding, report->cpus);
+    for (size_t choice = 0; choice < TRANSPORT_CHOICES; choice++)
+        try_transport(report, choice);
+}

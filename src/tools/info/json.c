@@ -1,0 +1,170 @@
+/* Later releases may add keys. One that changes or removes any raises the format's number. */
+#include "report.h"
+
+#include "tools/json_writer.h"
+
+enum { FORMAT = 1 };
+
+static void text_or_null(const char *key, const char *text)
+{
+    json_text(key, *text ? text : NULL);
+}
+
+static void number_or_null(const char *key, int64_t number)
+{
+    if (number < 0)
+        json_text(key, NULL);
+    else
+        json_integer(key, number);
+}
+
+static void write_resources(const char *key, const struct view *view, enum resource_kind kind)
+{
+    json_open(key, '[');
+    for (size_t i = 0; i < view->kinds[kind].count; i++) {
+        const struct resource *item = &view->kinds[kind].items[i];
+
+        json_open(NULL, '{');
+        json_text("name", item->name);
+        if (kind == RESOURCE_NUMA_NODE)
+            json_integer("bytes", (int64_t)item->bytes);
+        else
+            number_or_null("numa_node", item->numa_node);
+        json_flag("nearest", item->is_nearest);
+        json_close('}');
+    }
+    json_close(']');
+}
+
+static void write_port(const struct port_summary *port, const struct resource *place)
+{
+    json_open(NULL, '{');
+    json_text("name", port->name);
+    json_text("state", port->state);
+    json_text("link_layer", port->link_layer);
+    json_integer("megabits_per_second", port->megabits);
+    text_or_null("gid", port->gid);
+    number_or_null("numa_node", place ? place->numa_node : -1);
+    json_flag("nearest", place && place->is_nearest);
+    json_text("problem", port->is_eligible ? NULL : port->problem.text);
+    json_close('}');
+}
+
+static void write_host(const struct report *report)
+{
+    json_open("host", '{');
+    json_text("name", host_name());
+    json_text("binding", report->cpus);
+    text_or_null("layout_problem", report->view->shortcoming.text);
+    number_or_null("memory_lock_limit",
+                   report->lock_limit > INT64_MAX ? -1 : (int64_t)report->lock_limit);
+    text_or_null("memory_lock_advice", report->lock_advice.text);
+    write_resources("cores", report->view, RESOURCE_CORE);
+    write_resources("numa_nodes", report->view, RESOURCE_NUMA_NODE);
+    write_resources("gpus", report->view, RESOURCE_GPU);
+    json_open("ports", '[');
+    for (size_t i = 0; i < report->port_count; i++)
+        write_port(&report->ports[i],
+                   view_find(report->view, RESOURCE_ADAPTER, report->ports[i].name));
+    json_close(']');
+    json_close('}');
+}
+
+static void write_transports(const struct report *report)
+{
+    json_open("transports", '{');
+    for (size_t i = 0; i < TRANSPORT_CHOICES; i++) {
+        json_open(transport_choices[i], '{');
+        json_flag("usable", report->transports[i].is_usable);
+        json_text("detail", report->transports[i].detail.text);
+        json_close('}');
+    }
+    json_close('}');
+}
+
+static void write_settings(const struct report *report)
+{
+    static const char *const sources[] = {"default", "file", "environment"};
+
+    text_or_null("settings_file", report->settings_file);
+    text_or_null("settings_warning", report->settings.misspellings.text);
+    json_open("settings", '{');
+    for (const struct setting *setting = setting_table; setting->name; setting++) {
+        struct setting_origin origin = report->settings.origins[setting - setting_table];
+        struct fault value = {""};
+
+        setting_describe(setting, setting_value(setting, &report->settings), &value);
+        json_open(setting->name, '{');
+        json_text("value", value.text);
+        json_text("origin", sources[origin.source]);
+        if (origin.source == ORIGIN_FILE)
+            json_integer("line", origin.line);
+        json_close('}');
+    }
+    json_close('}');
+}
+
+static void write_rank(int rank, const struct rank_row *row)
+{
+    char adapter[PORT_NAME_BYTES];
+
+    json_open(NULL, '{');
+    json_integer("rank", rank);
+    json_text("host", row->host);
+    json_integer("local_rank", row->local_rank);
+    json_text("binding", row->cpus);
+    number_or_null("numa_node", row->numa_node);
+    json_integer("workers", row->workers);
+    number_or_null("worker_cpu", row->worker_cpu);
+    json_open("adapters", '[');
+    for (const char *list = row->adapters[0] ? row->adapters : NULL; list;) {
+        parse_next_item(&list, ",", adapter, sizeof adapter);
+        json_text(NULL, adapter);
+    }
+    json_close(']');
+    json_open("neighbours", '[');
+    for (int i = 0; i < row->neighbour_count; i++) {
+        json_open(NULL, '{');
+        json_integer("rank", row->neighbours[i].rank);
+        json_text("transport", row->neighbours[i].transport);
+        json_integer("rails", row->neighbours[i].rails);
+        json_close('}');
+    }
+    json_close(']');
+    json_close('}');
+}
+
+static void write_numbers(const char *key, const int numbers[], int count)
+{
+    json_open(key, '[');
+    for (int i = 0; i < count; i++)
+        json_integer(NULL, numbers[i]);
+    json_close(']');
+}
+
+void print_json(const struct report *report)
+{
+    json_open(NULL, '{');
+    json_integer("format", FORMAT);
+    json_text("version", API_VERSION_TEXT);
+    text_or_null("problem", report->problem.text);
+    json_open("build", '{');
+    for (const struct build_option *option = report->build_options; option->name; option++)
+        json_flag(option->name, option->is_built);
+    json_close('}');
+    json_text("launcher", report->launcher);
+    write_host(report);
+    write_transports(report);
+    write_settings(report);
+    json_open("ranks", '[');
+    for (int rank = 0; report->rows && rank < report->ranks; rank++)
+        write_rank(rank, &report->rows[rank]);
+    json_close(']');
+    if (report->proposal.axes) {
+        json_open("proposal", '{');
+        write_numbers("dims", report->proposal.extents, report->proposal.axes);
+        write_numbers("map", report->proposal.order, report->proposal.axes);
+        json_close('}');
+    }
+    json_close('}');
+}

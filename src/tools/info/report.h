@@ -1,0 +1,67 @@
+/* What qmp-info has found out, and the two ways of printing it. */
+#pragma once
+
+#include "core/job.h"
+#include "place/grid.h"
+#include "place/view.h"
+
+enum { NEIGHBOURS_MAX = 2 * GRID_AXES_MAX, CPU_LIST_BYTES = 96 };
+
+struct rank_row {
+    char host[HOST_NAME_BYTES];
+    char cpus[CPU_LIST_BYTES];
+    char adapters[CPU_LIST_BYTES]; /* with commas */
+    int local_rank, numa_node;
+    int workers, worker_cpu;
+    int neighbour_count;
+    struct neighbour {
+        int rank;
+        int rails;
+        char transport[8]; /* "none" if it cannot be reached */
+    } neighbours[NEIGHBOURS_MAX];
+};
+
+struct proposal {
+    int axes; /* 0 if there is none */
+    int extents[GRID_AXES_MAX], order[GRID_AXES_MAX];
+};
+
+struct build_option {
+    const char *name;
+    bool is_built;
+};
+
+struct report {
+    struct fault problem;                     /* why the job cannot start, or "" */
+    const struct build_option *build_options; /* ends with a NULL name */
+    const char *launcher;
+    const char *settings_file; /* or "" */
+    struct settings settings;
+
+    uint64_t lock_limit; /* the hard one; UINT64_MAX for none */
+    struct fault lock_advice;
+    const struct view *view;
+    char cpus[CPU_LIST_BYTES];
+    struct port_summary *ports;
+    size_t port_count;
+    struct transport_state {
+        bool is_usable;
+        struct fault detail; /* its device, or why not */
+    } transports[TRANSPORT_CHOICES];
+
+    int ranks;
+    struct rank_row *rows; /* NULL if the job has not started */
+    struct proposal proposal;
+};
+
+/* A collective. */
+void report_on_job(struct report *report);
+
+/* Once the job is over, or has failed to start. */
+void report_on_host(struct report *report);
+
+/* As in "0-3,8"; cut short with "..." if need be. */
+void describe_cpus(const cpu_set_t *cpus, char text[CPU_LIST_BYTES]);
+
+void print_text(const struct report *report);
+void print_json(const struct report *report);

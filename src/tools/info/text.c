@@ -1,0 +1,142 @@
+#include "report.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define GIB (1024.0 * MIB)
+
+static void print_build(const struct report *report)
+{
+    printf("QMP %s\n", API_VERSION_TEXT);
+    for (int is_built = 1; is_built >= 0; is_built--) {
+        printf("  %-11s", is_built ? "built with" : "without");
+        for (const struct build_option *option = report->build_options; option->name; option++)
+            if (option->is_built == is_built)
+                printf(" %s", option->name);
+        putchar('\n');
+    }
+    printf("  %-11s %s, %d rank%s\n", "launcher", report->launcher, report->ranks,
+           report->ranks == 1 ? "" : "s");
+}
+
+static void print_place(const struct resource *device)
+{
+    if (device && device->numa_node >= 0)
+        printf(", NUMA node %d", device->numa_node);
+    if (device && device->is_nearest)
+        printf(", nearest");
+    putchar('\n');
+}
+
+static void print_host(const struct report *report)
+{
+    const struct resource_list *nodes = &report->view->kinds[RESOURCE_NUMA_NODE],
+                               *gpus = &report->view->kinds[RESOURCE_GPU];
+
+    printf("\nHost %s\n", host_name());
+    if (report->view->shortcoming.text[0])
+        printf("  Its layout is unknown: %s\n", report->view->shortcoming.text);
+    printf("  %-11s %zu; this process runs on hardware threads %s\n", "cores",
+           report->view->kinds[RESOURCE_CORE].count, report->cpus);
+    for (const struct resource *node = nodes->items; node < nodes->items + nodes->count; node++)
+        printf("  %-11s %s, %.1f GiB%s\n", "NUMA node", node->name, (double)node->bytes / GIB,
+               node->is_nearest ? ", nearest" : "");
+    for (size_t i = 0; i < gpus->count; i++) {
+        printf("  %-11s %s", "GPU", gpus->items[i].name);
+        print_place(&gpus->items[i]);
+    }
+    if (!gpus->count)
+        printf("  %-11s none found\n", "GPU");
+    if (report->lock_limit == UINT64_MAX)
+        printf("  %-11s unlimited\n", "memory lock");
+    else
+        printf("  %-11s %" PRIu64 " KiB\n", "memory lock", report->lock_limit / KIB);
+    if (report->lock_advice.text[0])
+        printf("  %-11s %s\n", "", report->lock_advice.text);
+}
+
+static void print_transports(const struct report *report)
+{
+    printf("\nTransports\n");
+    for (size_t i = 0; i < TRANSPORT_CHOICES; i++)
+        printf("  %-11s %s: %s\n", transport_choices[i],
+               report->transports[i].is_usable ? "usable" : "not usable",
+               report->transports[i].detail.text);
+    if (report->port_count)
+        printf("\nPorts\n");
+    for (size_t i = 0; i < report->port_count; i++) {
+        const struct port_summary *port = &report->ports[i];
+
+        printf("  %-11s %s, %s, %g Gb/s, GID %s", port->name, port->state, port->link_layer,
+               port->megabits / 1000.0, port->gid[0] ? port->gid : "none");
+        print_place(view_find(report->view, RESOURCE_ADAPTER, port->name));
+        if (!port->is_eligible)
+            printf("  %-11s not used: %s\n", "", port->problem.text);
+    }
+}
+
+static void print_settings(const struct report *report)
+{
+    printf("\nSettings%s\n", report->ranks > 1 ? " of rank 0" : "");
+    for (const struct setting *setting = setting_table; setting->name; setting++) {
+        struct setting_origin origin = report->settings.origins[setting - setting_table];
+        struct fault value = {""};
+
+        setting_describe(setting, setting_value(setting, &report->settings), &value);
+        printf("  %-24s %-10s ", setting->name, value.text);
+        if (origin.source == ORIGIN_FILE)
+            printf("%s:%u\n", report->settings_file, origin.line);
+        else
+            puts(origin.source == ORIGIN_DEFAULT ? "default" : "environment");
+    }
+    if (report->settings.misspellings.text[0])
+        printf("  %s\n", report->settings.misspellings.text);
+}
+
+static void print_rank(int rank, const struct rank_row *row)
+{
+    char workers[32], node[16] = "-";
+
+    snprintf(workers, sizeof workers, "%d", row->workers);
+    if (row->worker_cpu >= 0)
+        snprintf(workers, sizeof workers, "%d on %d", row->workers, row->worker_cpu);
+    if (row->numa_node >= 0)
+        snprintf(node, sizeof node, "%d", row->numa_node);
+    printf("  %-5d %-14s %-12s %-5s %-9s %-18s", rank, row->host, row->cpus, node, workers,
+           row->adapters[0] ? row->adapters : "-");
+    for (int i = 0; i < row->neighbour_count; i++) {
+        printf("%s %d by %s", i ? "," : "", row->neighbours[i].rank, row->neighbours[i].transport);
+        if (row->neighbours[i].rails > 1)
+            printf(" on %d rails", row->neighbours[i].rails);
+    }
+    putchar('\n');
+}
+
+static void print_numbers(const char *flag, const int numbers[], int count)
+{
+    printf(" %s", flag);
+    for (int i = 0; i < count; i++)
+        printf(" %d", numbers[i]);
+}
+
+void print_text(const struct report *report)
+{
+    print_build(report);
+    print_host(report);
+    print_transports(report);
+    print_settings(report);
+    if (report->rows && report->ranks > 1) {
+        printf("\n  %-5s %-14s %-12s %-5s %-9s %-18s %s\n", "Rank", "Host", "Cores", "NUMA",
+               "Workers", "Adapters", "Neighbours");
+        for (int rank = 0; rank < report->ranks; rank++)
+            print_rank(rank, &report->rows[rank]);
+    }
+    if (report->proposal.axes) {
+        printf("\nThe least surface between hosts is left by");
+        print_numbers("-qmp-geom", report->proposal.extents, report->proposal.axes);
+        print_numbers("-qmp-logic-map", report->proposal.order, report->proposal.axes);
+        putchar('\n');
+    }
+    if (report->problem.text[0])
+        printf("\nProblem: %s\n", report->problem.text);
+}

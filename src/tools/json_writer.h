@@ -1,0 +1,12 @@
+/* Writes indented JSON to standard output. `key` is NULL inside an array, and for the root. */
+#pragma once
+
+#include "base/compiler.h"
+
+void json_open(const char *key, char bracket);
+void json_close(char bracket);
+
+/* NULL gives null. Bytes that are not UTF-8 become U+FFFD. */
+void json_text(const char *key, const char *text);
+void json_integer(const char *key, int64_t number);
+void json_flag(const char *key, bool flag);

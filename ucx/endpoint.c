@@ -1,0 +1,195 @@
+/* Opens, polls and closes the UCX endpoint, and ties the transport's parts together. */
+#include "base/heap.h"
+#include "base/host_identity.h"
+#include "link.h"
+#include "packets.h"
+#include "region.h"
+#include "transfer.h"
+#include "ucx.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static ucs_status_t create_context(struct ucx *ucx)
+{
+    /* Wake-ups steer UCX's choice of transports, so all ranks ask for them, sleeping or not. */
+    ucp_params_t parameters = {
+        .field_mask = UCP_PARAM_FIELD_FEATURES,
+        .features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP,
+    };
+    ucp_config_t *configuration;
+    ucs_status_t status = ucx->api.ucp_config_read(NULL, NULL, &configuration);
+
+    if (status != UCS_OK)
+        return status;
+    status = ucx->api.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &parameters, configuration,
+                                       &ucx->context);
+    ucx->api.ucp_config_release(configuration);
+    if (status != UCS_OK)
+        ucx->context = NULL;
+    return status;
+}
+
+static ucs_status_t create_worker(struct ucx *ucx)
+{
+    ucp_worker_params_t parameters = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+                                      .thread_mode = UCS_THREAD_MODE_SERIALIZED};
+    ucs_status_t status = ucx->api.ucp_worker_create(ucx->context, &parameters, &ucx->worker);
+
+    if (status != UCS_OK)
+        ucx->worker = NULL;
+    return status;
+}
+
+static ucs_status_t make_address(struct ucx *ucx)
+{
+    ucp_address_t *address;
+    size_t bytes;
+    ucs_status_t status = ucx->api.ucp_worker_get_address(ucx->worker, &address, &bytes);
+
+    if (status != UCS_OK)
+        return status;
+    ucx->base.address_bytes = sizeof *ucx->address + bytes;
+    ucx->base.address = ucx->address = heap_allocate(1, ucx->base.address_bytes);
+    if (ucx->address) {
+        ucx->address->host = host_identity();
+        memcpy(ucx->address->worker, address, bytes);
+    }
+    ucx->api.ucp_worker_release_address(ucx->worker, address);
+    return ucx->address ? UCS_OK : UCS_ERR_NO_MEMORY;
+}
+
+static bool start(struct ucx *ucx, bool may_sleep, struct fault *fault)
+{
+    if (!ucp_api_load(&ucx->api, fault))
+        return false;
+    snprintf(ucx->base.device, sizeof ucx->base.device, "UCX %s",
+             ucx->api.ucp_get_version_string());
+    ucx->by_rank = heap_allocate((size_t)ucx->size, sizeof(struct ucx_link *));
+    ucs_status_t status = ucx->by_rank ? create_context(ucx) : UCS_ERR_NO_MEMORY;
+
+    if (status == UCS_OK)
+        status = create_worker(ucx);
+    if (status == UCS_OK)
+        status = packets_listen(ucx);
+    if (status == UCS_OK)
+        status = make_address(ucx);
+    if (status == UCS_OK && may_sleep)
+        status = ucx->api.ucp_worker_get_efd(ucx->worker, &ucx->base.descriptor);
+    return status == UCS_OK ||
+           fault_set(fault, "%s cannot start: %s. Check UCX_TLS, UCX_NET_DEVICES and ulimit -l",
+                     ucx->base.device, ucx->api.ucs_status_string(status));
+}
+
+static void ucx_disconnect(struct endpoint *endpoint)
+{
+    links_close(ucx_of(endpoint));
+}
+
+static void ucx_close(struct endpoint *endpoint)
+{
+    struct ucx *ucx = ucx_of(endpoint);
+
+    links_close(ucx);
+    if (ucx->context)
+        ucx->api.ucp_cleanup(ucx->context);
+    slab_destroy(&ucx->parcels);
+    slab_destroy(&ucx->regions);
+    slab_destroy(&ucx->transfers);
+    free(ucx->by_rank);
+    free(ucx->address);
+    free(ucx);
+}
+
+static struct endpoint *ucx_open(const struct endpoint_request *request, struct fault *fault)
+{
+    struct ucx *ucx = heap_allocate(1, sizeof *ucx);
+
+    if (!ucx) {
+        fault_set(fault, "out of memory");
+        return NULL;
+    }
+    ucx->base.transport = &ucx_transport;
+    ucx->base.descriptor = -1;
+    /* A put needs a flush before its notice, so the receiver's get is a round trip shorter. */
+    ucx->base.capabilities = (struct capabilities){
+        .packet_payload = PACKET_PAYLOAD,
+        .eager_bytes = PACKET_PAYLOAD,
+        .push_bytes = SIZE_MAX,
+        .gather_bytes = 8 * KIB,
+        .registers_private_memory = true,
+    };
+    ucx->settings = request->settings;
+    ucx->rank = request->rank;
+    ucx->size = request->size;
+    ucx->parcels = (struct slab)SLAB_OF(struct parcel);
+    ucx->regions = (struct slab)SLAB_OF(struct ucx_region);
+    ucx->transfers = (struct slab)SLAB_OF(struct ucx_transfer);
+    list_init(&ucx->arrived);
+    list_init(&ucx->delivered);
+    list_init(&ucx->ended);
+    if (start(ucx, request->may_sleep, fault))
+        return &ucx->base;
+    ucx_close(&ucx->base);
+    return NULL;
+}
+
+/* UCX tells only when it is asked to connect. */
+static bool ucx_reaches(UNUSED struct endpoint *endpoint, UNUSED const void *address)
+{
+    return true;
+}
+
+static bool ucx_flush(struct link *link)
+{
+    return !ucx_of(link->endpoint)->has_failed;
+}
+
+static int ucx_poll(struct endpoint *endpoint, struct event events[EVENTS_PER_POLL])
+{
+    struct ucx *ucx = ucx_of(endpoint);
+
+    packets_release(ucx);
+    if (list_is_empty(&ucx->arrived) && ucx->api.ucp_worker_progress(ucx->worker))
+        ucx->is_armed = false;
+    int count = packets_deliver(ucx, events, transfers_conclude(ucx, events));
+
+    return unlikely(ucx->has_failed) ? -1 : count;
+}
+
+static void ucx_arm(struct endpoint *endpoint)
+{
+    struct ucx *ucx = ucx_of(endpoint);
+
+    ucx->is_armed = ucx->api.ucp_worker_arm(ucx->worker) == UCS_OK;
+}
+
+static bool ucx_is_quiet(struct endpoint *endpoint)
+{
+    const struct ucx *ucx = ucx_of(endpoint);
+
+    return ucx->is_armed && !ucx->operations && list_is_empty(&ucx->arrived) &&
+           list_is_empty(&ucx->ended);
+}
+
+const struct transport ucx_transport = {
+    .name = "ucx",
+    .needs_worker = true,
+    .open = ucx_open,
+    .disconnect = ucx_disconnect,
+    .close = ucx_close,
+    .reaches = ucx_reaches,
+    .connect = link_connect_ucx,
+    .reserve = packets_reserve,
+    .commit = packets_commit,
+    .flush = ucx_flush,
+    .poll = ucx_poll,
+    .arm = ucx_arm,
+    .is_quiet = ucx_is_quiet,
+    .register_memory = region_map,
+    .deregister_memory = region_unmap,
+    .prepare = transfers_prepare,
+    .release = transfers_release,
+    .put = transfers_put,
+    .get = transfers_get,
+};

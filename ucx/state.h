@@ -1,0 +1,87 @@
+/*
+ * The state that the files of the UCX transport share. UCX's callbacks only note what has happened;
+ * the poll that has run them then acts on it.
+ */
+#pragma once
+
+#include "base/list.h"
+#include "base/slab.h"
+#include "transport.h"
+#include "ucp_api.h"
+
+/* With all headers, a packet fits the 8 KiB that UCX's transports send in one piece. */
+#define PACKET_PAYLOAD (8 * KIB - 128)
+#define PACKET_BYTES (PACKET_PAYLOAD + PACKET_OVERHEAD)
+
+enum message_id { ID_PACKET, ID_NOTICE };
+
+/* UCX tells a receiver neither the sender nor, by any promise, the order. */
+struct envelope {
+    int32_t rank;
+    uint32_t number; /* of a packet on its link; or the notice */
+};
+
+/* A packet on its way out, or anything that has come in. */
+struct parcel {
+    struct list node;
+    struct ucx_link *link;
+    enum event_type type;
+    size_t bytes;
+    struct envelope envelope;
+    _Alignas(8) char packet[PACKET_BYTES];
+};
+
+/* A peer's region, by its number there. */
+struct remote_region {
+    uint64_t serial; /* 0 if there is none */
+    ucp_rkey_h key;
+};
+
+struct ucx_link {
+    struct link base;
+    struct ucx *ucx;
+    ucp_ep_h ep; /* NULL while only the peer has connected */
+    bool handles_errors;
+    struct parcel *reserved;
+    uint32_t next_out, next_in;
+    uint32_t sending;  /* packets that UCX has not finished with */
+    struct list early; /* packets that have overtaken another */
+    struct remote_region *regions;
+    size_t region_count;
+    struct ucx_link *next;
+};
+
+struct ucx {
+    struct endpoint base;
+    struct ucp_api api;
+    ucp_context_h context;
+    ucp_worker_h worker;
+    struct slab parcels, regions, transfers;
+    struct list arrived;   /* parcels for the next events */
+    struct list delivered; /* those of the last poll */
+    struct list ended;     /* transfers whose operations are all over */
+    size_t operations;     /* that UCX has yet to call back for */
+    bool is_armed, has_failed;
+
+    struct ucx_link **by_rank; /* only the pages that are used take memory */
+    struct ucx_link *links;
+    struct ucx_address *address;
+    uint64_t last_serial;
+    const struct settings *settings;
+    int rank, size;
+};
+
+struct ucx_address {
+    uint64_t host;
+    char worker[];
+};
+
+static inline struct ucx *ucx_of(struct endpoint *endpoint)
+{
+    return container_of(endpoint, struct ucx, base);
+}
+
+static inline struct ucx_link *link_of(struct link *link)
+{
+    return container_of(link, struct ucx_link, base);
+}

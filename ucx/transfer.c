@@ -1,0 +1,137 @@
+#include "transfer.h"
+
+#include "base/heap.h"
+#include "link.h"
+#include "region.h"
+
+static struct ucx_transfer *transfer_of(struct transfer *opaque)
+{
+    return (struct ucx_transfer *)opaque;
+}
+
+struct transfer *transfers_prepare(struct link *base, const struct transfer_plan *plan)
+{
+    struct ucx *ucx = link_of(base)->ucx;
+    struct ucx_transfer *transfer = slab_take(&ucx->transfers);
+
+    if (!transfer)
+        return NULL;
+    *transfer = (struct ucx_transfer){
+        ucx, link_of(base), plan->owner,
+        container_of(plan->region, const struct ucx_region, base)->handle, plan->bytes};
+    transfer->pieces = plan->piece_count == 1
+                           ? &transfer->only_piece
+                           : heap_allocate(plan->piece_count, sizeof(struct piece));
+    if (!transfer->pieces) {
+        slab_give(&ucx->transfers, transfer);
+        return NULL;
+    }
+    for (struct piece *piece = transfer->pieces; piece < transfer->pieces + plan->piece_count;
+         piece++)
+        piece->start = plan->next_piece(plan->pieces, &piece->bytes);
+    return (struct transfer *)transfer;
+}
+
+void transfers_release(struct transfer *opaque)
+{
+    struct ucx_transfer *transfer = transfer_of(opaque);
+
+    if (transfer->pieces != &transfer->only_piece)
+        free(transfer->pieces);
+    slab_give(&transfer->ucx->transfers, transfer);
+}
+
+static void count_down(struct ucx_transfer *transfer)
+{
+    if (--transfer->operations == 0)
+        list_append(&transfer->ucx->ended, &transfer->in_ended);
+}
+
+static void on_operation_over(void *request, ucs_status_t status, void *subject)
+{
+    struct ucx_transfer *transfer = subject;
+
+    end_operation(transfer->link, request, status, "move a message");
+    count_down(transfer);
+}
+
+/* It leaves one operation too many, which the caller counts down when it has added its own. */
+static bool launch(struct ucx_transfer *transfer, enum direction direction,
+                   const struct remote_place *place, size_t bytes)
+{
+    const struct ucp_api *api = &transfer->ucx->api;
+    struct ucx_link *link = transfer->link;
+    ucp_request_param_t parameters = with_callback(on_operation_over, transfer);
+    uint64_t address;
+    ucp_rkey_h key;
+
+#if UCP_API_VERSION >= UCP_VERSION(1, 13)
+    parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
+    parameters.memh = transfer->handle;
+#endif
+    transfer->operations = 1;
+    transfer->owes_notice = direction == DIRECTION_PUT;
+    if (!remote_region_find(link, place, &key, &address))
+        return false;
+    for (const struct piece *piece = transfer->pieces; bytes; piece++) {
+        size_t length = min_size(piece->bytes, bytes);
+        ucs_status_ptr_t result =
+            direction == DIRECTION_PUT
+                ? api->ucp_put_nbx(link->ep, piece->start, length, address, key, &parameters)
+                : api->ucp_get_nbx(link->ep, piece->start, length, address, key, &parameters);
+
+        transfer->operations += is_under_way(link, result, "move a message");
+        address += length;
+        bytes -= length;
+    }
+    return !transfer->ucx->has_failed;
+}
+
+/*
+ * The notice waits for a flush. A fence would not do: it does not order an active message behind a
+ * put, and where a link has several lanes it blocks until the peer answers.
+ */
+bool transfers_put(struct transfer *opaque, const struct remote_place *to, uint32_t notice)
+{
+    struct ucx_transfer *transfer = transfer_of(opaque);
+    ucp_request_param_t parameters = with_callback(on_operation_over, transfer);
+
+    transfer->notice = (struct envelope){transfer->ucx->rank, notice};
+    if (!launch(transfer, DIRECTION_PUT, to, transfer->bytes))
+        return false;
+    ucs_status_ptr_t flush = transfer->ucx->api.ucp_ep_flush_nbx(transfer->link->ep, &parameters);
+
+    transfer->operations += is_under_way(transfer->link, flush, "move a message");
+    count_down(transfer);
+    return true;
+}
+
+bool transfers_get(struct transfer *opaque, const struct remote_place *from, size_t bytes)
+{
+    if (!launch(transfer_of(opaque), DIRECTION_GET, from, bytes))
+        return false;
+    count_down(transfer_of(opaque));
+    return true;
+}
+
+int transfers_conclude(struct ucx *ucx, struct event events[EVENTS_PER_POLL])
+{
+    int count = 0;
+
+    /* A few events are left for packets. */
+    while (count < EVENTS_PER_POLL / 2 && !list_is_empty(&ucx->ended) && !ucx->has_failed) {
+        struct ucx_transfer *transfer =
+            container_of(ucx->ended.next, struct ucx_transfer, in_ended);
+
+        list_remove(&transfer->in_ended);
+        if (transfer->owes_notice) {
+            transfer->owes_notice = false;
+            transfer->operations = send_envelope(transfer->link, ID_NOTICE, &transfer->notice, 0,
+                                                 with_callback(on_operation_over, transfer));
+        }
+        if (!transfer->operations)
+            events[count++] = (struct event){EVENT_TRANSFERRED, transfer->link->base.rank,
+                                             .owner = transfer->owner};
+    }
+    return count;
+}

@@ -1,0 +1,30 @@
+/* Puts and gets. UCX takes only contiguous ones, so each piece is an operation. */
+#pragma once
+
+#include "state.h"
+
+struct ucx_transfer {
+    struct ucx *ucx;
+    struct ucx_link *link; /* gone by the time that the last transfers are released */
+    void *owner;
+    ucp_mem_h handle;
+    size_t bytes;
+    struct piece {
+        char *start;
+        size_t bytes;
+    } * pieces, only_piece;
+
+    /* The run that is under way. */
+    size_t operations;
+    bool owes_notice;
+    struct envelope notice;
+    struct list in_ended;
+};
+
+struct transfer *transfers_prepare(struct link *base, const struct transfer_plan *plan);
+void transfers_release(struct transfer *opaque);
+bool transfers_put(struct transfer *opaque, const struct remote_place *to, uint32_t notice);
+bool transfers_get(struct transfer *opaque, const struct remote_place *from, size_t bytes);
+
+/* Sends the notices that are due, and returns how many events it has made. */
+int transfers_conclude(struct ucx *ucx, struct event events[EVENTS_PER_POLL]);

@@ -1,0 +1,202 @@
+#include "port_list.h"
+
+#include "base/heap.h"
+#include "port.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <ifaddrs.h>
+#include <stdio.h>
+#include <string.h>
+
+struct listing {
+    struct ibverbs api;
+    const struct settings *settings;
+    struct port_summary *ports;
+    size_t count;
+};
+
+static const char infiniband[] = "InfiniBand";
+
+/* `wanted` is empty, or a list of NAME and NAME:PORT. */
+static bool is_wanted(const char *wanted, const char *device, uint8_t number)
+{
+    char item[SETTING_TEXT_BYTES], name[SETTING_TEXT_BYTES];
+    int64_t wanted_number;
+
+    for (const char *list = *wanted ? wanted : NULL; list;) {
+        const char *port = item;
+
+        parse_next_item(&list, ",", item, sizeof item);
+        parse_next_item(&port, ":", name, sizeof name);
+        if (parse_is_word(name, device) &&
+            (!port || (parse_integer(port, &wanted_number) && wanted_number == number)))
+            return true;
+    }
+    return !*wanted;
+}
+
+static unsigned megabits_of(const struct ibv_port_attr *attributes)
+{
+    static const unsigned lanes[] = {1, 4, 8, 12, 2};
+    static const unsigned lane_megabits[] = {2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000};
+    unsigned width = attributes->active_width ? floor_log2(attributes->active_width) : 0;
+    unsigned speed = attributes->active_speed ? floor_log2(attributes->active_speed) : 0;
+
+    return (width < COUNT_OF(lanes) ? lanes[width] : 1) * lane_megabits[speed];
+}
+
+static uint64_t ipv4_subnet(const union ibv_gid *gid)
+{
+    struct ifaddrs *all;
+    uint32_t address, mask = UINT32_MAX;
+
+    memcpy(&address, gid->raw + sizeof ipv4_prefix, sizeof address);
+    if (getifaddrs(&all) != 0)
+        return address;
+    for (const struct ifaddrs *each = all; each; each = each->ifa_next) {
+        const struct sockaddr_in *own = (void *)each->ifa_addr,
+                                 *netmask = (void *)each->ifa_netmask;
+
+        if (own && netmask && own->sin_family == AF_INET && own->sin_addr.s_addr == address)
+            mask = netmask->sin_addr.s_addr;
+    }
+    freeifaddrs(all);
+    return address & mask;
+}
+
+/* Separate InfiniBand fabrics often keep the default prefix; their managers may still differ. */
+static uint64_t subnet_of(const struct port *port, const struct ibv_port_attr *attributes)
+{
+    const union ibv_gid *gid = &port->address.gid;
+
+    if (!port->address.is_ethernet)
+        return gid->global.subnet_prefix + attributes->sm_lid * UINT64_C(0x9e3779b97f4a7c15);
+    return gid_is_ipv4(gid) ? ipv4_subnet(gid) : gid->global.subnet_prefix;
+}
+
+static void examine(const struct listing *listing, struct port *port, struct port_summary *summary)
+{
+    static const char *const states[] = {"unknown", "down", "initializing", "armed", "active"};
+    struct ibv_port_attr attributes;
+
+    port_query(port, &listing->api, &attributes);
+    summary->state = states[(size_t)attributes.state < COUNT_OF(states) ? attributes.state : 0];
+    summary->link_layer =
+        attributes.link_layer == IBV_LINK_LAYER_ETHERNET ? "Ethernet" : infiniband;
+    summary->megabits = megabits_of(&attributes);
+    if (attributes.state != IBV_PORT_ACTIVE) {
+        fault_set(&summary->problem, "%s is %s; %s", summary->name, summary->state,
+                  attributes.state == IBV_PORT_INIT ? "start a subnet manager, such as opensm"
+                                                    : "check its cable and its network interface");
+        return;
+    }
+    if (!port_describe(port, &listing->api, listing->settings, &summary->problem))
+        return;
+    inet_ntop(AF_INET6, port->address.gid.raw, summary->gid, sizeof summary->gid);
+    summary->subnet = subnet_of(port, &attributes);
+    summary->is_eligible =
+        is_wanted(listing->settings->verbs_device, port->context->device->name, port->number);
+    if (!summary->is_eligible)
+        fault_set(&summary->problem, "%s is active, but QMP_VERBS_DEVICE does not name it",
+                  summary->name);
+}
+
+static struct port_summary *add_summary(struct listing *listing, const char *device, int number)
+{
+    struct port_summary *ports = heap_resize(listing->ports, listing->count + 1, sizeof *ports);
+
+    if (!ports)
+        return NULL;
+    listing->ports = ports;
+    struct port_summary *summary = memset(&ports[listing->count++], 0, sizeof *summary);
+
+    snprintf(summary->name, sizeof summary->name, "%s:%d", device, number);
+    summary->state = summary->link_layer = "unknown";
+    return summary;
+}
+
+static void list_device(struct listing *listing, struct ibv_device *device)
+{
+    bool is_supported = device->transport_type == IBV_TRANSPORT_IB;
+    struct ibv_context *context = is_supported ? listing->api.ibv_open_device(device) : NULL;
+    struct ibv_device_attr limits = {.phys_port_cnt = 1};
+    int error = errno;
+
+    if (context)
+        listing->api.ibv_query_device(context, &limits);
+    for (int number = 1; number <= limits.phys_port_cnt; number++) {
+        struct port_summary *summary = add_summary(listing, device->name, number);
+
+        if (summary && context)
+            examine(listing, &(struct port){context, .number = (uint8_t)number}, summary);
+        else if (summary && is_supported)
+            fault_set(&summary->problem,
+                      "%s cannot be opened: %s; check the rights on /dev/infiniband", device->name,
+                      strerror(error));
+        else if (summary)
+            fault_set(&summary->problem, "%s is neither InfiniBand nor RoCE; UCX may drive it",
+                      device->name);
+    }
+    if (context)
+        listing->api.ibv_close_device(context);
+}
+
+/* InfiniBand first, since a cluster's Ethernet adapter is seldom meant for the job; then rate. */
+static uint64_t merit_of(const struct port_summary *port)
+{
+    return (uint64_t)(port->link_layer == infiniband) << 32 | port->megabits;
+}
+
+static void keep_the_best(const struct listing *listing)
+{
+    struct port_summary *best = NULL, *end = listing->ports + listing->count;
+
+    for (struct port_summary *port = listing->ports; port < end; port++)
+        if (port->is_eligible && (!best || merit_of(port) > merit_of(best)))
+            best = port;
+    for (struct port_summary *port = listing->ports; best && port < end; port++)
+        if (port->is_eligible && merit_of(port) < merit_of(best))
+            port->is_eligible = fault_set(
+                &port->problem, "%s is preferred to it; name it in QMP_VERBS_DEVICE to use it",
+                best->name);
+}
+
+static int by_name(const void *a, const void *b)
+{
+    return strverscmp(((const struct port_summary *)a)->name,
+                      ((const struct port_summary *)b)->name);
+}
+
+struct port_summary *port_list(const struct settings *settings, size_t *count, struct fault *fault)
+{
+    struct listing listing = {.settings = settings};
+
+    *count = 0;
+    if (!ibverbs_load(&listing.api, fault)) {
+        fault_append(fault, "; install rdma-core");
+        return NULL;
+    }
+    struct ibv_device **devices = listing.api.ibv_get_device_list(NULL);
+
+    for (struct ibv_device **device = devices; device && *device; device++)
+        list_device(&listing, *device);
+    if (devices)
+        listing.api.ibv_free_device_list(devices);
+    if (!listing.count) {
+        fault_set(fault, "this host has no RDMA device");
+        return NULL;
+    }
+    qsort(listing.ports, listing.count, sizeof *listing.ports, by_name);
+    if (!strchr(settings->verbs_device, ','))
+        keep_the_best(&listing);
+    if (settings->verbs_device[0])
+        fault_set(fault, "QMP_VERBS_DEVICE is \"%s\", which is no active port that can be used",
+                  settings->verbs_device);
+    else
+        fault_set(fault, "no RDMA port is usable");
+    for (size_t i = 0; i < listing.count; i++)
+        fault_append(fault, "; %s", listing.ports[i].problem.text);
+    *count = listing.count;
+    return listing.ports;
+}

@@ -1,0 +1,6 @@
+/* All ports of the host, and which of them a job may use. */
+#pragma once
+
+#include "transport.h"
+
+struct port_summary *port_list(const struct settings *settings, size_t *count, struct fault *fault);
