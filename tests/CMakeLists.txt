@@ -1,6 +1,6 @@
 # Tests labelled "rdma" need an RDMA port, and those labelled "guest" a machine of their own.
 # scripts/test runs them, and those labelled "root" if need be, in a Soft-RoCE guest.
-add_library(test_support STATIC support/check.c support/job.c support/buffer.c)
+add_library(test_support STATIC support/check.c support/job.c support/buffer.c support/machine.c)
 target_include_directories(test_support PUBLIC support "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(test_support PUBLIC QMP::qmp)
 
@@ -17,13 +17,15 @@ function(add_qmp_test name)
     endif()
     add_test(NAME ${name} COMMAND ${test_COMMAND})
     set_tests_properties(${name} PROPERTIES
-        ENVIRONMENT "BIN=${bin};SOURCE=${PROJECT_SOURCE_DIR};${test_ENVIRONMENT}"
+        ENVIRONMENT "BIN=${bin};SOURCE=${PROJECT_SOURCE_DIR};${for_all_tests};${test_ENVIRONMENT}"
         LABELS "${test_LABELS}" SKIP_RETURN_CODE 77 TIMEOUT 600)
 endfunction()
 
 set(scripts "${CMAKE_CURRENT_SOURCE_DIR}/scripts")
 set(bin "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 set(run "${bin}/qmp-run" -n)
+# No test reaches beyond its machine.
+set(for_all_tests UCX_TLS=tcp UCX_NET_DEVICES=lo TEST_SANITIZED=${QMP_SANITIZE})
 
 # ---- Programs ----
 
@@ -34,13 +36,15 @@ endif()
 
 add_library(suite_cases OBJECT
     support/job_main.c suite/collectives.c suite/communicators.c suite/halo.c suite/handles.c
-    suite/layouts.c suite/matching.c suite/misuse.c suite/queries.c suite/random_traffic.c
-    suite/reductions.c suite/sizes.c)
+    suite/hosts.c suite/layouts.c suite/matching.c suite/misuse.c suite/queries.c
+    suite/random_traffic.c suite/reductions.c suite/sizes.c)
 target_link_libraries(suite_cases PRIVATE test_support)
 add_test_program(suite $<TARGET_OBJECTS:suite_cases>)
 add_test_program(scenario programs/scenario.c)
 add_test_program(show_layout programs/show_layout.c)
 add_test_program(threads programs/threads.c support/job_main.c)
+add_test_program(unattended programs/unattended.c support/job_main.c)
+add_test_program(two_sockets programs/two_sockets.c)
 add_test_program(counts programs/counts.c support/job_main.c)
 target_link_options(counts PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=reallocarray,--wrap=mmap)
 add_executable(without_cross_memory programs/without_cross_memory.c)
@@ -48,10 +52,14 @@ add_executable(list_settings programs/list_settings.c)
 target_link_libraries(list_settings PRIVATE qmp_base ${system_libraries})
 
 add_executable(unit
-    support/check.c support/unit_main.c unit/launcher.c unit/layout.c unit/pool.c unit/ring.c
-    unit/settings.c ../src/tools/run/binding.c)
+    support/check.c support/unit_main.c unit/grid.c unit/launcher.c unit/layout.c unit/pool.c
+    unit/rails.c unit/ring.c unit/settings.c unit/settings_file.c ../src/tools/run/binding.c)
 target_include_directories(unit PRIVATE support)
 target_link_libraries(unit PRIVATE qmp_base qmp_rte qmp_mem qmp_place qmp_core ${system_libraries})
+
+if(with_hwloc)
+    target_sources(unit PRIVATE support/machine.c unit/placement.c)
+endif()
 
 if(with_verbs)
     target_sources(unit PRIVATE unit/verbs.c)
@@ -66,9 +74,12 @@ endif()
 
 add_qmp_test(unit COMMAND unit)
 add_qmp_test(suite.no_launcher COMMAND suite)
-foreach(script documentation flags mpiexec qmp_run start_up)
+foreach(script documentation flags mpiexec qmp_info qmp_run settings start_up)
     add_qmp_test(${script} COMMAND "${scripts}/${script}.sh")
 endforeach()
+if(with_hwloc)
+    add_qmp_test(placement COMMAND "${scripts}/placement.sh")
+endif()
 
 # A client of a sanitized library needs more than -lqmp -lm, and libpmix leaks.
 if(NOT QMP_SANITIZE)
@@ -99,20 +110,39 @@ endif()
 set(sample halo_declared_once random_traffic one_receive_meets_sends_of_changing_length
     a_message_that_is_longer_than_its_receive_is_an_error broadcasts)
 
-function(add_transport_tests transport labels)
-    set(on ENVIRONMENT QMP_TRANSPORT=${transport} TEST_TRANSPORT=${transport})
-    foreach(ranks RANGE 1 8)
-        add_qmp_test(${transport}.suite.${ranks} COMMAND ${run} ${ranks} "${bin}/suite"
-            LABELS ${labels} ${on})
+# add_transport_tests(NAME TRANSPORT RANKS count... [LABELS label...] [ENVIRONMENT name=value...])
+function(add_transport_tests name transport)
+    cmake_parse_arguments(PARSE_ARGV 2 given "" "" "RANKS;LABELS;ENVIRONMENT")
+    set(on LABELS ${given_LABELS}
+        ENVIRONMENT QMP_TRANSPORT=${transport} TEST_TRANSPORT=${transport} ${given_ENVIRONMENT})
+    foreach(ranks IN LISTS given_RANKS)
+        add_qmp_test(${name}.suite.${ranks} COMMAND ${run} ${ranks} "${bin}/suite" ${on})
     endforeach()
-    add_qmp_test(${transport}.nothing_eager COMMAND ${run} 3 "${bin}/suite" ${sample}
-        LABELS ${labels} ${on} QMP_EAGER_LIMIT=0)
-    add_qmp_test(${transport}.threads COMMAND ${run} 3 "${bin}/threads" LABELS ${labels} ${on} TEST_THREADS=1)
-    add_qmp_test(${transport}.counts COMMAND ${run} 2 "${bin}/counts" LABELS ${labels} ${on})
-    add_qmp_test(${transport}.endings COMMAND "${scripts}/endings.sh" LABELS ${labels} ${on})
+    add_qmp_test(${name}.nothing_eager COMMAND ${run} 3 "${bin}/suite" ${sample} ${on} QMP_EAGER_LIMIT=0)
+    add_qmp_test(${name}.threads COMMAND ${run} 3 "${bin}/threads" ${on} TEST_THREADS=1)
+    add_qmp_test(${name}.counts COMMAND ${run} 2 "${bin}/counts" ${on} QMP_WORKERS=0)
+    add_qmp_test(${name}.endings COMMAND "${scripts}/endings.sh" ${on})
 endfunction()
 
-add_transport_tests(shm "")
+# add_worker_tests(NAME TRANSPORT [CASES of the suite...] [LABELS ...] [ENVIRONMENT ...])
+function(add_worker_tests name transport)
+    cmake_parse_arguments(PARSE_ARGV 2 given "" "" "CASES;LABELS;ENVIRONMENT")
+    set(workers 1)
+    if(transport STREQUAL "shm") # only copies are shared out
+        set(workers 2)
+    endif()
+    foreach(method event poll sleep)
+        set(on LABELS ${given_LABELS} ENVIRONMENT QMP_TRANSPORT=${transport} TEST_TRANSPORT=${transport}
+            QMP_WORKER_WAKEUP=${method} QMP_WORKERS=${workers} ${given_ENVIRONMENT})
+        add_qmp_test(${name}.${method}.suite COMMAND ${run} 3 "${bin}/suite" ${given_CASES} ${on})
+        add_qmp_test(${name}.${method}.unattended COMMAND ${run} 2 "${bin}/unattended" ${on})
+    endforeach()
+endfunction()
+
+add_transport_tests(shm shm RANKS 1 2 3 4 5 6 7 8)
+add_worker_tests(shm shm)
+add_qmp_test(shm.event.threads COMMAND ${run} 3 "${bin}/threads" ENVIRONMENT QMP_WORKERS=2 TEST_THREADS=1)
+add_qmp_test(shm.event.endings COMMAND "${scripts}/endings.sh" ENVIRONMENT QMP_WORKERS=2)
 # More ranks than an all-to-all has in flight, and a broadcast in pieces with folded pairs.
 add_qmp_test(shm.many_ranks COMMAND ${run} 19 "${bin}/suite" allgather_and_alltoall broadcasts
     broadcasts_from_every_root sums_have_the_same_bits_everywhere
@@ -121,7 +151,8 @@ add_qmp_test(shm.without_cross_memory COMMAND without_cross_memory ${run} 2 "${b
     ENVIRONMENT TEST_TRANSPORT=shm TEST_THREADS=1)
 
 if(with_verbs)
-    add_transport_tests(verbs rdma)
+    add_transport_tests(verbs verbs RANKS 1 2 3 4 5 6 7 8 LABELS rdma)
+    add_worker_tests(verbs verbs CASES ${sample} LABELS rdma)
     set(on_verbs LABELS rdma ENVIRONMENT QMP_TRANSPORT=verbs TEST_TRANSPORT=verbs)
     add_qmp_test(verbs.strict.small COMMAND ${run} 2 "${bin}/strict_suite" ${sample}
         long_messages_between_different_layouts receives_that_are_longer_than_their_messages
@@ -134,7 +165,10 @@ if(with_verbs)
     add_qmp_test(verbs.strict.many_peers COMMAND ${run} 16 "${bin}/strict_suite"
         one_buffer_goes_to_every_rank_at_once halo_declared_once ${on_verbs})
     add_qmp_test(verbs.lock_limit COMMAND "${scripts}/lock_limit.sh" ${on_verbs})
-    add_qmp_test(verbs.two_hosts COMMAND "${scripts}/two_hosts.sh" LABELS guest)
+    add_qmp_test(verbs.two_hosts COMMAND "${scripts}/two_hosts.sh" verbs LABELS guest)
+    if(with_hwloc)
+        add_qmp_test(verbs.rails COMMAND "${scripts}/rails.sh" LABELS guest)
+    endif()
 endif()
 
 if(with_verbs AND with_rdmacm)
@@ -145,4 +179,34 @@ if(with_verbs AND with_rdmacm)
     add_qmp_test(verbs.rdmacm.endings COMMAND "${scripts}/endings.sh" ${on_verbs})
     add_qmp_test(verbs.failures COMMAND "${scripts}/verbs_failures.sh"
         LABELS rdma ENVIRONMENT QMP_TRANSPORT=verbs)
+endif()
+
+# add_ucx_tests(NAME [name=value...])
+function(add_ucx_tests name)
+    add_qmp_test(${name} COMMAND "${scripts}/ucx.sh" ENVIRONMENT ${ARGN})
+    add_qmp_test(${name}.containers COMMAND "${scripts}/containers.sh" LABELS root ENVIRONMENT ${ARGN})
+    add_transport_tests(${name}.tcp ucx RANKS 1 2 3 5 8 ENVIRONMENT ${ARGN})
+    add_transport_tests(${name}.sm ucx RANKS 2 5 ENVIRONMENT UCX_TLS=sm ${ARGN})
+    add_worker_tests(${name}.tcp ucx ENVIRONMENT ${ARGN})
+    add_qmp_test(${name}.sm.event.unattended COMMAND ${run} 2 "${bin}/unattended"
+        ENVIRONMENT QMP_TRANSPORT=ucx UCX_TLS=sm ${ARGN})
+    # UCX 1.13 drops the datagrams of Soft-RoCE without the last setting.
+    set(on_rxe LABELS guest ENVIRONMENT UCX_TLS=rc_verbs,ud_verbs UCX_NET_DEVICES=rxe0:1
+        UCX_WARN_UNUSED_ENV_VARS=n UCX_UD_VERBS_ETH_DGID_CHECK=n ${ARGN})
+    add_qmp_test(${name}.roce.suite COMMAND ${run} 2 "${bin}/suite" ${on_rxe} QMP_TRANSPORT=ucx TEST_TRANSPORT=ucx)
+    add_qmp_test(${name}.roce.unattended COMMAND ${run} 2 "${bin}/unattended" ${on_rxe} QMP_TRANSPORT=ucx)
+    if(name STREQUAL "ucx")
+        add_qmp_test(ucx.two_hosts COMMAND "${scripts}/two_hosts.sh" ucx ${on_rxe})
+    endif()
+endfunction()
+
+set(QMP_TEST_OTHER_UCX "" CACHE PATH "The prefix of a second UCX, with which the tests run again")
+if(with_ucx)
+    add_ucx_tests(ucx)
+    if(QMP_TEST_OTHER_UCX)
+        if(NOT EXISTS "${QMP_TEST_OTHER_UCX}/lib/libucp.so.0")
+            message(FATAL_ERROR "QMP_TEST_OTHER_UCX is ${QMP_TEST_OTHER_UCX}, which has no lib/libucp.so.0")
+        endif()
+        add_ucx_tests(other_ucx "LD_LIBRARY_PATH=${QMP_TEST_OTHER_UCX}/lib")
+    endif()
 endif()

@@ -61,7 +61,7 @@ static ucs_status_t make_address(struct ucx *ucx)
 
 static bool start(struct ucx *ucx, bool may_sleep, struct fault *fault)
 {
-    if (!ucp_api_load(&ucx->api, fault))
+    if (!load_ucp(&ucx->api, fault))
         return false;
     snprintf(ucx->base.device, sizeof ucx->base.device, "UCX %s",
              ucx->api.ucp_get_version_string());

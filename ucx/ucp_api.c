@@ -7,7 +7,7 @@
 
 #define SYMBOL(name) {#name, offsetof(struct ucp_api, name), .optional = false},
 
-bool ucp_api_load(struct ucp_api *api, struct fault *fault)
+bool load_ucp(struct ucp_api *api, struct fault *fault)
 {
     static const struct library_symbol symbols[] = {UCP_FUNCTIONS(SYMBOL)};
     /* Merely loading UCX takes these from the program, and a hang-up would no longer end the job.

@@ -41,4 +41,4 @@ struct ucp_api {
     UCP_FUNCTIONS(UCP_POINTER)
 };
 
-bool ucp_api_load(struct ucp_api *api, struct fault *fault);
+bool load_ucp(struct ucp_api *api, struct fault *fault);

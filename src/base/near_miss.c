@@ -59,14 +59,18 @@ static void consider(struct guess *best, const char *name, const char *real)
 
 const char *near_miss(const char *name)
 {
+    static const char *const of_builds[] = {"QMP_VERBS", "QMP_DEBUG", "QMP_FILE", "QMP_CPU"};
     struct guess best = {NULL, SIZE_MAX};
     char upper[NAME_BYTES_MAX] = "";
 
     for (size_t i = 0; name[i] && i + 1 < sizeof upper; i++)
         upper[i] = parse_upper_case(name[i]);
-    /* OMP_ names are one letter away, and QMP_VERBS is an option of the build. */
-    if (upper[0] != 'Q' || strcmp(upper, "QMP_VERBS") == 0)
+    /* OMP_ names, and those of QIO and QDP, are only a letter or two away. */
+    if (upper[0] != 'Q' || strspn(upper, "QMP") < 3)
         return NULL;
+    for (size_t i = 0; i < COUNT_OF(of_builds); i++)
+        if (strcmp(upper, of_builds[i]) == 0)
+            return NULL;
     for (const struct setting *setting = setting_table; setting->name; setting++)
         consider(&best, upper, setting->name);
     consider(&best, upper, SETTINGS_FILE_VARIABLE);

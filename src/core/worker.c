@@ -31,6 +31,7 @@ struct worker {
     atomic_int cpu; /* relaxed: it only tunes the naps */
     uint64_t nap;
     bool has_slept_briefly; /* since it armed the endpoints */
+    uint64_t uncounted_wakeups;
     uint64_t looks, useful_looks, bundles, chores;
 };
 
@@ -82,13 +83,15 @@ static enum visit look(struct worker *worker)
     else
         worker_take_over();
     counter_add(COUNTER_WORKER_VISITS, 1);
+    counter_add(COUNTER_WORKER_WAKEUPS, worker->uncounted_wakeups);
+    worker->uncounted_wakeups = 0;
     lock_release();
     worker->useful_looks += visit == VISIT_MOVED;
     return visit;
 }
 
 /* Returns whether something has woken it. */
-static bool doze(const struct worker *worker, uint64_t nanoseconds, bool on_endpoints)
+static bool doze(struct worker *worker, uint64_t nanoseconds, bool on_endpoints)
 {
     struct timespec timeout = {(time_t)(nanoseconds / SECOND), (long)(nanoseconds % SECOND)};
     struct pollfd sources[1 + ENDPOINTS_MAX] = {{worker->bell, POLLIN}};
@@ -97,11 +100,12 @@ static bool doze(const struct worker *worker, uint64_t nanoseconds, bool on_endp
 
     for (size_t i = 0; on_endpoints && i < job.endpoint_count; i++)
         sources[count++] = (struct pollfd){job.endpoints[i]->descriptor, POLLIN};
-    bool is_woken = ppoll(sources, count, &timeout, NULL) != 0;
+    int ready = ppoll(sources, count, &timeout, NULL);
 
     if (sources[0].revents)
         eventfd_read(worker->bell, &rings);
-    return is_woken;
+    worker->uncounted_wakeups += ready > (sources[0].revents != 0);
+    return ready != 0;
 }
 
 static void spin(enum visit visit)

@@ -7,7 +7,6 @@ struct turn {
     size_t own, all;
 };
 
-/* hwloc knows no place for some devices, such as Soft-RoCE; they come last. */
 static unsigned nearness_of(const struct view *view, const char *port, const cpu_set_t *binding)
 {
     const struct resource *adapter = view_find(view, RESOURCE_ADAPTER, port);

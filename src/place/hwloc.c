@@ -23,7 +23,7 @@
 #define POINTER(name) __typeof__(name) *(name);
 #define SYMBOL(name) {#name, offsetof(struct hwloc_api, name), .optional = false},
 
-enum { NVIDIA = 0x10de, AMD = 0x1002, INTEL = 0x8086, PORT_IS_ACTIVE = 4 };
+enum { NVIDIA = 0x10de, AMD = 0x1002, INTEL = 0x8086 };
 
 static struct hwloc_api {
     HWLOC_FUNCTIONS(POINTER)

@@ -1,12 +1,14 @@
-/* Fills a view from hwloc. Where that is missing, the view has only the cores of the binding. */
+/* Fills a view from hwloc. Where that is missing, the view has only the binding and the ports. */
 #pragma once
 
 #include "place/view.h"
 
+enum { PORT_IS_ACTIVE = 4 }; /* among the states that the kernel shows */
+
 struct survey_request {
     cpu_set_t binding;
     bool with_devices;     /* finding them takes most of the time */
-    const char *file_root; /* goes before /proc and /dev: "" except in tests */
+    const char *file_root; /* goes before /proc, /sys and /dev: "" except in tests */
 };
 
 /* The hardware threads that the calling thread may run on; none if the kernel has too many. */

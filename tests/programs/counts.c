@@ -30,7 +30,8 @@ COUNTED(mmap, (void *at, size_t bytes, int use, int flags, int file, off_t offse
 // NOLINTEND(bugprone-reserved-identifier)
 
 struct tally {
-    uint64_t allocations, real_allocations, registrations, copied, direct, requests, doorbells;
+    uint64_t allocations, real_allocations, registrations, copied, direct, requests, doorbells,
+        keys;
 };
 
 static struct tally tally_since(struct tally start)
@@ -44,12 +45,18 @@ static struct tally tally_since(struct tally start)
         counter("mapped_bytes") + counter("written_bytes") + counter("read_bytes") - start.direct,
         counter("work_requests") - start.requests,
         counter("doorbells") - start.doorbells,
+        counter("unpacked_keys") - start.keys,
     };
 }
 
 static struct tally tally_now(void)
 {
     return tally_since((struct tally){0});
+}
+
+static bool is_networked(void)
+{
+    return !transport_is("shm");
 }
 
 static uint64_t both_ranks(uint64_t own)
@@ -129,7 +136,9 @@ TEST(the_counters_do_count)
     struct ring_pair pair = ring_pair_declare(buffer_create(HEAP, CONTIGUOUS, 100 * KIB),
                                               buffer_create(HEAP, CONTIGUOUS, 100 * KIB));
 
-    CHECK_EQUAL(tally_since(start).registrations, transport_is("verbs") ? 2 : 0);
+    CHECK_EQUAL(tally_since(start).registrations, is_networked() ? 2 : 0);
+    ring_pair_run(&pair, TOGETHER);
+    CHECK_EQUAL(tally_since(start).keys, transport_is("ucx"));
     ring_pair_free(&pair);
     start = tally_now();
     QMP_free_memory(QMP_allocate_memory(40 * MIB));
@@ -147,13 +156,14 @@ TEST(a_repeated_exchange_neither_allocates_nor_registers)
         CHECK_EQUAL(cost.allocations, 0);
         CHECK_EQUAL(cost.real_allocations, 0);
         CHECK_EQUAL(cost.registrations, 0);
+        CHECK_EQUAL(cost.keys, 0);
     }
 }
 
 /* On shm, "direct" is the one memcpy from or to the peer's pool. */
 TEST(a_large_contiguous_message_is_not_copied)
 {
-    for (unsigned mix = 0; mix < (transport_is("verbs") ? 4U : 2U); mix++) {
+    for (unsigned mix = 0; mix < (is_networked() ? 4U : 2U); mix++) {
         size_t bytes = mix % 2 ? 48 * KIB : 65 * KIB;
         struct tally cost = repeat_exchange(mix / 2, bytes);
 
@@ -192,6 +202,7 @@ TEST(long_blocks_move_directly_and_short_ones_are_packed_for_an_adapter)
 
     for (unsigned mix = 0; mix < 4 * ORDERS; mix++) {
         enum shape shape = mix % 2 ? LONG_REVERSED : SHORT_STRIDED;
+        bool is_packed = shape == SHORT_STRIDED ? is_networked() : transport_is("ucx");
         bool sender_is_strided = mix / 2 % 2;
         struct ring_pair pair =
             ring_pair_declare(buffer_create(POOL, sender_is_strided ? shape : CONTIGUOUS, bytes),
@@ -200,8 +211,7 @@ TEST(long_blocks_move_directly_and_short_ones_are_packed_for_an_adapter)
 
         test_context("mix %u", mix);
         ring_pair_run(&pair, mix / 4);
-        CHECK_EQUAL(both_ranks(tally_since(start).direct),
-                    shape == SHORT_STRIDED && transport_is("verbs") ? 0 : 2 * bytes);
+        CHECK_EQUAL(both_ranks(tally_since(start).direct), is_packed ? 0 : 2 * bytes);
         ring_pair_free(&pair);
     }
 }

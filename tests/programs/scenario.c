@@ -2,10 +2,12 @@
 #include "buffer.h"
 #include "every_call.h"
 
+#include <linux/mempolicy.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static void join(void)
@@ -304,6 +306,94 @@ TEST(count_yields)
     CHECK_OK(QMP_sum_double(&yields));
     if (rank == 0)
         printf("%.0f\n", yields);
+    QMP_finalize_msg_passing();
+}
+
+/* Shows that the test of the workers can fail. */
+TEST(nothing_moves_without_a_call)
+{
+    join();
+    struct ring_pair pair = ring_pair_declare(buffer_create(HEAP, SHORT_STRIDED, 3 * MIB),
+                                              buffer_create(HEAP, CONTIGUOUS, 3 * MIB));
+
+    buffer_fill(&pair.out, 1);
+    CHECK_OK(QMP_start(pair.receive));
+    CHECK_OK(QMP_start(pair.send));
+    usleep(200000);
+    buffer_check(&pair.in, 1, 0);
+    QMP_finalize_msg_passing();
+    ring_pair_free(&pair);
+}
+
+/* Prints the libraries that are mapped after some messages, and who has the hang-up signal. */
+TEST(list_libraries)
+{
+    struct sigaction action;
+    char line[512];
+
+    join();
+    CHECK_OK(QMP_barrier());
+    FILE *maps = fopen("/proc/self/maps", "r");
+
+    CHECK(maps && sigaction(SIGHUP, NULL, &action) == 0);
+    while (fgets(line, sizeof line, maps))
+        if (strstr(line, "r-xp") && strstr(line, ".so"))
+            printf("%s", strrchr(line, '/') + 1);
+    fclose(maps);
+    printf("hang-up is %s\n",
+           action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN ? "ours" : "taken");
+    QMP_finalize_msg_passing();
+}
+
+static void print_policy(const char *when)
+{
+    QMP_mem_t *memory = QMP_allocate_memory(40 * MIB);
+    unsigned long nodes[16] = {0};
+    int policy = -1;
+
+    CHECK(syscall(SYS_get_mempolicy, &policy, nodes, 1024UL, QMP_get_memory_pointer(memory),
+                  MPOL_F_ADDR) == 0);
+    QMP_printf("%s, memory prefers %s", when,
+               policy != MPOL_PREFERRED ? "nothing"
+               : nodes[0] == 1          ? "node 0"
+                                        : "node 1");
+    QMP_free_memory(memory);
+}
+
+/* TEST_GPU and TEST_ADAPTER are the index of the one to keep from before init. */
+TEST(narrow)
+{
+    const char *kept[] = {
+        [QMP_RESOURCE_GPU] = getenv("TEST_GPU"), [QMP_RESOURCE_ADAPTER] = getenv("TEST_ADAPTER")};
+
+    for (size_t kind = 0; kind < COUNT_OF(kept); kind++)
+        if (kept[kind])
+            CHECK_OK(
+                QMP_narrow_resources((QMP_resource_kind_t)kind, (int[]){kept[kind][0] - '0'}, 1));
+    join();
+    CHECK_OK(QMP_barrier());
+    print_policy("at first");
+    CHECK_OK(QMP_narrow_resources(QMP_RESOURCE_CORE, (int[]){0}, 1));
+    CHECK_EQUAL(QMP_get_resources(QMP_RESOURCE_CORE, NULL, 0), 1);
+    print_policy("on core 0");
+    QMP_finalize_msg_passing();
+}
+
+/* One message of 1 MiB around the ring, in every order, and what went over several rails. */
+TEST(count_stripes)
+{
+    join();
+    struct ring_pair pair = ring_pair_declare(buffer_create(POOL, CONTIGUOUS, MIB),
+                                              buffer_create(HEAP, CONTIGUOUS, MIB));
+
+    for (enum order order = 0; order < ORDERS; order++)
+        ring_pair_run(&pair, order);
+    uint64_t striped = counter("striped_bytes");
+
+    CHECK_OK(QMP_sum_uint64_t(&striped));
+    if (rank == 0)
+        printf("striped %d MiB\n", (int)(striped / MIB));
+    ring_pair_free(&pair);
     QMP_finalize_msg_passing();
 }
 

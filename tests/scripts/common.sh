@@ -38,6 +38,17 @@ expect() {
     [[ $status == "$wanted" ]] || fail "status $status, not $wanted, from: $*"
 }
 
+# report STATUS COMMAND...: the same for a command that prints JSON, of which only that is kept.
+report() {
+    need_program jq
+    # shellcheck disable=SC2016 # the inner shell expands it
+    expect "$1" sh -c 'exec "$@" 2>"$0"' "$scratch/errors" "${@:2}"
+}
+
+holds() {
+    jq -e "$1" <<<"$output" >/dev/null || fail "this does not hold: $1"
+}
+
 says() {
     grep -Eq -- "$1" <<<"$output" || fail "the output lacks /$1/"
 }

@@ -5,8 +5,10 @@
 source "$(dirname "$0")/common.sh"
 
 declare -A may_use=(
-    [base]="" [rte]="base" [mem]="base" [self]="base" [shm]="base" [verbs]="base"
-    [core]="base rte mem" [coll]="base mem core" [api]="base rte mem core coll self shm verbs"
+    [base]="" [rte]="base" [mem]="base" [place]="base"
+    [self]="base" [shm]="base" [verbs]="base" [ucx]="base"
+    [core]="base rte mem place" [coll]="base mem core"
+    [api]="base rte mem place core coll self shm verbs ucx"
 )
 joined=$1
 shift
@@ -26,7 +28,7 @@ for pair in "$@"; do
     layer=${pair%%=*}
     for symbol in $(symbols 1 "${pair#*=}"); do
         [[ $symbol != ?(P)QMP_* ]] || fail "$layer calls the library through $symbol"
-        [[ $symbol != ?(_)@(ibv|rdma|PMIx)_* ]] || fail "$layer links against $symbol"
+        [[ $symbol != ?(_)@(ibv|rdma|PMIx|uc[pst]|hwloc)_* ]] || fail "$layer links against $symbol"
         used=${owner[$symbol]:-$layer}
         [[ $used != "$layer" ]] || continue
         [[ " ${may_use[$layer]} " == *" $used "* ]] || fail "$layer uses $symbol of $used"
@@ -43,11 +45,16 @@ for layer in "${!may_use[@]}"; do
         [[ " $layer ${may_use[$layer]} " == *" $used "* ]] || fail "$layer includes headers of $used"
     done < <(sed -n 's|^#include "\([a-z]*\)/.*|\1|p' "$folder"/*.[ch] | sort -u)
 done
-output=$(grep -rlE '#include <(infiniband|rdma)/' include src perf || true)
-[[ -z $output ]] || fail "verbs headers outside verbs/"
 
-output=$(grep -rlE '#include <(pmix|mpi)\.h' include src verbs perf | grep -v ^src/rte/ || true)
-[[ -z $output ]] || fail "launchers' headers outside src/rte/"
+# only_in FOLDER HEADERS
+only_in() {
+    output=$(grep -rlE "#include <($2)" include src verbs ucx perf | grep -v "^$1/" || true)
+    [[ -z $output ]] || fail "$2 is included outside $1"
+}
+only_in verbs 'infiniband/|rdma/'
+only_in ucx 'uc[pst]/'
+only_in src/place hwloc
+only_in src/rte 'pmix\.h|mpi\.h'
 
 output=$(symbols 0 "$joined")
 says_times 0 '^([^PQ]|P[^Q]|Q[^M])'

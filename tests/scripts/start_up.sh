@@ -27,7 +27,7 @@ SLURM_NTASKS=4 expect 0 scenario hello
 
 QMP_TRANSPORT=$' SHM\r' expect 0 qmp-run -n 2 scenario hello
 QMP_TRANSPORT=tcp expect 1 qmp-run -n 2 scenario hello
-says 'QMP_TRANSPORT is "tcp", but it takes shm or verbs'
+says 'QMP_TRANSPORT is "tcp", but it takes shm, verbs or ucx'
 QMP_TRANSPORT=verbs QMP_VERBS_DEVICE=no_such_device expect 1 qmp-run -n 2 scenario hello
 says 'QMP_TRANSPORT is verbs, but '
 
@@ -40,5 +40,5 @@ says '^0$'
 
 # A limit on file sizes only makes the pool private.
 expect 0 qmp-run -n 2 bash -c 'ulimit -f 1024; exec suite halo_declared_once'
-expect 1 qmp-run -n 2 bash -c 'ulimit -f 16; exec scenario hello'
+QMP_TRANSPORT=shm,verbs QMP_VERBS_DEVICE=none expect 1 qmp-run -n 2 bash -c 'ulimit -f 16; exec scenario hello'
 says 'cannot reach rank.*not by shm.*raise ulimit -f'

@@ -1,41 +1,43 @@
 #!/bin/bash
-# Two hosts of two ranks each, made of host names and of Soft-RoCE devices at the ends of a cable.
-# It changes the network, so it runs only in the guest.
-# shellcheck disable=SC2016 # the ranks expand these
-# shellcheck source=tests/scripts/common.sh
-source "$(dirname "$0")/common.sh"
-[[ -n ${TEST_IN_GUEST:-} ]] || skip "it runs only in the guest of scripts/test"
+# usage: two_hosts.sh verbs|ucx
+# The suite on two hosts of two ranks each, with shared memory inside and one cable between.
+# shellcheck source=tests/scripts/cables.sh
+source "$(dirname "$0")/cables.sh"
+network=$1
+export QMP_VERBS_DEVICE=rxe_HOST0 UCX_NET_DEVICES=rxe_HOST0:1
+[[ $network == verbs ]] || export QMP_TRANSPORT=shm,ucx
 
-sysctl -qw net.ipv4.conf.all.accept_local=1
-ip link add A mtu 9000 type veth peer name B mtu 9000
-trap 'rdma link delete rxe_A; rdma link delete rxe_B; ip link delete A; rm -rf "$scratch"' EXIT
-ip address add 198.18.0.1/24 dev A
-ip address add 198.18.0.2/24 dev B
-for host in A B; do ip link set $host up; done
-for host in A B; do rdma link add rxe_$host type rxe netdev $host; done
-
-on_two_hosts() {
-    expect "$1" qmp-run -n 4 unshare -u sh -c '
-        host=$([ $PMI_RANK -lt 2 ] && echo A || echo B)
-        hostname $host && QMP_VERBS_DEVICE=rxe_$host exec "$@"' rank "${@:2}"
-}
-port_counter() {
-    cat "/sys/class/infiniband/$1/ports/1/hw_counters/$2"
-}
-
-on_two_hosts 0 scenario hello
+expect 0 qmp-run -n 4 "${on_two_hosts[@]}" scenario hello
 says 'm0,n4@A: reaches 1 by shm'
-says 'm1,n4@A: reaches 2 by verbs'
+says "m1,n4@A: reaches 2 by $network"
 says 'm2,n4@B: reaches 3 by shm'
-says 'm3,n4@B: reaches 0 by verbs'
+says "m3,n4@B: reaches 0 by $network"
 
-on_two_hosts 0 suite halo_declared_once random_traffic sums_have_the_same_bits_everywhere \
-    ten_thousand_sends_complete_before_their_receives
-for device in rxe_A rxe_B; do
-    (($(port_counter $device sent_pkts) > 1000)) || fail "$device has carried nothing"
-    # The credits are within the shared receive queue, so it was never found empty.
-    (($(port_counter $device send_rnr_err) == 0)) || fail "$device has run out of receives"
+expect 0 qmp-run -n 4 "${on_two_hosts[@]}" suite
+for end in A0 B0; do
+    (($(port_counter $end sent_pkts) > 1000)) || fail "rxe_$end has carried nothing"
 done
+[[ $network == verbs ]] || exit 0
 
-QMP_TRANSPORT=shm on_two_hosts 1 scenario hello
+# The credits are within the shared receive queue, so it was never found empty.
+for end in A0 B0; do
+    (($(port_counter $end send_rnr_err) == 0)) || fail "rxe_$end has run out of receives"
+done
+expect 0 qmp-run -n 4 "${on_two_hosts[@]}" scenario list_libraries
+says_times 4 '^libibverbs'
+says_times 0 '^libuc[mpst]'
+
+report 0 qmp-run -n 4 "${on_two_hosts[@]}" qmp-info --json --lattice 30,2
+holds '.proposal.dims == [2, 2] and .proposal.map == [1, 0]'
+holds '[.ranks[] | .host, .local_rank, .adapters[]] == ["A", 0, "rxe_A0:1", "A", 1, "rxe_A0:1", "B", 0, "rxe_B0:1", "B", 1, "rxe_B0:1"]'
+holds '.host.ports[] | select(.name == "rxe_A0:1") | .state == "active" and .gid == "::ffff:198.18.0.1" and .megabits_per_second > 0'
+
+QMP_TRANSPORT=shm expect 1 qmp-run -n 4 "${on_two_hosts[@]}" scenario hello
 says 'on [AB] cannot reach rank . on [AB]; not by shm: the ranks are on different hosts'
+
+# Where one host has no port, its ranks fall back on TCP, and the first of them says why.
+QMP_VERBS_DEVICE='rxe_A0@0-1; none@2-end' UCX_TLS=tcp UCX_NET_DEVICES=lo \
+    expect 0 qmp-run -n 4 "${on_two_hosts[@]}" scenario hello
+says_times 2 'by ucx$'
+says_times 1 'warning'
+says 'm2,.* warning: this rank cannot use verbs, .*QMP_VERBS_DEVICE is "none"'

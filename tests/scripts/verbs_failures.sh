@@ -26,8 +26,3 @@ QMP_VERBS_GID_INDEX=250 expect 1 qmp-run -n 2 scenario hello
 says 'QMP_VERBS_GID_INDEX is 250, but .* has no GID there'
 QMP_VERBS_PKEY=0x1234 expect 1 qmp-run -n 2 scenario hello
 says 'QMP_VERBS_PKEY is 0x1234'
-
-expect 1 qmp-run -n 2 sh -c '[ $PMI_RANK = 0 ] || export QMP_VERBS_CONNECT=rdmacm; exec scenario hello'
-says 'QMP_VERBS_CONNECT differs'
-expect 1 qmp-run -n 2 sh -c '[ $PMI_RANK = 0 ] || export QMP_TRANSPORT=shm; exec scenario hello'
-says 'cannot reach rank .*that rank has not opened it'

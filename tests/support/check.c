@@ -84,6 +84,12 @@ void check_equal(const char *file, int line, const char *what, int64_t actual, i
         test_fail(file, line, "%s is %" PRId64 ", not %" PRId64, what, actual, expected);
 }
 
+void check_text(const char *file, int line, const char *text, const char *expected)
+{
+    if (strcmp(text, expected) != 0)
+        test_fail(file, line, "\"%s\" is not \"%s\"", text, expected);
+}
+
 void check_contains(const char *file, int line, const char *text, const char *part)
 {
     if (!text || !strstr(text, part))

@@ -31,11 +31,13 @@ __attribute__((format(printf, 3, 4))) _Noreturn void test_fail(const char *file,
 
 void check_equal(const char *file, int line, const char *what, int64_t actual, int64_t expected);
 void check_contains(const char *file, int line, const char *text, const char *part);
+void check_text(const char *file, int line, const char *text, const char *expected);
 
 #define CHECK(condition) ((condition) ? (void)0 : test_fail(__FILE__, __LINE__, "%s", #condition))
 #define CHECK_EQUAL(actual, expected) \
     check_equal(__FILE__, __LINE__, #actual, (int64_t)(actual), (int64_t)(expected))
 #define CHECK_CONTAINS(text, part) check_contains(__FILE__, __LINE__, text, part)
+#define CHECK_TEXT(text, expected) check_text(__FILE__, __LINE__, text, expected)
 
 /* Zeroed memory, or the end of the test. */
 void *test_allocate(size_t bytes);

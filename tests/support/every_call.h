@@ -15,7 +15,8 @@
     CALL(comm_logical_topology_is_declared, comm) CALL(comm_get_logical_number_of_dimensions, comm) \
     CALL(comm_get_logical_dimensions, comm) CALL(comm_get_logical_coordinates, comm) \
     CALL(comm_barrier, comm) CALL(comm_alltoall, comm, NULL, NULL, 0) \
-    CALL(comm_allgather, comm, NULL, NULL, 0) CALL(comm_broadcast_from, comm, NULL, 0, 0)
+    CALL(comm_allgather, comm, NULL, NULL, 0) CALL(comm_broadcast_from, comm, NULL, 0, 0) \
+    CALL(comm_broadcast_resources, comm, 0, QMP_RESOURCE_CORE, NULL, 0)
 
 /* Those that have both forms, and further arguments. */
 #define EVERY_CALL_WITH_TWO_FORMS(CALL) \
@@ -23,7 +24,9 @@
     CALL(get_node_number_from, NULL) CALL(get_logical_coordinates_from, 0) \
     CALL(get_logical_coordinates_from2, NULL, 0) CALL(declare_send_relative, NULL, 0, 1, 0) \
     CALL(declare_receive_relative, NULL, 0, 1, 0) CALL(declare_send_to, NULL, 0, 0) \
-    CALL(declare_receive_from, NULL, 0, 0) EVERY_CALL_ON_NO_DATA(CALL)
+    CALL(declare_receive_from, NULL, 0, 0) CALL(get_local_nodes, NULL, 0) \
+    CALL(get_host_name, 0, NULL) CALL(propose_topology, NULL, 0, NULL, NULL) \
+    EVERY_CALL_ON_NO_DATA(CALL)
 
 /* The collectives among them, each with NULL for its data. */
 #define EVERY_CALL_ON_NO_DATA(CALL) \
@@ -51,5 +54,6 @@
     CALL(declare_send_recv_pairs, NULL, 0) CALL(change_address, NULL, NULL) \
     CALL(change_address_multiple, NULL, NULL, 0) CALL(clear_to_send, NULL, QMP_CTS_READY) \
     CALL(start, NULL) CALL(wait, NULL) CALL(wait_all, NULL, 0) CALL(wait_any, NULL, 0, NULL) \
-    CALL(is_complete, NULL) CALL(barrier, ) CALL(get_transport, 0) CALL(get_counter, NULL, NULL)
+    CALL(is_complete, NULL) CALL(barrier, ) CALL(get_transport, 0) CALL(get_counter, NULL, NULL) \
+    CALL(get_local_rank, ) CALL(get_number_of_local_ranks, )
 // clang-format on

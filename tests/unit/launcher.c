@@ -2,6 +2,7 @@
 #include "check.h"
 #include "environment.h"
 #include "rte/pmi_line.h"
+#include "rte/rank_map.h"
 #include "rte/rte.h"
 #include "tools/run/binding.h"
 
@@ -121,5 +122,45 @@ TEST(ranks_get_whole_neighbouring_cores)
             given |= share_of(rank, ranks);
         }
         CHECK_EQUAL(given, 0xffff);
+    }
+}
+
+static const char *nearby(size_t (*read)(const char *, int, int, int *), const char *text, int rank,
+                          int size)
+{
+    static struct fault list;
+    int ranks[16];
+    size_t count = read(text, rank, size, ranks);
+
+    CHECK_EQUAL(read(text, rank, size, NULL), count);
+    list.text[0] = '\0';
+    for (size_t i = 0; i < count; i++)
+        fault_append(&list, "%s%d", i ? " " : "", ranks[i]);
+    return list.text;
+}
+
+TEST(launchers_say_which_ranks_share_a_machine)
+{
+    static const char *const garbled[] = {"",
+                                          "(vector)",
+                                          "(vector,(0,2))",
+                                          "(vector,(0,0,4))",
+                                          "(vector,(0,2,4)",
+                                          "(vector,(0,2000000000,2000000000))",
+                                          "0,,1",
+                                          "0-",
+                                          "3-0",
+                                          "0-8",
+                                          "1,2"};
+
+    CHECK_TEXT(nearby(rank_map_from_vector, "(vector,(0,2,4))", 5, 8), "4 5 6 7");
+    CHECK_TEXT(nearby(rank_map_from_vector, "(vector,(0,2,4))", 5, 6), "4 5");
+    CHECK_TEXT(nearby(rank_map_from_vector, "(vector,(0,3,1))", 4, 8), "1 4 7");
+    CHECK_TEXT(nearby(rank_map_from_vector, "(vector,(0,1,3),(1,2,2),(0,1,1))", 7, 8), "0 1 2 7");
+    CHECK_TEXT(nearby(rank_map_from_vector, "(vector,(0,1,3),(1,2,2),(0,1,1))", 5, 8), "5 6");
+    CHECK_TEXT(nearby(rank_map_from_list, "0,2,4-6", 5, 8), "0 2 4 5 6");
+    for (size_t i = 0; i < COUNT_OF(garbled); i++) {
+        CHECK_TEXT(nearby(rank_map_from_vector, garbled[i], 0, 8), "");
+        CHECK_TEXT(nearby(rank_map_from_list, garbled[i], 0, 8), "");
     }
 }

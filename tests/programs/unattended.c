@@ -1,0 +1,199 @@
+/* What the workers do while the program makes no call. */
+#include "buffer.h"
+
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { PATIENCE_MS = 120000 };
+
+/* Looking at a buffer in flight is a race, and the very point here. */
+__attribute__((no_sanitize("thread"), noinline)) static bool
+looks_like(const volatile void *memory, const void *expected, size_t bytes)
+{
+    while (bytes--)
+        if (((const volatile char *)memory)[bytes] != ((const char *)expected)[bytes])
+            return false;
+    return true;
+}
+
+static bool comes_to_look_like(const void *memory, const void *expected, size_t bytes,
+                               int milliseconds)
+{
+    while (!looks_like(memory, expected, bytes) && milliseconds--)
+        usleep(1000);
+    return milliseconds >= 0;
+}
+
+struct watched {
+    struct ring_pair pair;
+    struct buffer expected;
+};
+
+static struct watched watched_declare(enum memory from, enum shape out, enum memory to,
+                                      enum shape in, size_t bytes)
+{
+    struct watched watched = {
+        ring_pair_declare(buffer_create(from, out, bytes), buffer_create(to, in, bytes)),
+        buffer_create(HEAP, in, bytes)};
+
+    buffer_fill(&watched.pair.out, seed_of(rank, bytes));
+    buffer_fill(&watched.expected, seed_of(previous_rank, bytes));
+    return watched;
+}
+
+static bool arrives(const struct watched *watched, int milliseconds)
+{
+    return comes_to_look_like(watched->pair.in.storage, watched->expected.storage,
+                              watched->expected.storage_bytes, milliseconds);
+}
+
+static void watched_end(struct watched *watched)
+{
+    CHECK_OK(QMP_wait_all((QMP_msghandle_t[]){watched->pair.send, watched->pair.receive}, 2));
+    buffer_check(&watched->pair.in, seed_of(previous_rank, watched->expected.bytes),
+                 watched->expected.bytes);
+    ring_pair_free(&watched->pair);
+    buffer_destroy(&watched->expected);
+}
+
+/* A rank that is back in QMP would move its peers' messages too, so all stay away until all have
+ * seen theirs. */
+static void meet_outside(void)
+{
+    static int meetings;
+    char path[96];
+
+    meetings++;
+    for (int other = 0; other < ranks; other++) {
+        snprintf(path, sizeof path, "/dev/shm/qmp-test-%d-%d-%d-%d", (int)getppid(), meetings, rank,
+                 other);
+        CHECK(symlink("here", path) == 0);
+    }
+    for (int other = 0; other < ranks; other++) {
+        snprintf(path, sizeof path, "/dev/shm/qmp-test-%d-%d-%d-%d", (int)getppid(), meetings,
+                 other, rank);
+        while (unlink(path) != 0)
+            usleep(1000);
+    }
+}
+
+/* Being the first case, it also has the workers make the connections. */
+TEST(large_strided_and_malloced_messages_arrive_without_a_call)
+{
+    for (enum order order = 0; order < ORDERS; order++) {
+        struct watched all[] = {
+            watched_declare(POOL, CONTIGUOUS, POOL, CONTIGUOUS, 768 * KIB),
+            watched_declare(POOL, CONTIGUOUS, POOL, CONTIGUOUS, 96 * KIB),
+            watched_declare(HEAP, CONTIGUOUS, HEAP, CONTIGUOUS, 384 * KIB),
+            watched_declare(POOL, LONG_STRIDED, POOL, SHORT_STRIDED, 192 * KIB),
+            watched_declare(HEAP, SHORT_STRIDED, HEAP, MANY_INDEXED, 288 * KIB),
+            watched_declare(HEAP, LONG_REVERSED, POOL, FEW_INDEXED, 48 * KIB),
+        };
+
+        for (int step = 0; step < 2; step++) {
+            for (size_t i = 0; i < COUNT_OF(all); i++)
+                CHECK_OK(QMP_start((order == SENDER_FIRST) == !step ? all[i].pair.send
+                                                                    : all[i].pair.receive));
+            usleep(order == TOGETHER || step ? 0 : 50000);
+        }
+        for (size_t i = 0; i < COUNT_OF(all); i++) {
+            test_context("order %d, message %zu", order, i);
+            CHECK(arrives(&all[i], PATIENCE_MS));
+        }
+        meet_outside();
+        for (size_t i = 0; i < COUNT_OF(all); i++)
+            watched_end(&all[i]);
+    }
+    CHECK(!transport_is("shm") || counter("deferred_bytes") > 0);
+}
+
+TEST(a_declared_sum_ends_without_a_call)
+{
+    enum { COUNT = 10000 };
+    static double values[COUNT], sums[COUNT];
+    QMP_msghandle_t sum = QMP_declare_sum_double_array(values, COUNT);
+
+    for (int i = 0; i < COUNT; i++) {
+        values[i] = i + rank;
+        sums[i] = ranks * (i + (ranks - 1) / 2.0);
+    }
+    CHECK_OK(QMP_start(sum));
+    CHECK(comes_to_look_like(values, sums, sizeof sums, PATIENCE_MS));
+    meet_outside();
+    CHECK_OK(QMP_wait(sum));
+    QMP_free_msghandle(sum);
+}
+
+/* More buffers than a rank keeps mapped at once, so that windows give way while copies are under
+ * way. */
+TEST(copies_from_many_segments_arrive_without_a_call)
+{
+    enum { COUNT = 40, BYTES = 128 * KIB };
+    QMP_mem_t *memory[COUNT];
+    QMP_msghandle_t parts[2 * COUNT];
+    char *in = test_allocate((size_t)COUNT * BYTES),
+         *expected = test_allocate((size_t)COUNT * BYTES);
+
+    for (size_t i = 0; i < COUNT; i++) {
+        memory[i] = QMP_allocate_memory(transport_is("shm") ? 33 * MIB : BYTES);
+        QMP_msgmem_t from = QMP_declare_msgmem(QMP_get_memory_pointer(memory[i]), BYTES);
+        QMP_msgmem_t to = QMP_declare_msgmem(in + i * BYTES, BYTES);
+
+        bytes_fill(QMP_get_memory_pointer(memory[i]), BYTES, seed_of(rank, i));
+        bytes_fill(expected + i * BYTES, BYTES, seed_of(previous_rank, i));
+        parts[i] = QMP_declare_receive_from(to, previous_rank, 0);
+        parts[COUNT + i] = QMP_declare_send_to(from, next_rank, 0);
+        QMP_free_msgmem(from);
+        QMP_free_msgmem(to);
+    }
+    QMP_msghandle_t all = QMP_declare_multiple(parts, 2 * COUNT);
+
+    CHECK_OK(QMP_start(all));
+    CHECK(comes_to_look_like(in, expected, (size_t)COUNT * BYTES, PATIENCE_MS));
+    meet_outside();
+    CHECK_OK(QMP_wait(all));
+    QMP_free_msghandle(all);
+    for (size_t i = 0; i < COUNT; i++)
+        QMP_free_memory(memory[i]);
+    free(in);
+    free(expected);
+}
+
+static double process_seconds(void)
+{
+    struct timespec used;
+
+    CHECK(clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used) == 0);
+    return (double)used.tv_sec + (double)used.tv_nsec * 1e-9;
+}
+
+TEST(only_an_event_worker_rests_when_idle_and_an_arrival_wakes_it)
+{
+    const char *method = getenv("QMP_WORKER_WAKEUP");
+    bool sleeps_on_events = !method || method[0] == 'e';
+    struct watched watched = watched_declare(HEAP, CONTIGUOUS, HEAP, CONTIGUOUS, 96);
+
+    CHECK_OK(QMP_start(watched.pair.receive));
+    usleep(200000);
+    uint64_t visits = counter("worker_visits"), wakeups = counter("worker_wakeups");
+    double used = process_seconds(), start = QMP_time();
+
+    sleep(1);
+    double share = (process_seconds() - used) / (QMP_time() - start);
+
+    visits = counter("worker_visits") - visits;
+    test_context("%d visits, %.3f%% of a core", (int)visits, 100 * share);
+    CHECK(sleeps_on_events ? visits <= 30 * (QMP_time() - start) : visits > 100);
+    /* Under emulation the share says nothing. */
+    CHECK(!sleeps_on_events || getenv("TEST_IN_GUEST") || share < 0.01);
+    meet_outside();
+    CHECK_OK(QMP_start(watched.pair.send));
+    CHECK(arrives(&watched, PATIENCE_MS));
+    meet_outside();
+    uint64_t woken = counter("worker_wakeups") - wakeups;
+
+    CHECK_OK(QMP_sum_uint64_t(&woken));
+    CHECK_EQUAL(woken > 0, sleeps_on_events);
+    watched_end(&watched);
+}
