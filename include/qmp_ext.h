@@ -90,9 +90,10 @@ int QMP_comm_broadcast_resources(QMP_comm_t comm, int node, QMP_resource_kind_t 
                                  QMP_resource_t resources[], int n);
 
 /*
- * Keeps only the resources with these indices, for good. Workers and allocated memory follow; the
- * program's own threads stay where they are. Ports are chosen at init, so only what is narrowed
- * before it steers them, and adapters cannot be narrowed after it.
+ * Keeps only the resources with these indices, for good; of cores, at least one of the nearest.
+ * Workers and allocated memory follow; the program's own threads stay where they are. Ports are
+ * chosen at init, so only what is narrowed before it steers them, and adapters cannot be narrowed
+ * after it.
  */
 QMP_status_t QMP_narrow_resources(QMP_resource_kind_t kind, const int indices[], int n);
 

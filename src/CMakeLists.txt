@@ -12,7 +12,7 @@ qmp_add_layer(shm shm/bell.c shm/domain.c shm/inbox.c shm/shm.c shm/window.c)
 qmp_add_layer(core
     core/announcement.c core/card.c core/census.c core/chore.c core/comm.c core/copy.c core/cursor.c
     core/endpoints.c core/exposure.c core/handle.c core/host.c core/idle.c core/job.c core/lane.c
-    core/layout.c core/lock.c core/message.c core/pairing.c core/parked.c core/peer.c
+    core/layout.c core/lock.c core/message.c core/pairing.c core/parked.c core/peer.c core/ports.c
     core/progress.c core/receive.c core/route.c core/send.c core/staff.c core/stripe.c core/task.c
     core/topology.c core/worker.c)
 qmp_add_layer(coll

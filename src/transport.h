@@ -105,6 +105,7 @@ enum event_type {
     EVENT_PACKET,      /* 8-byte aligned, and valid until the next poll of this endpoint */
     EVENT_NOTICE,      /* a peer's put has landed */
     EVENT_TRANSFERRED, /* our own put or get has ended */
+    EVENT_STIRRED,     /* only that data is moving, so this is no time to rest */
 };
 
 struct event {

@@ -26,6 +26,10 @@ set(bin "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 set(run "${bin}/qmp-run" -n)
 # No test reaches beyond its machine.
 set(for_all_tests UCX_TLS=tcp UCX_NET_DEVICES=lo TEST_SANITIZED=${QMP_SANITIZE})
+if(QMP_SANITIZE)
+    # UCX's hook on madvise runs in threads that a sanitizer has already forgotten.
+    list(APPEND for_all_tests UCX_MEM_EVENTS=n)
+endif()
 
 # ---- Programs ----
 
@@ -121,8 +125,12 @@ function(add_transport_tests name transport)
     add_qmp_test(${name}.nothing_eager COMMAND ${run} 3 "${bin}/suite" ${sample} ${on} QMP_EAGER_LIMIT=0)
     add_qmp_test(${name}.threads COMMAND ${run} 3 "${bin}/threads" ${on} TEST_THREADS=1)
     add_qmp_test(${name}.counts COMMAND ${run} 2 "${bin}/counts" ${on} QMP_WORKERS=0)
+    set_tests_properties(${name}.counts PROPERTIES RUN_SERIAL ON)
     add_qmp_test(${name}.endings COMMAND "${scripts}/endings.sh" ${on})
 endfunction()
+
+# So that a lost wake-up is not mended by a timer.
+set(sleeps_for_good QMP_WORKER_TIMEOUT=3600s)
 
 # add_worker_tests(NAME TRANSPORT [CASES of the suite...] [LABELS ...] [ENVIRONMENT ...])
 function(add_worker_tests name transport)
@@ -135,12 +143,14 @@ function(add_worker_tests name transport)
         set(on LABELS ${given_LABELS} ENVIRONMENT QMP_TRANSPORT=${transport} TEST_TRANSPORT=${transport}
             QMP_WORKER_WAKEUP=${method} QMP_WORKERS=${workers} ${given_ENVIRONMENT})
         add_qmp_test(${name}.${method}.suite COMMAND ${run} 3 "${bin}/suite" ${given_CASES} ${on})
-        add_qmp_test(${name}.${method}.unattended COMMAND ${run} 2 "${bin}/unattended" ${on})
+        add_qmp_test(${name}.${method}.unattended COMMAND ${run} 2 "${bin}/unattended" ${on} ${sleeps_for_good})
     endforeach()
 endfunction()
 
 add_transport_tests(shm shm RANKS 1 2 3 4 5 6 7 8)
 add_worker_tests(shm shm)
+add_qmp_test(shm.event.idle COMMAND ${run} 2 "${bin}/unattended"
+    only_an_event_worker_rests_when_idle_and_an_arrival_wakes_it ENVIRONMENT QMP_WORKERS=1)
 add_qmp_test(shm.event.threads COMMAND ${run} 3 "${bin}/threads" ENVIRONMENT QMP_WORKERS=2 TEST_THREADS=1)
 add_qmp_test(shm.event.endings COMMAND "${scripts}/endings.sh" ENVIRONMENT QMP_WORKERS=2)
 # More ranks than an all-to-all has in flight, and a broadcast in pieces with folded pairs.
@@ -189,7 +199,7 @@ function(add_ucx_tests name)
     add_transport_tests(${name}.sm ucx RANKS 2 5 ENVIRONMENT UCX_TLS=sm ${ARGN})
     add_worker_tests(${name}.tcp ucx ENVIRONMENT ${ARGN})
     add_qmp_test(${name}.sm.event.unattended COMMAND ${run} 2 "${bin}/unattended"
-        ENVIRONMENT QMP_TRANSPORT=ucx UCX_TLS=sm ${ARGN})
+        ENVIRONMENT QMP_TRANSPORT=ucx UCX_TLS=sm ${sleeps_for_good} ${ARGN})
     # UCX 1.13 drops the datagrams of Soft-RoCE without the last setting.
     set(on_rxe LABELS guest ENVIRONMENT UCX_TLS=rc_verbs,ud_verbs UCX_NET_DEVICES=rxe0:1
         UCX_WARN_UNUSED_ENV_VARS=n UCX_UD_VERBS_ETH_DGID_CHECK=n ${ARGN})

@@ -150,10 +150,12 @@ static int ucx_poll(struct endpoint *endpoint, struct event events[EVENTS_PER_PO
     struct ucx *ucx = ucx_of(endpoint);
 
     packets_release(ucx);
-    if (list_is_empty(&ucx->arrived) && ucx->api.ucp_worker_progress(ucx->worker))
-        ucx->is_armed = false;
+    bool has_stirred = list_is_empty(&ucx->arrived) && ucx->api.ucp_worker_progress(ucx->worker);
     int count = packets_deliver(ucx, events, transfers_conclude(ucx, events));
 
+    ucx->is_armed &= !has_stirred;
+    if (has_stirred && !count)
+        events[count++] = (struct event){EVENT_STIRRED, ucx->rank};
     return unlikely(ucx->has_failed) ? -1 : count;
 }
 

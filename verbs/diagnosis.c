@@ -71,7 +71,8 @@ void diagnose_silence(struct verbs_link *link)
     inet_ntop(AF_INET6, link->peer.port.gid.raw, peer, sizeof peer);
     log_warning("rank %d at %s has not answered a connection request from %s at %s for %d seconds. "
                 "Unless it is busy outside QMP, the two ports cannot reach each other: see "
-                "QMP_VERBS_DEVICE, QMP_VERBS_GID_INDEX and QMP_VERBS_PKEY. Still trying",
+                "QMP_VERBS_DEVICE, QMP_VERBS_GID_INDEX and QMP_VERBS_PKEY. If separate networks "
+                "pose as one subnet, name one port for all ranks. Still trying",
                 link->base.rank, peer, verbs->base.device, own,
                 (int)verbs->settings->verbs_patience);
 }

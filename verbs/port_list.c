@@ -72,7 +72,10 @@ static uint64_t subnet_of(const struct port *port, const struct ibv_port_attr *a
 
     if (!port->address.is_ethernet)
         return gid->global.subnet_prefix + attributes->sm_lid * UINT64_C(0x9e3779b97f4a7c15);
-    return gid_is_ipv4(gid) ? ipv4_subnet(gid) : gid->global.subnet_prefix;
+    if (gid_is_ipv4(gid))
+        return ipv4_subnet(gid);
+    /* All link-local addresses have one prefix, which tells nothing. */
+    return gid->raw[0] == 0xfe ? gid->global.interface_id : gid->global.subnet_prefix;
 }
 
 static void examine(const struct listing *listing, struct port *port, struct port_summary *summary)

@@ -38,9 +38,12 @@ static int copy_resources(QMP_resource_kind_t kind, QMP_resource_t resources[], 
 
     for (size_t i = 0; i < list->count && i < (size_t)n; i++) {
         const struct resource *item = &list->items[i];
+        cpu_set_t threads = item->threads;
 
+        if (item->is_nearest)
+            CPU_AND(&threads, &threads, &view->binding);
         resources[i] = (QMP_resource_t){.numa_node = item->numa_node,
-                                        .threads = CPU_COUNT(&item->threads),
+                                        .threads = CPU_COUNT(&threads),
                                         .bytes = item->bytes,
                                         .is_nearest = item->is_nearest,
                                         .is_usable = item->is_usable};
@@ -90,6 +93,16 @@ int PQMP_comm_broadcast_resources(QMP_comm_t comm, int node, QMP_resource_kind_t
 }
 EXPORT(comm_broadcast_resources);
 
+static bool keeps_a_bound_core(const int indices[], int n)
+{
+    const struct resource *cores = host_view(WITH_DEVICES)->kinds[RESOURCE_CORE].items;
+
+    while (n--)
+        if (cores[indices[n]].is_nearest)
+            return true;
+    return false;
+}
+
 static QMP_status_t narrow(QMP_resource_kind_t kind, const int indices[], int n,
                            struct fault *fault)
 {
@@ -103,6 +116,10 @@ static QMP_status_t narrow(QMP_resource_kind_t kind, const int indices[], int n,
             continue;
         fault_set(fault, "there is no index %d among the %d resources of that kind", indices[i],
                   count);
+        return QMP_INVALID_ARG;
+    }
+    if (kind == QMP_RESOURCE_CORE && !keeps_a_bound_core(indices, n)) {
+        fault_set(fault, "the node has to keep at least one core that it is bound to");
         return QMP_INVALID_ARG;
     }
     host_narrow((enum resource_kind)kind, indices, (size_t)n);
@@ -123,8 +140,8 @@ QMP_status_t PQMP_narrow_resources(QMP_resource_kind_t kind, const int indices[]
     if (kind == QMP_RESOURCE_ADAPTER && api_phase() == PHASE_RUNNING)
         return misuse(CALL, QMP_INVALID_OP,
                       "ports are chosen at init, so adapters are narrowed before it");
-    if (!n && (kind == QMP_RESOURCE_CORE || kind == QMP_RESOURCE_NUMA_NODE))
-        return misuse(CALL, QMP_INVALID_ARG, "a node needs at least one core and one NUMA node");
+    if (!n && kind == QMP_RESOURCE_NUMA_NODE)
+        return misuse(CALL, QMP_INVALID_ARG, "the node has to keep at least one NUMA node");
     api_enter();
     status = narrow(kind, indices, n, &fault);
     api_leave();

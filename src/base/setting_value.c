@@ -59,12 +59,28 @@ static bool parse_number(const struct setting *setting, const char *text, int64_
     return is_number && *value >= setting->lowest && *value <= setting->highest;
 }
 
-static bool parse_text(const char *text, char *value)
+static bool is_list_of_ports(const char *list)
+{
+    char item[SETTING_TEXT_BYTES], name[SETTING_TEXT_BYTES];
+    int64_t number;
+
+    while (list) {
+        const char *port = item;
+
+        parse_next_item(&list, ",", item, sizeof item);
+        parse_next_item(&port, ":", name, sizeof name);
+        if (!*name || strchr(name, ' ') || (port && (!parse_integer(port, &number) || number < 1)))
+            return false;
+    }
+    return true;
+}
+
+static bool parse_ports(const char *text, char *value)
 {
     size_t length;
 
     text = parse_trim(parse_is_word(text, "auto") ? "" : text, &length);
-    if (length >= SETTING_TEXT_BYTES)
+    if (length >= SETTING_TEXT_BYTES || (length && !is_list_of_ports(text)))
         return false;
     memcpy(value, text, length);
     value[length] = '\0';
@@ -75,8 +91,8 @@ bool setting_parse(const struct setting *setting, const char *text, struct setti
 {
     void *field = (char *)settings + setting->offset;
 
-    return setting->type == SETTING_TEXT ? parse_text(text, field)
-                                         : parse_number(setting, text, field);
+    return setting->type == SETTING_PORTS ? parse_ports(text, field)
+                                          : parse_number(setting, text, field);
 }
 
 static void describe_size(int64_t bytes, struct fault *text)
@@ -87,6 +103,16 @@ static void describe_size(int64_t bytes, struct fault *text)
     for (; bytes && bytes % 1024 == 0 && unit + 1 < COUNT_OF(units); unit++)
         bytes /= 1024;
     fault_append(text, "%" PRId64 "%s", bytes, units[unit]);
+}
+
+static void describe_duration(int64_t microseconds, struct fault *text)
+{
+    if (microseconds % 1000)
+        fault_append(text, "%" PRId64 "us", microseconds);
+    else if (microseconds % 1000000)
+        fault_append(text, "%" PRId64 "ms", microseconds / 1000);
+    else
+        fault_append(text, "%" PRId64 "s", microseconds / 1000000);
 }
 
 void setting_describe_values(const struct setting *setting, struct fault *text)
@@ -111,11 +137,12 @@ void setting_describe_values(const struct setting *setting, struct fault *text)
         describe_size(setting->highest, text);
         break;
     case SETTING_DURATION:
-        fault_append(text, "a time such as 50us or 2ms, from %" PRId64 "us to %" PRId64 "ms",
-                     setting->lowest, setting->highest / 1000);
+        fault_append(text, "a time such as 50us or 2ms, from 1us to ");
+        describe_duration(setting->highest, text);
         break;
-    case SETTING_TEXT:
-        fault_append(text, "up to %d characters", SETTING_TEXT_BYTES - 1);
+    case SETTING_PORTS:
+        fault_append(text, "NAME or NAME:PORT, or several with commas, in up to %d characters",
+                     SETTING_TEXT_BYTES - 1);
         break;
     }
     if (accepts_auto(setting))
@@ -137,7 +164,7 @@ static void describe_choices(const struct setting *setting, int64_t number, stru
 
 void setting_describe(const struct setting *setting, const void *value, struct fault *text)
 {
-    if (setting->type == SETTING_TEXT) {
+    if (setting->type == SETTING_PORTS) {
         fault_append(text, "%s", *(const char *)value ? (const char *)value : "auto");
         return;
     }
@@ -151,6 +178,8 @@ void setting_describe(const struct setting *setting, const void *value, struct f
         fault_append(text, "%s", number ? "on" : "off");
     else if (setting->type == SETTING_SIZE)
         describe_size(number, text);
+    else if (setting->type == SETTING_DURATION)
+        describe_duration(number, text);
     else
-        fault_append(text, "%" PRId64 "%s", number, setting->type == SETTING_DURATION ? "us" : "");
+        fault_append(text, "%" PRId64, number);
 }

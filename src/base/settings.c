@@ -61,7 +61,7 @@ static bool apply_clause(struct loading *loading, const struct setting *setting,
         fault_append(loading->fault, "after @ come ranks such as 0, 0,2, 0-3, middle-end or all");
         return false;
     }
-    if (setting->is_job_wide && match != RANKS_ALL) {
+    if (setting->scope == SCOPE_JOB && match != RANKS_ALL) {
         fault_append(loading->fault, "it holds for the whole job, and takes no list of ranks");
         return false;
     }

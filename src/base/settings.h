@@ -31,6 +31,7 @@ struct settings {
     int64_t workers;
     int64_t worker_wakeup;   /* enum wakeup_choice */
     int64_t worker_interval; /* microseconds */
+    int64_t worker_timeout;  /* microseconds */
     int64_t worker_cpu;
     int64_t worker_debug;
     char verbs_device[SETTING_TEXT_BYTES];
@@ -55,17 +56,20 @@ enum setting_type {
     SETTING_INTEGER,
     SETTING_SIZE,
     SETTING_DURATION,
-    SETTING_TEXT,
+    SETTING_PORTS,
 };
 
 struct setting {
     const char *name;
     size_t offset;
     enum setting_type type;
+    enum {
+        SCOPE_LOCAL,
+        SCOPE_JOB
+    } scope;             /* all ranks must agree on one of the job; never a text */
     const char *initial; /* a setting that starts as "auto" also accepts it */
     int64_t lowest, highest;
     const char *const *choices;
-    bool is_job_wide; /* all ranks must have the same value; never a text */
     const char *help;
 };
 

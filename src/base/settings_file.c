@@ -58,13 +58,16 @@ static bool read_name(const char *text, char name[NAME_BYTES_MAX])
     return !word[strspn(word, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")];
 }
 
+/* NULL if a quote is not closed. */
 static const char *unquote(char *text)
 {
     size_t length;
     char *value = text + (parse_trim(text, &length) - text);
 
-    if (length < 2 || !strchr("\"'", value[0]) || value[length - 1] != value[0])
+    if (!length || !strchr("\"'", value[0]))
         return value;
+    if (length < 2 || value[length - 1] != value[0])
+        return NULL;
     value[length - 1] = '\0';
     return value + 1;
 }
@@ -78,6 +81,9 @@ static char *take_line(char **text)
     *text = end + (end[0] == '\r' && end[1] == '\n' ? 2 : *end != '\0');
     *end = '\0';
     line[strcspn(line, "#")] = '\0';
+    /* No-break spaces come along with text from web pages. */
+    for (char *space = line; (space = strstr(space, "\xc2\xa0"));)
+        memset(space, ' ', 2);
     if (strncmp(line, byte_order_mark, strlen(byte_order_mark)) == 0)
         line += strlen(byte_order_mark);
     return line + strspn(line, blanks);
@@ -92,9 +98,10 @@ bool settings_file_read(const char *path, settings_line_handler handle, void *co
     for (unsigned number = 1; text && is_fine && *rest; number++) {
         char *line = take_line(&rest), *equals = strchr(line, '=');
         char name[NAME_BYTES_MAX];
+        const char *value = equals && read_name(line, name) ? unquote(equals + 1) : NULL;
 
-        if (equals && read_name(line, name))
-            is_fine = handle(context, number, name, unquote(equals + 1));
+        if (value)
+            is_fine = handle(context, number, name, value);
         else if (*line)
             is_fine =
                 fault_set(fault, "%.200s:%u: \"%.100s\" is neither NAME = VALUE nor a # comment",

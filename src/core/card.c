@@ -11,7 +11,7 @@ static unsigned card_round;
 
 static const struct setting *next_job_wide(const struct setting *setting)
 {
-    while (setting->name && !setting->is_job_wide)
+    while (setting->name && setting->scope != SCOPE_JOB)
         setting++;
     return setting->name ? setting : NULL;
 }

@@ -7,19 +7,15 @@
 
 #include "base/fault.h"
 
-enum { NO_RANK = INT32_MAX };
+enum { CENSUS_BYTES_MAX = 256 };
 
-/* About one transport. The numbers are the lowest such rank, or NO_RANK. */
 struct census {
-    int32_t first_with, first_without;
-    int32_t first_misspeller;
-    int32_t is_connected; /* the transport takes every rank to every other */
+    void *facts; /* this rank's, and afterwards the job's */
+    size_t bytes;
+    /* Adds the facts of some higher ranks, the lowest of which is `rank`. */
+    void (*merge)(const struct census *census, const void *facts, int rank);
+    const void *context;
 };
 
-/*
- * Every rank's value of `round` starts with its own census; this makes `census` that of the job.
- * `reaches` has to be transitive for the answer to be right.
- */
-bool census_take(struct census *census, unsigned round,
-                 bool (*reaches)(const void *context, int rank), const void *context,
-                 struct fault *fault);
+/* Every rank calls it. The value that each has published in `round` starts with its facts. */
+bool census_take(const struct census *census, unsigned round, struct fault *fault);

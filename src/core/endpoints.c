@@ -1,6 +1,7 @@
 #include "core/endpoints.h"
 
-#include "core/host.h"
+#include "core/census.h"
+#include "core/ports.h"
 #include "core/route.h"
 #include "core/staff.h"
 
@@ -49,54 +50,63 @@ static bool attach(struct attachment *attachment, const struct transport *transp
     return true;
 }
 
-static void attach_to_ports(struct attachment *attachment, const struct transport *transport)
+static bool attach_to_port(struct attachment *attachment, const struct transport *transport,
+                           const struct port_plan *plan, size_t option, bool is_reserve)
 {
-    struct port_option options[PORT_OPTIONS_MAX];
-    uint8_t ordinals[PORT_OPTIONS_MAX];
-    struct port_choice choice = {0};
-    size_t port_count, count = 0;
-    struct port_summary *ports =
-        transport->list_ports(&job.settings, &port_count, &attachment->why_not);
+    const struct port_option *port = &plan->options[option];
 
-    for (size_t i = 0; i < port_count && count < PORT_OPTIONS_MAX; i++) {
-        ordinals[count] = (uint8_t)i;
-        if (ports[i].is_eligible)
-            options[count++] = (struct port_option){ports[i].name, ports[i].subnet};
-    }
-    if (count)
-        choice = host_choose_ports(options, count, &attachment->why_not);
-    for (size_t i = 0; i < choice.count; i++) {
-        size_t option = choice.options[i];
-        struct rail rail = {options[option].subnet, .ordinal = ordinals[option],
-                            .is_reserve = choice.has_reserve && i + 1 == choice.count};
-
-        if (!attach(attachment, transport, options[option].name, choice.count, rail) &&
-            attachment->count)
-            log_warning("going on without %s: %s", options[option].name, attachment->why_not.text);
-    }
-    attachment->is_missed = port_count > 0;
-    free(ports);
+    return attach(attachment, transport, port->name, plan->choice.count,
+                  (struct rail){port->subnet, .ordinal = port->ordinal, .is_reserve = is_reserve});
 }
 
-static void open_transport(struct attachment *attachment, const struct transport *transport)
+static bool attach_to_ports(struct attachment *attachment, const struct transport *transport,
+                            struct fault *fault)
 {
-    if (!transport)
-        fault_set(&attachment->why_not, "this build of QMP does not include it");
-    else if (transport->list_ports)
-        attach_to_ports(attachment, transport);
-    else
+    struct port_plan plan;
+    bool is_planned = ports_plan(transport, &plan, fault);
+    const struct port_choice *choice = &plan.choice;
+    size_t failures = 0;
+
+    attachment->why_not = plan.why_none;
+    for (size_t i = 0; is_planned && i < choice->count; i++)
+        failures += !attach_to_port(attachment, transport, &plan, choice->options[i],
+                                    choice->has_reserve && i + 1 == choice->count);
+    for (size_t i = 0;
+         failures && !attachment->count && plan.option_count > failures && i < plan.option_count;
+         i++)
+        attach_to_port(attachment, transport, &plan, i, false);
+    if (failures && attachment->count)
+        log_warning("going on without a port: %s", attachment->why_not.text);
+    attachment->is_missed = plan.port_count > 0;
+    free(plan.ports);
+    return is_planned;
+}
+
+/* That it does not open is no fault. */
+static bool open_transport(struct attachment *attachment, const struct transport *transport,
+                           struct fault *fault)
+{
+    if (attachment == &attachments[TRANSPORT_VERBS]) {
+        if (!attach_to_ports(attachment, transport, fault))
+            return false;
+    } else if (transport) {
         attachment->is_missed = !attach(attachment, transport, NULL, 1, (struct rail){0});
+    } else {
+        fault_set(&attachment->why_not, "this build of QMP does not include it");
+    }
     if (!attachment->count)
         log_detail(2, "%s is not available: %s", attachment->name, attachment->why_not.text);
+    return true;
 }
 
-static bool publish(struct attachment *attachment, const struct census *census, struct fault *fault)
+static bool publish(struct attachment *attachment, const struct coverage *coverage,
+                    struct fault *fault)
 {
     struct listing listing;
     size_t bytes = 0;
 
     memset(&listing, 0, sizeof listing);
-    listing.census = *census;
+    listing.coverage = *coverage;
     listing.rail_count = attachment->count;
     memcpy(listing.rails, attachment->rails, sizeof listing.rails);
     for (size_t i = 0; i < attachment->count; i++) {
@@ -115,12 +125,26 @@ static bool publish(struct attachment *attachment, const struct census *census, 
                        fault);
 }
 
-static bool reaches(const void *attachment, int rank)
+static int32_t lower(int32_t a, int32_t b)
 {
+    return a < b ? a : b;
+}
+
+/* Reaching is transitive, so it is enough that each rank reaches those whose facts it adds. */
+static void add_coverage(const struct census *census, const void *facts, int rank)
+{
+    struct coverage *own = census->facts;
+    const struct coverage *other = facts;
     struct route route;
     struct fault ignored;
 
-    return route_by(attachment, rank, &route, &ignored);
+    *own = (struct coverage){
+        lower(own->first_with, other->first_with),
+        lower(own->first_without, other->first_without),
+        lower(own->first_misspeller, other->first_misspeller),
+        own->is_connected && other->is_connected &&
+            route_by(census->context, rank, &route, &ignored),
+    };
 }
 
 /* Sets `is_enough` if no further transport is needed. */
@@ -129,27 +153,29 @@ static bool try_transport(struct attachment *attachment, const struct transport 
 {
     static bool has_asked_of_spelling;
 
-    open_transport(attachment, transport);
+    if (!open_transport(attachment, transport, fault))
+        return false;
     if (!attachment->count && __builtin_popcountll((uint64_t)job.settings.transport) == 1)
         return fault_set(fault, "QMP_TRANSPORT is %s, but %s", attachment->name,
                          attachment->why_not.text);
-    struct census census = {
+    struct coverage coverage = {
         .first_with = attachment->count ? job.rank : NO_RANK,
         .first_without = attachment->count ? NO_RANK : job.rank,
         .first_misspeller = job.settings.misspellings.text[0] ? job.rank : NO_RANK,
         .is_connected = attachment->count > 0,
     };
 
-    if (!publish(attachment, &census, fault) ||
-        !census_take(&census, attachment->round, reaches, attachment, fault))
+    if (!publish(attachment, &coverage, fault) ||
+        !census_take(&(struct census){&coverage, sizeof coverage, add_coverage, attachment},
+                     attachment->round, fault))
         return false;
-    if (!has_asked_of_spelling && job.rank && census.first_misspeller == job.rank)
+    if (!has_asked_of_spelling && job.rank && coverage.first_misspeller == job.rank)
         log_warning("%s", job.settings.misspellings.text);
     has_asked_of_spelling = true;
     /* Only the first rank that goes without is to say so. */
-    attachment->is_missed =
-        census.first_without == job.rank && (attachment->is_missed || census.first_with != NO_RANK);
-    *is_enough = census.is_connected;
+    attachment->is_missed = coverage.first_without == job.rank &&
+                            (attachment->is_missed || coverage.first_with != NO_RANK);
+    *is_enough = coverage.is_connected;
     return true;
 }
 

@@ -4,14 +4,22 @@
  */
 #pragma once
 
-#include "core/census.h"
 #include "core/job.h"
 #include "core/pairing.h"
 #include "rte/rte.h"
 
+enum { NO_RANK = INT32_MAX };
+
+/* Of one transport, for a census. The numbers are the lowest such rank, or NO_RANK. */
+struct coverage {
+    int32_t first_with, first_without;
+    int32_t first_misspeller;
+    int32_t is_connected; /* it takes every rank to every other */
+};
+
 /* What a rank publishes of one transport. */
 struct listing {
-    struct census census;
+    struct coverage coverage;
     uint64_t rail_count;
     struct rail rails[PORTS_OPEN_MAX];
     _Alignas(8) char addresses[RTE_VALUE_BYTES - 128]; /* in turn, each padded to 8 bytes */

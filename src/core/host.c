@@ -11,16 +11,17 @@
 #include <string.h>
 
 static struct view view;
-static bool has_view, has_devices, is_narrowed;
+static bool has_view, has_devices;
 static cpu_set_t binding; /* empty until init */
 static struct host_ranks mates;
 
 const cpu_set_t *host_take_binding(void)
 {
-    binding = is_narrowed ? view.binding : survey_binding();
-    if (has_view && !CPU_EQUAL(&binding, &view.binding)) {
-        view_release(&view);
-        has_view = false;
+    binding = survey_binding();
+    if (has_view) {
+        view.binding = binding;
+        view_mark_nearest(&view);
+        binding = view.binding;
     }
     return &binding;
 }
@@ -48,7 +49,6 @@ const struct view *host_view(enum survey_depth depth)
 void host_narrow(enum resource_kind kind, const int indices[], size_t count)
 {
     view_narrow(&view, kind, indices, count);
-    is_narrowed = true;
 }
 
 /* Ranks that the launcher puts on one machine may yet be in containers that pose as hosts. */
@@ -90,41 +90,9 @@ const struct host_ranks *host_ranks(struct fault *fault)
     return NULL;
 }
 
-/* An adapter that the program has narrowed away is no option. */
-static size_t keep_those_in_view(const struct port_option options[], size_t count,
-                                 struct port_option kept[], size_t indices[])
+bool host_has_kept_port(const char *name)
 {
-    bool is_picky = view.kinds[RESOURCE_ADAPTER].is_narrowed;
-    size_t kept_count = 0;
-
-    for (size_t i = 0; i < count; i++) {
-        if (is_picky && !view_find(&view, RESOURCE_ADAPTER, options[i].name))
-            continue;
-        kept[kept_count] = options[i];
-        indices[kept_count++] = i;
-    }
-    return kept_count;
-}
-
-struct port_choice host_choose_ports(const struct port_option options[], size_t count,
-                                     struct fault *fault)
-{
-    struct port_option kept[PORT_OPTIONS_MAX];
-    size_t indices[PORT_OPTIONS_MAX];
-    struct port_choice choice = {0};
-
-    count = keep_those_in_view(options, count, kept, indices);
-    if (!count)
-        fault_set(fault, "the program has narrowed its resources to no port that can be used");
-    else if (count == 1)
-        choice.count = 1;
-    else if (!host_view(WITH_DEVICES))
-        fault_set(fault, "out of memory");
-    else if (host_ranks(fault))
-        choice = choose_ports(&view, &mates.household, kept, count, job.settings.verbs_rails);
-    for (size_t i = 0; i < choice.count; i++)
-        choice.options[i] = indices[choice.options[i]];
-    return choice;
+    return !view.kinds[RESOURCE_ADAPTER].is_narrowed || view_find(&view, RESOURCE_ADAPTER, name);
 }
 
 static bool has_several_numa_nodes(void)

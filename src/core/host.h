@@ -6,7 +6,7 @@
 
 #include "place/choice.h"
 
-/* For init: the hardware threads that the rank has now, or those that the program has kept. */
+/* For init: the hardware threads that the rank has now, of the cores that the program has kept. */
 const cpu_set_t *host_take_binding(void);
 const cpu_set_t *host_binding(void);
 
@@ -25,9 +25,8 @@ struct host_ranks {
 
 const struct host_ranks *host_ranks(struct fault *fault);
 
-/* None, with a fault, if the launcher or memory fails. */
-struct port_choice host_choose_ports(const struct port_option options[], size_t count,
-                                     struct fault *fault);
+/* False if the program has narrowed it away. */
+bool host_has_kept_port(const char *name);
 
 /* Has pool memory come from the rank's NUMA node. */
 void host_place_pool(void);

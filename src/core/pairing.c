@@ -16,8 +16,8 @@ static void apply(struct pairing *pairing, struct rule rule)
 {
     size_t most = rule.takes_reserve ? 1 : RAILS_MAX;
 
-    for (uint8_t i = 0; i < pairing->rail_count[0]; i++) {
-        for (uint8_t j = 0; j < pairing->rail_count[1] && pairing->pair_count < most; j++) {
+    for (size_t i = 0; i < pairing->rail_count[0]; i++) {
+        for (size_t j = 0; j < pairing->rail_count[1] && pairing->pair_count < most; j++) {
             const struct rail *a = &pairing->rails[0][i], *b = &pairing->rails[1][j];
 
             if (!pairing->is_possible[i][j] || is_taken(pairing, 0, i) || is_taken(pairing, 1, j) ||

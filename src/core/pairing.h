@@ -19,7 +19,7 @@ struct pairing {
     size_t rail_count[2];
     bool is_possible[PORTS_OPEN_MAX][PORTS_OPEN_MAX];
 
-    uint8_t pairs[RAILS_MAX][2]; /* the first carries the packets */
+    size_t pairs[RAILS_MAX][2]; /* the first carries the packets */
     size_t pair_count;
 };
 

@@ -78,7 +78,7 @@ static inline void handle_event(const struct endpoint *endpoint, const struct ev
         handle_packet(peer_of(event->rank), event->packet.data, event->packet.bytes);
     } else if (event->type == EVENT_NOTICE) {
         receive_on_notice(peer_of(event->rank), event->notice);
-    } else {
+    } else if (event->type == EVENT_TRANSFERRED) {
         struct message *message = event->owner;
 
         if (--message->transfers_left)

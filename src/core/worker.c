@@ -17,8 +17,6 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-/* Timers, such as the probes of silent peers, still have to run. */
-#define LONGEST_SLEEP (100 * MILLISECOND)
 /* Each look of a worker that has no core of its own interrupts the program. */
 #define LONGEST_NAP (2 * MILLISECOND)
 /* Each look of a polling worker takes the lock's cache line from the program. */
@@ -120,6 +118,7 @@ static void spin(enum visit visit)
 static void rest(struct worker *worker, enum visit visit)
 {
     uint64_t interval = (uint64_t)job.settings.worker_interval * MICROSECOND;
+    uint64_t timeout = (uint64_t)job.settings.worker_timeout * MICROSECOND;
     bool has_slept_briefly = worker->has_slept_briefly;
 
     worker->has_slept_briefly = false;
@@ -130,11 +129,10 @@ static void rest(struct worker *worker, enum visit visit)
     } else if (job.settings.worker_wakeup == WAKEUP_SLEEP) {
         doze(worker, interval, false);
     } else if (worker->number > 0) {
-        doze(worker, LONGEST_SLEEP, false);
+        doze(worker, timeout, false);
     } else if (visit == VISIT_ARMED) {
         worker->nap = interval;
-        worker->has_slept_briefly =
-            !doze(worker, has_slept_briefly ? LONGEST_SLEEP : interval, true);
+        worker->has_slept_briefly = !doze(worker, has_slept_briefly ? timeout : interval, true);
     } else {
         bool shares_core = atomic_load_explicit(&worker->cpu, memory_order_relaxed) < 0;
 

@@ -61,13 +61,12 @@ static size_t nth_bit(uint64_t bits, size_t n)
     return (size_t)__builtin_ctzll(bits);
 }
 
-/* Ports on different subnets may not reach each other, so all ranks meet on the host's first. */
-static void add_reserve(struct port_choice *choice, const struct port_option options[])
+void choose_reserve(struct port_choice *choice, const struct port_option options[], size_t meeting)
 {
     for (size_t i = 0; i < choice->count; i++)
-        if (options[choice->options[i]].subnet == options[0].subnet)
+        if (options[choice->options[i]].subnet == options[meeting].subnet)
             return;
-    choice->options[choice->count++] = 0;
+    choice->options[choice->count++] = meeting;
     choice->has_reserve = true;
 }
 
@@ -92,7 +91,6 @@ struct port_choice choose_ports(const struct view *view, const struct household 
             choice.options[choice.count++] = nth_bit(nearest, (first + i) % equals);
         left &= ~nearest;
     }
-    add_reserve(&choice, options);
     return choice;
 }
 
@@ -154,11 +152,11 @@ static int best_first(const void *left, const void *right)
     return a->order > b->order ? -1 : 1;
 }
 
-/* The n-th hardware thread of a core, or -1. */
-static int nth_thread(const struct resource *core, size_t n)
+/* The n-th of a core's hardware threads that the rank is bound to, or -1. */
+static int nth_thread(const struct view *view, const struct resource *core, size_t n)
 {
     for (size_t cpu = (size_t)core->number; core->is_nearest && cpu < CPU_SETSIZE; cpu++)
-        if (CPU_ISSET(cpu, &core->threads) && n-- == 0)
+        if (CPU_ISSET(cpu, &core->threads) && CPU_ISSET(cpu, &view->binding) && n-- == 0)
             return (int)cpu;
     return -1;
 }
@@ -174,7 +172,7 @@ static size_t list_spare_threads(const struct view *view, size_t taken,
     for (size_t layer = 0, order = 0; order < total; layer++) {
         for (size_t i = 0; i < cores->count; i++) {
             const struct resource *core = &cores->items[i];
-            int cpu = nth_thread(core, layer);
+            int cpu = nth_thread(view, core, layer);
 
             if (cpu >= 0 && order++ >= taken)
                 spare[count++] = (struct spare_thread){

@@ -16,6 +16,7 @@ enum { PORT_OPTIONS_MAX = 64 };
 struct port_option {
     const char *name;
     uint64_t subnet;
+    uint8_t ordinal; /* among all ports of the host */
 };
 
 struct port_choice {
@@ -30,6 +31,9 @@ struct port_choice {
  */
 struct port_choice choose_ports(const struct view *view, const struct household *household,
                                 const struct port_option options[], size_t count, int64_t rails);
+
+/* Adds the option at which all ranks can meet, unless a chosen port is on its subnet. */
+void choose_reserve(struct port_choice *choice, const struct port_option options[], size_t meeting);
 
 /* The NUMA node of all the rank's cores, or -1 if there is no such one. */
 int choose_numa_node(const struct view *view);

@@ -76,8 +76,6 @@ static void mark_cores(struct view *view)
     for (size_t i = 0; i < cores->count; i++) {
         CPU_AND(&bound, &cores->items[i].threads, &view->binding);
         cores->items[i].is_nearest = CPU_COUNT(&bound) > 0;
-        if (cores->items[i].is_nearest)
-            cores->items[i].threads = bound;
     }
 }
 

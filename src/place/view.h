@@ -30,7 +30,7 @@ struct resource {
     int number;    /* the system's, of a NUMA node or of a core's first hardware thread */
     int numa_node; /* or -1 if it belongs to no single one */
     uint64_t bytes;
-    cpu_set_t threads; /* of a core; only those that the rank is bound to, if there are any */
+    cpu_set_t threads; /* of a core */
     bool is_usable;    /* false for a port that is down */
     bool is_nearest;
     struct place place;

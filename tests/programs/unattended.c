@@ -5,7 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { PATIENCE_MS = 120000 };
+enum { PATIENCE_MS = 30000 };
 
 /* Looking at a buffer in flight is a race, and the very point here. */
 __attribute__((no_sanitize("thread"), noinline)) static bool
@@ -108,6 +108,26 @@ TEST(large_strided_and_malloced_messages_arrive_without_a_call)
     CHECK(!transport_is("shm") || counter("deferred_bytes") > 0);
 }
 
+/* No peer stirs, so only the start can wake the first worker, and only that one the others. */
+TEST(messages_to_oneself_arrive_without_a_call)
+{
+    int next = next_rank, previous = previous_rank;
+
+    next_rank = previous_rank = rank;
+    for (int round = 0; round < 3; round++) {
+        struct watched watched = watched_declare(HEAP, LONG_STRIDED, POOL, CONTIGUOUS, 384 * KIB);
+
+        usleep(50000);
+        CHECK_OK(QMP_start(watched.pair.send));
+        CHECK_OK(QMP_start(watched.pair.receive));
+        CHECK(arrives(&watched, PATIENCE_MS));
+        watched_end(&watched);
+    }
+    meet_outside();
+    next_rank = next;
+    previous_rank = previous;
+}
+
 TEST(a_declared_sum_ends_without_a_call)
 {
     enum { COUNT = 10000 };
@@ -184,7 +204,7 @@ TEST(only_an_event_worker_rests_when_idle_and_an_arrival_wakes_it)
 
     visits = counter("worker_visits") - visits;
     test_context("%d visits, %.3f%% of a core", (int)visits, 100 * share);
-    CHECK(sleeps_on_events ? visits <= 30 * (QMP_time() - start) : visits > 100);
+    CHECK(sleeps_on_events ? (double)visits <= 30 * (QMP_time() - start) : visits > 100);
     /* Under emulation the share says nothing. */
     CHECK(!sleeps_on_events || getenv("TEST_IN_GUEST") || share < 0.01);
     meet_outside();

@@ -2,7 +2,7 @@
 # Whole jobs on a made-up machine, whose two sockets are the first two hardware threads.
 # shellcheck source=tests/scripts/common.sh
 source "$(dirname "$0")/common.sh"
-taskset -c 0 true && taskset -c 1 true || skip "it needs hardware threads 0 and 1"
+(taskset -c 0 true && taskset -c 1 true) || skip "it needs hardware threads 0 and 1"
 two_sockets near far >"$scratch/machine.xml"
 export HWLOC_XMLFILE=$scratch/machine.xml
 unset OMP_NUM_THREADS
@@ -17,6 +17,8 @@ says 'at first, memory prefers node 0'
 TEST_GPU=0 expect 0 taskset -c 0,1 scenario narrow
 says 'at first, memory prefers nothing'
 says 'on core 0, memory prefers node 0'
+expect 1 taskset -c 1 scenario narrow
+says 'has to keep at least one core that it is bound to'
 
 # Two ranks that the launcher takes for two machines, so that each seems to have a spare core.
 spread=(taskset -c "0,1" mpiexec.mpich -launcher fork -hosts "127.0.0.1,127.0.0.2" -n 2)

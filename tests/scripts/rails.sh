@@ -30,6 +30,13 @@ report 0 qmp-run -n 4 "${on_two_hosts[@]}" qmp-info --json
 holds '[.ranks[].adapters] == [["rxe_A0:1"], ["rxe_A1:1", "rxe_A0:1"], ["rxe_B0:1"], ["rxe_B1:1", "rxe_B0:1"]]'
 expect 0 qmp-run -n 4 "${on_two_hosts[@]}" suite one_buffer_goes_to_every_rank_at_once halo_declared_once
 
+# They meet on the second if a host lacks the first.
+QMP_VERBS_DEVICE='rxe_A1@0-1; rxe_B0,rxe_B1' report 0 qmp-run -n 4 "${on_two_hosts[@]}" qmp-info --json
+holds '[.ranks[].adapters] == [["rxe_A1:1"], ["rxe_A1:1"], ["rxe_B0:1", "rxe_B1:1"], ["rxe_B1:1"]]'
+QMP_VERBS_DEVICE='rxe_A1@0; rxe_B0' report 1 qmp-run -n 2 "${on_two_hosts[@]}" qmp-info --json
+holds '[.ranks[].neighbours[] | .transport, .answers] == ["verbs", false, "verbs", false]'
+holds '.problem | test("neighbours do not answer")'
+
 # Each rank takes the port of its socket, or that of the GPU or adapter that its program keeps.
 for host in A B; do two_sockets "rxe_${host}1" "rxe_${host}0" >"$scratch/$host.xml"; done
 export HWLOC_XMLFILE=$scratch/HOST.xml

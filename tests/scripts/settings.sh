@@ -4,7 +4,7 @@
 # shellcheck source=tests/scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
-QMP_VERBOSE='2@middle-end; 0' expect 0 qmp-run -n 4 scenario narrow
+QMP_VERBOSE='2@middle-end; 0' expect 0 qmp-run -n 4 scenario list_libraries
 says_times 0 '^QMP m0.* info'
 for rank in 1 2 3; do says "^QMP m$rank.* info: rank . on .* is reached by shm"; done
 

@@ -28,7 +28,7 @@ TEST(every_short_length)
     }
 }
 
-/* Every other threshold of the protocol is a power of two. */
+/* Every other threshold of the protocol is a power of two, but for the packet of UCX. */
 TEST(each_side_of_every_threshold)
 {
     for (size_t threshold = 512; threshold <= 256 * KIB; threshold *= 2)
@@ -36,6 +36,8 @@ TEST(each_side_of_every_threshold)
             for (enum memory from = 0; from < MEMORIES; from++)
                 for (enum memory to = 0; to < MEMORIES; to++)
                     exchange_in_every_order(from, to, bytes);
+    for (size_t bytes = 8063; transport_is("ucx") && bytes <= 8065; bytes++)
+        exchange_in_every_order(POOL, HEAP, bytes);
 }
 
 /* 8 MiB is the longest request of Soft-RoCE, and 32 MiB the longest block of a shared segment. */

@@ -14,7 +14,7 @@ static uint64_t surface_between_hosts(const struct grid_problem *problem, const 
         struct topology grid;
 
         CHECK(topology_declare(&grid, extents, problem->axes, order, rank));
-        for (int axis = 0; axis < problem->axes; axis++)
+        for (int axis = 0; axis < AXES; axis++)
             if (problem->hosts[topology_neighbour(&grid, rank, axis, true)] != problem->hosts[rank])
                 sites += problem->local_sites / (uint64_t)(problem->lattice[axis] / extents[axis]);
         topology_release(&grid);

@@ -73,6 +73,7 @@ static const char *ports(int64_t rails, bool on_one_subnet)
             options[count++] = (struct port_option){adapters->items[i].name, on_one_subnet ? 0 : i};
     struct port_choice choice = choose_ports(&view, &household, options, count, rails);
 
+    choose_reserve(&choice, options, 0);
     text.text[0] = '\0';
     for (size_t i = 0; i < choice.count; i++)
         fault_append(&text, "%s%c", choice.has_reserve && i + 1 == choice.count ? "+" : "",

@@ -22,8 +22,8 @@ static const char *pairs(const char *lower, const char *higher)
     pairing_solve(&pairing);
     text.text[0] = '\0';
     for (size_t i = 0; i < pairing.pair_count; i++)
-        fault_append(&text, "%s%.2s-%.2s", i ? " " : "", lower + 2 * (size_t)pairing.pairs[i][0],
-                     higher + 2 * (size_t)pairing.pairs[i][1]);
+        fault_append(&text, "%s%.2s-%.2s", i ? " " : "", lower + 2 * pairing.pairs[i][0],
+                     higher + 2 * pairing.pairs[i][1]);
     return text.text;
 }
 

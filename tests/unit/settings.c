@@ -66,7 +66,10 @@ TEST(a_wrong_setting_is_refused_with_what_would_be_right)
         {"QMP_VERBOSE", "1@0,last", "after @ come ranks"},
         {"QMP_VERBOSE", "1@0 2@1", "after @ come ranks"},
         {"QMP_WORKER_WAKEUP", "spin", "event, poll or sleep"},
-        {"QMP_WORKER_INTERVAL", "0", "from 1us to 1000ms"},
+        {"QMP_WORKER_INTERVAL", "0", "from 1us to 1s"},
+        {"QMP_VERBS_DEVICE", "mlx5_0:abc", "NAME or NAME:PORT"},
+        {"QMP_VERBS_DEVICE", "mlx5_0 mlx5_1", "several with commas"},
+        {"QMP_VERBS_DEVICE", "mlx5_0,", "NAME or NAME:PORT"},
         {"QMP_WORKER_INTERVAL", "0.5", "a time such as"},
         {"QMP_WORKER_INTERVAL", "2 min", "a time such as"},
         {"QMP_VERBS_CONNECT", "auto", "ud or rdmacm"},
@@ -135,8 +138,8 @@ TEST(a_value_is_printed_as_it_can_be_typed)
 
         setting_describe(setting, setting_value(setting, &settings), &text);
         CHECK_TEXT(text.text, setting == setting_table ? "shm,ucx" : setting->initial);
-        CHECK(!setting->is_job_wide ||
-              (setting->type != SETTING_TEXT && ++job_wide <= JOB_WIDE_SETTINGS_MAX));
+        CHECK(setting->scope != SCOPE_JOB ||
+              (setting->type != SETTING_PORTS && ++job_wide <= JOB_WIDE_SETTINGS_MAX));
         CHECK(strlen(setting->name) < NAME_BYTES_MAX);
     }
 }

@@ -27,7 +27,7 @@ TEST(a_file_is_read_as_people_write_it)
     static const char *const files[] = {
         "QMP_EAGER_LIMIT=2k\nQMP_VERBOSE=3\n",
         "\xef\xbb\xbfQMP_EAGER_LIMIT = 2 KiB\r\n\r\n\tQMP_VERBOSE\t=\t3",
-        "eager_limit = 2048\rVerbose = 3\r",
+        "eager_limit =\xc2\xa0 2048\rVerbose = 3\r",
         "# r\xe9glages\nexport QMP_EAGER_LIMIT=\"2k\" # why\n  qmp-verbose = '3'\nyield =\n",
         "verbose = 1\neager-limit = 2k\nverbose = 3;\n",
     };
@@ -64,7 +64,7 @@ TEST(a_wrong_file_is_refused_with_its_line)
         {"verbose 2", "qmp.conf:1: \"verbose 2\" is neither NAME = VALUE nor"},
         {"[qmp]%s%n\n", "\"[qmp]%s%n\" is neither"},
         {"= 2", "is neither"},
-        {"verbose = \"2", "it takes a whole number"},
+        {"verbs_device = \"a#b\"", "is neither"},
         {"settings_file = other", "cannot name another"},
     };
     char *huge = memset(test_allocate(MIB + 2), '\n', MIB + 1);

@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { SECONDS_FOR_AN_ANSWER = 10 };
+
 void describe_cpus(const cpu_set_t *cpus, char text[CPU_LIST_BYTES])
 {
     struct fault list = {""};
@@ -85,15 +87,73 @@ static void describe_rank(struct rank_row *row, const struct proposal *proposal)
     add_neighbours(row, proposal);
 }
 
-void report_on_job(struct report *report)
+/* Long enough to go over every rail. What does not finish is left running. */
+static void try_neighbours(struct rank_row *row)
+{
+    size_t bytes = min_size(max_size((size_t)job.settings.stripe_min, 64 * KIB), MIB);
+    char *memory =
+        QMP_get_memory_pointer(QMP_allocate_memory((1 + (size_t)row->neighbour_count) * bytes));
+    QMP_comm_t all = QMP_comm_get_allocated();
+    QMP_msghandle_t exchanges[NEIGHBOURS_MAX] = {NULL};
+
+    for (int i = 0; memory && i < row->neighbour_count; i++) {
+        if (!row->neighbours[i].rails)
+            continue;
+        QMP_msgmem_t out = QMP_declare_msgmem(memory, bytes),
+                     in = QMP_declare_msgmem(memory + (1 + (size_t)i) * bytes, bytes);
+        QMP_msghandle_t parts[] = {
+            QMP_comm_declare_receive_from(all, in, row->neighbours[i].rank, 0),
+            QMP_comm_declare_send_to(all, out, row->neighbours[i].rank, 0)};
+
+        QMP_start(exchanges[i] = QMP_declare_multiple(parts, 2));
+    }
+    double deadline = QMP_time() + SECONDS_FOR_AN_ANSWER;
+
+    for (int i = 0; i < row->neighbour_count; i++)
+        while (exchanges[i] && !(row->neighbours[i].answers = QMP_is_complete(exchanges[i])) &&
+               QMP_time() < deadline)
+            continue;
+}
+
+static bool collect_rows(struct report *report, unsigned round, struct fault *fault)
+{
+    if (!(report->rows = calloc((size_t)job.size, sizeof *report->rows)))
+        return fault_set(fault, "out of memory");
+    for (int rank = 0; rank < job.size; rank++) {
+        struct rank_row *row = &report->rows[rank];
+
+        if (!rte_lookup(round, rank, row, sizeof *row, fault))
+            return false;
+        for (int i = 0; i < row->neighbour_count; i++)
+            if (!row->neighbours[i].answers)
+                fault_set(&report->problem, "some neighbours do not answer; check that their ports "
+                                            "or interfaces reach each other");
+    }
+    return true;
+}
+
+/* Through the launcher, since it may be the network that does not work. */
+bool report_on_job(struct report *report)
 {
     struct rank_row own = {.local_rank = QMP_get_local_rank()};
+    struct fault fault;
+    unsigned round;
 
     lock_acquire();
     describe_rank(&own, &report->proposal);
     lock_release();
-    report->rows = calloc((size_t)job.size, sizeof own);
-    if (!report->rows)
-        QMP_error_exit("out of memory");
-    QMP_comm_allgather(QMP_comm_get_allocated(), report->rows, &own, sizeof own);
+    try_neighbours(&own);
+    /* Without the lock, so that a worker can still send what a neighbour waits for. */
+    if (!rte_publish(&own, sizeof own, &round, &fault))
+        QMP_error_exit("%s", fault.text);
+    lock_acquire();
+    if (job.rank == 0 && !collect_rows(report, round, &fault))
+        QMP_error_exit("%s", fault.text);
+    bool is_sound = !report->problem.text[0];
+
+    if (!rte_publish(&is_sound, job.rank ? 0 : sizeof is_sound, &round, &fault) ||
+        !rte_lookup(round, 0, &is_sound, sizeof is_sound, &fault))
+        QMP_error_exit("%s", fault.text);
+    lock_release();
+    return is_sound;
 }

@@ -128,6 +128,7 @@ static void write_rank(int rank, const struct rank_row *row)
         json_integer("rank", row->neighbours[i].rank);
         json_text("transport", row->neighbours[i].transport);
         json_integer("rails", row->neighbours[i].rails);
+        json_flag("answers", row->neighbours[i].answers);
         json_close('}');
     }
     json_close(']');

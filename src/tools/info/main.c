@@ -2,6 +2,7 @@
 #include "report.h"
 
 #include "api/flags.h"
+#include "core/worker.h"
 #include "rte/rte.h"
 
 #include <limits.h>
@@ -10,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { EXIT_USAGE = 2, SECONDS_FOR_THE_REPORT = 2 };
+enum { EXIT_USAGE = 2, SECONDS_FOR_THE_REPORT = 10 };
 
 static const char usage[] =
     "usage: qmp-info [--json] [--lattice X,Y,Z,T] [-qmp-geom ...]\n"
@@ -77,7 +78,7 @@ static QMP_status_t go_on(int code)
     return (QMP_status_t)code;
 }
 
-static void examine_job(struct report *report, const struct options *options)
+static bool examine_job(struct report *report, const struct options *options)
 {
     struct proposal *proposal = &report->proposal;
 
@@ -88,12 +89,7 @@ static void examine_job(struct report *report, const struct options *options)
                   "the lattice does not fit the ranks; the cause is on standard error");
     else
         proposal->axes = options->axes;
-    report_on_job(report);
-    for (int rank = 0; rank < report->ranks; rank++)
-        for (int i = 0; i < report->rows[rank].neighbour_count; i++)
-            if (!report->rows[rank].neighbours[i].rails)
-                fault_set(&report->problem,
-                          "some neighbours cannot be reached; the cause is on standard error");
+    return report_on_job(report);
 }
 
 /* Libraries, UCX among them, print their complaints to standard output. Returns the real one. */
@@ -112,19 +108,22 @@ int main(int argc, char **argv)
     int output = set_output_aside();
 
     QMP_set_error_function(go_on);
-    bool has_started = QMP_init_msg_passing(&argc, &argv, QMP_THREAD_SINGLE, NULL) == QMP_SUCCESS;
+    bool is_sound = QMP_init_msg_passing(&argc, &argv, QMP_THREAD_SINGLE, NULL) == QMP_SUCCESS;
 
     report.launcher = rte_name();
     report.ranks = job.size > 1 ? job.size : 1;
-    if (has_started) {
-        examine_job(&report, &options);
-        QMP_finalize_msg_passing();
-    } else {
+    if (!is_sound)
         fault_set(&report.problem, "the job cannot start; the cause is on standard error");
-    }
-    /* A launcher ends all ranks as soon as one has failed. */
-    if (job.rank != 0 && has_started)
+    is_sound = is_sound && examine_job(&report, &options);
+    /* Finalize needs a network that works. */
+    if (is_sound)
+        QMP_finalize_msg_passing();
+    else
+        workers_stop();
+    if (job.rank != 0 && is_sound)
         return EXIT_SUCCESS;
+    /* A launcher ends all ranks as soon as one has failed, and so it does when rank 0 has printed.
+     */
     if (job.rank != 0) {
         sleep(SECONDS_FOR_THE_REPORT);
         return EXIT_FAILURE;

@@ -17,6 +17,7 @@ struct rank_row {
     struct neighbour {
         int rank;
         int rails;
+        bool answers;
         char transport[8]; /* "none" if it cannot be reached */
     } neighbours[NEIGHBOURS_MAX];
 };
@@ -54,8 +55,8 @@ struct report {
     struct proposal proposal;
 };
 
-/* A collective. */
-void report_on_job(struct report *report);
+/* A collective, in which only rank 0 gets the rows. False, on all, if it has a problem. */
+bool report_on_job(struct report *report);
 
 /* Once the job is over, or has failed to start. */
 void report_on_host(struct report *report);

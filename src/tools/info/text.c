@@ -108,6 +108,8 @@ static void print_rank(int rank, const struct rank_row *row)
         printf("%s %d by %s", i ? "," : "", row->neighbours[i].rank, row->neighbours[i].transport);
         if (row->neighbours[i].rails > 1)
             printf(" on %d rails", row->neighbours[i].rails);
+        if (!row->neighbours[i].answers)
+            printf(" (NO ANSWER)");
     }
     putchar('\n');
 }

@@ -1,0 +1,20 @@
+/* Which of its host's ports a rank opens. */
+#pragma once
+
+#include "place/choice.h"
+#include "transport.h"
+
+struct port_plan {
+    struct port_summary *ports; /* all of the host; the caller frees them */
+    size_t port_count;
+    struct port_option options[PORT_OPTIONS_MAX]; /* those that may be used */
+    size_t option_count;
+    struct port_choice choice;
+    struct fault why_none;
+};
+
+/*
+ * Every rank calls it, also one whose build lacks the transport: ports on different subnets may not
+ * reach each other, so the ranks agree on one that all of them have. False if the launcher fails.
+ */
+bool ports_plan(const struct transport *transport, struct port_plan *plan, struct fault *fault);
