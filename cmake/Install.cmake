@@ -32,6 +32,9 @@ write_basic_package_version_file(QMPConfigVersion.cmake COMPATIBILITY AnyNewerVe
 
 if(BUILD_SHARED_LIBS)
     set_target_properties(qmp-halo PROPERTIES INSTALL_RPATH "$ORIGIN/${BIN_TO_LIB}")
+    if(TARGET qmp-gpu-stencil)
+        set_target_properties(qmp-gpu-stencil PROPERTIES INSTALL_RPATH "$ORIGIN/${BIN_TO_LIB}")
+    endif()
 endif()
 
 install(TARGETS qmp EXPORT QMPTargets)
@@ -40,6 +43,9 @@ install(FILES "${PROJECT_BINARY_DIR}/QMPConfig.cmake" "${PROJECT_BINARY_DIR}/QMP
     DESTINATION "${package_folder}")
 install(FILES "${PROJECT_BINARY_DIR}/qmp.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 install(TARGETS qmp-run qmp-info qmp-halo)
+if(TARGET qmp-gpu-stencil)
+    install(TARGETS qmp-gpu-stencil)
+endif()
 install(PROGRAMS "${PROJECT_BINARY_DIR}/qmp-config" TYPE BIN)
 install(FILES include/qmp.h include/qmp_ext.h "${PROJECT_BINARY_DIR}/include/QMP_profiling.h"
     TYPE INCLUDE)

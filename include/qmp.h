@@ -266,7 +266,8 @@ int QMP_get_number_of_subgrid_sites(void);
  */
 QMP_mem_t *QMP_allocate_memory(size_t bytes);
 
-/* The same at a multiple of `alignment`, which may be any number. `flags` are hints. */
+/* The same at a multiple of `alignment`, which may be any number. `flags` are hints, but for
+ * QMP_MEM_DEVICE. */
 QMP_mem_t *QMP_allocate_aligned_memory(size_t bytes, size_t alignment, int flags);
 
 /* Where the memory is. */

@@ -33,6 +33,23 @@ const char *QMP_get_counter_name(int index);
 /* How often the named event has happened on this node. The manual lists the names. */
 QMP_status_t QMP_get_counter(const char *name, uint64_t *value);
 
+/* ---- GPUs ---- */
+
+/*
+ * Any msgmem, and a declared sum, may be in device or managed memory. This flag of
+ * QMP_allocate_aligned_memory gives memory on the current GPU that is registered only once.
+ */
+#define QMP_MEM_DEVICE 0x10000
+
+/*
+ * The handle starts when the CUDA stream gets here, and matches in the order of this call. It may
+ * be started again at once: each start runs when the one before is over. The host does not block.
+ */
+QMP_status_t QMP_start_on_stream(QMP_msghandle_t handle, void *stream);
+
+/* Later work on the stream waits for all starts of the handle so far. The host does not block. */
+QMP_status_t QMP_wait_on_stream(QMP_msghandle_t handle, void *stream);
+
 /* ---- Hosts ---- */
 
 /* This node's number among the ranks of its host, and their count, whatever the communicators. */

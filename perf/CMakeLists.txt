@@ -3,3 +3,7 @@ target_link_libraries(qmp-halo PRIVATE QMP::qmp)
 
 add_executable(qmp-halo-profiled halo.c profiler.c)
 target_link_libraries(qmp-halo-profiled PRIVATE QMP::qmp)
+
+if(with_cuda)
+    add_subdirectory(stencil)
+endif()

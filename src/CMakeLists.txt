@@ -11,18 +11,19 @@ qmp_add_layer(self self/self.c)
 qmp_add_layer(shm shm/bell.c shm/domain.c shm/inbox.c shm/shm.c shm/window.c)
 qmp_add_layer(core
     core/announcement.c core/card.c core/census.c core/chore.c core/comm.c core/copy.c core/cursor.c
-    core/endpoints.c core/exposure.c core/handle.c core/host.c core/idle.c core/job.c core/lane.c
-    core/layout.c core/lock.c core/message.c core/pairing.c core/parked.c core/peer.c core/ports.c
-    core/progress.c core/receive.c core/route.c core/send.c core/staff.c core/stripe.c core/task.c
-    core/topology.c core/worker.c)
+    core/device_memory.c core/device_work.c core/endpoints.c core/exposure.c core/handle.c
+    core/host.c core/idle.c core/job.c core/lane.c core/layout.c core/lock.c core/message.c
+    core/mirror.c core/pairing.c core/parked.c core/peer.c core/ports.c core/progress.c
+    core/receive.c core/relay.c core/resident.c core/resident_run.c core/route.c core/send.c
+    core/sharing.c core/staff.c core/stream.c core/stripe.c core/task.c core/topology.c core/worker.c)
 qmp_add_layer(coll
     coll/arithmetic.c coll/broadcast.c coll/declared_sum.c coll/gather.c coll/reduce.c
     coll/schedule.c coll/split.c)
 qmp_add_layer(api
     api/addresses.c api/collectives.c api/communicators.c api/declare.c api/errors.c api/flags.c
     api/jobs.c api/lattice.c api/lifecycle.c api/measurement.c api/memory.c api/msgmem.c
-    api/nodes.c api/output.c api/proposal.c api/reductions.c api/resources.c api/topology.c
-    api/transfer.c api/transports.c)
+    api/nodes.c api/output.c api/proposal.c api/reductions.c api/resources.c api/streams.c
+    api/topology.c api/transfer.c api/transports.c)
 
 target_compile_definitions(qmp_place PRIVATE WITH_HWLOC=$<BOOL:${with_hwloc}>)
 if(with_hwloc)
@@ -41,8 +42,10 @@ elseif(with_pmix)
 endif()
 
 target_compile_options(qmp_coll PRIVATE -fopenmp-simd)
-target_compile_definitions(qmp_api PRIVATE WITH_VERBS=$<BOOL:${with_verbs}> WITH_UCX=$<BOOL:${with_ucx}>)
-target_include_directories(qmp_api PRIVATE "${PROJECT_SOURCE_DIR}/verbs" "${PROJECT_SOURCE_DIR}/ucx")
+target_compile_definitions(qmp_api PRIVATE WITH_VERBS=$<BOOL:${with_verbs}> WITH_UCX=$<BOOL:${with_ucx}>
+    WITH_CUDA=$<BOOL:${with_cuda}>)
+target_include_directories(qmp_api PRIVATE "${PROJECT_SOURCE_DIR}/verbs" "${PROJECT_SOURCE_DIR}/ucx"
+    "${PROJECT_SOURCE_DIR}/gpu")
 
 add_executable(qmp-run
     tools/run/binding.c tools/run/main.c tools/run/pmi_server.c tools/run/relay.c tools/run/spawn.c

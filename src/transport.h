@@ -34,6 +34,10 @@ struct capabilities {
     size_t gather_bytes;
     /* Whether `register_memory` can do anything with memory that is not in a file. */
     bool registers_private_memory;
+    /* Whether it wants device memory as a DMA-BUF, or else with the peer-memory module loaded. */
+    bool takes_dma_buf;
+    /* It may move fewer bytes with the CPU, which must not touch device memory. */
+    size_t device_bytes_min;
 };
 
 /* One rank's attachment to one rail of one transport. Transports embed it in their own state. */
@@ -43,7 +47,8 @@ struct endpoint {
     char device[PORT_NAME_BYTES]; /* for messages */
     const void *address;          /* what a peer needs to know to connect */
     size_t address_bytes;
-    int descriptor;       /* becomes readable after `arm`; or -1 */
+    int descriptor;              /* becomes readable after `arm`; or -1 */
+    const char *device_obstacle; /* why it is not to be given device memory, or NULL */
     struct fault warning; /* advice for a user whose job comes to rely on this endpoint, or "" */
     struct fault fault;
     int fault_rank; /* the peer that `fault` concerns after a failed poll or tend, or -1 */
@@ -55,19 +60,20 @@ struct link {
     int rank;
 };
 
-enum memory_kind { MEMORY_HOST };
+enum memory_kind { MEMORY_HOST, MEMORY_DEVICE };
 
 enum access {
     ACCESS_LOCAL_WRITE = 1, /* local reads are always allowed */
     ACCESS_REMOTE_READ = 2,
     ACCESS_REMOTE_WRITE = 4,
+    ACCESS_ALL = 7,
 };
 
 struct memory_range {
     char *start;
     size_t bytes;
     enum memory_kind kind;
-    int file; /* the memory file that it maps, or -1 */
+    int file; /* the memory file that it maps, or its DMA-BUF; or -1 */
     uint64_t file_offset;
 };
 

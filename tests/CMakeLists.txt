@@ -220,3 +220,7 @@ if(with_ucx)
         add_ucx_tests(other_ucx "LD_LIBRARY_PATH=${QMP_TEST_OTHER_UCX}/lib")
     endif()
 endif()
+
+if(with_cuda)
+    add_subdirectory(gpu)
+endif()

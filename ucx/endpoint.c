@@ -59,6 +59,20 @@ static ucs_status_t make_address(struct ucx *ucx)
     return ucx->address ? UCS_OK : UCS_ERR_NO_MEMORY;
 }
 
+/* Where UCX has no RDMA, or a message is short, it may copy a one-sided transfer with the CPU. */
+static const char *device_obstacle(const struct ucx *ucx)
+{
+    ucp_context_attr_t context = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
+
+    if (ucx->api.ucp_context_query(ucx->context, &context) != UCS_OK ||
+        !(context.memory_types >> UCS_MEMORY_TYPE_CUDA & 1))
+        return "this UCX has no CUDA support, or UCX_TLS leaves it out";
+    if (ucx->settings->gpu_direct != 1)
+        return "UCX's one-sided calls are not safe on device memory on every fabric; once "
+               "scripts/test-gpu passes with it, set QMP_GPU_DIRECT=on";
+    return NULL;
+}
+
 static bool start(struct ucx *ucx, bool may_sleep, struct fault *fault)
 {
     if (!load_ucp(&ucx->api, fault))
@@ -74,6 +88,8 @@ static bool start(struct ucx *ucx, bool may_sleep, struct fault *fault)
         status = packets_listen(ucx);
     if (status == UCS_OK)
         status = make_address(ucx);
+    if (status == UCS_OK)
+        ucx->base.device_obstacle = device_obstacle(ucx);
     if (status == UCS_OK && may_sleep)
         status = ucx->api.ucp_worker_get_efd(ucx->worker, &ucx->base.descriptor);
     return status == UCS_OK ||
@@ -118,6 +134,7 @@ static struct endpoint *ucx_open(const struct endpoint_request *request, struct 
         .push_bytes = SIZE_MAX,
         .gather_bytes = 8 * KIB,
         .registers_private_memory = true,
+        .device_bytes_min = 8 * KIB,
     };
     ucx->settings = request->settings;
     ucx->rank = request->rank;

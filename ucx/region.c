@@ -37,7 +37,7 @@ static ucs_status_t map(struct ucx *ucx, struct ucx_region *region,
                       UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
         .address = range->start,
         .length = range->bytes,
-        .memory_type = UCS_MEMORY_TYPE_HOST,
+        .memory_type = range->kind == MEMORY_HOST ? UCS_MEMORY_TYPE_HOST : UCS_MEMORY_TYPE_CUDA,
     };
 
     if (slab_index(region) >= REGIONS_MAX)
@@ -47,6 +47,7 @@ static ucs_status_t map(struct ucx *ucx, struct ucx_region *region,
 
     if (status != UCS_OK)
         return status;
+    region->type = parameters.memory_type;
     region->base = (struct region){&ucx->base, range->start, &region->key};
     region->key.head =
         (struct key_head){(uintptr_t)range->start, ++ucx->last_serial, slab_index(region)};

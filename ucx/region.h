@@ -12,6 +12,7 @@ struct key_head {
 struct ucx_region {
     struct region base;
     ucp_mem_h handle;
+    ucs_memory_type_t type;
     struct {
         struct key_head head;
         char packed[KEY_BYTES_MAX - sizeof(struct key_head)];

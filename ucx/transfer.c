@@ -16,9 +16,9 @@ struct transfer *transfers_prepare(struct link *base, const struct transfer_plan
 
     if (!transfer)
         return NULL;
-    *transfer = (struct ucx_transfer){
-        ucx, link_of(base), plan->owner,
-        container_of(plan->region, const struct ucx_region, base)->handle, plan->bytes};
+    *transfer = (struct ucx_transfer){ucx, link_of(base), plan->owner,
+                                      container_of(plan->region, const struct ucx_region, base),
+                                      plan->bytes};
     transfer->pieces = plan->piece_count == 1
                            ? &transfer->only_piece
                            : heap_allocate(plan->piece_count, sizeof(struct piece));
@@ -65,9 +65,10 @@ static bool launch(struct ucx_transfer *transfer, enum direction direction,
     uint64_t address;
     ucp_rkey_h key;
 
+    parameters.memory_type = transfer->region->type;
 #if UCP_API_VERSION >= UCP_VERSION(1, 13)
     parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
-    parameters.memh = transfer->handle;
+    parameters.memh = transfer->region->handle;
 #endif
     transfer->operations = 1;
     transfer->owes_notice = direction == DIRECTION_PUT;

@@ -7,7 +7,7 @@ struct ucx_transfer {
     struct ucx *ucx;
     struct ucx_link *link; /* gone by the time that the last transfers are released */
     void *owner;
-    ucp_mem_h handle;
+    const struct ucx_region *region;
     size_t bytes;
     struct piece {
         char *start;

@@ -71,6 +71,10 @@ static void describe(struct verbs *verbs)
         .push_bytes = 0,
         .gather_bytes = KIB,
         .registers_private_memory = true,
+        .takes_dma_buf = true,
+        /* ConnectX puts up to 64 bytes of a READ into its completion, and polling copies them out.
+         */
+        .device_bytes_min = 128,
     };
     verbs->base.address = &verbs->address;
     verbs->base.address_bytes = sizeof verbs->address;

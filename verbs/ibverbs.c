@@ -12,6 +12,7 @@ bool ibverbs_load(struct ibverbs *api, struct fault *fault)
 {
     static const struct library_symbol symbols[] = {
         {"ibv_is_fork_initialized", offsetof(struct ibverbs, ibv_is_fork_initialized), true},
+        {"ibv_reg_dmabuf_mr", offsetof(struct ibverbs, ibv_reg_dmabuf_mr), true},
         IBVERBS_FUNCTIONS(SYMBOL)};
 
     if (!library_load("libibverbs.so.1", symbols, COUNT_OF(symbols), api, fault))

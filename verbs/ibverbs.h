@@ -43,6 +43,8 @@
 struct ibverbs {
     IBVERBS_FUNCTIONS(FUNCTION_POINTER)
     int (*ibv_is_fork_initialized)(void); /* NULL before rdma-core 35 */
+    struct ibv_mr *(*ibv_reg_dmabuf_mr)(struct ibv_pd *pd, uint64_t offset, size_t length,
+                                        uint64_t iova, int file, int access); /* NULL before 34 */
 };
 
 /* Also makes registered memory safe from fork, where the kernel does not. */

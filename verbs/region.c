@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <linux/capability.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -52,14 +53,18 @@ static size_t charge_for(const void *start, size_t bytes)
     return align_up((uintptr_t)start % page + bytes, page);
 }
 
+/* We learn of data only through completions, which relaxed ordering does not weaken. */
+static unsigned flags_for(unsigned access)
+{
+    return IBV_ACCESS_RELAXED_ORDERING |
+           (access & ACCESS_LOCAL_WRITE ? IBV_ACCESS_LOCAL_WRITE : 0) |
+           (access & ACCESS_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0) |
+           (access & ACCESS_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0);
+}
+
 struct ibv_mr *region_pin(struct verbs *verbs, void *start, size_t bytes, unsigned access)
 {
     size_t charge = charge_for(start, bytes);
-    /* We learn of data only through completions, which relaxed ordering does not weaken. */
-    unsigned flags = IBV_ACCESS_RELAXED_ORDERING |
-                     (access & ACCESS_LOCAL_WRITE ? IBV_ACCESS_LOCAL_WRITE : 0) |
-                     (access & ACCESS_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0) |
-                     (access & ACCESS_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0);
 
     if (verbs->locked_bytes + charge + lock_reserve_for_queues(&verbs->provision) >
         verbs->lock_share) {
@@ -68,7 +73,7 @@ struct ibv_mr *region_pin(struct verbs *verbs, void *start, size_t bytes, unsign
     }
     counter_add(COUNTER_REGISTRATIONS, 1);
     struct ibv_mr *mr =
-        verbs->api.ibv_reg_mr_iova2(verbs->pd, start, bytes, (uintptr_t)start, flags);
+        verbs->api.ibv_reg_mr_iova2(verbs->pd, start, bytes, (uintptr_t)start, flags_for(access));
 
     if (mr)
         verbs->locked_bytes += charge;
@@ -89,6 +94,41 @@ static bool leaves_room_for_all_links(const struct verbs *verbs, size_t bytes)
     return verbs->locked_bytes + bytes <= verbs->lock_share - reserve;
 }
 
+/* It takes room in the GPU's BAR, and none of the lock limit. */
+static struct ibv_mr *register_on_device(struct verbs *verbs, const struct memory_range *range,
+                                         unsigned access)
+{
+    uint64_t address = (uintptr_t)range->start;
+    struct ibv_mr *mr = NULL;
+
+    counter_add(COUNTER_REGISTRATIONS, 1);
+    errno = EOPNOTSUPP;
+    if (range->file < 0)
+        mr = verbs->api.ibv_reg_mr_iova2(verbs->pd, range->start, range->bytes, address,
+                                         flags_for(access));
+    else if (verbs->api.ibv_reg_dmabuf_mr)
+        mr = verbs->api.ibv_reg_dmabuf_mr(verbs->pd, range->file_offset, range->bytes, address,
+                                          range->file, (int)flags_for(access));
+    if (!mr)
+        fault_set(&verbs->base.fault, "%s cannot register %zu bytes of device memory %s: %s",
+                  verbs->base.device, range->bytes,
+                  range->file < 0 ? "through nvidia-peermem" : "by DMA-BUF", strerror(errno));
+    return mr;
+}
+
+static struct ibv_mr *register_on_host(struct verbs *verbs, const struct memory_range *range,
+                                       unsigned access)
+{
+    errno = ENOMEM;
+    struct ibv_mr *mr = leaves_room_for_all_links(verbs, range->bytes)
+                            ? region_pin(verbs, range->start, range->bytes, access)
+                            : NULL;
+
+    if (!mr)
+        diagnose_registration(verbs, range->bytes, errno);
+    return mr;
+}
+
 struct region *region_register(struct endpoint *endpoint, const struct memory_range *range,
                                unsigned access)
 {
@@ -99,12 +139,10 @@ struct region *region_register(struct endpoint *endpoint, const struct memory_ra
         fault_set(&endpoint->fault, "out of memory");
         return NULL;
     }
-    errno = ENOMEM;
-    region->mr = leaves_room_for_all_links(verbs, range->bytes)
-                     ? region_pin(verbs, range->start, range->bytes, access)
-                     : NULL;
+    region->kind = range->kind;
+    region->mr =
+        (range->kind == MEMORY_HOST ? register_on_host : register_on_device)(verbs, range, access);
     if (!region->mr) {
-        diagnose_registration(verbs, range->bytes, errno);
         slab_give(&verbs->regions, region);
         return NULL;
     }
@@ -118,6 +156,9 @@ void region_deregister(struct region *region)
     struct verbs *verbs = verbs_of(region->endpoint);
     struct verbs_region *own = container_of(region, struct verbs_region, base);
 
-    region_unpin(verbs, own->mr);
+    if (own->kind == MEMORY_HOST)
+        region_unpin(verbs, own->mr);
+    else
+        verbs->api.ibv_dereg_mr(own->mr);
     slab_give(&verbs->regions, own);
 }

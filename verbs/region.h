@@ -13,6 +13,7 @@ struct verbs_region {
     struct region base;
     struct region_key key;
     struct ibv_mr *mr;
+    enum memory_kind kind;
 };
 
 /* Raises the soft limit to the hard one. SIZE_MAX if there is none, or we are exempt from it. */

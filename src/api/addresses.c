@@ -1,8 +1,7 @@
 /* Changing a handle after its declaration. */
 #include "api/handle_checks.h"
 
-static QMP_status_t check_addresses(const char *call, const struct handle *handle, void *base[],
-                                    int n)
+static QMP_status_t check_addresses(const char *call, struct handle *handle, void *base[], int n)
 {
     QMP_status_t status = check_idle_handle(call, handle);
     int count = 0;
@@ -25,13 +24,15 @@ static QMP_status_t check_addresses(const char *call, const struct handle *handl
 static QMP_status_t change_addresses(const char *call, struct handle *handle, void *base[], int n)
 {
     QMP_status_t status = check_addresses(call, handle, base, n);
+    struct fault fault;
 
     if (status)
         return status;
     api_enter();
-    handle_move(handle, base);
+    bool has_moved = handle_move(handle, base, &fault);
+
     api_leave();
-    return QMP_SUCCESS;
+    return has_moved ? QMP_SUCCESS : misuse(call, QMP_BAD_MEMORY, "%s", fault.text);
 }
 
 QMP_status_t PQMP_change_address(QMP_msghandle_t handle, void *base)

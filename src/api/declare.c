@@ -1,6 +1,8 @@
 /* Declaring and freeing handles. */
 #include "api/handle_checks.h"
 #include "api/msgmem.h"
+#include "core/device_work.h"
+#include "core/resident.h"
 
 QMP_status_t misuse_of_dead_handle(const char *call, const struct handle *handle)
 {
@@ -15,15 +17,26 @@ static QMP_msghandle_t declare(const char *call, QMP_msgmem_t msgmem,
                                const struct message_request *request)
 {
     const struct layout *layout = live_layout(call, msgmem);
+    struct resident *resident = NULL;
+    struct handle *handle = NULL;
+    struct gpu_memory memory;
+    struct fault fault;
 
     if (unlikely(!layout))
         return NULL;
     api_enter();
-    struct handle *handle = handle_create(request, layout);
+    enum location location = device_locate(layout, &memory, &fault);
 
+    if (likely(location == LOCATION_HOST))
+        handle = handle_create(request, layout);
+    else if (location == LOCATION_GPU && (resident = resident_create(layout, &memory, &fault)))
+        handle = handle_create_for_resident(request, resident);
     api_leave();
-    if (unlikely(!handle))
-        setback(call, QMP_NOMEM_ERR, "out of memory");
+    if (unlikely(location == LOCATION_UNUSABLE))
+        misuse(call, QMP_BAD_MEMORY, "%s", fault.text);
+    else if (unlikely(!handle))
+        setback(call, QMP_NOMEM_ERR, "%s",
+                location == LOCATION_GPU && !resident ? fault.text : "out of memory");
     return (QMP_msghandle_t)handle;
 }
 
@@ -64,7 +77,8 @@ static bool reserve_parts(const char *call, QMP_msghandle_t parts[], int n)
     for (; reserved < n; reserved++) {
         struct handle *part = handle_of(parts[reserved]);
 
-        if (unlikely(!part || !slab_is_live(&handles, part) || part->state != HANDLE_IDLE))
+        if (unlikely(!part || !slab_is_live(&handles, part) ||
+                     (part->state != HANDLE_IDLE && !has_ended_on_stream(part))))
             break;
         part->state = HANDLE_CONSUMED;
     }
@@ -126,6 +140,8 @@ void PQMP_free_msghandle(QMP_msghandle_t handle)
         return;
     api_enter();
     handle_free(handle_of(handle));
+    if (unlikely(sharing_has_work))
+        device_work_after_freeing();
     api_leave();
 }
 EXPORT(free_msghandle);

@@ -20,11 +20,17 @@ static inline QMP_status_t check_handle(const char *call, const struct handle *h
     return misuse_of_dead_handle(call, handle);
 }
 
-static inline QMP_status_t check_idle_handle(const char *call, const struct handle *handle)
+/* Makes it idle if a stream has waited for it, and all its runs are over. */
+COLD bool has_ended_on_stream(struct handle *handle);
+
+static inline QMP_status_t check_idle_handle(const char *call, struct handle *handle)
 {
     QMP_status_t status = check_handle(call, handle);
 
-    if (status || likely(handle->state == HANDLE_IDLE))
+    if (status || likely(handle->state == HANDLE_IDLE) || has_ended_on_stream(handle))
         return status;
+    if (handle->stream_use == STREAM_AWAITED)
+        return misuse(call, QMP_INVALID_OP,
+                      "the handle is active: its stream has not got past the wait yet");
     return misuse(call, QMP_INVALID_OP, "the handle is active: it was started and not waited for");
 }

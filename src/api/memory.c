@@ -1,6 +1,7 @@
 #include "api/api.h"
 
-#include "mem/pool.h"
+#include "core/device_memory.h"
+#include "core/device_work.h"
 
 static QMP_mem_t *allocate(const char *call, size_t bytes, size_t alignment)
 {
@@ -13,6 +14,23 @@ static QMP_mem_t *allocate(const char *call, size_t bytes, size_t alignment)
     if (unlikely(!block))
         setback(call, QMP_NOMEM_ERR, "out of memory for %zu bytes, aligned to %zu", bytes,
                 alignment);
+    return (QMP_mem_t *)block;
+}
+
+static QMP_mem_t *allocate_on_gpu(const char *call, size_t bytes, size_t alignment)
+{
+    struct fault fault = {
+        "this build of QMP does not include GPUs; build it with the CUDA Toolkit"};
+
+    if (check_running(call))
+        return NULL;
+    api_enter();
+    struct gpu *gpu = gpus ? gpus->current(true, &fault) : NULL;
+    struct block *block = gpu ? device_allocate(gpu, bytes, alignment, &fault) : NULL;
+
+    api_leave();
+    if (!block)
+        setback(call, QMP_NOMEM_ERR, "there is no QMP_MEM_DEVICE: %s", fault.text);
     return (QMP_mem_t *)block;
 }
 
@@ -34,8 +52,7 @@ EXPORT(allocate_memory);
 
 QMP_mem_t *PQMP_allocate_aligned_memory(size_t bytes, size_t alignment, int flags)
 {
-    (void)flags;
-    return allocate(CALL, bytes, alignment);
+    return (flags & QMP_MEM_DEVICE ? allocate_on_gpu : allocate)(CALL, bytes, alignment);
 }
 EXPORT(allocate_aligned_memory);
 
@@ -55,7 +72,11 @@ void PQMP_free_memory(QMP_mem_t *memory)
     if (!block)
         return;
     api_enter();
+    bool is_on_gpu = block->pool != &host_pool;
+
     pool_free(block);
+    if (unlikely(is_on_gpu) && api_phase() == PHASE_RUNNING)
+        device_work_after_freeing();
     api_leave();
 }
 EXPORT(free_memory);

@@ -1,6 +1,7 @@
 #include "api/api.h"
 
 #include "coll/coll.h"
+#include "core/device_memory.h"
 #include "core/handle.h"
 
 static QMP_status_t reduce(const char *call, struct comm *comm, void *values, int n,
@@ -56,13 +57,23 @@ static QMP_msghandle_t declare_sum(const char *call, struct comm *comm, double v
 {
     if (check_comm(call, comm) || check_array(call, values, "the data", n))
         return NULL;
+    struct layout layout = layout_contiguous(values, (size_t)n * sizeof *values);
+    struct gpu_memory memory;
+    struct fault fault;
+
     api_enter();
-    struct task *sum = coll_declare_sum(comm, values, (size_t)n);
+    enum location location = device_locate(&layout, &memory, &fault);
+    struct task *sum = location == LOCATION_UNUSABLE
+                           ? NULL
+                           : coll_declare_sum(comm, values, (size_t)n,
+                                              location == LOCATION_GPU ? &memory : NULL, &fault);
     struct handle *handle = sum ? handle_create_for_task(sum) : NULL;
 
     api_leave();
-    if (!handle)
-        setback(call, QMP_NOMEM_ERR, "out of memory");
+    if (location == LOCATION_UNUSABLE)
+        misuse(call, QMP_BAD_MEMORY, "%s", fault.text);
+    else if (!handle)
+        setback(call, QMP_NOMEM_ERR, "%s", sum ? "out of memory" : fault.text);
     return (QMP_msghandle_t)handle;
 }
 

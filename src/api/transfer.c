@@ -17,6 +17,7 @@ static inline QMP_status_t conclude(const char *call, struct handle *handle)
     if (handle->state == HANDLE_IDLE)
         return QMP_SUCCESS;
     handle->state = HANDLE_IDLE;
+    handle->stream_use = STREAM_UNUSED;
     handle->status = QMP_SUCCESS;
     return unlikely(handle->completion.refused) ? report_refusal(call, handle) : QMP_SUCCESS;
 }

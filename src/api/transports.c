@@ -6,6 +6,9 @@
 #if WITH_VERBS
 #include "verbs.h"
 #endif
+#if WITH_CUDA
+#include "cuda_driver.h"
+#endif
 #if WITH_UCX
 #include "ucx.h"
 #endif
@@ -18,5 +21,8 @@ const struct transport_set built_transports = {
 #endif
 #if WITH_UCX
     .others[TRANSPORT_UCX] = &ucx_transport,
+#endif
+#if WITH_CUDA
+    .gpus = &cuda_driver,
 #endif
 };

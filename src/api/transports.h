@@ -1,4 +1,4 @@
-/* The transports that this build has, as they are handed to core. */
+/* The transports and the GPU driver that this build has, as they are handed to core. */
 #pragma once
 
 #include "core/job.h"

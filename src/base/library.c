@@ -1,6 +1,7 @@
 #include "base/library.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <string.h>
 
 bool library_load(const char *soname, const struct library_symbol *symbols, size_t count,
@@ -18,4 +19,18 @@ bool library_load(const char *soname, const struct library_symbol *symbols, size
         memcpy((char *)table + symbols[i].offset, &function, sizeof function);
     }
     return true;
+}
+
+static int read_load_count(struct dl_phdr_info *first, UNUSED size_t bytes, void *count)
+{
+    *(uint64_t *)count = first->dlpi_adds;
+    return 1;
+}
+
+bool library_has_appeared(const char *soname, uint64_t *seen)
+{
+    uint64_t before = *seen;
+
+    dl_iterate_phdr(read_load_count, seen);
+    return *seen != before && dlopen(soname, RTLD_LAZY | RTLD_NOLOAD);
 }

@@ -15,3 +15,7 @@ struct library_symbol {
 /* The library stays loaded: providers and plug-ins rarely survive dlclose. */
 bool library_load(const char *soname, const struct library_symbol *symbols, size_t count,
                   void *table, struct fault *fault);
+
+/* Whether the process has it loaded, looking only if it has loaded anything since `*seen`, at first
+ * 0. */
+bool library_has_appeared(const char *soname, uint64_t *seen);

@@ -34,6 +34,9 @@ struct settings {
     int64_t worker_timeout;  /* microseconds */
     int64_t worker_cpu;
     int64_t worker_debug;
+    int64_t gpu_direct;
+    int64_t gpu_ipc;
+    int64_t gpu_piece;
     char verbs_device[SETTING_TEXT_BYTES];
     int64_t verbs_rails;
     int64_t verbs_connect; /* enum connect_choice */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/comm.h"
+#include "gpu.h"
 
 /* Frames carry this, so that ranks in different calls get an error and not each other's data. */
 enum collective {
@@ -53,8 +54,12 @@ void coll_alltoall(struct comm *comm, char *receive, const char *send, size_t by
 /* The new communicator has one user. */
 struct comm *coll_split(struct comm *parent, int color, int key);
 
-/* A sum in place that a handle can start again and again. NULL when out of memory. */
-struct task *coll_declare_sum(struct comm *comm, double *values, size_t count);
+/*
+ * A sum in place that a handle can start again and again. `memory` is NULL unless the values are on
+ * a GPU. NULL, with a fault, if memory runs out.
+ */
+struct task *coll_declare_sum(struct comm *comm, double *values, size_t count,
+                              const struct gpu_memory *memory, struct fault *fault);
 
 /* Returns when all ranks have called it, and no message that could still finish is on its way. */
 void coll_drain(struct comm *everyone);

@@ -2,9 +2,12 @@
  * The persistent, non-blocking sum: the schedule of the blocking one, with its messages declared
  * once. A start takes the lane numbers of all steps at once, so other collectives that the program
  * begins later cannot come between them, whenever the steps themselves get to run.
+ * Values on a GPU are summed on the host, between two copies, and so give the same bits.
  */
 #include "base/heap.h"
 #include "coll/step.h"
+#include "core/device_work.h"
+#include "core/mirror.h"
 #include "core/task.h"
 #include "mem/pool.h"
 
@@ -12,6 +15,9 @@ struct declared_sum {
     struct task task;
     struct block *scratch;
     size_t current;
+    struct mirror mirror; /* without a GPU if the values are on the host */
+    enum { SUM_LEAVING_GPU, SUM_ON_HOST, SUM_RETURNING } phase;
+    uint32_t mark;
     struct schedule schedule;
     struct step_messages steps[STEPS_MAX];
 };
@@ -36,25 +42,31 @@ static void launch_current_step(struct declared_sum *sum)
         message_launch(step->receive);
 }
 
-static void start(struct task *task)
+static void begin_on_host(struct declared_sum *sum)
 {
-    struct declared_sum *sum = sum_of(task);
-
-    for (size_t i = 0; i < sum->schedule.step_count; i++) {
-        if (sum->steps[i].send)
-            message_take_number(sum->steps[i].send);
-        if (sum->steps[i].receive)
-            message_take_number(sum->steps[i].receive);
-    }
-    declared_sum_balance += sum->schedule.comm->rank ? 1 : 1 - sum->schedule.comm->size;
+    sum->phase = SUM_ON_HOST;
     sum->current = 0;
     launch_current_step(sum);
 }
 
-static bool advance(struct task *task)
+static void start(struct task *task)
 {
     struct declared_sum *sum = sum_of(task);
 
+    declared_sum_balance += sum->schedule.comm->rank ? 1 : 1 - sum->schedule.comm->size;
+    if (!sum->mirror.gpu) {
+        begin_on_host(sum);
+        return;
+    }
+    mirror_reset(&sum->mirror);
+    mirror_stage_out(&sum->mirror);
+    sum->phase = SUM_LEAVING_GPU;
+    device_work.late_starts++;
+    device_work.sums++;
+}
+
+static bool advance_on_host(struct declared_sum *sum)
+{
     while (sum->current < sum->schedule.step_count && step_is_over(&sum->steps[sum->current])) {
         step_compute(&sum->schedule.steps[sum->current++], &sum_of_doubles);
         launch_current_step(sum);
@@ -65,6 +77,29 @@ static bool advance(struct task *task)
     return sum->current == sum->schedule.step_count;
 }
 
+static bool advance(struct task *task)
+{
+    struct declared_sum *sum = sum_of(task);
+    struct mirror *mirror = &sum->mirror;
+
+    if (!mirror->gpu)
+        return advance_on_host(sum);
+    if (sum->phase == SUM_LEAVING_GPU && mirror_staged_bytes(mirror) == mirror->layout.bytes) {
+        device_work.late_starts--;
+        begin_on_host(sum);
+    }
+    if (sum->phase == SUM_ON_HOST && advance_on_host(sum)) {
+        mirror_reset(mirror);
+        mirror_stage_in(mirror, mirror->layout.bytes);
+        sum->mark = gpus->mark(mirror->gpu, QUEUE_IN);
+        sum->phase = SUM_RETURNING;
+    }
+    if (sum->phase != SUM_RETURNING || !gpus->has_reached(mirror->gpu, QUEUE_IN, sum->mark))
+        return false;
+    device_work.sums--;
+    return true;
+}
+
 static void destroy(struct task *task)
 {
     struct declared_sum *sum = sum_of(task);
@@ -72,6 +107,8 @@ static void destroy(struct task *task)
     for (size_t i = 0; i < sum->schedule.step_count; i++)
         step_release(&sum->steps[i]);
     pool_free(sum->scratch);
+    if (sum->mirror.gpu)
+        mirror_destroy(&sum->mirror);
     comm_drop(sum->schedule.comm);
     free(sum);
 }
@@ -88,16 +125,36 @@ static bool declare_step(const struct schedule *schedule, const struct step *ste
     return (step->to == NOBODY || declared->send) && (step->from == NOBODY || declared->receive);
 }
 
-struct task *coll_declare_sum(struct comm *comm, double *values, size_t count)
+static void chain_messages(struct declared_sum *sum)
+{
+    struct message **end = &sum->task.messages;
+
+    for (size_t i = 0; i < sum->schedule.step_count; i++) {
+        if ((*end = sum->steps[i].send))
+            end = &(*end)->next_part;
+        if ((*end = sum->steps[i].receive))
+            end = &(*end)->next_part;
+    }
+}
+
+struct task *coll_declare_sum(struct comm *comm, double *values, size_t count,
+                              const struct gpu_memory *memory, struct fault *fault)
 {
     static const struct task_type type = {start, advance, destroy};
     struct span data = {(char *)values, count * sizeof *values};
+    struct layout layout = layout_contiguous(values, data.bytes);
     struct declared_sum *sum = heap_allocate(1, sizeof *sum);
 
-    if (!sum || !(sum->scratch = pool_allocate(data.bytes, 0))) {
+    fault_set(fault, "out of memory");
+    if (!sum || !(sum->scratch = pool_allocate(data.bytes, 0)) ||
+        (memory && !mirror_create(&sum->mirror, &layout, memory, fault))) {
+        if (sum && sum->scratch)
+            pool_free(sum->scratch);
         free(sum);
         return NULL;
     }
+    if (memory)
+        data.start = sum->mirror.staging->data;
     sum->task.type = &type;
     list_init(&sum->task.in_running);
     comm->users++;
@@ -110,5 +167,6 @@ struct task *coll_declare_sum(struct comm *comm, double *values, size_t count)
             return NULL;
         }
     }
+    chain_messages(sum);
     return &sum->task;
 }

@@ -5,6 +5,7 @@
  */
 #include "coll/step.h"
 #include "coll/tree.h"
+#include "core/device_work.h"
 #include "core/job.h"
 #include "mem/pool.h"
 
@@ -113,6 +114,7 @@ void coll_drain(struct comm *everyone)
         double unsettled, balance;
     } total;
 
+    device_work_launch_all();
     count.collective = COLLECTIVE_FINALIZE;
     do {
         total.unsettled = (double)job.unsettled;
@@ -123,4 +125,5 @@ void coll_drain(struct comm *everyone)
             fatal(QMP_BAD_MESSAGE, "only some of its nodes have started a declared sum before "
                                    "QMP_finalize_msg_passing");
     } while (total.unsettled > 0);
+    device_work_finish_all();
 }

@@ -2,41 +2,68 @@
 
 #include "base/counters.h"
 #include "core/chore.h"
+#include "core/resident.h"
 #include "core/stripe.h"
+
+/* Returns the place for the keys, or NULL. */
+static inline char *begin(struct message *message, enum frame_type type,
+                          struct announcement_head head)
+{
+    size_t length = sizeof head + (size_t)head.key_count * head.key_words * 8 +
+                    head.run_count * sizeof(struct run);
+    char *body =
+        peer_add_frame(message->peer, (struct frame){(uint8_t)type, message->tag, (uint16_t)length,
+                                                     message->ticket.number, message->lane->id});
+
+    if (unlikely(!body))
+        return NULL;
+    head.bytes = message->layout.bytes;
+    head.token = slab_index(message);
+    memcpy(body, &head, sizeof head);
+    return body + sizeof head;
+}
+
+static bool show(struct message *message, enum frame_type type, const struct shown_place *place)
+{
+    char *key = begin(message, type,
+                      (struct announcement_head){.offset = place->offset,
+                                                 .key_words = (uint8_t)(place->key_bytes / 8),
+                                                 .is_device_key = place->is_device_key,
+                                                 .key_count = place->key_bytes > 0});
+
+    if (key)
+        copy_bytes(key, place->key, place->key_bytes);
+    return key != NULL;
+}
 
 bool announcement_send(struct message *message, enum frame_type type)
 {
     const struct layout *layout = &message->layout;
-    const struct region *region = message->exposure.is_announced ? message->exposure.region : NULL;
-    struct announcement_head head = {.bytes = layout->bytes, .token = slab_index(message)};
+    const struct region *region = message->exposure.region;
+    const struct stripes *stripes = message->exposure.stripes;
+    struct shown_place place;
 
-    if (region) {
-        bool contiguous = layout_is_contiguous(layout);
+    if (unlikely(message->resident) && resident_shows(message, &place))
+        return show(message, type, &place);
+    if (!message->exposure.is_announced)
+        return begin(message, type, (struct announcement_head){0}) != NULL;
+    bool contiguous = layout_is_contiguous(layout);
+    struct announcement_head head = {
+        .offset = (uintptr_t)(contiguous ? layout_start(layout) : layout->base) -
+                  (uintptr_t)region->start,
+        .key_words = (uint8_t)(region->key_bytes / 8),
+        .key_count = unlikely(stripes) ? (uint8_t)message->peer->rail_count : 1,
+        .run_count = contiguous ? 0 : (uint8_t)layout_run_count(layout),
+    };
+    char *keys = begin(message, type, head);
 
-        head.offset = (uintptr_t)(contiguous ? layout_start(layout) : layout->base) -
-                      (uintptr_t)region->start;
-        head.key_bytes = region->key_bytes;
-        head.key_count =
-            unlikely(message->exposure.stripes) ? (uint8_t)message->peer->rail_count : 1;
-        head.run_count = contiguous ? 0 : (uint8_t)layout_run_count(layout);
-    }
-    size_t key_bytes = (size_t)head.key_count * head.key_bytes;
-    size_t run_bytes = head.run_count * sizeof(struct run);
-    char *body = peer_add_frame(message->peer,
-                                (struct frame){(uint8_t)type, message->tag,
-                                               (uint16_t)(sizeof head + key_bytes + run_bytes),
-                                               message->ticket.number, message->lane->id});
-
-    if (unlikely(!body))
+    if (unlikely(!keys))
         return false;
-    memcpy(body, &head, sizeof head);
-    if (!region)
-        return true;
-    copy_bytes(body + sizeof head, region->key, head.key_bytes);
-    for (size_t rail = 1; rail < head.key_count; rail++)
-        memcpy(body + sizeof head + rail * head.key_bytes,
-               message->exposure.stripes->regions[rail]->key, head.key_bytes);
-    copy_bytes(body + sizeof head + key_bytes, (const char *)layout_runs(layout), run_bytes);
+    copy_bytes(keys, region->key, region->key_bytes);
+    for (size_t rail = 1; stripes && rail < head.key_count; rail++)
+        memcpy(keys + rail * region->key_bytes, stripes->regions[rail]->key, region->key_bytes);
+    copy_bytes(keys + (size_t)head.key_count * region->key_bytes, (const char *)layout_runs(layout),
+               head.run_count * sizeof(struct run));
     return true;
 }
 
@@ -45,18 +72,23 @@ struct announcement announcement_read(struct peer *peer, const struct frame *fra
     const struct announcement_head *head = (const void *)(frame + 1);
     const char *key = (const char *)(head + 1);
 
-    if (unlikely(frame->length < sizeof *head || head->key_bytes % 8 ||
-                 (head->key_bytes && !head->key_count) ||
-                 frame->length != sizeof *head + (size_t)head->key_count * head->key_bytes +
-                                      head->run_count * sizeof(struct run)))
+    if (unlikely(frame->length < sizeof *head))
+        peer_misbehaved(peer, "a malformed announcement");
+    size_t key_bytes = (size_t)head->key_words * 8, all_keys = head->key_count * key_bytes;
+
+    if (unlikely(all_keys < key_bytes ||
+                 (head->is_device_key && (key_bytes != sizeof(struct device_key) || !peer->maps)) ||
+                 frame->length != sizeof *head + all_keys + head->run_count * sizeof(struct run)))
         peer_misbehaved(peer, "a malformed announcement");
     return (struct announcement){
         .bytes = head->bytes,
         .token = head->token,
-        .place = {key, head->key_bytes, head->offset},
+        .place = {key, head->is_device_key ? 0 : key_bytes, head->offset},
         .key_count = head->key_count,
-        .runs = (const void *)(key + (size_t)head->key_count * head->key_bytes),
+        .runs = (const void *)(key + all_keys),
         .run_count = head->run_count,
+        .device_key = head->is_device_key ? (const void *)key : NULL,
+        .frame = frame,
     };
 }
 
@@ -113,20 +145,44 @@ bool announcement_copy(const struct announcement *announcement, struct message *
     return true;
 }
 
-void announcement_transfer(const struct announcement *announcement, struct message *message,
-                           size_t bytes)
+void announcement_copy_part(const struct announcement *invite, struct message *message,
+                            size_t start, size_t bytes)
 {
-    struct transfer *transfer = message->exposure.transfer;
-    struct peer *peer = message->peer;
+    char *base = address_at(map_region(invite, message->peer), (ptrdiff_t)invite->place.offset);
+    struct run whole = {0, invite->bytes, 1, 0};
+    struct cursor theirs = {base, invite->run_count ? invite->runs : &whole, 0, 0};
 
+    counter_add(COUNTER_MAPPED_BYTES, bytes);
+    cursor_skip(&theirs, start);
+    cursor_unpack(&theirs, layout_start(&message->layout) + start, bytes);
+}
+
+static inline void begin_transfer(struct message *message, size_t bytes)
+{
     message->state = MESSAGE_TRANSFERRING;
     message->transfers_left = 1;
     counter_add(message->is_send ? COUNTER_WRITTEN_BYTES : COUNTER_READ_BYTES, bytes);
-    if (stripes_apply(message, announcement))
-        stripes_launch(message, announcement, bytes);
-    else if (!(message->is_send
-                   ? peer->transport->put(transfer, &announcement->place, announcement->token)
-                   : peer->transport->get(transfer, &announcement->place, bytes)))
-        peer_failed(peer);
-    peer_mark_dirty(peer);
+    peer_mark_dirty(message->peer);
+}
+
+void announcement_transfer_by(const struct announcement *announcement, struct message *message,
+                              struct transfer *transfer, size_t bytes)
+{
+    const struct transport *transport = message->peer->transport;
+
+    begin_transfer(message, bytes);
+    if (!(message->is_send ? transport->put(transfer, &announcement->place, announcement->token)
+                           : transport->get(transfer, &announcement->place, bytes)))
+        peer_failed(message->peer);
+}
+
+void announcement_transfer(const struct announcement *announcement, struct message *message,
+                           size_t bytes)
+{
+    if (!stripes_apply(message, announcement)) {
+        announcement_transfer_by(announcement, message, message->exposure.transfer, bytes);
+        return;
+    }
+    begin_transfer(message, bytes);
+    stripes_launch(message, announcement, bytes);
 }

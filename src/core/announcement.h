@@ -11,6 +11,16 @@ struct announcement {
     size_t key_count;          /* those of further rails follow the place's */
     const struct run *runs;
     size_t run_count;
+    const struct device_key *device_key; /* in place of the transport's, or NULL */
+    const struct frame *frame;
+};
+
+/* What an announcement shows in place of the message's own exposure: contiguous, on one rail. */
+struct shown_place {
+    const void *key;
+    size_t key_bytes;
+    uint64_t offset;
+    bool is_device_key;
 };
 
 /* False if the link is full. */
@@ -26,6 +36,12 @@ struct announcement announcement_read(struct peer *peer, const struct frame *fra
 bool announcement_copy(const struct announcement *announcement, struct message *message,
                        size_t bytes);
 
-/* The same by a put or a get. */
+/* Copies a part of a contiguous send, at once. */
+void announcement_copy_part(const struct announcement *invite, struct message *message,
+                            size_t start, size_t bytes);
+
+/* The whole by a put or a get: the message's own, or this one. */
+void announcement_transfer_by(const struct announcement *announcement, struct message *message,
+                              struct transfer *transfer, size_t bytes);
 void announcement_transfer(const struct announcement *announcement, struct message *message,
                            size_t bytes);

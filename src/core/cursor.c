@@ -72,6 +72,17 @@ void cursor_stream(struct cursor *to, struct cursor *from, size_t bytes)
     walk(to, from, bytes, stream_pieces);
 }
 
+void cursor_skip(struct cursor *cursor, size_t bytes)
+{
+    while (bytes) {
+        size_t piece = min_size(bytes, left_in_block(cursor));
+        size_t count = min_size(bytes / piece, pieces_ahead(cursor, piece));
+
+        skip_pieces(cursor, piece, count);
+        bytes -= piece * count;
+    }
+}
+
 void cursor_pack(void *to, struct cursor *from, size_t bytes)
 {
     struct layout packed = layout_contiguous(to, bytes);

@@ -79,15 +79,16 @@ static char *next_piece(void *cursor, size_t *bytes)
     return cursor_next_block(cursor, bytes);
 }
 
-static struct transfer *prepare_transfer(struct message *message)
+struct transfer *expose_transfer(struct message *message, const struct region *region,
+                                 const struct layout *layout)
 {
-    struct cursor cursor = cursor_at_start(&message->layout);
+    struct cursor cursor = cursor_at_start(layout);
     struct transfer_plan plan = {
-        .region = message->exposure.region,
+        .region = region,
         .direction = message->is_send ? DIRECTION_PUT : DIRECTION_GET,
         .owner = message,
-        .bytes = message->layout.bytes,
-        .piece_count = layout_block_count(&message->layout),
+        .bytes = layout->bytes,
+        .piece_count = layout_block_count(layout),
         .next_piece = next_piece,
         .pieces = &cursor,
     };
@@ -104,7 +105,8 @@ void expose(struct message *message)
     message->exposure.is_announced = can_be_announced(message);
     if (maps)
         return;
-    message->exposure.transfer = prepare_transfer(message);
+    message->exposure.transfer =
+        expose_transfer(message, message->exposure.region, &message->layout);
     if (unlikely(message->peer->rail_count > 1))
         stripes_prepare(message);
 }
@@ -118,17 +120,19 @@ struct region *expose_also_on(struct message *message, struct endpoint *endpoint
     return endpoint->transport->register_memory(endpoint, &range, needed_access(message));
 }
 
-void unexpose(struct message *message)
+void exposure_release(const struct exposure *exposure, const struct transport *transport)
 {
-    const struct transport *transport = message->peer->transport;
-    struct exposure *exposure = &message->exposure;
-
-    if (unlikely(exposure->stripes))
-        stripes_release(message);
     if (exposure->transfer)
         transport->release(exposure->transfer);
     if (exposure->segment)
         segment_drop(exposure->segment);
     else
         transport->deregister_memory(exposure->region);
+}
+
+void unexpose(struct message *message)
+{
+    if (unlikely(message->exposure.stripes))
+        stripes_release(message);
+    exposure_release(&message->exposure, message->peer->transport);
 }

@@ -14,4 +14,11 @@ void expose(struct message *message);
  * it. */
 struct region *expose_also_on(struct message *message, struct endpoint *endpoint);
 
+/* For bytes of the message that lie in a region of its link's endpoint. NULL when out of memory. */
+struct transfer *expose_transfer(struct message *message, const struct region *region,
+                                 const struct layout *layout);
+
+/* One that has a region, and no stripes. */
+void exposure_release(const struct exposure *exposure, const struct transport *transport);
+
 void unexpose(struct message *message);

@@ -1,6 +1,7 @@
 #include "core/handle.h"
 
 #include "base/clock.h"
+#include "core/resident.h"
 
 #include <qmp.h>
 
@@ -40,6 +41,21 @@ struct handle *handle_create(const struct message_request *request, const struct
     return handle;
 }
 
+struct handle *handle_create_for_resident(const struct message_request *request,
+                                          struct resident *resident)
+{
+    struct layout staging = resident_staging(resident);
+    struct handle *handle = handle_create(request, &staging);
+
+    if (!handle) {
+        resident_destroy(resident);
+        return NULL;
+    }
+    resident_attach(resident, handle->first);
+    handle->has_residents = true;
+    return handle;
+}
+
 struct handle *handle_create_for_task(struct task *task)
 {
     struct handle *handle = handle_create_empty();
@@ -53,13 +69,66 @@ struct handle *handle_create_for_task(struct task *task)
     return handle;
 }
 
-void handle_move(struct handle *handle, void *const bases[])
+static enum location locate_at(const struct message *message, void *base, struct layout *layout,
+                               struct gpu_memory *memory, struct fault *fault)
 {
-    handle->polls_first = false;
+    *layout = *message_declared_layout(message);
+    layout->base = base;
+    return device_locate(layout, memory, fault);
+}
+
+bool handle_move(struct handle *handle, void *const bases[], struct fault *fault)
+{
+    void *const *base = bases;
+    struct gpu_memory memory;
+    struct layout layout;
+
+    for (const struct message *message = handle->first; message; message = message->next_part)
+        if (locate_at(message, *base++, &layout, &memory, fault) == LOCATION_UNUSABLE)
+            return false;
+    handle->polls_first = handle->has_residents = false;
     for (struct message *message = handle->first; message; message = message->next_part) {
-        message_move(message, *bases++);
+        struct resident *resident = NULL;
+
+        if (locate_at(message, *bases++, &layout, &memory, fault) == LOCATION_GPU) {
+            if (!(resident = resident_create(&layout, &memory, fault)))
+                fatal(QMP_NOMEM_ERR, "a handle cannot be moved: %s", fault->text);
+            layout = resident_staging(resident);
+        }
+        message_move(message, &layout, resident);
         handle->polls_first |= message->exposure.transfer != NULL;
+        handle->has_residents |= resident != NULL;
     }
+    return true;
+}
+
+void handle_launch(struct handle *handle)
+{
+    handle->plea_time = 0;
+    for (struct message *message = handle->first; message; message = message->next_part)
+        if (message->resident)
+            resident_prepare(message);
+    for (struct message *message = handle->first; message; message = message->next_part) {
+        handle->completion.pending++;
+        (message->resident ? resident_start : message_launch)(message);
+    }
+    for (struct task *task = handle->tasks; task; task = task->next_part)
+        task_start(task);
+    peers_flush();
+}
+
+static void take_numbers(struct message *first)
+{
+    for (struct message *message = first; message; message = message->next_part)
+        message_take_number(message);
+}
+
+void handle_start_slowly(struct handle *handle)
+{
+    take_numbers(handle->first);
+    for (struct task *task = handle->tasks; task; task = task->next_part)
+        take_numbers(task->messages);
+    handle_launch(handle);
 }
 
 static void consume_tasks(struct handle *multiple, struct handle *part)
@@ -85,6 +154,7 @@ void handle_consume(struct handle *multiple, struct handle *part)
         multiple->last = part->last;
     }
     multiple->polls_first |= part->polls_first;
+    multiple->has_residents |= part->has_residents;
     multiple->last_consumed->consumed = part;
     multiple->last_consumed = part->last_consumed;
     part->first = part->last = NULL;
@@ -118,7 +188,7 @@ void handle_describe_refusal(const struct handle *handle, struct fault *fault)
         receive->refused_bytes, receive->peer->rank, receive->peer->host, receive->layout.bytes);
 }
 
-static COLD _Noreturn void report_unseen_refusal(const struct handle *handle)
+void handle_report_unseen_refusal(const struct handle *handle)
 {
     struct fault refusal;
 
@@ -129,7 +199,7 @@ static COLD _Noreturn void report_unseen_refusal(const struct handle *handle)
 static void destroy(struct handle *handle)
 {
     if (unlikely(handle->completion.refused))
-        report_unseen_refusal(handle);
+        handle_report_unseen_refusal(handle);
     for (struct message *message = handle->first, *next; message; message = next) {
         struct comm *comm = lane_channel(message->lane)->comm;
 

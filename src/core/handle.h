@@ -12,16 +12,26 @@ enum handle_state {
     HANDLE_ORPHANED, /* freed while active; it goes when its messages have finished */
 };
 
+enum stream_use {
+    STREAM_UNUSED,
+    STREAM_STARTED,
+    STREAM_AWAITED, /* it counts as idle as soon as its runs are over */
+};
+
 struct handle {
     struct completion completion;
     struct message *first, *last;
     struct task *tasks;
     uint8_t state;    /* enum handle_state */
     bool polls_first; /* whether an announcement that is already here would save a trip */
-    int status;       /* of its last operation, a QMP_status_t */
+    bool has_residents;
+    uint8_t stream_use; /* enum stream_use; like the state, only the program's thread changes it */
+    int status;         /* of its last operation, a QMP_status_t */
     struct handle *consumed, *last_consumed; /* a chain through `consumed` */
     struct handle *next_orphan;
     uint64_t plea_time; /* 0 until a wait has first looked at the clock */
+    struct stream_run *last_run;
+    size_t run_count;
 };
 
 extern struct slab handles;
@@ -30,11 +40,15 @@ extern struct slab handles;
 struct handle *handle_create(const struct message_request *request, const struct layout *layout);
 struct handle *handle_create_empty(void);
 
+/* The same for a buffer on a GPU, whose resident it takes over. */
+struct handle *handle_create_for_resident(const struct message_request *request,
+                                          struct resident *resident);
+
 /* Takes over the task, and destroys it if memory runs out. */
 struct handle *handle_create_for_task(struct task *task);
 
-/* Gives each message of an idle handle its new base. */
-void handle_move(struct handle *handle, void *const bases[]);
+/* Gives each message of an idle handle its new base. If one cannot be used, nothing changes. */
+bool handle_move(struct handle *handle, void *const bases[], struct fault *fault);
 
 /* Moves the messages of `part` to the end of `multiple`. Both are idle. */
 void handle_consume(struct handle *multiple, struct handle *part);
@@ -44,11 +58,19 @@ void handle_free(struct handle *handle);
 
 /* For a handle whose completion has a refused receive. */
 COLD void handle_describe_refusal(const struct handle *handle, struct fault *fault);
+COLD _Noreturn void handle_report_unseen_refusal(const struct handle *handle);
 
 void handles_reap_orphans(void);
 
 /* Ends all handles, in whatever state. The links must be closed. */
 void handles_close(void);
+
+/* Once its messages, and those of its tasks, have their numbers. Nothing may be polled in between.
+ */
+void handle_launch(struct handle *handle);
+
+/* For one with tasks or residents. */
+void handle_start_slowly(struct handle *handle);
 
 static inline void handle_start(struct handle *handle)
 {
@@ -56,12 +78,14 @@ static inline void handle_start(struct handle *handle)
         progress_listen();
     handle->state = HANDLE_ACTIVE;
     handle->plea_time = 0;
+    if (unlikely(handle->tasks || handle->has_residents)) {
+        handle_start_slowly(handle);
+        return;
+    }
     for (struct message *message = handle->first; message; message = message->next_part) {
         handle->completion.pending++;
         message_start(message);
     }
-    for (struct task *task = handle->tasks; unlikely(task); task = task->next_part)
-        task_start(task);
     peers_flush();
 }
 

@@ -90,6 +90,15 @@ const struct host_ranks *host_ranks(struct fault *fault)
     return NULL;
 }
 
+void host_choose_gpu(const char *name)
+{
+    struct resource_list *list = &view.kinds[RESOURCE_GPU];
+
+    for (size_t i = 0; !list->is_narrowed && i < list->count; i++)
+        list->items[i].is_chosen = strcmp(list->items[i].name, name) == 0;
+    view_mark_nearest(&view);
+}
+
 bool host_has_kept_port(const char *name)
 {
     return !view.kinds[RESOURCE_ADAPTER].is_narrowed || view_find(&view, RESOURCE_ADAPTER, name);

@@ -25,6 +25,9 @@ struct host_ranks {
 
 const struct host_ranks *host_ranks(struct fault *fault);
 
+/* After host_view(WITH_DEVICES): the rank uses this GPU, unless its program has narrowed them. */
+void host_choose_gpu(const char *name);
+
 /* False if the program has narrowed it away. */
 bool host_has_kept_port(const char *name);
 

@@ -7,6 +7,7 @@
 #include "core/host.h"
 #include "core/lock.h"
 #include "core/route.h"
+#include "core/sharing.h"
 #include "core/staff.h"
 #include "core/worker.h"
 #include "mem/segment.h"
@@ -32,6 +33,7 @@ static bool load_settings(environment_lookup lookup, struct fault *fault)
 bool job_open(const struct transport_set *transports, int thread_level, environment_lookup lookup,
               struct fault *fault)
 {
+    gpus = transports->gpus;
     rte_expect_threads(thread_level);
     if (!rte_open(lookup, &job.rank, &job.size, fault))
         return false;
@@ -68,11 +70,13 @@ void job_close(void)
         lock_acquire();
     }
     workers_stop();
+    imports_close();
     meet_all_ranks();
     /* Links first: no adapter may be working on memory whose registration goes away. */
     for (size_t i = 0; i < job.endpoint_count; i++)
         job.endpoints[i]->transport->disconnect(job.endpoints[i]);
     handles_close();
+    exports_close();
     comms_close();
     peers_close();
     segments_deregister();

@@ -25,6 +25,7 @@ extern struct job job;
 struct transport_set {
     const struct transport *self;
     const struct transport *others[TRANSPORT_CHOICES]; /* NULL for those that the build lacks */
+    const struct gpu_driver *gpus;                     /* likewise */
 };
 
 /* Joins the job. Every rank calls it, and it waits for all of them. */

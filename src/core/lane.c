@@ -23,6 +23,8 @@ static struct channel *channel_create(struct peer *peer, uint64_t id)
         list_init(&lane->posted);
         list_init(&lane->arrivals);
         list_init(&lane->invites);
+        list_init(&lane->gated[false]);
+        list_init(&lane->gated[true]);
     }
     list_append(&comm->channels, &channel->in_comm);
     return channel;

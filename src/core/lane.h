@@ -23,6 +23,7 @@ struct lane {
     struct list posted;   /* our receives that wait for their message */
     struct list arrivals; /* the peer's messages that wait for our receive, parked */
     struct list invites;  /* the peer's invitations that wait for our send, parked */
+    struct list gated[2]; /* the numbers of our receives, and sends, that wait for a GPU to start */
 };
 
 struct channel {
@@ -76,6 +77,18 @@ static inline struct ticket *ticket_find(const struct list *list, uint32_t numbe
             return ticket->number == number ? ticket : NULL;
     }
     return NULL;
+}
+
+static inline uint32_t lane_take_number(struct lane *lane, bool is_send)
+{
+    return is_send ? lane->next_send++ : lane->next_receive++;
+}
+
+/* Whether our send or receive with this number is still to be launched. */
+static inline bool lane_awaits(const struct lane *lane, bool is_send, uint32_t number)
+{
+    return !serial_before(number, is_send ? lane->next_send : lane->next_receive) ||
+           ticket_find(&lane->gated[is_send], number);
 }
 
 /* For a number that may be anywhere in a long list. */

@@ -2,6 +2,7 @@
 
 #include "core/exposure.h"
 #include "core/parked.h"
+#include "core/resident.h"
 
 struct slab messages = SLAB_OF(struct message);
 
@@ -36,6 +37,7 @@ static inline struct message *create(struct peer *peer, struct lane *lane, bool 
     message->completion = completion;
     message->next_part = NULL;
     message->layout = layout_share(layout);
+    message->resident = NULL;
     message->tag = tag;
     message->is_send = is_send;
     message->state = MESSAGE_IDLE;
@@ -63,12 +65,30 @@ struct message *message_create_on_lane(struct peer *peer, struct lane *lane,
     return create(peer, lane, false, TAG_PROGRAM, layout, completion);
 }
 
-void message_move(struct message *message, void *base)
+const struct layout *message_declared_layout(const struct message *message)
 {
+    return message->resident ? &message->resident->mirror.layout : &message->layout;
+}
+
+static inline void leave_buffer(struct message *message)
+{
+    if (unlikely(message->resident))
+        resident_destroy(message->resident);
     if (message->exposure.region)
         unexpose(message);
-    message->layout.base = base;
+    layout_release(&message->layout);
+}
+
+void message_move(struct message *message, const struct layout *layout, struct resident *resident)
+{
+    struct layout kept = layout_share(layout);
+
+    leave_buffer(message);
+    message->layout = kept;
+    message->resident = NULL;
     plan(message);
+    if (resident)
+        resident_attach(resident, message);
 }
 
 static COLD void abandon(struct message *message)
@@ -83,8 +103,6 @@ void message_destroy(struct message *message)
 {
     if (unlikely(message->state != MESSAGE_IDLE))
         abandon(message);
-    if (message->exposure.region)
-        unexpose(message);
-    layout_release(&message->layout);
+    leave_buffer(message);
     slab_give(&messages, message);
 }

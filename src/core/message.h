@@ -12,6 +12,7 @@
 struct completion {
     size_t pending;
     struct message *refused; /* the first receive that met a message it could not take */
+    size_t unlanded;         /* receives on a GPU that are to be unpacked, and have not come yet */
 };
 
 enum message_state {
@@ -38,6 +39,7 @@ struct message {
     struct completion *completion;
     struct message *next_part;
     struct layout layout;
+    struct resident *resident; /* if the buffer is on a GPU; the layout is then its staging */
     uint8_t tag;
     bool is_send;
     bool is_eager; /* a send that travels whole in one frame */
@@ -46,6 +48,7 @@ struct message {
     uint8_t state;      /* enum message_state */
     uint8_t owed_frame; /* what it waits to send, while in its peer's backlog */
     bool has_pleaded;
+    bool is_placed; /* its sender has written to the buffer that it invited to */
     uint8_t refused_tag;
     uint8_t transfers_left; /* of our own */
     uint8_t notices;        /* that have come of the peer's stripes */
@@ -56,7 +59,7 @@ struct message {
     struct parked *met; /* what it found at its start, and leaves for the progress loop */
     struct cursor cursor;
     size_t moved;
-    size_t refused_bytes;
+    size_t accepted_bytes, refused_bytes;
 };
 
 struct message_request {
@@ -78,8 +81,11 @@ struct message *message_create(const struct message_request *request, const stru
 struct message *message_create_on_lane(struct peer *peer, struct lane *lane,
                                        const struct layout *layout, struct completion *completion);
 
-/* Gives an idle message another buffer of the same layout. */
-void message_move(struct message *message, void *base);
+/* What the program has declared. */
+const struct layout *message_declared_layout(const struct message *message);
+
+/* Gives an idle message another buffer. With a resident, `layout` is its staging. */
+void message_move(struct message *message, const struct layout *layout, struct resident *resident);
 
 /* Unless the links are closed, it must be idle. */
 void message_destroy(struct message *message);

@@ -28,6 +28,8 @@ struct peer {
     struct list in_busy;
     size_t absorbed_bytes;
 
+    bool has_told_path[2], has_refused_mapping; /* of device memory, in the diagnostics */
+
     size_t rail_count;
     struct link *rails[RAILS_MAX]; /* `link`, and others once a message is to be striped */
 

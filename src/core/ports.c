@@ -1,6 +1,7 @@
 #include "core/ports.h"
 
 #include "core/census.h"
+#include "core/device_memory.h"
 #include "core/host.h"
 #include "core/job.h"
 #include "rte/rte.h"
@@ -97,6 +98,10 @@ bool ports_plan(const struct transport *transport, struct port_plan *plan, struc
 
     if (!view || !here)
         return here && fault_set(fault, "out of memory");
+    struct gpu *gpu = gpus ? gpus->current(false, &(struct fault){""}) : NULL;
+
+    if (gpu)
+        host_choose_gpu(gpu->name);
     plan->choice = choose_ports(view, &here->household, plan->options, plan->option_count,
                                 job.settings.verbs_rails);
     choose_reserve(&plan->choice, plan->options, find_meeting_place(plan, &ground));

@@ -2,12 +2,14 @@
 
 #include "base/clock.h"
 #include "core/chore.h"
+#include "core/device_work.h"
 #include "core/handle.h"
 #include "core/idle.h"
 #include "core/job.h"
 #include "core/lock.h"
 #include "core/parked.h"
 #include "core/protocol.h"
+#include "core/sharing.h"
 #include "rte/rte.h"
 
 #include <qmp.h>
@@ -47,6 +49,16 @@ static inline void handle_frame(struct peer *peer, const struct frame *frame)
         break;
     case FRAME_DONE:
         send_on_done(peer, frame);
+        break;
+    case FRAME_PLACED:
+    case FRAME_ALL_PLACED:
+        receive_on_placed(peer, frame);
+        break;
+    case FRAME_REVOKE:
+        sharing_on_revoke(peer, frame);
+        break;
+    case FRAME_UNMAPPED:
+        sharing_on_unmapped(peer, frame);
         break;
     case FRAME_REFUND:
         peer->allowance += frame->number;
@@ -185,6 +197,8 @@ bool progress(void)
         moved |= chores_advance();
         peers_flush();
     }
+    if (unlikely(device_work.has_begun))
+        moved |= device_work_advance();
     if (unlikely(!list_is_empty(&peers.busy))) {
         moved |= serve_busy_peers();
         peers_flush();
@@ -212,6 +226,7 @@ static NOINLINE void tend(uint64_t now)
         if (endpoint->transport->tend && !endpoint->transport->tend(endpoint, now))
             endpoint_failed(endpoint, endpoint->fault_rank);
     }
+    device_work_tend(now);
     handles_reap_orphans();
 }
 
@@ -231,7 +246,7 @@ bool progress_is_quiet(void)
             return false;
     }
     return list_is_empty(&deferred_messages) && list_is_empty(&peers.busy) &&
-           list_is_empty(&chores.running);
+           list_is_empty(&chores.running) && !device_work_needs_polling();
 }
 
 /* What came before an endpoint was armed is not announced, so one more pass has to follow. */
@@ -278,6 +293,8 @@ enum visit progress_visit(bool may_arm)
     tend(clock_now());
     while (passes < PASSES_PER_VISIT && !lock_is_wanted() && progress())
         passes++;
+    if (device_work_needs_polling())
+        return VISIT_ON_CALL;
     /* Arming now would cost the peers of a busy program a system call for each message. */
     if (was_here || lock_is_wanted())
         return VISIT_NOT_NEEDED;

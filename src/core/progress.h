@@ -17,7 +17,8 @@ enum visit {
     VISIT_NOT_NEEDED, /* the program is at it, or has just been */
     VISIT_MOVED,
     VISIT_IN_VAIN,
-    VISIT_ARMED, /* in vain, and the endpoints' descriptors will announce the next work */
+    VISIT_ON_CALL, /* a GPU may be done, or a stream be ready, at any moment */
+    VISIT_ARMED,   /* in vain, and the endpoints' descriptors will announce the next work */
 };
 
 /* For a worker: passes for as long as they achieve something, and nobody wants the lock. */

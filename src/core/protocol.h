@@ -17,6 +17,7 @@ void send_launch(struct message *message);
 void send_on_invite(struct peer *peer, const struct frame *frame);
 void send_on_dismissal(struct peer *peer, const struct frame *frame);
 void send_on_done(struct peer *peer, const struct frame *frame);
+void send_as_chunks(struct message *message);
 void send_on_copied(struct message *message);
 /* Asks the receiver to absorb the send, if it is short enough and only waits for its receive. */
 void send_plead(struct message *message);
@@ -30,6 +31,7 @@ void receive_launch(struct message *message);
 void receive_on_eager(struct peer *peer, const struct frame *frame);
 void receive_on_offer(struct peer *peer, const struct frame *frame);
 void receive_on_chunk(struct peer *peer, const struct frame *frame);
+void receive_on_placed(struct peer *peer, const struct frame *frame);
 void receive_on_notice(struct peer *peer, uint32_t notice);
 void receive_on_fetched(struct message *message);
 /* False while the data that it waits for is still being absorbed. */
@@ -38,12 +40,17 @@ bool receive_emit(struct message *message);
 /* Fetches parked offers whose senders have pleaded; false if there were none. */
 bool receive_absorb(struct peer *peer);
 
-/* The number fixes which message this one meets. Only a collective's may be launched later. */
+/* The number fixes which message this one meets. */
 static inline void message_take_number(struct message *message)
 {
-    struct lane *lane = message->lane;
+    message->ticket.number = lane_take_number(message->lane, message->is_send);
+}
 
-    message->ticket.number = message->is_send ? lane->next_send++ : lane->next_receive++;
+/* A message of the program that is launched later keeps its place with this ticket until then. */
+static inline void message_gate(struct message *message, struct ticket *gate)
+{
+    gate->number = message->ticket.number;
+    ticket_insert(&message->lane->gated[message->is_send], gate);
 }
 
 static inline void message_launch(struct message *message)

@@ -2,6 +2,7 @@
 #include "core/job.h"
 #include "core/parked.h"
 #include "core/protocol.h"
+#include "core/resident.h"
 #include "mem/pool.h"
 
 static inline void settle(uint8_t tag)
@@ -28,8 +29,10 @@ static inline bool accept(struct message *message, uint8_t tag, size_t bytes)
 {
     size_t room = message->layout.bytes;
 
-    if (likely(tag == message->tag && (bytes == room || (bytes < room && tag == TAG_PROGRAM))))
+    if (likely(tag == message->tag && (bytes == room || (bytes < room && tag == TAG_PROGRAM)))) {
+        message->accepted_bytes = bytes;
         return true;
+    }
     refuse(message, tag, bytes);
     return false;
 }
@@ -91,8 +94,9 @@ static void take_offer(struct message *message, const struct frame *frame)
     message->partner = offer.token;
     if (!accept(message, frame->tag, offer.bytes)) {
         say_done(message);
-    } else if (message->state == MESSAGE_INVITED) {
-        return; /* the announcements have crossed */
+    } else if (message->state == MESSAGE_INVITED ||
+               (unlikely(message->resident) && resident_fetches(message, &offer))) {
+        return; /* the announcements have crossed, or the data goes straight to a GPU */
     } else if (offer.place.key_bytes && peer->maps && !prefers_to_invite(message, offer.bytes)) {
         if (announcement_copy(&offer, message, offer.bytes))
             say_done(message);
@@ -177,7 +181,7 @@ static inline struct message *claim_posted(struct lane *lane, const struct frame
 static NOINLINE void keep_for_later(struct peer *peer, struct lane *lane, const struct frame *frame)
 {
     /* The sender's put has overtaken its offer, and the receive is over. */
-    if (lane && frame->tag == TAG_PROGRAM && serial_before(frame->number, lane->next_receive))
+    if (lane && frame->tag == TAG_PROGRAM && !lane_awaits(lane, false, frame->number))
         return;
     settle(frame->tag);
     struct list homeless = LIST_EMPTY_AT(homeless);
@@ -228,10 +232,25 @@ void receive_on_chunk(struct peer *peer, const struct frame *frame)
         finish_invited(message);
 }
 
+void receive_on_placed(struct peer *peer, const struct frame *frame)
+{
+    struct message *message = message_of_token(peer, frame->number, MESSAGE_INVITED);
+
+    if (unlikely(frame->lane > message->layout.bytes || frame->lane < message->moved))
+        peer_misbehaved(peer, "more data than was invited");
+    message->moved = frame->lane;
+    message->is_placed = true;
+    if (frame->type == FRAME_ALL_PLACED)
+        finish_invited(message);
+}
+
 void receive_on_notice(struct peer *peer, uint32_t notice)
 {
+    if (notice == NOTICE_OF_NOTHING)
+        return;
     struct message *message = message_of_token(peer, notice & NOTICE_TOKEN_MASK, MESSAGE_INVITED);
 
+    message->is_placed = true;
     if (message->notices++ == notice >> NOTICE_TOKEN_BITS)
         finish_invited(message);
 }

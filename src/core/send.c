@@ -3,6 +3,7 @@
 #include "core/job.h"
 #include "core/parked.h"
 #include "core/protocol.h"
+#include "core/resident.h"
 
 /* Two ranks that stream at each other must also take turns at reading. */
 enum { CHUNKS_PER_PASS = 2 };
@@ -47,6 +48,11 @@ static void begin_stream(struct message *message, size_t already_moved)
     peer_mark_busy(message->peer);
 }
 
+void send_as_chunks(struct message *message)
+{
+    begin_stream(message, 0);
+}
+
 /* An empty last chunk is the notice. */
 void send_on_copied(struct message *message)
 {
@@ -60,13 +66,15 @@ static void answer_invite(struct message *message, const struct announcement *in
     size_t bytes = message->layout.bytes;
 
     message->partner = invite->token;
+    if (unlikely(message->resident) && resident_answers(message, invite))
+        return;
     if (invite->place.key_bytes && peer->maps) {
         if (announcement_copy(invite, message, bytes))
             send_on_copied(message);
     } else if (invite->place.key_bytes && message->exposure.transfer) {
         announcement_transfer(invite, message, bytes);
     } else {
-        begin_stream(message, 0);
+        send_as_chunks(message);
     }
 }
 
@@ -150,7 +158,7 @@ void send_on_invite(struct peer *peer, const struct frame *frame)
 
     if (!lane)
         return;
-    if (!serial_before(frame->number, lane->next_send)) {
+    if (lane_awaits(lane, true, frame->number)) {
         park(peer, lane, &lane->invites, frame);
         return;
     }

@@ -2,8 +2,10 @@
 
 #include "core/endpoints.h"
 #include "core/host.h"
+#include "core/lock.h"
 #include "core/worker.h"
 
+#include <pthread.h>
 #include <qmp.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -85,12 +87,37 @@ bool staff_place(struct fault *fault)
     return true;
 }
 
+static bool hire(size_t workers, struct fault *fault)
+{
+    bool is_staffed = workers_start(workers, fault);
+
+    lock_acquire();
+    staff.workers = workers;
+    is_staffed = is_staffed && staff_place(fault);
+    if (!is_staffed) {
+        workers_stop();
+        staff.workers = 0;
+    }
+    lock_release();
+    return is_staffed;
+}
+
 bool staff_hire(struct fault *fault)
 {
-    for (size_t i = 0; i < job.endpoint_count && !staff.workers; i++)
-        staff.workers = job.endpoints[i]->transport->needs_worker;
-    if (workers_start(staff.workers, fault) && staff_place(fault))
-        return true;
-    workers_stop();
-    return false;
+    size_t workers = staff.workers;
+
+    for (size_t i = 0; i < job.endpoint_count && !workers; i++)
+        workers = job.endpoints[i]->transport->needs_worker;
+    return hire(workers, fault);
+}
+
+bool staff_ensure_worker(struct fault *fault)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
+    pthread_mutex_lock(&mutex);
+    bool is_staffed = staff.workers || hire(1, fault);
+
+    pthread_mutex_unlock(&mutex);
+    return is_staffed;
 }

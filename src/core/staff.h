@@ -18,5 +18,8 @@ bool staff_plan(int thread_level, environment_lookup lookup, struct fault *fault
 /* Starts the workers, if there are to be any. */
 bool staff_hire(struct fault *fault);
 
+/* Without the lock. Streams need one, since their program may wait for them outside QMP. */
+bool staff_ensure_worker(struct fault *fault);
+
 /* Binds them. Again after the program has narrowed its resources. */
 bool staff_place(struct fault *fault);

@@ -6,6 +6,7 @@
 struct task {
     const struct task_type *type;
     struct completion *completion; /* its handle's */
+    struct message *messages;      /* a chain, in the order of their numbers */
     struct task *next_part;
     struct list in_running;
 };
@@ -18,6 +19,7 @@ struct task_type {
     void (*destroy)(struct task *task);
 };
 
+/* Its messages have their numbers. */
 void task_start(struct task *task);
 void task_destroy(struct task *task);
 

@@ -20,9 +20,15 @@ enum frame_type {
     /* These answer an announcement, and carry its token in `number`. */
     FRAME_CHUNK,
     FRAME_LAST_CHUNK,
-    FRAME_DONE, /* the receiver needs the offered buffer no more */
+    FRAME_DONE,   /* the receiver needs the offered buffer no more */
+    FRAME_PLACED, /* the first `lane` bytes are in the invited buffer */
+    FRAME_ALL_PLACED,
 
     FRAME_REFUND, /* `number` bytes of the eager allowance are free again */
+
+    /* Of device memory whose export has the serial number `lane`; see sharing.h. */
+    FRAME_REVOKE,
+    FRAME_UNMAPPED,
 };
 
 /* Messages of the program. A collective's frames carry another tag, which names the operation. */
@@ -44,7 +50,8 @@ struct announcement_head {
     uint64_t bytes;
     uint64_t offset; /* of the layout's base in the region; it wraps if the base lies below */
     uint32_t token;
-    uint16_t key_bytes; /* of each */
+    uint8_t key_words;     /* of 8 bytes, in each */
+    uint8_t is_device_key; /* a struct device_key, and not the transport's */
     uint8_t key_count;
     uint8_t run_count; /* 0: contiguous */
 };
@@ -53,6 +60,9 @@ enum { ANNOUNCED_RUNS_MAX = 128 };
 
 /* The notice of a put is the invitation's token, below the number of further stripes. */
 enum { NOTICE_TOKEN_BITS = 30, NOTICE_TOKEN_MASK = (1 << NOTICE_TOKEN_BITS) - 1 };
+
+/* For a put that a frame will tell of. */
+#define NOTICE_OF_NOTHING UINT32_MAX
 
 _Static_assert(RAILS_MAX <= 1 << (32 - NOTICE_TOKEN_BITS), "a notice can count all stripes");
 

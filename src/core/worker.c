@@ -21,6 +21,8 @@
 #define LONGEST_NAP (2 * MILLISECOND)
 /* Each look of a polling worker takes the lock's cache line from the program. */
 #define POLLING_RETREAT (20 * MICROSECOND)
+/* On a shared core, a thread that naps gets its turn sooner than one that yields. */
+#define NAP_ON_CALL (20 * MICROSECOND)
 
 struct worker {
     pthread_t thread;
@@ -28,6 +30,7 @@ struct worker {
     int bell;
     atomic_int cpu; /* relaxed: it only tunes the naps */
     uint64_t nap;
+    bool is_on_call;        /* as of its last visit */
     bool has_slept_briefly; /* since it armed the endpoints */
     uint64_t uncounted_wakeups;
     uint64_t looks, useful_looks, bundles, chores;
@@ -50,6 +53,12 @@ static void on_chore(size_t queue)
     if (job.settings.worker_wakeup == WAKEUP_EVENT &&
         !pthread_equal(workers[queue].thread, pthread_self()))
         ring(&workers[queue]);
+}
+
+void worker_hurry(void)
+{
+    if (job.settings.worker_wakeup == WAKEUP_EVENT)
+        ring(&workers[0]);
 }
 
 void worker_rouse(void)
@@ -84,6 +93,7 @@ static enum visit look(struct worker *worker)
     counter_add(COUNTER_WORKER_WAKEUPS, worker->uncounted_wakeups);
     worker->uncounted_wakeups = 0;
     lock_release();
+    worker->is_on_call = visit == VISIT_ON_CALL;
     worker->useful_looks += visit == VISIT_MOVED;
     return visit;
 }
@@ -119,6 +129,7 @@ static void rest(struct worker *worker, enum visit visit)
 {
     uint64_t interval = (uint64_t)job.settings.worker_interval * MICROSECOND;
     uint64_t timeout = (uint64_t)job.settings.worker_timeout * MICROSECOND;
+    bool shares_core = worker_cpu(worker->number) < 0;
     bool has_slept_briefly = worker->has_slept_briefly;
 
     worker->has_slept_briefly = false;
@@ -130,14 +141,19 @@ static void rest(struct worker *worker, enum visit visit)
         doze(worker, interval, false);
     } else if (worker->number > 0) {
         doze(worker, timeout, false);
+    } else if (worker->is_on_call) {
+        worker->nap = interval;
+        if (shares_core)
+            doze(worker, min_size(interval, NAP_ON_CALL), false);
+        else
+            spin(visit);
     } else if (visit == VISIT_ARMED) {
         worker->nap = interval;
         worker->has_slept_briefly = !doze(worker, has_slept_briefly ? timeout : interval, true);
     } else {
-        bool shares_core = atomic_load_explicit(&worker->cpu, memory_order_relaxed) < 0;
+        bool is_woken = doze(worker, worker->nap = max_size(worker->nap, interval), false);
 
-        doze(worker, worker->nap = max_size(worker->nap, interval), false);
-        worker->nap = shares_core ? min_size(2 * worker->nap, LONGEST_NAP) : interval;
+        worker->nap = shares_core && !is_woken ? min_size(2 * worker->nap, LONGEST_NAP) : interval;
     }
 }
 
@@ -196,7 +212,8 @@ bool workers_start(size_t count, struct fault *fault)
 
     if (!count)
         return true;
-    lock.is_needed = true;
+    if (!lock.is_needed) /* else other threads may be reading it */
+        lock.is_needed = true;
     is_running = true;
     chores_open(count, on_chore);
     lock_acquire();

@@ -24,6 +24,9 @@ int worker_cpu(size_t number);
 /* With or without the lock. Chores that are left go to the progress loop. */
 void workers_stop(void);
 
+/* Cuts short the first worker's nap. There has to be one. */
+void worker_hurry(void);
+
 /* Under the lock. */
 void worker_rouse(void);
 COLD void worker_rouse_if_needed(void);

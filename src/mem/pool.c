@@ -11,16 +11,11 @@
 
 #define BLOCK_BYTES_MAX ((size_t)1 << 56)
 
-enum { BINS = 64, FIT_TRIES = 8 };
+enum { FIT_TRIES = 8 };
 
 static struct slab blocks = SLAB_OF(struct block);
 
-/* Bin i holds the free blocks of 2^i bytes up to twice that. Its head is valid if its bit is set.
- */
-static struct list bins[BINS];
-static uint64_t filled_bins;
-
-static size_t shared_bytes, idle_bytes;
+struct pool host_pool;
 
 static bool is_whole_segment(const struct block *block)
 {
@@ -29,39 +24,41 @@ static bool is_whole_segment(const struct block *block)
 
 static void bin_insert(struct block *block)
 {
+    struct pool *pool = block->pool;
     unsigned bin = floor_log2(block->bytes);
 
-    if (!(filled_bins >> bin & 1))
-        list_init(&bins[bin]);
-    filled_bins |= UINT64_C(1) << bin;
-    list_insert_after(&bins[bin], &block->in_bin);
+    if (!(pool->filled_bins >> bin & 1))
+        list_init(&pool->bins[bin]);
+    pool->filled_bins |= UINT64_C(1) << bin;
+    list_insert_after(&pool->bins[bin], &block->in_bin);
     block->is_free = true;
     if (is_whole_segment(block))
-        idle_bytes += block->bytes;
+        pool->idle_bytes += block->bytes;
 }
 
 static void bin_remove(struct block *block)
 {
+    struct pool *pool = block->pool;
     unsigned bin = floor_log2(block->bytes);
 
     list_remove(&block->in_bin);
-    if (list_is_empty(&bins[bin]))
-        filled_bins &= ~(UINT64_C(1) << bin);
+    if (list_is_empty(&pool->bins[bin]))
+        pool->filled_bins &= ~(UINT64_C(1) << bin);
     block->is_free = false;
     if (is_whole_segment(block))
-        idle_bytes -= block->bytes;
+        pool->idle_bytes -= block->bytes;
 }
 
 /* The request's own bin may hold a block that fits; every block of a higher bin does. */
-static struct block *find_free_block(size_t bytes)
+static struct block *find_free_block(struct pool *pool, size_t bytes)
 {
     unsigned bin = floor_log2(bytes);
-    uint64_t higher_bins = filled_bins >> bin >> 1;
+    uint64_t higher_bins = pool->filled_bins >> bin >> 1;
 
-    if (filled_bins >> bin & 1) {
+    if (pool->filled_bins >> bin & 1) {
         unsigned tries = 0;
 
-        list_for_each(node, &bins[bin]) {
+        list_for_each(node, &pool->bins[bin]) {
             struct block *block = container_of(node, struct block, in_bin);
 
             if (block->bytes >= bytes)
@@ -73,38 +70,39 @@ static struct block *find_free_block(size_t bytes)
     if (!higher_bins)
         return NULL;
     bin += 1 + (unsigned)__builtin_ctzll(higher_bins);
-    return container_of(bins[bin].next, struct block, in_bin);
+    return container_of(pool->bins[bin].next, struct block, in_bin);
 }
 
 /*
  * Segments start small, so that the first ones register under the usual lock limit of 8 MiB, and
  * grow with the pool, so that there are never many.
  */
-static NOINLINE struct block *add_segment(size_t bytes)
+static NOINLINE struct block *add_segment(struct pool *pool, size_t bytes)
 {
-    size_t usual = min_size(shared_bytes / 4, SHARED_SEGMENT_MAX);
+    size_t usual = min_size(pool->shared_bytes / 4, SHARED_SEGMENT_MAX);
     size_t segment_bytes = align_up(max_size(bytes, usual), SEGMENT_UNIT);
     struct block *block = slab_take(&blocks);
 
     if (!block)
         return NULL;
-    struct segment *segment = segment_create(segment_bytes);
+    struct segment *segment = segment_create(segment_bytes, pool->source);
 
     if (!segment) {
         slab_give(&blocks, block);
         return NULL;
     }
-    *block =
-        (struct block){.start = segment->range.start, .bytes = segment_bytes, .segment = segment};
+    *block = (struct block){
+        .start = segment->range.start, .bytes = segment_bytes, .pool = pool, .segment = segment};
     if (segment_bytes <= SHARED_SEGMENT_MAX)
-        shared_bytes += segment_bytes;
+        pool->shared_bytes += segment_bytes;
     return block;
 }
 
 static NOINLINE void remove_segment(struct block *whole)
 {
     if (whole->bytes <= SHARED_SEGMENT_MAX)
-        shared_bytes -= whole->bytes;
+        whole->pool->shared_bytes -= whole->bytes;
+    whole->segment->has_left_pool = true;
     segment_drop(whole->segment);
     slab_give(&blocks, whole);
 }
@@ -118,6 +116,7 @@ static void split(struct block *block, size_t bytes)
         return;
     rest->start = block->start + bytes;
     rest->bytes = block->bytes - bytes;
+    rest->pool = block->pool;
     rest->segment = block->segment;
     rest->below = block;
     rest->above = block->above;
@@ -139,18 +138,18 @@ static void merge_with_above(struct block *block)
     slab_give(&blocks, above);
 }
 
-struct block *pool_allocate(size_t bytes, size_t alignment)
+struct block *pool_take(struct pool *pool, size_t bytes, size_t alignment)
 {
     if (unlikely(bytes > BLOCK_BYTES_MAX || alignment > BLOCK_BYTES_MAX))
         return NULL;
     bool comes_aligned = alignment <= CACHE_LINE && (alignment & (alignment - 1)) == 0;
     size_t needed = align_up(max_size(bytes, 1) + (comes_aligned ? 0 : alignment - 1), CACHE_LINE);
-    struct block *block = find_free_block(needed);
+    struct block *block = find_free_block(pool, needed);
 
     if (likely(block))
         bin_remove(block);
     else
-        block = add_segment(needed);
+        block = add_segment(pool, needed);
     if (unlikely(!block))
         return NULL;
     if (needed <= SHARED_SEGMENT_MAX)
@@ -172,8 +171,8 @@ void pool_free(struct block *block)
         bin_remove(block);
         merge_with_above(block);
     }
-    if (is_whole_segment(block) &&
-        (block->bytes > SHARED_SEGMENT_MAX || idle_bytes + block->bytes > IDLE_BYTES_MAX))
+    if (is_whole_segment(block) && (block->bytes > SHARED_SEGMENT_MAX ||
+                                    block->pool->idle_bytes + block->bytes > IDLE_BYTES_MAX))
         remove_segment(block);
     else
         bin_insert(block);

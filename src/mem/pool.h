@@ -7,10 +7,25 @@
 
 #include "base/list.h"
 
+enum { POOL_BINS = 64 };
+
+/* All zeros is an empty pool of host memory. */
+struct pool {
+    /* Bin i holds the free blocks of 2^i bytes up to twice that. Its head is valid if its bit is
+     * set. */
+    uint64_t filled_bins;
+    size_t shared_bytes, idle_bytes;
+    struct memory_source *source;
+    struct list bins[POOL_BINS];
+};
+
+extern struct pool host_pool;
+
 struct block {
     char *data;  /* what the owner may use, aligned as it asked */
     char *start; /* cache-line aligned */
     size_t bytes;
+    struct pool *pool;
     struct segment *segment;
     struct block *below, *above; /* its neighbours in the segment */
     struct list in_bin;
@@ -18,7 +33,12 @@ struct block {
 };
 
 /* NULL when out of memory. Any alignment will do; 0 and small powers of two give a cache line. */
-struct block *pool_allocate(size_t bytes, size_t alignment);
+struct block *pool_take(struct pool *pool, size_t bytes, size_t alignment);
+
+static inline struct block *pool_allocate(size_t bytes, size_t alignment)
+{
+    return pool_take(&host_pool, bytes, alignment);
+}
 
 void pool_free(struct block *block);
 

@@ -19,6 +19,9 @@ static struct segment *last_found;
 static int file = -1;
 static uint64_t file_bytes;
 static int preferred_node = -1;
+static struct segment *staying;
+
+bool segments_must_stay;
 
 /* How many segments start at or below `address`. */
 static size_t segments_up_to(const char *address)
@@ -98,7 +101,8 @@ void segments_prefer_numa_node(int node)
         return;
     preferred_node = node;
     for (size_t i = 0; i < segment_count; i++)
-        place_pages(&by_address[i]->range);
+        if (by_address[i]->range.kind == MEMORY_HOST)
+            place_pages(&by_address[i]->range);
 }
 
 /* Where the file cannot be had, private memory serves: messages in it are only slower. */
@@ -132,10 +136,30 @@ static bool exceeds_machine(size_t bytes)
            bytes / machine.mem_unit > machine.totalram + machine.totalswap;
 }
 
-struct segment *segment_create(size_t bytes)
+static void unmap_range(const struct memory_range *range)
 {
-    if (exceeds_machine(bytes))
-        return NULL;
+    if (range->kind != MEMORY_HOST)
+        return;
+    munmap(range->start, range->bytes);
+    if (range->file >= 0)
+        memory_file_discard(range->file, range->file_offset, range->bytes);
+}
+
+static bool acquire_range(struct memory_range *range, size_t bytes, struct memory_source *source)
+{
+    *range = (struct memory_range){
+        .bytes = bytes, .kind = source ? source->kind : MEMORY_HOST, .file = -1};
+    if (range->kind == MEMORY_HOST &&
+        (exceeds_machine(bytes) || !(*range = map_range(bytes)).start))
+        return false;
+    if (!source || source->acquire(source, range))
+        return true;
+    unmap_range(range);
+    return false;
+}
+
+struct segment *segment_create(size_t bytes, struct memory_source *source)
+{
     struct segment **table = heap_resize(by_address, segment_count + 1, sizeof(struct segment *));
 
     if (!table)
@@ -145,8 +169,8 @@ struct segment *segment_create(size_t bytes)
 
     if (!segment)
         return NULL;
-    segment->range = map_range(bytes);
-    if (!segment->range.start) {
+    segment->source = source;
+    if (!acquire_range(&segment->range, bytes, source)) {
         free(segment);
         return NULL;
     }
@@ -172,24 +196,41 @@ static void deregister(struct segment *segment)
 void segment_destroy(struct segment *segment)
 {
     const struct memory_range *range = &segment->range;
+
+    if (segment->source && segments_must_stay) {
+        segment->next_staying = staying;
+        staying = segment;
+        return;
+    }
     size_t above = segments_up_to(range->start);
 
     memmove(&by_address[above - 1], &by_address[above],
             (segment_count-- - above) * sizeof(struct segment *));
     last_found = NULL;
     deregister(segment);
-    munmap(range->start, range->bytes);
-    if (range->file >= 0)
-        memory_file_discard(range->file, range->file_offset, range->bytes);
+    if (segment->source)
+        segment->source->release(segment->source, range);
+    unmap_range(range);
     free(segment);
+}
+
+void segments_let_go(void)
+{
+    segments_must_stay = false;
+    while (staying) {
+        struct segment *segment = staying;
+
+        staying = segment->next_staying;
+        segment_destroy(segment);
+    }
 }
 
 struct region *segment_register(struct segment *segment, struct endpoint *endpoint)
 {
     if (segment->refused[endpoint->index])
         return NULL;
-    struct region *region = endpoint->transport->register_memory(
-        endpoint, &segment->range, ACCESS_LOCAL_WRITE | ACCESS_REMOTE_READ | ACCESS_REMOTE_WRITE);
+    struct region *region =
+        endpoint->transport->register_memory(endpoint, &segment->range, ACCESS_ALL);
 
     segment->regions[endpoint->index] = region;
     segment->refused[endpoint->index] = !region;

@@ -8,17 +8,34 @@
 
 #define SEGMENT_UNIT (2 * MIB)
 
+/* For segments that are on a GPU, or are pinned for one. */
+struct memory_source {
+    enum memory_kind kind;
+    /* A range of the host is mapped already; one on a device has only its length. */
+    bool (*acquire)(struct memory_source *source, struct memory_range *range);
+    void (*release)(struct memory_source *source, const struct memory_range *range);
+};
+
 struct segment {
     struct memory_range range;
+    struct memory_source *source; /* or NULL */
+    struct segment *next_staying;
+    bool has_left_pool;
     size_t holders; /* the pool, and each message that relies on the registrations */
     struct region *regions[ENDPOINTS_MAX];
     bool refused[ENDPOINTS_MAX]; /* registration failed, and is not worth another try */
 };
 
 /* A new segment with one holder, or NULL. `bytes` is a multiple of SEGMENT_UNIT. */
-struct segment *segment_create(size_t bytes);
+struct segment *segment_create(size_t bytes, struct memory_source *source);
 
 void segment_destroy(struct segment *segment);
+
+/* Giving memory back to a GPU's driver waits for all streams, so it is put off while one waits for
+ * us. */
+extern bool segments_must_stay;
+
+void segments_let_go(void);
 
 static inline void segment_hold(struct segment *segment)
 {

@@ -58,8 +58,9 @@ unsigned view_nearness(const struct view *view, const struct resource *device)
     const struct resource_list *gpus = &view->kinds[RESOURCE_GPU];
     size_t to_gpu = 0;
 
-    for (size_t i = 0; gpus->is_narrowed && i < gpus->count; i++)
-        to_gpu = max_size(to_gpu, common_steps(&gpus->items[i].place, &device->place));
+    for (size_t i = 0; i < gpus->count; i++)
+        if (gpus->items[i].is_chosen)
+            to_gpu = max_size(to_gpu, common_steps(&gpus->items[i].place, &device->place));
     return (unsigned)to_gpu * (LOCAL + 1) + view_nearness_to(view, device, &view->binding);
 }
 
@@ -120,6 +121,8 @@ void view_narrow(struct view *view, enum resource_kind kind, const int indices[]
     }
     list->count = kept;
     list->is_narrowed = true;
+    for (size_t i = 0; kind == RESOURCE_GPU && i < kept; i++)
+        list->items[i].is_chosen = true;
     view_mark_nearest(view);
 }
 
@@ -131,4 +134,10 @@ const struct resource *view_find(const struct view *view, enum resource_kind kin
         if (strcmp(list->items[i].name, name) == 0)
             return &list->items[i];
     return NULL;
+}
+
+bool view_shows_apart(const struct resource *a, const struct resource *b)
+{
+    return a && b && a->place.depth > a->place.anchor && b->place.depth > b->place.anchor &&
+           common_steps(&a->place, &b->place) <= a->place.anchor + 1U;
 }

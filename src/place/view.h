@@ -33,6 +33,7 @@ struct resource {
     cpu_set_t threads; /* of a core */
     bool is_usable;    /* false for a port that is down */
     bool is_nearest;
+    bool is_chosen; /* a GPU that the program is known to use */
     struct place place;
 };
 
@@ -69,3 +70,6 @@ unsigned view_nearness(const struct view *view, const struct resource *device);
 /* The same, to whichever of the nearest cores are among `threads`, and to no GPU. */
 unsigned view_nearness_to(const struct view *view, const struct resource *device,
                           const cpu_set_t *threads);
+
+/* Whether both have a known place, and no bridge in common below the host's. Either may be NULL. */
+bool view_shows_apart(const struct resource *a, const struct resource *b);

@@ -11,7 +11,7 @@ output=
 open_mpirun=(mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none)
 
 fail() {
-    printf 'FAILED at line %s: %s\n--- output:\n%s\n' "${BASH_LINENO[-2]}" "$1" "${output:0:4000}"
+    printf 'FAILED at line %s: %s\n--- output:\n%s\n' "${BASH_LINENO[-2]}" "$1" "$(tail -c 4000 <<<"$output")"
     exit 1
 }
 

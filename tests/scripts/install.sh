@@ -17,7 +17,7 @@ expect 1 "$prefix/bin/qmp-config" --nonsense
 
 try_all_clients
 expect 0 readelf -d client
-says_times 0 'libibverbs|librdmacm|libpmix|libucp|libhwloc'
+says_times 0 'libibverbs|librdmacm|libpmix|libucp|libcuda|libhwloc'
 
 # With two copies of the library, the inner one would not be initialised.
 with_qmp=(-I"$prefix/include" -L"$prefix/lib" -L. "-Wl,-rpath,$scratch")

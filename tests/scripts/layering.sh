@@ -6,9 +6,9 @@ source "$(dirname "$0")/common.sh"
 
 declare -A may_use=(
     [base]="" [rte]="base" [mem]="base" [place]="base"
-    [self]="base" [shm]="base" [verbs]="base" [ucx]="base"
+    [self]="base" [shm]="base" [verbs]="base" [ucx]="base" [gpu]="base"
     [core]="base rte mem place" [coll]="base mem core"
-    [api]="base rte mem place core coll self shm verbs ucx"
+    [api]="base rte mem place core coll self shm verbs ucx gpu"
 )
 joined=$1
 shift
@@ -28,7 +28,7 @@ for pair in "$@"; do
     layer=${pair%%=*}
     for symbol in $(symbols 1 "${pair#*=}"); do
         [[ $symbol != ?(P)QMP_* ]] || fail "$layer calls the library through $symbol"
-        [[ $symbol != ?(_)@(ibv|rdma|PMIx|uc[pst]|hwloc)_* ]] || fail "$layer links against $symbol"
+        [[ $symbol != ?(_)@(ibv|rdma|PMIx|uc[pst]|hwloc)_* && $symbol != cu[A-Z]* ]] || fail "$layer links against $symbol"
         used=${owner[$symbol]:-$layer}
         [[ $used != "$layer" ]] || continue
         [[ " ${may_use[$layer]} " == *" $used "* ]] || fail "$layer uses $symbol of $used"
@@ -48,11 +48,12 @@ done
 
 # only_in FOLDER HEADERS
 only_in() {
-    output=$(grep -rlE "#include <($2)" include src verbs ucx perf | grep -v "^$1/" || true)
+    output=$(grep -rlE "#include <($2)" include src verbs ucx gpu perf | grep -v ^perf/stencil/ | grep -v "^$1/" || true)
     [[ -z $output ]] || fail "$2 is included outside $1"
 }
 only_in verbs 'infiniband/|rdma/'
 only_in ucx 'uc[pst]/'
+only_in gpu cuda
 only_in src/place hwloc
 only_in src/rte 'pmix\.h|mpi\.h'
 

@@ -13,7 +13,7 @@ expect 0 tar -xvf packages/qmp-2.5.3.tar.gz
 says 'tests/guest/build-image$'
 says_times 0 '/\.git/|CMakeCache'
 
-build_qmp qmp-2.5.3 -DBUILD_SHARED_LIBS=ON -DQMP_VERBS=OFF -DQMP_PMIX=OFF -DQMP_UCX=OFF -DQMP_HWLOC=OFF
+build_qmp qmp-2.5.3 -DBUILD_SHARED_LIBS=ON -DQMP_VERBS=OFF -DQMP_PMIX=OFF -DQMP_UCX=OFF -DQMP_CUDA=OFF -DQMP_HWLOC=OFF
 [[ ! -e $prefix/lib/libqmp.a ]] || fail "there is an archive too"
 expect 0 readelf -W --dynamic --dyn-syms "$prefix/lib/libqmp.so"
 says 'soname: \[libqmp\.so\.2\]'
@@ -21,7 +21,7 @@ says 'WEAK .* QMP_start@@QMP_2\.5$'
 says 'GLOBAL .* PQMP_start@@QMP_2\.5$'
 says 'WEAK .* QMP_get_resources@@QMP_2\.5\.3_HOSTS$'
 expect 0 qmp-run -n 2 "$prefix/bin/qmp-info"
-says 'without +verbs rdmacm ucx hwloc pmix mpi$'
+says 'without +verbs rdmacm ucx cuda hwloc pmix mpi$'
 says 'layout is unknown: this QMP was built without hwloc'
 expect 0 qmp-run -n 2 "$prefix/bin/qmp-halo"
 export LD_LIBRARY_PATH=$prefix/lib

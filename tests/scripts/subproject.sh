@@ -6,7 +6,7 @@ need_program git
 
 # A repository of the sources as they are now, whether or not they came from one.
 mkdir repository
-cp -r "$SOURCE"/{CMakeLists.txt,cmake,include,perf,src,ucx,verbs} repository
+cp -r "$SOURCE"/{CMakeLists.txt,cmake,gpu,include,perf,src,ucx,verbs} repository
 git -C repository init -q -b main
 git -C repository add .
 git -C repository -c user.name=test -c user.email=test@example.org -c commit.gpgsign=false commit -qm sources

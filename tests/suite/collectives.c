@@ -34,7 +34,7 @@ TEST(broadcasts)
         0, 1, 513, 8193, 16385, 64 * KIB - 1, 64 * KIB, 64 * KIB + 1, 600001};
 
     for (size_t i = 0; i < COUNT_OF(lengths) * MEMORIES; i++) {
-        struct buffer data = buffer_create(i % MEMORIES, CONTIGUOUS, lengths[i / MEMORIES]);
+        struct buffer data = buffer_create_exactly(i % MEMORIES, CONTIGUOUS, lengths[i / MEMORIES]);
 
         test_context("%zu bytes", data.bytes);
         if (rank == 0)

@@ -143,7 +143,8 @@ TEST(broadcasts_from_every_root)
 {
     for (int root = 0; root < ranks; root++) {
         for (size_t bytes = 7; bytes < MIB; bytes *= 10001) {
-            struct buffer data = buffer_create((enum memory)(root % MEMORIES), CONTIGUOUS, bytes);
+            struct buffer data =
+                buffer_create_exactly((enum memory)(root % MEMORIES), CONTIGUOUS, bytes);
 
             if (rank == root)
                 buffer_fill(&data, seed_of(root, bytes));

@@ -6,6 +6,8 @@
 /* The guard is odd, so that nothing is aligned by accident. */
 enum { GUARD = 67, CLEARED = 0xa5 };
 
+const struct device_buffers *device_buffers;
+
 struct stripe {
     size_t first, block;
     int count;
@@ -121,16 +123,25 @@ static QMP_msgmem_t declare(struct buffer *buffer, enum shape shape)
 
 struct buffer buffer_create(enum memory memory, enum shape shape, size_t bytes)
 {
+    return buffer_create_exactly(device_buffers ? device_buffers->in_place_of(memory) : memory,
+                                 shape, bytes);
+}
+
+struct buffer buffer_create_exactly(enum memory memory, enum shape shape, size_t bytes)
+{
     size_t spread = shape == CONTIGUOUS ? 1 : shape >= FEW_INDEXED ? 3 : 2;
-    struct buffer buffer = {.bytes = bytes, .storage_bytes = spread * bytes + 2 * (size_t)GUARD};
+    struct buffer buffer = {
+        .memory = memory, .bytes = bytes, .storage_bytes = spread * bytes + 2 * (size_t)GUARD};
 
     CHECK(shape == CONTIGUOUS || bytes % SHAPE_UNIT == 0);
     if (memory == POOL) {
         buffer.pool_memory = QMP_allocate_memory(buffer.storage_bytes);
         CHECK(buffer.pool_memory);
         buffer.storage = QMP_get_memory_pointer(buffer.pool_memory);
-    } else {
+    } else if (memory == HEAP) {
         buffer.storage = malloc(buffer.storage_bytes);
+    } else {
+        device_buffers->allocate(&buffer);
     }
     buffer.blocks = malloc((shape == CONTIGUOUS ? 1 : bytes / 4 + 1) * sizeof *buffer.blocks);
     CHECK(buffer.storage && buffer.blocks);
@@ -145,8 +156,10 @@ void buffer_destroy(struct buffer *buffer)
     QMP_free_msgmem(buffer->msgmem);
     if (buffer->pool_memory)
         QMP_free_memory(buffer->pool_memory);
-    else
+    else if (buffer->memory == HEAP)
         free(buffer->storage);
+    else
+        device_buffers->release(buffer);
     free(buffer->blocks);
 }
 
@@ -191,25 +204,52 @@ static void compare(const char *actual, const char *expected, size_t bytes)
               bytes, (unsigned char)actual[first], (unsigned char)expected[first]);
 }
 
+/* What the CPU may work on: the storage, or a copy of it. */
+static char *open_storage(const struct buffer *buffer)
+{
+    if (buffer->memory < MEMORIES)
+        return buffer->storage;
+    char *copy = test_allocate(buffer->storage_bytes);
+
+    device_buffers->copy(copy, buffer->storage, buffer->storage_bytes);
+    return copy;
+}
+
+static void close_storage(const struct buffer *buffer, char *opened, bool has_changed)
+{
+    if (buffer->memory < MEMORIES)
+        return;
+    if (has_changed)
+        device_buffers->copy(buffer->storage, opened, buffer->storage_bytes);
+    free(opened);
+}
+
 void buffer_fill(const struct buffer *buffer, uint64_t seed)
 {
-    lay_out(buffer, buffer->storage, seed, buffer->bytes);
+    char *storage = open_storage(buffer);
+
+    lay_out(buffer, storage, seed, buffer->bytes);
+    close_storage(buffer, storage, true);
 }
 
 void buffer_clear(const struct buffer *buffer)
 {
-    memset(buffer->storage, CLEARED, buffer->storage_bytes);
+    char *storage = open_storage(buffer);
+
+    memset(storage, CLEARED, buffer->storage_bytes);
+    close_storage(buffer, storage, true);
 }
 
 void buffer_check(const struct buffer *buffer, uint64_t seed, size_t bytes)
 {
-    char *expected = malloc(buffer->storage_bytes);
+    char *storage = open_storage(buffer), *expected = malloc(buffer->storage_bytes);
 
     CHECK(expected);
     memset(expected, CLEARED, buffer->storage_bytes);
     lay_out(buffer, expected, seed, bytes);
-    compare(buffer->storage, expected, buffer->storage_bytes);
+    compare(storage, expected, buffer->storage_bytes);
     free(expected);
+    close_storage(buffer, storage, false);
 }
 
 void bytes_fill(void *memory, size_t bytes, uint64_t seed)

@@ -6,7 +6,18 @@
 
 #include "job.h"
 
-enum memory { POOL, HEAP, MEMORIES };
+enum memory {
+    POOL,
+    HEAP,
+    MEMORIES,
+    /* These need device_buffers. */
+    DEVICE_POOL,
+    DEVICE_PLAIN,
+    DEVICE_ASYNC,
+    DEVICE_VIRTUAL,
+    DEVICE_MANAGED,
+    HOST_PINNED,
+};
 
 enum shape {
     CONTIGUOUS,
@@ -25,6 +36,7 @@ enum { SHAPE_UNIT = 96 };
 
 struct buffer {
     QMP_msgmem_t msgmem;
+    enum memory memory;
     size_t bytes;
     char *storage;
     size_t storage_bytes;
@@ -35,8 +47,17 @@ struct buffer {
     } * blocks;
 };
 
-/* It starts out cleared. */
+/* NULL unless the program is linked with the support for GPUs. */
+extern const struct device_buffers {
+    enum memory (*in_place_of)(enum memory memory);
+    void (*allocate)(struct buffer *buffer);
+    void (*release)(const struct buffer *buffer);
+    void (*copy)(void *to, const void *from, size_t bytes);
+} * device_buffers;
+
+/* They start out cleared. Only the second is sure to be in the memory that is asked for. */
 struct buffer buffer_create(enum memory memory, enum shape shape, size_t bytes);
+struct buffer buffer_create_exactly(enum memory memory, enum shape shape, size_t bytes);
 void buffer_destroy(struct buffer *buffer);
 
 void buffer_fill(const struct buffer *buffer, uint64_t seed);

@@ -2,6 +2,7 @@
 
 #include "api/transports.h"
 #include "base/settings_file.h"
+#include "core/device_memory.h"
 #include "core/host.h"
 #include "place/survey.h"
 
@@ -9,8 +10,9 @@
 #include <sys/resource.h>
 
 static const struct build_option build_options[] = {
-    {"verbs", WITH_VERBS}, {"rdmacm", WITH_RDMACM}, {"ucx", WITH_UCX},       {"hwloc", WITH_HWLOC},
-    {"pmix", WITH_PMIX},   {"mpi", WITH_MPI},       {"shared", WITH_SHARED}, {NULL},
+    {"verbs", WITH_VERBS}, {"rdmacm", WITH_RDMACM}, {"ucx", WITH_UCX},
+    {"cuda", WITH_CUDA},   {"hwloc", WITH_HWLOC},   {"pmix", WITH_PMIX},
+    {"mpi", WITH_MPI},     {"shared", WITH_SHARED}, {NULL},
 };
 
 /* The only sure way to know is to open it. */
@@ -47,6 +49,41 @@ static void try_transport(struct report *report, size_t choice)
     transport->close(endpoint);
 }
 
+/* Whether the adapter will then register the memory shows only when a message is declared. */
+static void describe_path(const struct report *report, const struct gpu_summary *gpu,
+                          struct fault *path)
+{
+    struct fault obstacle = {"no RDMA port is usable; over UCX, QMP_GPU_DIRECT=on has it tried"};
+    const char *port = NULL;
+
+    for (size_t i = 0; i < report->port_count && !port; i++)
+        if (report->ports[i].is_eligible &&
+            (report->settings.gpu_direct == 1 ||
+             device_is_close_to(gpu->name, report->ports[i].name, &obstacle)))
+            port = report->ports[i].name;
+    if (report->settings.gpu_direct == 0)
+        fault_set(path, "staged, since QMP_GPU_DIRECT is off");
+    else if (gpu->rdma_obstacle.text[0] || !port)
+        fault_set(path, "staged, since %s",
+                  gpu->rdma_obstacle.text[0] ? gpu->rdma_obstacle.text : obstacle.text);
+    else
+        fault_set(path, "GPUDirect RDMA %s, with %s",
+                  gpu->has_dma_buf ? "by DMA-BUF" : "through nvidia-peermem", port);
+}
+
+static void examine_gpus(struct report *report)
+{
+    fault_set(&report->cuda_problem,
+              "this build of QMP does not include it; build it with the CUDA Toolkit");
+    if (built_transports.gpus)
+        report->gpu_count =
+            built_transports.gpus->list(report->gpus, GPUS_MAX, &report->cuda_problem);
+    report->gpu_path_within_host =
+        report->settings.gpu_ipc ? "CUDA IPC" : "staged, since QMP_GPU_IPC is off";
+    for (size_t i = 0; i < report->gpu_count; i++)
+        describe_path(report, &report->gpus[i], &report->gpu_paths[i]);
+}
+
 void report_on_host(struct report *report)
 {
     static char path[SETTINGS_PATH_BYTES];
@@ -68,4 +105,5 @@ void report_on_host(struct report *report)
     describe_cpus(&binding, report->cpus);
     for (size_t choice = 0; choice < TRANSPORT_CHOICES; choice++)
         try_transport(report, choice);
+    examine_gpus(report);
 }

@@ -82,6 +82,23 @@ static void write_transports(const struct report *report)
     json_close('}');
 }
 
+static void write_cuda(const struct report *report)
+{
+    json_open("cuda", '{');
+    json_text("problem", report->gpu_count ? NULL : report->cuda_problem.text);
+    json_open("gpus", '[');
+    for (size_t i = 0; i < report->gpu_count; i++) {
+        json_open(NULL, '{');
+        json_text("name", report->gpus[i].name);
+        json_text("model", report->gpus[i].model);
+        json_text("within_host", report->gpu_path_within_host);
+        json_text("between_hosts", report->gpu_paths[i].text);
+        json_close('}');
+    }
+    json_close(']');
+    json_close('}');
+}
+
 static void write_settings(const struct report *report)
 {
     static const char *const sources[] = {"default", "file", "environment"};
@@ -156,6 +173,7 @@ void print_json(const struct report *report)
     json_text("launcher", report->launcher);
     write_host(report);
     write_transports(report);
+    write_cuda(report);
     write_settings(report);
     json_open("ranks", '[');
     for (int rank = 0; report->rows && rank < report->ranks; rank++)

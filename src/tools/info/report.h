@@ -2,10 +2,11 @@
 #pragma once
 
 #include "core/job.h"
+#include "gpu.h"
 #include "place/grid.h"
 #include "place/view.h"
 
-enum { NEIGHBOURS_MAX = 2 * GRID_AXES_MAX, CPU_LIST_BYTES = 96 };
+enum { NEIGHBOURS_MAX = 2 * GRID_AXES_MAX, CPU_LIST_BYTES = 96, GPUS_MAX = 32 };
 
 struct rank_row {
     char host[HOST_NAME_BYTES];
@@ -49,6 +50,12 @@ struct report {
         bool is_usable;
         struct fault detail; /* its device, or why not */
     } transports[TRANSPORT_CHOICES];
+
+    struct gpu_summary gpus[GPUS_MAX];
+    struct fault gpu_paths[GPUS_MAX]; /* between hosts */
+    const char *gpu_path_within_host;
+    size_t gpu_count;
+    struct fault cuda_problem; /* if there are none */
 
     int ranks;
     struct rank_row *rows; /* NULL if the job has not started */

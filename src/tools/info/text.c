@@ -75,6 +75,18 @@ static void print_transports(const struct report *report)
     }
 }
 
+static void print_device_memory(const struct report *report)
+{
+    printf("\nDevice memory\n");
+    if (!report->gpu_count)
+        printf("  %-11s not usable: %s\n", "CUDA", report->cuda_problem.text);
+    for (size_t i = 0; i < report->gpu_count; i++) {
+        printf("  %-11s %s, %s\n", "CUDA", report->gpus[i].name, report->gpus[i].model);
+        printf("  %-11s within the host: %s\n", "", report->gpu_path_within_host);
+        printf("  %-11s between hosts: %s\n", "", report->gpu_paths[i].text);
+    }
+}
+
 static void print_settings(const struct report *report)
 {
     printf("\nSettings%s\n", report->ranks > 1 ? " of rank 0" : "");
@@ -126,6 +138,7 @@ void print_text(const struct report *report)
     print_build(report);
     print_host(report);
     print_transports(report);
+    print_device_memory(report);
     print_settings(report);
     if (report->rows && report->ranks > 1) {
         printf("\n  %-5s %-14s %-12s %-5s %-9s %-18s %s\n", "Rank", "Host", "Cores", "NUMA",

@@ -1,0 +1,144 @@
+#include "context.h"
+
+#include "base/heap.h"
+
+#include <string.h>
+
+enum { CONTEXTS_MAX = 64, WORDS_PER_MARK = CACHE_LINE / sizeof(uint32_t) };
+
+struct context *contexts;
+static size_t context_count;
+
+/* With unified addressing, this has the same address on the host and on every GPU. */
+static struct shared_words {
+    _Atomic uint32_t signals[GPU_SIGNALS];
+    _Atomic uint32_t marks[CONTEXTS_MAX][GPU_QUEUES][WORDS_PER_MARK];
+} * shared;
+
+int device_attribute(CUdevice device, CUdevice_attribute attribute)
+{
+    int value = 0;
+
+    return cuda.DeviceGetAttribute(&value, attribute, device) == CUDA_SUCCESS ? value : 0;
+}
+
+void device_name(CUdevice device, char name[GPU_NAME_BYTES])
+{
+    memset(name, 0, GPU_NAME_BYTES);
+    cuda.DeviceGetPCIBusId(name, GPU_NAME_BYTES - 1, device);
+    for (; *name; name++)
+        *name = (char)(*name >= 'A' && *name <= 'F' ? *name - 'A' + 'a' : *name);
+}
+
+static bool allocate_shared_words(struct fault *fault)
+{
+    void *memory;
+
+    if (shared)
+        return true;
+    if (!cuda_did(cuda.MemHostAlloc(&memory, sizeof *shared,
+                                    CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP),
+                  "allocate pinned memory", fault))
+        return false;
+    shared = memset(memory, 0, sizeof *shared);
+    return true;
+}
+
+/* They wait for no stream of the program, and have the priority to pass its long kernels. */
+static bool create_queues(struct context *context, struct fault *fault)
+{
+    int least, greatest = 0;
+
+    cuda.CtxGetStreamPriorityRange(&least, &greatest);
+    for (size_t i = 0; i < GPU_QUEUES; i++) {
+        struct queue *queue = &context->queues[i];
+
+        queue->reached = shared->marks[context_count][i];
+        if (!cuda_did(
+                cuda.StreamCreateWithPriority(&queue->stream, CU_STREAM_NON_BLOCKING, greatest),
+                "create a stream", fault))
+            return false;
+    }
+    return true;
+}
+
+static bool set_up(struct context *context, struct fault *fault)
+{
+    if (!cuda_did(cuda.CtxPushCurrent(context->handle), "use the buffer's context", fault))
+        return false;
+    bool is_ready =
+        cuda_did(cuda.CtxGetDevice(&context->device), "find the context's GPU", fault) &&
+        allocate_shared_words(fault) && create_queues(context, fault);
+
+    context_leave(true);
+    device_name(context->device, context->base.name);
+    context->needs_flush =
+        device_attribute(context->device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) <
+        CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
+    return is_ready;
+}
+
+struct context *context_for(CUcontext handle, struct fault *fault)
+{
+    struct context *context = contexts;
+
+    while (context && context->handle != handle)
+        context = context->next;
+    if (context)
+        return context;
+    if (context_count == CONTEXTS_MAX) {
+        fault_set(fault, "a rank can use at most %d CUDA contexts", CONTEXTS_MAX);
+        return NULL;
+    }
+    if (!(context = heap_allocate(1, sizeof *context))) {
+        fault_set(fault, "out of memory");
+        return NULL;
+    }
+    context->handle = handle;
+    if (!set_up(context, fault)) {
+        free(context);
+        return NULL;
+    }
+    context_count++;
+    context->next = contexts;
+    return contexts = context;
+}
+
+struct context *context_for_ordinal(int ordinal, struct fault *fault)
+{
+    struct context *context = contexts;
+    CUcontext primary;
+    CUdevice device;
+
+    if (!cuda_did(cuda.DeviceGet(&device, ordinal), "find the GPU", fault))
+        return NULL;
+    while (context && !(context->is_primary && context->device == device))
+        context = context->next;
+    if (!context &&
+        cuda_did(cuda.DevicePrimaryCtxRetain(&primary, device), "create a context", fault) &&
+        (context = context_for(primary, fault)))
+        context->is_primary = true;
+    return context;
+}
+
+/* The choice is the one that the CUDA runtime makes at its first call. */
+struct gpu *context_current(bool may_choose, struct fault *fault)
+{
+    struct context *context = NULL;
+    CUcontext handle = NULL;
+
+    if (cuda_is_in_use())
+        cuda.CtxGetCurrent(&handle);
+    if (handle)
+        context = context_for(handle, fault);
+    else if (!may_choose)
+        fault_set(fault, "this thread has no GPU");
+    else if (cuda_start(fault) && (context = context_for_ordinal(0, fault)))
+        cuda.CtxSetCurrent(context->handle);
+    return context ? &context->base : NULL;
+}
+
+_Atomic uint32_t *context_signals(void)
+{
+    return shared->signals;
+}

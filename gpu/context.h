@@ -1,0 +1,62 @@
+/* What the library keeps in each context that it has met: its streams, and its kernel. */
+#pragma once
+
+#include "cuda_api.h"
+#include "gpu.h"
+
+struct queue {
+    CUstream stream;
+    _Atomic uint32_t *reached; /* the stream writes its marks here */
+    uint32_t marked;
+    bool has_news; /* since the last mark */
+    struct faces faces;
+    unsigned face_count;
+
+    uint32_t last_seen;
+    uint64_t last_moved;
+};
+
+struct context {
+    struct gpu base;
+    CUcontext handle;
+    CUdevice device;
+    bool is_primary;
+    bool needs_flush; /* after an adapter's writes */
+    CUfunction kernel;
+    struct queue queues[GPU_QUEUES];
+    struct context *next;
+};
+
+extern struct context *contexts;
+
+static inline struct context *context_of(struct gpu *gpu)
+{
+    return container_of(gpu, struct context, base);
+}
+
+/* Any thread may come here, so every call is wrapped in these. A failure shows in that call. */
+static inline bool context_enter(const struct context *context)
+{
+    return cuda.CtxPushCurrent(context->handle) == CUDA_SUCCESS;
+}
+
+static inline void context_leave(bool has_entered)
+{
+    CUcontext left;
+
+    if (has_entered)
+        cuda.CtxPopCurrent(&left);
+}
+
+/* Each sets it up at first sight. NULL, with a fault, if that fails. */
+struct context *context_for(CUcontext handle, struct fault *fault);
+struct context *context_for_ordinal(int ordinal, struct fault *fault);
+struct gpu *context_current(bool may_choose, struct fault *fault);
+
+_Atomic uint32_t *context_signals(void);
+
+/* 0 if the driver does not know it. */
+int device_attribute(CUdevice device, CUdevice_attribute attribute);
+
+/* In the spelling of the kernel and hwloc. */
+void device_name(CUdevice device, char name[GPU_NAME_BYTES]);

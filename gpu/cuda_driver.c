@@ -1,0 +1,34 @@
+#include "cuda_driver.h"
+
+#include "allocation.h"
+#include "context.h"
+#include "queue.h"
+#include "rdma.h"
+
+const struct gpu_driver cuda_driver = {
+    .is_in_use = cuda_is_in_use,
+    .locate = memory_locate,
+    .id_of = memory_id_of,
+    .current = context_current,
+    .list = rdma_list_gpus,
+    .allocate = memory_allocate,
+    .release = memory_release,
+    .pin = memory_pin,
+    .unpin = memory_unpin,
+    .export = memory_export,
+    .map = memory_map,
+    .unmap = memory_unmap,
+    .allows_rdma = rdma_is_allowed,
+    .open_dma_buf = rdma_open_dma_buf,
+    .has_peer_memory = rdma_has_peer_memory,
+    .flush_rdma = rdma_flush,
+    .load_kernels = queue_load_kernels,
+    .move_face = queue_move_face,
+    .copy = queue_copy,
+    .mark = queue_mark,
+    .has_reached = queue_has_reached,
+    .tend = queues_tend,
+    .signals = context_signals,
+    .stream_write = program_stream_write,
+    .stream_wait = program_stream_wait,
+};

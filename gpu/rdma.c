@@ -1,0 +1,109 @@
+#include "rdma.h"
+
+#include "context.h"
+
+#include <unistd.h>
+
+enum { AMPERE = 8 };
+
+bool rdma_has_peer_memory(void)
+{
+    static const char *const signs[] = {"/sys/module/nvidia_peermem/version",
+                                        "/sys/kernel/mm/memory_peers/nv_mem/version"};
+
+    for (size_t i = 0; i < COUNT_OF(signs); i++)
+        if (access(signs[i], F_OK) == 0)
+            return true;
+    return false;
+}
+
+static bool device_allows(CUdevice device, enum rdma_use use, bool is_forced, struct fault *fault)
+{
+    bool is_ordered =
+        device_attribute(device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) >=
+        CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
+    bool can_flush =
+        device_attribute(device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS) &
+        CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST;
+
+    if (!device_attribute(device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED))
+        return fault_set(fault, "this GPU does not support GPUDirect RDMA");
+    if (use == RDMA_TARGET && !is_ordered && !can_flush)
+        return fault_set(fault, "this GPU neither orders an adapter's writes nor can flush them");
+    if (use == RDMA_SOURCE && !is_forced &&
+        device_attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) < AMPERE)
+        return fault_set(
+            fault,
+            "adapters read slowly from GPUs before Ampere; QMP_GPU_DIRECT=on overrides that");
+    return true;
+}
+
+bool rdma_is_allowed(const struct gpu_memory *memory, enum rdma_use use, bool is_forced,
+                     struct fault *fault)
+{
+    if (memory->is_managed)
+        return fault_set(fault, "managed memory cannot be registered");
+    if (!device_allows(context_of(memory->gpu)->device, use, is_forced, fault))
+        return false;
+    if (!memory->is_rdma_capable)
+        return fault_set(
+            fault, "the memory was not created for RDMA; use cudaMalloc, or gpuDirectRDMACapable");
+    return memory->copies_are_synchronous || is_forced ||
+           fault_set(fault, "the program's synchronous copies to this memory may end early; give "
+                            "its context CU_CTX_SYNC_MEMOPS");
+}
+
+int rdma_open_dma_buf(struct gpu *gpu, const char *start, size_t bytes, struct fault *fault)
+{
+    size_t page = (size_t)getpagesize(), before = (uintptr_t)start % page;
+    int file = -1;
+
+    if (!device_attribute(context_of(gpu)->device, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED)) {
+        fault_set(fault, "the NVIDIA driver offers no DMA-BUF, which needs its open kernel module "
+                         "and Linux 5.12");
+        return -1;
+    }
+    bool has_entered = context_enter(context_of(gpu));
+    bool is_open = cuda_did(cuda.MemGetHandleForAddressRange(
+                                &file, (uintptr_t)start - before, align_up(before + bytes, page),
+                                CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0),
+                            "export the buffer as a DMA-BUF", fault);
+
+    context_leave(has_entered);
+    return is_open ? file : -1;
+}
+
+void rdma_flush(struct gpu *gpu)
+{
+    if (!context_of(gpu)->needs_flush)
+        return;
+    bool has_entered = context_enter(context_of(gpu));
+
+    cuda_must(cuda.FlushGPUDirectRDMAWrites(CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
+                                            CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER),
+              "flush an adapter's writes");
+    context_leave(has_entered);
+}
+
+size_t rdma_list_gpus(struct gpu_summary gpus[], size_t room, struct fault *fault)
+{
+    size_t count = 0;
+    CUdevice device;
+
+    if (!cuda_start(fault))
+        return 0;
+    fault_set(fault, "CUDA shows no GPU; check CUDA_VISIBLE_DEVICES");
+    for (; count < room && cuda.DeviceGet(&device, (int)count) == CUDA_SUCCESS; count++) {
+        struct gpu_summary *gpu = &gpus[count];
+
+        *gpu = (struct gpu_summary){
+            .has_dma_buf = device_attribute(device, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED)};
+        device_name(device, gpu->name);
+        cuda.DeviceGetName(gpu->model, sizeof gpu->model - 1, device);
+        if (device_allows(device, RDMA_TARGET, true, &gpu->rdma_obstacle) && !gpu->has_dma_buf &&
+            !rdma_has_peer_memory())
+            fault_set(&gpu->rdma_obstacle, "there is no DMA-BUF, and nvidia-peermem is not loaded; "
+                                           "load it, or use NVIDIA's open kernel module");
+    }
+    return count;
+}

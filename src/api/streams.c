@@ -1,0 +1,97 @@
+/*
+ * Starting and waiting on a CUDA stream. A stream that is full blocks its caller until messages
+ * have moved, so it is never called under the lock.
+ */
+#include "api/handle_checks.h"
+
+#include "core/device_memory.h"
+#include "core/staff.h"
+#include "core/stream.h"
+
+static QMP_status_t prepare(const char *call)
+{
+    struct fault fault = {
+        "this build of QMP does not include GPUs; build it with the CUDA Toolkit"};
+
+    api_enter();
+    bool has_gpu = gpus && gpus->current(true, &fault);
+
+    api_leave();
+    if (!has_gpu)
+        return misuse(call, QMP_NOTSUPPORTED, "%s", fault.text);
+    return staff_ensure_worker(&fault) ? QMP_SUCCESS : misuse(call, QMP_SVC_BUSY, "%s", fault.text);
+}
+
+QMP_status_t PQMP_start_on_stream(QMP_msghandle_t message_handle, void *stream)
+{
+    struct handle *handle = handle_of(message_handle);
+    QMP_status_t status = check_handle(CALL, handle);
+    struct fault fault;
+
+    if (status ||
+        (handle->stream_use == STREAM_UNUSED && (status = check_idle_handle(CALL, handle))) ||
+        (status = prepare(CALL)))
+        return status;
+    api_enter();
+    struct stream_run *run = stream_run_take();
+
+    api_leave();
+    bool is_queued = gpus->stream_write(stream, run->opened, run->value, &fault);
+
+    api_enter();
+    bool is_first = list_is_empty(&stream_runs);
+
+    if (is_queued) {
+        stream_run_queue(run, handle);
+        handle->stream_use = STREAM_STARTED;
+    } else {
+        stream_run_give(run);
+    }
+    api_leave();
+    if (is_first)
+        worker_hurry();
+    return is_queued ? QMP_SUCCESS : misuse(CALL, QMP_INVALID_ARG, "%s", fault.text);
+}
+EXPORT(start_on_stream);
+
+QMP_status_t PQMP_wait_on_stream(QMP_msghandle_t message_handle, void *stream)
+{
+    struct handle *handle = handle_of(message_handle);
+    QMP_status_t status = check_handle(CALL, handle);
+    struct stream_run last = {NULL};
+    struct fault fault;
+
+    if (status || handle->state == HANDLE_IDLE || (status = prepare(CALL)))
+        return status;
+    api_enter();
+    bool is_adopted = handle->stream_use == STREAM_UNUSED && !handle->last_run;
+
+    if (is_adopted)
+        stream_run_adopt(stream_run_take(), handle);
+    if (handle->last_run)
+        last = *handle->last_run;
+    api_leave();
+    if (is_adopted)
+        worker_hurry();
+    if (last.ended && !gpus->stream_wait(stream, last.ended, last.value, &fault))
+        return misuse(CALL, QMP_INVALID_ARG, "%s", fault.text);
+    handle->stream_use = STREAM_AWAITED;
+    return QMP_SUCCESS;
+}
+EXPORT(wait_on_stream);
+
+bool has_ended_on_stream(struct handle *handle)
+{
+    if (handle->state != HANDLE_ACTIVE || handle->stream_use != STREAM_AWAITED)
+        return false;
+    api_enter();
+    bool has_ended = !handle->completion.pending;
+
+    api_leave();
+    if (has_ended) {
+        handle->state = HANDLE_IDLE;
+        handle->stream_use = STREAM_UNUSED;
+        handle->status = QMP_SUCCESS;
+    }
+    return has_ended;
+}

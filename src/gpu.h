@@ -1,0 +1,97 @@
+/*
+ * All that core knows of GPUs. The driver knows nothing of messages, and core serialises all calls
+ * but the two on a program's stream. Once work has been queued nothing can mend a failure, so the
+ * calls that return nothing end the job.
+ */
+#pragma once
+
+#include "base/fault.h"
+#include "face.h"
+
+enum { GPU_NAME_BYTES = 16, GPU_SIGNALS = 8192 };
+
+/* One context on one GPU. The driver embeds it in its own state. */
+struct gpu {
+    char name[GPU_NAME_BYTES]; /* its PCI address */
+    struct pool *pool;         /* core's */
+};
+
+/* One allocation. */
+struct gpu_memory {
+    struct gpu *gpu;
+    char *start;
+    size_t bytes;
+    uint64_t id; /* addresses are used again, but never this */
+    bool is_managed, is_exportable, is_rdma_capable;
+    bool copies_are_synchronous; /* else a program's "synchronous" copy may return early */
+};
+
+/* What another process of the host needs to map an allocation. */
+struct gpu_export {
+    char handle[64];
+    char gpu_name[GPU_NAME_BYTES];
+};
+
+enum location { LOCATION_HOST, LOCATION_GPU, LOCATION_UNUSABLE };
+
+/* Each runs in order, and beside the other and the program's streams. */
+enum gpu_queue { QUEUE_OUT, QUEUE_IN, GPU_QUEUES };
+
+enum rdma_use { RDMA_SOURCE, RDMA_TARGET };
+
+struct gpu_summary {
+    char name[GPU_NAME_BYTES];
+    char model[80];
+    bool has_dma_buf;
+    struct fault rdma_obstacle; /* or "" */
+};
+
+struct gpu_driver {
+    /* Whether the program has loaded CUDA. It takes some tens of nanoseconds, and loads nothing. */
+    bool (*is_in_use)(void);
+    /* Pinned memory is the host's. Only LOCATION_UNUSABLE sets the fault. */
+    enum location (*locate)(const void *address, struct gpu_memory *memory, struct fault *fault);
+    uint64_t (*id_of)(const void *address);
+    /* The calling thread's. Only with `may_choose` does a thread without one get the first GPU. */
+    struct gpu *(*current)(bool may_choose, struct fault *fault);
+    /* For qmp-info. It starts the driver, but creates no context. */
+    size_t (*list)(struct gpu_summary gpus[], size_t room, struct fault *fault);
+
+    /* `release`, `unpin` and `unmap` wait for all work on the GPU. */
+    void *(*allocate)(struct gpu *gpu, size_t bytes, struct fault *fault);
+    void (*release)(struct gpu *gpu, void *start);
+    bool (*pin)(struct gpu *gpu, void *start, size_t bytes, struct fault *fault);
+    void (*unpin)(struct gpu *gpu, void *start);
+
+    bool (*export)(const struct gpu_memory *memory, struct gpu_export *export, struct fault *fault);
+    char *(*map)(struct gpu *gpu, const struct gpu_export *export, struct fault *fault);
+    void (*unmap)(struct gpu *gpu, char *start);
+
+    /* With `is_forced` it objects only to what cannot work, and not to what may be slow. */
+    bool (*allows_rdma)(const struct gpu_memory *memory, enum rdma_use use, bool is_forced,
+                        struct fault *fault);
+    /* A descriptor for the host pages that hold the range, or -1. */
+    int (*open_dma_buf)(struct gpu *gpu, const char *start, size_t bytes, struct fault *fault);
+    /* Whether adapters take device addresses like any other. */
+    bool (*has_peer_memory)(void);
+    /* Makes what adapters have written visible to all work on the GPU. */
+    void (*flush_rdma)(struct gpu *gpu);
+
+    bool (*load_kernels)(struct gpu *gpu, struct fault *fault);
+    /* Faces are saved up for one launch, until the queue's next copy or mark. */
+    void (*move_face)(struct gpu *gpu, enum gpu_queue queue, const struct face *face);
+    void (*copy)(struct gpu *gpu, enum gpu_queue queue, void *to, const void *from, size_t bytes);
+    uint32_t (*mark)(struct gpu *gpu, enum gpu_queue queue);
+    /* Whether all that was queued before the mark is over. It does not call CUDA. */
+    bool (*has_reached)(struct gpu *gpu, enum gpu_queue queue, uint32_t mark);
+    /* Notices GPUs that have failed or stalled. */
+    void (*tend)(uint64_t now);
+
+    /* GPU_SIGNALS words, at first zero, that the host and all GPUs see. After a `current`. */
+    _Atomic uint32_t *(*signals)(void);
+    /* On the program's stream, which may block when it is full. A wait is for at least `value`. */
+    bool (*stream_write)(void *stream, _Atomic uint32_t *signal, uint32_t value,
+                         struct fault *fault);
+    bool (*stream_wait)(void *stream, _Atomic uint32_t *signal, uint32_t value,
+                        struct fault *fault);
+};

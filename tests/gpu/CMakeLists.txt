@@ -1,0 +1,77 @@
+# The programs link with the stand-in, which has the driver's name, but have no path to it. So they
+# get it through LD_LIBRARY_PATH, and else the real driver.
+set(CMAKE_SKIP_BUILD_RPATH ON)
+include_directories(SYSTEM "${QMP_CUDA_INCLUDE_DIR}")
+set(stand_in_folder "${CMAKE_CURRENT_BINARY_DIR}/stand_in")
+
+add_library(stand_in SHARED driver/devices.c driver/memory.c driver/streams.c)
+target_include_directories(stand_in PRIVATE "${PROJECT_SOURCE_DIR}/src")
+target_link_libraries(stand_in PRIVATE ${system_libraries})
+set_target_properties(stand_in PROPERTIES
+    OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY "${stand_in_folder}")
+
+add_library(gpu_support OBJECT adapter.c gpu_support.c)
+target_link_libraries(gpu_support PUBLIC test_support stand_in)
+target_link_options(gpu_support INTERFACE LINKER:--wrap=dlsym,--wrap=access)
+if(BUILD_SHARED_LIBS)
+    target_link_options(gpu_support INTERFACE "LINKER:-rpath,${PROJECT_BINARY_DIR}")
+endif()
+foreach(part verbs ucx)
+    string(TOUPPER ${part} name)
+    target_compile_definitions(gpu_support PRIVATE WITH_${name}=$<BOOL:${with_${part}}>)
+    if(with_${part})
+        target_include_directories(gpu_support SYSTEM PRIVATE "${QMP_${name}_INCLUDE_DIR}")
+    endif()
+endforeach()
+
+add_executable(gpu_suite $<TARGET_OBJECTS:suite_cases>)
+add_executable(gpu_cases paths.c streams.c ../support/job_main.c)
+add_executable(gpu_scenario scenario.c)
+add_executable(gpu_stencil stencil_twins.c $<TARGET_OBJECTS:stencil>)
+set_target_properties(gpu_stencil PROPERTIES ENABLE_EXPORTS ON)
+target_include_directories(gpu_stencil PRIVATE "${PROJECT_SOURCE_DIR}/perf")
+foreach(program gpu_suite gpu_cases gpu_scenario gpu_stencil)
+    target_link_libraries(${program} PRIVATE gpu_support)
+endforeach()
+
+set(on_stand_in "LD_LIBRARY_PATH=${stand_in_folder}")
+
+# add_gpu_tests(NAME PATH [REAL] [CASES of the suite...] [LABELS ...] [ENVIRONMENT ...])
+function(add_gpu_tests name path)
+    cmake_parse_arguments(PARSE_ARGV 2 given "REAL" "" "CASES;LABELS;ENVIRONMENT")
+    set(on ENVIRONMENT TEST_PATH=${path} ${given_ENVIRONMENT})
+    if(given_REAL)
+        list(PREPEND run "${scripts}/with_gpu.sh")
+        list(APPEND on LABELS real_gpu)
+    else()
+        list(APPEND on ${on_stand_in} LABELS ${given_LABELS})
+    endif()
+    add_qmp_test(${name}.cases COMMAND ${run} 2 "${bin}/gpu_cases" ${on})
+    add_qmp_test(${name}.suite COMMAND ${run} 3 "${bin}/gpu_suite" ${given_CASES}
+        ENVIRONMENT TEST_MEMORY=device QMP_GPU_PIECE=32k ${on})
+    add_qmp_test(${name}.mixed COMMAND ${run} 2 "${bin}/gpu_suite" ${sample} long_messages_between_different_layouts
+        ENVIRONMENT TEST_MEMORY=mixed QMP_GPU_PIECE=32k ${on})
+endfunction()
+
+add_gpu_tests(gpu.shm.ipc ipc)
+add_gpu_tests(gpu.shm.staged staged ENVIRONMENT QMP_GPU_IPC=off)
+add_qmp_test(gpu.shm.nothing_eager COMMAND ${run} 3 "${bin}/gpu_suite" ${sample}
+    ENVIRONMENT ${on_stand_in} TEST_MEMORY=device QMP_EAGER_LIMIT=0 QMP_WORKERS=2)
+add_qmp_test(gpu.endings COMMAND "${scripts}/gpu_endings.sh" "${CMAKE_CURRENT_BINARY_DIR}/../../gpu/pack_image.fatbin"
+    ENVIRONMENT ${on_stand_in})
+add_qmp_test(gpu.stencil COMMAND "${scripts}/stencil.sh" ENVIRONMENT ${on_stand_in})
+
+add_gpu_tests(real_gpu.shm.ipc ipc REAL)
+add_gpu_tests(real_gpu.shm.staged staged REAL ENVIRONMENT QMP_GPU_IPC=off)
+
+if(with_ucx)
+    add_gpu_tests(gpu.ucx.staged staged ENVIRONMENT QMP_TRANSPORT=ucx)
+    add_gpu_tests(gpu.ucx.direct direct ENVIRONMENT QMP_TRANSPORT=ucx QMP_GPU_DIRECT=on TEST_GPU=ucx_cuda,context_syncs)
+endif()
+
+if(with_verbs AND NOT BUILD_SHARED_LIBS)
+    add_gpu_tests(gpu.verbs.direct direct LABELS guest ENVIRONMENT QMP_TRANSPORT=verbs)
+    add_gpu_tests(gpu.verbs.staged staged LABELS guest ENVIRONMENT QMP_TRANSPORT=verbs QMP_GPU_DIRECT=off)
+    add_qmp_test(gpu.verbs.fallbacks COMMAND "${scripts}/gpu_direct.sh" LABELS guest
+        ENVIRONMENT ${on_stand_in} QMP_TRANSPORT=verbs)
+endif()

@@ -1,0 +1,431 @@
+/* Device memory is a memory file, mapped without any rights at its device address, and again as an
+ * alias. */
+#include "stand_in.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Small allocations do not start on a page. */
+enum { PAGE = 4096, SMALL = 1 << 20, SMALL_OFFSET = 512, GRANULARITY = 2 << 20 };
+
+struct ipc_handle {
+    int pid, file;
+    uint64_t id, bytes;
+    CUdevice device;
+};
+
+static struct allocation *allocations;
+static uint64_t last_id;
+static char *last_freed;
+
+struct allocation *allocation_at(uintptr_t address)
+{
+    for (struct allocation **place = &allocations; *place; place = &(*place)->next) {
+        struct allocation *found = *place;
+
+        if (address - (uintptr_t)found->start >= found->bytes)
+            continue;
+        *place = found->next;
+        found->next = allocations;
+        return allocations = found;
+    }
+    return NULL;
+}
+
+char *reach(uintptr_t address, size_t bytes)
+{
+    const struct allocation *found = allocation_at(address);
+
+    if (!found)
+        return (char *)address;
+    if (bytes > found->bytes - (address - (uintptr_t)found->start))
+        undefined("%zu bytes run past the end of their allocation", bytes);
+    return found->alias + (address - (uintptr_t)found->start);
+}
+
+void *stand_in_alias(const void *address, size_t bytes)
+{
+    pthread_mutex_lock(&driver_lock);
+    const struct allocation *found = allocation_at((uintptr_t)address);
+    void *alias = found && found->kind != PINNED ? reach((uintptr_t)address, bytes) : NULL;
+
+    if (alias && (!found->is_rdma_capable || !(found->syncs_memops || found->context->flags)))
+        undefined("memory is registered that is not fit for RDMA");
+    pthread_mutex_unlock(&driver_lock);
+    return alias;
+}
+
+static size_t offset_for(size_t bytes)
+{
+    return bytes < SMALL ? SMALL_OFFSET : 0;
+}
+
+static struct allocation *add(struct allocation allocation)
+{
+    struct allocation *added = malloc(sizeof *added);
+
+    if (!added)
+        undefined("out of memory");
+    pthread_mutex_lock(&driver_lock);
+    *added = allocation;
+    added->id = allocation.id ? allocation.id : ++last_id;
+    added->context = current_context();
+    added->next = allocations;
+    allocations = added;
+    stand_in_counts.mappings += allocation.kind == IMPORTED;
+    stand_in_counts.device_bytes += allocation.kind < IMPORTED ? allocation.bytes : 0;
+    pthread_mutex_unlock(&driver_lock);
+    return added;
+}
+
+/* Like the driver, it likes to use an address again. */
+static struct allocation map_file(enum allocation_kind kind, int file, size_t bytes, char *address)
+{
+    size_t offset = offset_for(bytes);
+    char *start = mmap(address            ? address
+                       : kind == IMPORTED ? NULL
+                                          : last_freed,
+                       offset + bytes, PROT_NONE, MAP_SHARED | (address ? MAP_FIXED : 0), file, 0);
+    char *alias = mmap(NULL, offset + bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+
+    if (start == MAP_FAILED || alias == MAP_FAILED)
+        undefined("cannot map %zu bytes", bytes);
+    return (struct allocation){kind,  start + offset, alias + offset,
+                               bytes, file,           .is_rdma_capable = kind == PLAIN};
+}
+
+static int create_file(size_t bytes)
+{
+    int file = memfd_create("device memory", MFD_CLOEXEC);
+
+    if (file < 0 || ftruncate(file, (off_t)(offset_for(bytes) + bytes)) != 0)
+        undefined("cannot create %zu bytes", bytes);
+    return file;
+}
+
+static CUresult allocate(CUdeviceptr *address, size_t bytes, enum allocation_kind kind)
+{
+    if (check_context() || !bytes)
+        return bytes ? check_context() : CUDA_ERROR_INVALID_VALUE;
+    if (has_trait("full") || bytes >> 36)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    *address = (uintptr_t)add(map_file(kind, create_file(bytes), bytes, NULL))->start;
+    return CUDA_SUCCESS;
+}
+
+/* `kinds` has a bit for each that the call takes. */
+static CUresult remove_allocation(uintptr_t address, unsigned kinds, const char *call)
+{
+    if (check_context())
+        return check_context();
+    synchronize_all(call);
+    pthread_mutex_lock(&driver_lock);
+    struct allocation *found = allocation_at(address);
+
+    if (!found || (uintptr_t)found->start != address || !(kinds >> found->kind & 1)) {
+        pthread_mutex_unlock(&driver_lock);
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    if (found->openings && --found->openings) {
+        pthread_mutex_unlock(&driver_lock);
+        return CUDA_SUCCESS;
+    }
+    allocations = found->next;
+    stand_in_counts.mappings -= found->kind == IMPORTED;
+    stand_in_counts.device_bytes -= found->kind < IMPORTED ? found->bytes : 0;
+    if (found->kind != PINNED) {
+        size_t offset = offset_for(found->bytes);
+
+        /* Whoever still has it mapped, or registered, finds it gone. */
+        if (found->kind != IMPORTED)
+            fallocate(found->file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+                      (off_t)(offset + found->bytes));
+        munmap(last_freed = found->start - offset, offset + found->bytes);
+        munmap(found->alias - offset, offset + found->bytes);
+        close(found->file);
+    }
+    pthread_mutex_unlock(&driver_lock);
+    free(found);
+    return CUDA_SUCCESS;
+}
+
+static void write_attribute(const struct allocation *found, CUpointer_attribute name, void *place)
+{
+    bool has_context = found->kind != FROM_POOL && found->kind != VIRTUAL;
+
+    switch (name) {
+    case CU_POINTER_ATTRIBUTE_CONTEXT:
+        *(CUcontext *)place = has_context ? found->context : NULL;
+        break;
+    case CU_POINTER_ATTRIBUTE_BUFFER_ID:
+        *(uint64_t *)place = found->id;
+        break;
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+        *(uint64_t *)place = (uintptr_t)found->start;
+        break;
+    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+        *(uint64_t *)place = found->bytes;
+        break;
+    default:
+        memcpy(place,
+               &(unsigned){name == CU_POINTER_ATTRIBUTE_MEMORY_TYPE
+                               ? (found->kind == PINNED ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE)
+                           : name == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+                               ? (unsigned)found->context->device
+                           : name == CU_POINTER_ATTRIBUTE_IS_MANAGED  ? found->kind == MANAGED
+                           : name == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS ? found->syncs_memops
+                           : name == CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE
+                               ? found->kind == PLAIN
+                               : found->is_rdma_capable},
+               sizeof(unsigned));
+    }
+}
+
+static int reopen(int pid, int file)
+{
+    char path[64];
+
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", pid, file);
+    return open(path, O_RDWR | O_CLOEXEC);
+}
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): cuda.h has its own
+CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes)
+{
+    return allocate(address, bytes, PLAIN);
+}
+
+CUresult cuMemAllocManaged(CUdeviceptr *address, size_t bytes, unsigned flags)
+{
+    return flags ? allocate(address, bytes, MANAGED) : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream stream)
+{
+    (void)stream;
+    return allocate(address, bytes, FROM_POOL);
+}
+
+CUresult cuMemFree(CUdeviceptr address)
+{
+    return remove_allocation(address, 1 << PLAIN | 1 << MANAGED | 1 << FROM_POOL, "cuMemFree");
+}
+
+CUresult cuMemGetAllocationGranularity(size_t *granularity, const CUmemAllocationProp *properties,
+                                       CUmemAllocationGranularity_flags option)
+{
+    (void)properties, (void)option;
+    *granularity = GRANULARITY;
+    return CUDA_SUCCESS;
+}
+
+/* The handle is the file, above a bit that says whether it is for RDMA. */
+CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
+                     const CUmemAllocationProp *properties, unsigned long long flags)
+{
+    if (flags || bytes % GRANULARITY)
+        return CUDA_ERROR_INVALID_VALUE;
+    *handle = (unsigned)create_file(bytes) << 1 | properties->allocFlags.gpuDirectRDMACapable;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemAddressReserve(CUdeviceptr *address, size_t bytes, size_t alignment, CUdeviceptr wish,
+                             unsigned long long flags)
+{
+    (void)alignment, (void)wish, (void)flags;
+    *address = (uintptr_t)mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t offset,
+                  CUmemGenericAllocationHandle handle, unsigned long long flags)
+{
+    if (offset || flags)
+        return CUDA_ERROR_INVALID_VALUE;
+    struct allocation mapped =
+        map_file(VIRTUAL, dup((int)(handle >> 1)), bytes, (char *)(uintptr_t)address);
+
+    mapped.is_rdma_capable = handle & 1;
+    add(mapped);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemSetAccess(CUdeviceptr address, size_t bytes, const CUmemAccessDesc *access,
+                        size_t count)
+{
+    return address && bytes && access && count ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle)
+{
+    return close((int)(handle >> 1)) ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+}
+
+CUresult cuMemUnmap(CUdeviceptr address, size_t bytes)
+{
+    (void)bytes;
+    return remove_allocation(address, 1 << VIRTUAL, "cuMemUnmap");
+}
+
+CUresult cuMemHostRegister(void *start, size_t bytes, unsigned flags)
+{
+    (void)flags;
+    if (check_context() || has_trait("no_pinning"))
+        return check_context() ? check_context() : CUDA_ERROR_OUT_OF_MEMORY;
+    pthread_mutex_lock(&driver_lock);
+    bool is_taken = allocation_at((uintptr_t)start) || allocation_at((uintptr_t)start + bytes - 1);
+
+    pthread_mutex_unlock(&driver_lock);
+    if (is_taken)
+        return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
+    add((struct allocation){PINNED, start, start, bytes});
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostUnregister(void *start)
+{
+    return remove_allocation((uintptr_t)start, 1 << PINNED, "cuMemHostUnregister");
+}
+
+CUresult cuMemHostAlloc(void **start, size_t bytes, unsigned flags)
+{
+    (void)flags;
+    if (check_context())
+        return check_context();
+    *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    add((struct allocation){PINNED, *start, *start, bytes});
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemFreeHost(void *start)
+{
+    return cuMemHostUnregister(start);
+}
+
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *names, void **places,
+                                CUdeviceptr address)
+{
+    int devices;
+
+    if (cuDeviceGetCount(&devices))
+        return CUDA_ERROR_NOT_INITIALIZED;
+    pthread_mutex_lock(&driver_lock);
+    const struct allocation *found = allocation_at(address);
+
+    for (unsigned i = 0; i < count; i++) {
+        if (found)
+            write_attribute(found, names[i], places[i]);
+        else
+            memset(places[i], 0, sizeof(unsigned));
+    }
+    pthread_mutex_unlock(&driver_lock);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuPointerSetAttribute(const void *value, CUpointer_attribute name, CUdeviceptr address)
+{
+    pthread_mutex_lock(&driver_lock);
+    struct allocation *found = allocation_at(address);
+    CUresult result = !found || name != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS ? CUDA_ERROR_INVALID_VALUE
+                      : found->kind == VIRTUAL                           ? CUDA_ERROR_NOT_SUPPORTED
+                                                                         : CUDA_SUCCESS;
+
+    if (!result)
+        found->syncs_memops = *(const unsigned *)value;
+    pthread_mutex_unlock(&driver_lock);
+    return result;
+}
+
+CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address)
+{
+    if (check_context() || has_trait("no_export"))
+        return check_context() ? check_context() : CUDA_ERROR_MAP_FAILED;
+    pthread_mutex_lock(&driver_lock);
+    const struct allocation *found = allocation_at(address);
+    bool is_base = found && found->kind == PLAIN && (uintptr_t)found->start == address;
+
+    memset(handle, 0, sizeof *handle);
+    if (is_base)
+        memcpy(handle,
+               &(struct ipc_handle){getpid(), found->file, found->id, found->bytes,
+                                    found->context->device},
+               sizeof(struct ipc_handle));
+    pthread_mutex_unlock(&driver_lock);
+    return is_base ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuIpcOpenMemHandle(CUdeviceptr *address, CUipcMemHandle opaque, unsigned flags)
+{
+    struct ipc_handle handle;
+
+    memcpy(&handle, &opaque, sizeof handle);
+    if (check_context() || flags != CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS || handle.pid == getpid() ||
+        has_trait("no_import"))
+        return CUDA_ERROR_INVALID_CONTEXT;
+    if (handle.device != current_context()->device && has_trait("no_peer_access"))
+        undefined("memory of a GPU without peer access is mapped");
+    uint64_t id = (uint64_t)handle.pid << 32 | handle.id;
+
+    pthread_mutex_lock(&driver_lock);
+    struct allocation *found = allocations;
+
+    while (found && (found->id != id || found->context != current_context()))
+        found = found->next;
+    pthread_mutex_unlock(&driver_lock);
+    if (!found) {
+        struct allocation mapped =
+            map_file(IMPORTED, reopen(handle.pid, handle.file), handle.bytes, NULL);
+
+        mapped.id = id;
+        found = add(mapped);
+    }
+    found->openings++;
+    *address = (uintptr_t)found->start;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuIpcCloseMemHandle(CUdeviceptr address)
+{
+    if (remove_allocation(address, 1 << IMPORTED, "cuIpcCloseMemHandle") ==
+        CUDA_ERROR_INVALID_VALUE)
+        undefined("a mapping is closed that is not open");
+    return CUDA_SUCCESS;
+}
+
+/* The descriptor is the allocation's file, with its position at the range. */
+CUresult cuMemGetHandleForAddressRange(void *handle, CUdeviceptr address, size_t bytes,
+                                       CUmemRangeHandleType type, unsigned long long flags)
+{
+    if (check_context() || has_trait("no_dma_buf") || address % PAGE || bytes % PAGE || flags ||
+        type != CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD)
+        return CUDA_ERROR_INVALID_VALUE;
+    pthread_mutex_lock(&driver_lock);
+    const struct allocation *found = allocation_at(address + SMALL_OFFSET);
+    bool is_fit = found && found->is_rdma_capable &&
+                  address + bytes < (uintptr_t)found->start + found->bytes + PAGE;
+
+    if (is_fit) {
+        if (!found->syncs_memops && !found->context->flags)
+            undefined("memory is exported for RDMA without SYNC_MEMOPS");
+        *(int *)handle = reopen(getpid(), found->file);
+        lseek(*(int *)handle,
+              (off_t)(address - ((uintptr_t)found->start - offset_for(found->bytes))), SEEK_SET);
+    }
+    pthread_mutex_unlock(&driver_lock);
+    return is_fit ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuFlushGPUDirectRDMAWrites(CUflushGPUDirectRDMAWritesTarget target,
+                                    CUflushGPUDirectRDMAWritesScope scope)
+{
+    if (has_trait("no_flush") || target != CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX ||
+        scope < CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    stand_in_counts.flushes++;
+    return check_context();
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -1,0 +1,152 @@
+/* Jobs with GPUs that end in some particular way, for the scripts to judge. */
+#include "gpu_support.h"
+
+#include <stdlib.h>
+
+static void join(void)
+{
+    CHECK_OK(QMP_init_msg_passing(NULL, NULL, QMP_THREAD_SINGLE, NULL));
+    rank = QMP_get_node_number();
+    ranks = QMP_get_number_of_nodes();
+    next_rank = (rank + 1) % ranks;
+    previous_rank = (rank + ranks - 1) % ranks;
+}
+
+static struct ring_pair declare(enum memory memory, enum shape shape)
+{
+    return ring_pair_declare(buffer_create(memory, shape, 96 * KIB),
+                             buffer_create(memory, shape, 96 * KIB));
+}
+
+static void exchange_and_leave(enum memory memory, enum shape shape)
+{
+    struct ring_pair pair = declare(memory, shape);
+
+    for (enum order order = 0; order < ORDERS; order++)
+        ring_pair_run(&pair, order);
+    QMP_printf("direct %d, copied %d, staged %d", counter("gpu_direct_messages") > 0,
+               counter("gpu_copied_bytes") > 0, counter("gpu_staged_bytes") > 0);
+    QMP_finalize_msg_passing();
+    ring_pair_free(&pair);
+    CHECK_EQUAL(stand_in()->mappings, 0);
+}
+
+/* Each rank has chosen its GPU before init. */
+TEST(exchange)
+{
+    const char *number = getenv("PMI_RANK");
+
+    use_gpu(number && *number == '1');
+    join();
+    exchange_and_leave(DEVICE_PLAIN, CONTIGUOUS);
+}
+
+TEST(exchange_strided)
+{
+    join();
+    exchange_and_leave(DEVICE_PLAIN, SHORT_STRIDED);
+}
+
+TEST(exchange_virtual)
+{
+    join();
+    exchange_and_leave(DEVICE_VIRTUAL, CONTIGUOUS);
+}
+
+TEST(host_memory_makes_no_context)
+{
+    CHECK_CUDA(cuInit(0));
+    join();
+    exchange_and_leave(HEAP, FEW_INDEXED);
+    CHECK_EQUAL(stand_in()->contexts, 0);
+}
+
+TEST(allocate)
+{
+    join();
+    QMP_mem_t *memory = QMP_allocate_aligned_memory(1000, 256, QMP_MEM_DEVICE | QMP_MEM_DEFAULT);
+
+    QMP_printf("%s", memory && (uintptr_t)QMP_get_memory_pointer(memory) % 256 == 0
+                         ? "allocated"
+                         : "not allocated");
+    QMP_finalize_msg_passing();
+    QMP_free_memory(memory);
+}
+
+/* Nothing is waited for, and one receive of the multiple has no send. */
+TEST(finalize_drains)
+{
+    join();
+    struct ring_pair pairs[] = {declare(DEVICE_PLAIN, SHORT_STRIDED),
+                                declare(DEVICE_MANAGED, SHORT_STRIDED)};
+    QMP_msghandle_t receives =
+        QMP_declare_multiple((QMP_msghandle_t[]){pairs[0].receive, pairs[1].receive}, 2);
+
+    buffer_fill(&pairs[0].out, seed_of(rank, 0));
+    CHECK_OK(QMP_start_on_stream(pairs[0].send, test_stream()));
+    CHECK_OK(QMP_start_on_stream(receives, test_stream()));
+    CHECK_OK(QMP_wait_on_stream(receives, test_stream()));
+    QMP_finalize_msg_passing();
+    CHECK_CUDA(cuStreamSynchronize(test_stream()));
+    buffer_check(&pairs[0].in, seed_of(previous_rank, 0), pairs[0].in.bytes);
+    ring_pair_free(&pairs[0]);
+    ring_pair_free(&pairs[1]);
+}
+
+TEST(failed_kernel)
+{
+    join();
+    struct ring_pair pair = declare(DEVICE_PLAIN, CONTIGUOUS);
+    void *gate;
+
+    CHECK_CUDA(cuMemHostAlloc(&gate, sizeof(uint32_t), CU_MEMHOSTALLOC_DEVICEMAP));
+    CHECK_CUDA(cuStreamWaitValue32(test_stream(), (uintptr_t)gate, 1, 0));
+    CHECK_OK(QMP_start_on_stream(pair.send, test_stream()));
+    stand_in_fail_context();
+    QMP_wait(pair.send);
+}
+
+TEST(freed_buffer)
+{
+    join();
+    struct ring_pair pair = declare(DEVICE_PLAIN, CONTIGUOUS);
+
+    buffer_destroy(&pair.out);
+    QMP_start(pair.send);
+}
+
+TEST(too_long_on_a_stream)
+{
+    join();
+    struct ring_pair pair = ring_pair_declare(buffer_create(DEVICE_PLAIN, CONTIGUOUS, 9),
+                                              buffer_create(DEVICE_PLAIN, CONTIGUOUS, 8));
+
+    QMP_start(pair.send);
+    QMP_start_on_stream(pair.receive, test_stream());
+    QMP_wait_on_stream(pair.receive, test_stream());
+    cuStreamSynchronize(test_stream());
+}
+
+TEST(bad_streams)
+{
+    join();
+    struct ring_pair pair = declare(DEVICE_PLAIN, CONTIGUOUS);
+
+    CHECK_CUDA(cuStreamBeginCapture(test_stream(), CU_STREAM_CAPTURE_MODE_GLOBAL));
+    errors_begin();
+    CHECK_REFUSED(QMP_start_on_stream(pair.send, test_stream()), QMP_INVALID_ARG,
+                  "cannot be captured");
+    CHECK_REFUSED(QMP_start_on_stream(pair.send, &pair), QMP_INVALID_ARG, "cannot use the stream");
+    errors_end();
+    CHECK_OK(QMP_wait_on_stream(pair.send, NULL));
+    ring_pair_run(&pair, TOGETHER);
+    QMP_finalize_msg_passing();
+    ring_pair_free(&pair);
+}
+
+int main(int argc, char **argv)
+{
+    CHECK(argc == 2);
+    test_run(argc, argv, false, NULL);
+    return 0;
+}
