@@ -177,7 +177,8 @@ if(with_verbs)
     add_qmp_test(verbs.lock_limit COMMAND "${scripts}/lock_limit.sh" ${on_verbs})
     add_qmp_test(verbs.two_hosts COMMAND "${scripts}/two_hosts.sh" verbs LABELS guest)
     if(with_hwloc)
-        add_qmp_test(verbs.rails COMMAND "${scripts}/rails.sh" LABELS guest)
+        add_qmp_test(verbs.rails COMMAND "${scripts}/rails.sh" LABELS guest
+            ENVIRONMENT TEST_STAND_IN=$<$<BOOL:${with_cuda}>:${CMAKE_CURRENT_BINARY_DIR}/gpu/stand_in>)
     endif()
 endif()
 

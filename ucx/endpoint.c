@@ -68,8 +68,8 @@ static const char *device_obstacle(const struct ucx *ucx)
         !(context.memory_types >> UCS_MEMORY_TYPE_CUDA & 1))
         return "this UCX has no CUDA support, or UCX_TLS leaves it out";
     if (ucx->settings->gpu_direct != 1)
-        return "UCX's one-sided calls are not safe on device memory on every fabric; once "
-               "scripts/test-gpu passes with it, set QMP_GPU_DIRECT=on";
+        return "UCX's one-sided calls are not safe on device memory on every fabric; after "
+               "checking yours, set QMP_GPU_DIRECT=on";
     return NULL;
 }
 

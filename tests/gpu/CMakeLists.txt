@@ -36,9 +36,9 @@ endforeach()
 
 set(on_stand_in "LD_LIBRARY_PATH=${stand_in_folder}")
 
-# add_gpu_tests(NAME PATH [REAL] [CASES of the suite...] [LABELS ...] [ENVIRONMENT ...])
+# add_gpu_tests(NAME PATH [REAL] [LABELS ...] [ENVIRONMENT ...])
 function(add_gpu_tests name path)
-    cmake_parse_arguments(PARSE_ARGV 2 given "REAL" "" "CASES;LABELS;ENVIRONMENT")
+    cmake_parse_arguments(PARSE_ARGV 2 given "REAL" "" "LABELS;ENVIRONMENT")
     set(on ENVIRONMENT TEST_PATH=${path} ${given_ENVIRONMENT})
     if(given_REAL)
         list(PREPEND run "${scripts}/with_gpu.sh")
@@ -46,10 +46,14 @@ function(add_gpu_tests name path)
     else()
         list(APPEND on ${on_stand_in} LABELS ${given_LABELS})
     endif()
+    set(mixed_cases ${sample} receives_that_are_longer_than_their_messages)
+    if(NOT "guest" IN_LIST given_LABELS) # where this one takes a minute
+        list(APPEND mixed_cases long_messages_between_different_layouts)
+    endif()
     add_qmp_test(${name}.cases COMMAND ${run} 2 "${bin}/gpu_cases" ${on})
-    add_qmp_test(${name}.suite COMMAND ${run} 3 "${bin}/gpu_suite" ${given_CASES}
+    add_qmp_test(${name}.suite COMMAND ${run} 3 "${bin}/gpu_suite"
         ENVIRONMENT TEST_MEMORY=device QMP_GPU_PIECE=32k ${on})
-    add_qmp_test(${name}.mixed COMMAND ${run} 2 "${bin}/gpu_suite" ${sample} long_messages_between_different_layouts
+    add_qmp_test(${name}.mixed COMMAND ${run} 2 "${bin}/gpu_suite" ${mixed_cases}
         ENVIRONMENT TEST_MEMORY=mixed QMP_GPU_PIECE=32k ${on})
 endfunction()
 

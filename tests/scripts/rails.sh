@@ -46,6 +46,10 @@ for kept in TEST_GPU TEST_ADAPTER; do
     QMP_VERBOSE=2 expect 0 qmp-run -n 2 "${on_two_hosts[@]}" env $kept=1 taskset -c 0 scenario narrow
     says_times 2 'is reached by verbs \(rxe_[AB]0:1\)'
 done
+if [[ -n ${TEST_STAND_IN:-} ]]; then
+    QMP_VERBOSE=2 expect 0 qmp-run -n 2 "${on_two_hosts[@]}" env LD_LIBRARY_PATH="$TEST_STAND_IN" taskset -c 1 gpu_scenario exchange
+    says 'm0,.* rxe_A1:1: RoCE'
+fi
 
 ip link set A1 down
 report 0 qmp-run -n 2 "${on_two_hosts[@]}" taskset -c 0 qmp-info --json

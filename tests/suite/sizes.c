@@ -36,7 +36,7 @@ TEST(each_side_of_every_threshold)
             for (enum memory from = 0; from < MEMORIES; from++)
                 for (enum memory to = 0; to < MEMORIES; to++)
                     exchange_in_every_order(from, to, bytes);
-    for (size_t bytes = 8063; transport_is("ucx") && bytes <= 8065; bytes++)
+    for (size_t bytes = 8063; bytes <= 8065; bytes++)
         exchange_in_every_order(POOL, HEAP, bytes);
 }
 

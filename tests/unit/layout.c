@@ -1,6 +1,7 @@
 /* Compiled layouts and their copies, against a model that lists every byte's offset. */
 #include "check.h"
 #include "core/cursor.h"
+#include "face.h"
 
 enum { RUNS_MAX = 6, BYTES_MAX = 100000, ARENA = 1 << 20 };
 
@@ -97,4 +98,35 @@ TEST(regular_blocks_compile_to_one_run)
     CHECK(layout_is_contiguous(&layout) && layout.run.offset == 8 && layout.bytes == 24);
     layout = build(NULL, spaced, COUNT_OF(spaced));
     CHECK(!layout.table && layout.run.count == 5 && layout.run.stride == -10);
+}
+
+/* Without memory, so that it can reach past 4 GiB, where the kernel divides in another way. */
+TEST(the_kernel_finds_each_byte_where_a_cursor_does)
+{
+    uint64_t random = 5;
+
+    for (int round = 0; round < 2000; round++) {
+        struct run runs[6];
+        struct face_run table[COUNT_OF(runs)];
+        size_t count = 1 + random_below(&random, COUNT_OF(runs)), bytes = 0;
+
+        for (size_t i = 0; i < count; bytes += runs[i].block * runs[i].count, i++) {
+            size_t scale = (size_t)1 << random_below(&random, 35);
+
+            runs[i] =
+                (struct run){(ptrdiff_t)random_below(&random, scale) - 1000,
+                             1 + random_below(&random, scale), 1 + random_below(&random, 1000),
+                             (ptrdiff_t)random_below(&random, 4 * scale) - (ptrdiff_t)scale};
+            table[i] = (struct face_run){bytes, runs[i].offset, runs[i].block, runs[i].stride};
+        }
+        struct face face = {UINT64_C(1) << 46, .only_run = table[0], table, (uint32_t)count};
+        struct cursor cursor = {(const char *)(uintptr_t)face.base, runs};
+        size_t position = round % 4 ? random_below(&random, bytes) : table[count - 1].packed_start,
+               left;
+
+        test_context("round %d", round);
+        cursor_skip(&cursor, position);
+        CHECK_EQUAL(face_address(&face, position), (uintptr_t)cursor_next_block(&cursor, &left));
+    }
+    CHECK(face_unit(48) == 16 && face_unit(24) == 8 && face_unit(12) == 4 && face_unit(6) == 1);
 }
