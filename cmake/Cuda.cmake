@@ -16,7 +16,9 @@ if(QMP_CUDA AND NOT QMP_BIN2C)
     set(with_cuda OFF)
     list(APPEND summary "GPUs: left out (${cuda_advice})")
 else()
-    qmp_optional_part(cuda "GPUs" QMP_CUDA cuda.h cuLibraryLoadData "${cuda_advice}" HINTS "${toolkit}/include")
+    qmp_optional_part(cuda "GPUs" QMP_CUDA cuda.h cuLibraryLoadData "${cuda_advice}"
+        HINTS "${toolkit}/include" "${toolkit}/targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include"
+              "${toolkit}/targets/sbsa-linux/include")
 endif()
 
 # Sets the variable `name` to a C file that defines an array of that name. Further arguments are

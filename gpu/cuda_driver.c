@@ -2,15 +2,15 @@
 
 #include "allocation.h"
 #include "context.h"
+#include "gpudirect.h"
 #include "queue.h"
-#include "rdma.h"
 
 const struct gpu_driver cuda_driver = {
     .is_in_use = cuda_is_in_use,
     .locate = memory_locate,
     .id_of = memory_id_of,
     .current = context_current,
-    .list = rdma_list_gpus,
+    .list = gpudirect_list_gpus,
     .allocate = memory_allocate,
     .release = memory_release,
     .pin = memory_pin,
@@ -18,10 +18,10 @@ const struct gpu_driver cuda_driver = {
     .export = memory_export,
     .map = memory_map,
     .unmap = memory_unmap,
-    .allows_rdma = rdma_is_allowed,
-    .open_dma_buf = rdma_open_dma_buf,
-    .has_peer_memory = rdma_has_peer_memory,
-    .flush_rdma = rdma_flush,
+    .allows_rdma = gpudirect_is_allowed,
+    .open_dma_buf = gpudirect_open_dma_buf,
+    .has_peer_memory = gpudirect_has_peer_memory,
+    .flush_rdma = gpudirect_flush,
     .load_kernels = queue_load_kernels,
     .move_face = queue_move_face,
     .copy = queue_copy,

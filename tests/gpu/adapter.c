@@ -140,6 +140,7 @@ static ucs_status_t our_ucp_rkey_pack(ucp_context_h context, ucp_mem_h handle, v
     memcpy(*buffer, &shift_of(handle)->distance, sizeof(uint64_t));
     memcpy((char *)*buffer + sizeof(uint64_t), packed, *bytes);
     *bytes += sizeof(uint64_t);
+    free(packed);
     return UCS_OK;
 }
 

@@ -41,7 +41,11 @@ static struct tally run_in_every_order(struct ring_pair *pair)
 TEST(device_memory_takes_the_expected_path_and_only_the_first_exchange_prepares_it)
 {
     size_t bytes = 96 * KIB;
+    struct ring_pair early = declare(POOL, CONTIGUOUS, POOL, CONTIGUOUS, 256);
 
+    /* Frames that come before their partners need room too, which this provides for sure. */
+    ring_pair_run(&early, SENDER_FIRST);
+    ring_pair_free(&early);
     for (unsigned mix = 0; mix < 4; mix++) {
         enum memory memory = mix % 2 ? DEVICE_POOL : DEVICE_PLAIN;
         enum shape shape = mix / 2 ? SHORT_STRIDED : CONTIGUOUS;

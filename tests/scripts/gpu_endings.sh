@@ -1,13 +1,8 @@
 #!/bin/bash
-# usage: gpu_endings.sh KERNEL_IMAGE
 # On one host: what is tried next when a path fails, and what a user is told.
 # shellcheck source=tests/scripts/common.sh
 source "$(dirname "$0")/common.sh"
 export QMP_VERBOSE=2
-
-expect 0 strings "$1"
-says '-arch sm_80'
-says '-arch sm_90'
 
 expect 0 qmp-run -n 2 gpu_scenario exchange
 says_times 2 'device memory and rank .: CUDA IPC$'
@@ -22,7 +17,8 @@ says_times 2 'staged through the host, since only memory from cudaMalloc'
 TEST_GPU=no_pinning QMP_GPU_IPC=off@0 expect 0 qmp-run -n 2 gpu_scenario exchange
 says_times 2 'warning: copies between GPU and host are slower: CUDA cannot pin'
 says_times 2 'direct 0, copied 0, staged 1'
-TEST_GPU=no_kernels expect 1 gpu_scenario exchange_strided
+for chip in sm_80 sm_90; do TEST_GPU=$chip expect 0 gpu_scenario exchange_strided; done
+TEST_GPU=sm_70 expect 1 gpu_scenario exchange_strided
 says 'QMP_declare_.*: CUDA cannot load the kernel that packs'
 
 expect 0 gpu_scenario allocate

@@ -141,6 +141,7 @@ struct buffer buffer_create_exactly(enum memory memory, enum shape shape, size_t
     } else if (memory == HEAP) {
         buffer.storage = malloc(buffer.storage_bytes);
     } else {
+        CHECK(device_buffers);
         device_buffers->allocate(&buffer);
     }
     buffer.blocks = malloc((shape == CONTIGUOUS ? 1 : bytes / 4 + 1) * sizeof *buffer.blocks);

@@ -153,6 +153,26 @@ static CUresult remove_allocation(uintptr_t address, unsigned kinds, const char 
     return CUDA_SUCCESS;
 }
 
+static unsigned small_attribute(const struct allocation *found, CUpointer_attribute name)
+{
+    switch (name) {
+    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+        return found->kind == PINNED ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+        return (unsigned)found->context->device;
+    case CU_POINTER_ATTRIBUTE_IS_MANAGED:
+        return found->kind == MANAGED;
+    case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
+        return found->syncs_memops;
+    case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
+        return found->kind == PLAIN;
+    case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE:
+        return found->is_rdma_capable;
+    default:
+        undefined("attribute %d is asked for", (int)name);
+    }
+}
+
 static void write_attribute(const struct allocation *found, CUpointer_attribute name, void *place)
 {
     bool has_context = found->kind != FROM_POOL && found->kind != VIRTUAL;
@@ -171,17 +191,7 @@ static void write_attribute(const struct allocation *found, CUpointer_attribute 
         *(uint64_t *)place = found->bytes;
         break;
     default:
-        memcpy(place,
-               &(unsigned){name == CU_POINTER_ATTRIBUTE_MEMORY_TYPE
-                               ? (found->kind == PINNED ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE)
-                           : name == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-                               ? (unsigned)found->context->device
-                           : name == CU_POINTER_ATTRIBUTE_IS_MANAGED  ? found->kind == MANAGED
-                           : name == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS ? found->syncs_memops
-                           : name == CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE
-                               ? found->kind == PLAIN
-                               : found->is_rdma_capable},
-               sizeof(unsigned));
+        *(unsigned *)place = small_attribute(found, name);
     }
 }
 

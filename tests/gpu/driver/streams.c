@@ -215,6 +215,26 @@ static CUresult enqueue(CUstream stream, struct operation operation)
     return result;
 }
 
+/* The layout of an image is not documented, but is the same in CUDA 12 and 13. */
+static bool has_code_for(const char *image, uint32_t architecture)
+{
+    enum { MACHINE_CODE = 2 };
+    struct part {
+        uint16_t kind, version;
+        uint32_t header_bytes;
+        uint64_t bytes;
+        uint32_t unknown[3], architecture;
+    } whole, part;
+
+    memcpy(&whole, image, sizeof whole);
+    for (uint64_t offset = 0; offset < whole.bytes; offset += part.header_bytes + part.bytes) {
+        memcpy(&part, image + offsetof(struct part, unknown) + offset, sizeof part);
+        if (part.kind == MACHINE_CODE && part.architecture == architecture)
+            return true;
+    }
+    return false;
+}
+
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): cuda.h has its own
 CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int priority)
 {
@@ -307,7 +327,9 @@ CUresult cuStreamWaitValue32(CUstream stream, CUdeviceptr address, cuuint32_t va
 CUresult cuModuleLoadData(CUmodule *module, const void *image)
 {
     *module = (CUmodule)current_context();
-    if (check_context() || has_trait("no_kernels"))
+    if (check_context() || (has_trait("sm_") && !has_code_for(image, has_trait("sm_80")   ? 80
+                                                                     : has_trait("sm_90") ? 90
+                                                                                          : 70)))
         return check_context() ? check_context() : CUDA_ERROR_NO_BINARY_FOR_GPU;
     return __builtin_bswap32(*(const uint32_t *)image) == FATBIN_MAGIC ? CUDA_SUCCESS
                                                                        : CUDA_ERROR_INVALID_IMAGE;

@@ -1,4 +1,4 @@
-#include "rdma.h"
+#include "gpudirect.h"
 
 #include "context.h"
 
@@ -6,7 +6,7 @@
 
 enum { AMPERE = 8 };
 
-bool rdma_has_peer_memory(void)
+bool gpudirect_has_peer_memory(void)
 {
     static const char *const signs[] = {"/sys/module/nvidia_peermem/version",
                                         "/sys/kernel/mm/memory_peers/nv_mem/version"};
@@ -38,8 +38,8 @@ static bool device_allows(CUdevice device, enum rdma_use use, bool is_forced, st
     return true;
 }
 
-bool rdma_is_allowed(const struct gpu_memory *memory, enum rdma_use use, bool is_forced,
-                     struct fault *fault)
+bool gpudirect_is_allowed(const struct gpu_memory *memory, enum rdma_use use, bool is_forced,
+                          struct fault *fault)
 {
     if (memory->is_managed)
         return fault_set(fault, "managed memory cannot be registered");
@@ -53,7 +53,7 @@ bool rdma_is_allowed(const struct gpu_memory *memory, enum rdma_use use, bool is
                             "its context CU_CTX_SYNC_MEMOPS");
 }
 
-int rdma_open_dma_buf(struct gpu *gpu, const char *start, size_t bytes, struct fault *fault)
+int gpudirect_open_dma_buf(struct gpu *gpu, const char *start, size_t bytes, struct fault *fault)
 {
     size_t page = (size_t)getpagesize(), before = (uintptr_t)start % page;
     int file = -1;
@@ -73,7 +73,7 @@ int rdma_open_dma_buf(struct gpu *gpu, const char *start, size_t bytes, struct f
     return is_open ? file : -1;
 }
 
-void rdma_flush(struct gpu *gpu)
+void gpudirect_flush(struct gpu *gpu)
 {
     if (!context_of(gpu)->needs_flush)
         return;
@@ -85,7 +85,7 @@ void rdma_flush(struct gpu *gpu)
     context_leave(has_entered);
 }
 
-size_t rdma_list_gpus(struct gpu_summary gpus[], size_t room, struct fault *fault)
+size_t gpudirect_list_gpus(struct gpu_summary gpus[], size_t room, struct fault *fault)
 {
     size_t count = 0;
     CUdevice device;
@@ -101,7 +101,7 @@ size_t rdma_list_gpus(struct gpu_summary gpus[], size_t room, struct fault *faul
         device_name(device, gpu->name);
         cuda.DeviceGetName(gpu->model, sizeof gpu->model - 1, device);
         if (device_allows(device, RDMA_TARGET, true, &gpu->rdma_obstacle) && !gpu->has_dma_buf &&
-            !rdma_has_peer_memory())
+            !gpudirect_has_peer_memory())
             fault_set(&gpu->rdma_obstacle, "there is no DMA-BUF, and nvidia-peermem is not loaded; "
                                            "load it, or use NVIDIA's open kernel module");
     }
