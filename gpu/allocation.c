@@ -54,6 +54,21 @@ static bool make_copies_synchronous(const struct context *context, const void *a
     return are_synchronous;
 }
 
+/* For the virtual memory API, the attributes tell of the reservation, and not of what is mapped. */
+static void find_mapping(const struct context *context, const void *address,
+                         struct attributes *found)
+{
+    bool has_entered = context_enter(context);
+    CUdeviceptr start;
+    size_t bytes;
+
+    if (cuda.MemGetAddressRange(&start, &bytes, (uintptr_t)address) == CUDA_SUCCESS) {
+        found->start = start;
+        found->bytes = bytes;
+    }
+    context_leave(has_entered);
+}
+
 enum location memory_locate(const void *address, struct gpu_memory *memory, struct fault *fault)
 {
     struct attributes found = attributes_of(address);
@@ -66,6 +81,8 @@ enum location memory_locate(const void *address, struct gpu_memory *memory, stru
 
     if (!context)
         return LOCATION_UNUSABLE;
+    if (!found.context)
+        find_mapping(context, address, &found);
     *memory = (struct gpu_memory){
         &context->base,
         (char *)(uintptr_t)found.start,
@@ -96,16 +113,6 @@ void *memory_allocate(struct gpu *gpu, size_t bytes, struct fault *fault)
 
     context_leave(has_entered);
     return is_allocated ? (void *)(uintptr_t)start : NULL;
-}
-
-/* Here and below, a failure means that the program has shut CUDA down, and all is gone already. */
-void memory_release(struct gpu *gpu, void *start)
-{
-    bool has_entered = context_enter(context_of(gpu));
-
-    if (has_entered)
-        cuda.MemFree((uintptr_t)start);
-    context_leave(has_entered);
 }
 
 bool memory_pin(struct gpu *gpu, void *start, size_t bytes, struct fault *fault)
@@ -176,13 +183,4 @@ char *memory_map(struct gpu *gpu, const struct gpu_export *export, struct fault 
 
     context_leave(has_entered);
     return is_mapped ? (char *)(uintptr_t)start : NULL;
-}
-
-void memory_unmap(struct gpu *gpu, char *start)
-{
-    bool has_entered = context_enter(context_of(gpu));
-
-    if (has_entered)
-        cuda.IpcCloseMemHandle((uintptr_t)start);
-    context_leave(has_entered);
 }

@@ -7,10 +7,8 @@ enum location memory_locate(const void *address, struct gpu_memory *memory, stru
 uint64_t memory_id_of(const void *address);
 
 void *memory_allocate(struct gpu *gpu, size_t bytes, struct fault *fault);
-void memory_release(struct gpu *gpu, void *start);
 bool memory_pin(struct gpu *gpu, void *start, size_t bytes, struct fault *fault);
 void memory_unpin(struct gpu *gpu, void *start);
 
 bool memory_export(const struct gpu_memory *memory, struct gpu_export *export, struct fault *fault);
 char *memory_map(struct gpu *gpu, const struct gpu_export *export, struct fault *fault);
-void memory_unmap(struct gpu *gpu, char *start);

@@ -28,6 +28,7 @@
     X(PointerSetAttribute, 6000)          \
     X(MemAlloc, 3020)                     \
     X(MemFree, 3020)                      \
+    X(MemGetAddressRange, 3020)           \
     X(MemHostAlloc, 2020)                 \
     X(MemHostRegister, 6050)              \
     X(MemHostUnregister, 4000)            \

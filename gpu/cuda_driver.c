@@ -3,6 +3,7 @@
 #include "allocation.h"
 #include "context.h"
 #include "gpudirect.h"
+#include "janitor.h"
 #include "queue.h"
 
 const struct gpu_driver cuda_driver = {
@@ -12,12 +13,14 @@ const struct gpu_driver cuda_driver = {
     .current = context_current,
     .list = gpudirect_list_gpus,
     .allocate = memory_allocate,
-    .release = memory_release,
+    .release = janitor_release,
     .pin = memory_pin,
     .unpin = memory_unpin,
     .export = memory_export,
     .map = memory_map,
-    .unmap = memory_unmap,
+    .unmap = janitor_unmap,
+    .has_unmapped = janitor_has_done,
+    .finish_cleaning = janitor_finish,
     .allows_rdma = gpudirect_is_allowed,
     .open_dma_buf = gpudirect_open_dma_buf,
     .has_peer_memory = gpudirect_has_peer_memory,

@@ -57,7 +57,10 @@ struct gpu_driver {
     /* For qmp-info. It starts the driver, but creates no context. */
     size_t (*list)(struct gpu_summary gpus[], size_t room, struct fault *fault);
 
-    /* `release`, `unpin` and `unmap` wait for all work on the GPU. */
+    /*
+     * `unpin` waits for all work on the GPU. So do `release` and `unmap`, but in the background;
+     * meanwhile the driver may hold up other calls.
+     */
     void *(*allocate)(struct gpu *gpu, size_t bytes, struct fault *fault);
     void (*release)(struct gpu *gpu, void *start);
     bool (*pin)(struct gpu *gpu, void *start, size_t bytes, struct fault *fault);
@@ -65,7 +68,10 @@ struct gpu_driver {
 
     bool (*export)(const struct gpu_memory *memory, struct gpu_export *export, struct fault *fault);
     char *(*map)(struct gpu *gpu, const struct gpu_export *export, struct fault *fault);
-    void (*unmap)(struct gpu *gpu, char *start);
+    uint64_t (*unmap)(struct gpu *gpu, char *start);
+    bool (*has_unmapped)(uint64_t ticket);
+    /* Waits for the background, and returns whether it had anything left. */
+    bool (*finish_cleaning)(void);
 
     /* With `is_forced` it objects only to what cannot work, and not to what may be slow. */
     bool (*allows_rdma)(const struct gpu_memory *memory, enum rdma_use use, bool is_forced,

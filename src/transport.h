@@ -34,8 +34,9 @@ struct capabilities {
     size_t gather_bytes;
     /* Whether `register_memory` can do anything with memory that is not in a file. */
     bool registers_private_memory;
-    /* Whether it wants device memory as a DMA-BUF, or else with the peer-memory module loaded. */
-    bool takes_dma_buf;
+    /* For device memory; without a DMA-BUF it takes the address, perhaps only through that module.
+     */
+    bool takes_dma_buf, needs_peer_memory;
     /* It may move fewer bytes with the CPU, which must not touch device memory. */
     size_t device_bytes_min;
 };

@@ -71,7 +71,8 @@ static void describe(struct verbs *verbs)
         .push_bytes = 0,
         .gather_bytes = KIB,
         .registers_private_memory = true,
-        .takes_dma_buf = true,
+        .takes_dma_buf = region_takes_dma_buf(verbs),
+        .needs_peer_memory = true,
         /* ConnectX puts up to 64 bytes of a READ into its completion, and polling copies them out.
          */
         .device_bytes_min = 128,

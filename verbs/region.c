@@ -94,19 +94,26 @@ static bool leaves_room_for_all_links(const struct verbs *verbs, size_t bytes)
     return verbs->locked_bytes + bytes <= verbs->lock_share - reserve;
 }
 
+/* An adapter that does objects only to the descriptor. */
+bool region_takes_dma_buf(const struct verbs *verbs)
+{
+    return verbs->api.ibv_reg_dmabuf_mr &&
+           !verbs->api.ibv_reg_dmabuf_mr(verbs->pd, 0, 0, 0, -1, 0) && errno != EOPNOTSUPP &&
+           errno != EPROTONOSUPPORT;
+}
+
 /* It takes room in the GPU's BAR, and none of the lock limit. */
 static struct ibv_mr *register_on_device(struct verbs *verbs, const struct memory_range *range,
                                          unsigned access)
 {
     uint64_t address = (uintptr_t)range->start;
-    struct ibv_mr *mr = NULL;
+    struct ibv_mr *mr;
 
     counter_add(COUNTER_REGISTRATIONS, 1);
-    errno = EOPNOTSUPP;
     if (range->file < 0)
         mr = verbs->api.ibv_reg_mr_iova2(verbs->pd, range->start, range->bytes, address,
                                          flags_for(access));
-    else if (verbs->api.ibv_reg_dmabuf_mr)
+    else
         mr = verbs->api.ibv_reg_dmabuf_mr(verbs->pd, range->file_offset, range->bytes, address,
                                           range->file, (int)flags_for(access));
     if (!mr)

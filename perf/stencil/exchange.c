@@ -4,6 +4,9 @@
 /* A site of a Wilson fermion in double precision. */
 enum { BLOCK_BYTES = 192 };
 
+/* Packing is timed on so many faces at once that a launch costs nothing beside it. */
+enum { PACKED_FACES = 32 };
+
 struct exchange {
     size_t bytes;
     CUstream stream;
@@ -91,29 +94,40 @@ static QMP_msgmem_t whole(const struct exchange *exchange, CUdeviceptr address)
     return QMP_declare_msgmem(pointer_to(address), exchange->bytes);
 }
 
-/* A message to oneself is one copy, and a pack more if it is strided. The other node stays off the
- * GPU. */
-static void compare_packing(struct exchange *exchange, int steps)
+static void copy_without_waiting(void *subject)
 {
-    int node = QMP_get_node_number(), blocks = (int)(exchange->bytes / BLOCK_BYTES);
-    QMP_msgmem_t strided = QMP_declare_strided_msgmem(pointer_to(exchange->out), BLOCK_BYTES,
-                                                      blocks, (ptrdiff_t)2 * BLOCK_BYTES);
-    QMP_msgmem_t sources[] = {whole(exchange, exchange->out), strided};
+    const struct exchange *exchange = subject;
+
+    if (QMP_is_primary_node())
+        CUDA(cuMemcpyAsync(exchange->in, exchange->out, exchange->bytes, exchange->stream));
+}
+
+/* A message to oneself takes a pack more if it is strided. The other node stays off the GPU. */
+static void compare_packing(size_t face_bytes, int steps, CUstream stream)
+{
+    int node = QMP_get_node_number(), blocks = (int)(PACKED_FACES * face_bytes / BLOCK_BYTES) + 1;
+    struct exchange exchange = {(size_t)blocks * BLOCK_BYTES, stream};
     double microseconds[2];
 
+    CUDA(cuMemAlloc(&exchange.out, 2 * exchange.bytes));
+    CUDA(cuMemAlloc(&exchange.in, exchange.bytes));
     for (int i = 0; i < 2; i++) {
-        QMP_msghandle_t handle = declare(sources[i], whole(exchange, exchange->in), node);
+        QMP_msgmem_t source = QMP_declare_strided_msgmem(pointer_to(exchange.out), BLOCK_BYTES,
+                                                         blocks, (ptrdiff_t)(1 + i) * BLOCK_BYTES);
+        QMP_msghandle_t handle = declare(source, whole(&exchange, exchange.in), node);
 
         microseconds[i] =
-            time_handle(exchange, by_qmp, node ? QMP_declare_multiple(NULL, 0) : handle, steps);
+            time_handle(&exchange, by_qmp, node ? QMP_declare_multiple(NULL, 0) : handle, steps);
         QMP_free_msghandle(node ? handle : NULL);
     }
+    double copying = time_steps(copy_without_waiting, &exchange, steps, stream);
     double packing = microseconds[1] - microseconds[0];
 
-    print_row("copy on the device", microseconds[0], "us");
-    print_row("pack, in blocks of 192 bytes", packing, "us");
-    if (packing > 0)
-        print_row("pack over copy", microseconds[0] / packing, "");
+    print_row("bare copy of 32 faces", copying, "us");
+    print_row("pack of them, in blocks of 192 bytes", packing, "us");
+    print_row("pack over copy", packing > 0 ? copying / packing : 0, "");
+    CUDA(cuMemFree(exchange.out));
+    CUDA(cuMemFree(exchange.in));
 }
 
 void compare_exchanges(size_t bytes, int steps, CUstream stream)
@@ -122,7 +136,7 @@ void compare_exchanges(size_t bytes, int steps, CUstream stream)
     struct exchange exchange = {bytes, stream, .on_host = QMP_get_memory_pointer(memory)};
     int peer = !QMP_get_node_number();
 
-    CUDA(cuMemAlloc(&exchange.out, 2 * bytes));
+    CUDA(cuMemAlloc(&exchange.out, bytes));
     CUDA(cuMemAlloc(&exchange.in, bytes));
     CUDA(cuMemHostRegister(exchange.on_host, 2 * bytes, 0));
     double bare = time_bare_copies(&exchange, steps);
@@ -141,7 +155,7 @@ void compare_exchanges(size_t bytes, int steps, CUstream stream)
         print_row("exchange, bare IPC copies", bare, "us");
         print_row("exchange, QMP over bare IPC copies", bare / direct, "");
     }
-    compare_packing(&exchange, steps);
+    compare_packing(bytes, steps, stream);
     CUDA(cuMemHostUnregister(exchange.on_host));
     CUDA(cuMemFree(exchange.out));
     CUDA(cuMemFree(exchange.in));

@@ -1,6 +1,6 @@
 /*
- * Starting and waiting on a CUDA stream. A stream that is full blocks its caller until messages
- * have moved, so it is never called under the lock.
+ * Starting and waiting on a CUDA stream. A stream that is full blocks its caller, so it is never
+ * called under the lock.
  */
 #include "api/handle_checks.h"
 

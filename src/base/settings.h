@@ -5,7 +5,7 @@
 #include "base/parse.h"
 
 enum { SETTING_AUTO = -1, SETTING_TEXT_BYTES = 160, SETTINGS_MAX = 32 };
-enum { WORKERS_MAX = 16, RAILS_MAX = 4 };
+enum { WORKERS_MAX = 16, RAILS_MAX = 4, GPU_QUEUE_DEPTH_MAX = 4096 };
 
 /* Names the file, and so is the one variable that cannot be in it. */
 #define SETTINGS_FILE_VARIABLE "QMP_SETTINGS_FILE"
@@ -37,6 +37,7 @@ struct settings {
     int64_t gpu_direct;
     int64_t gpu_ipc;
     int64_t gpu_piece;
+    int64_t gpu_queue_depth;
     char verbs_device[SETTING_TEXT_BYTES];
     int64_t verbs_rails;
     int64_t verbs_connect; /* enum connect_choice */

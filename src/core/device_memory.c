@@ -17,9 +17,10 @@ struct gpu_pool {
     struct memory_source source;
     struct gpu *gpu;
     struct fault fault; /* of the last segment that could not be had */
+    struct gpu_pool *next;
 };
 
-static struct gpu_pool staging;
+static struct gpu_pool staging; /* the others follow it */
 
 static bool lies_with(const char *address, enum location location, const struct gpu_memory *first)
 {
@@ -68,6 +69,8 @@ static struct gpu_pool *pool_of(struct memory_source *source)
 static bool allocate_segment(struct memory_source *source, struct memory_range *range)
 {
     range->start = gpus->allocate(pool_of(source)->gpu, range->bytes, &pool_of(source)->fault);
+    if (!range->start && !segments_must_stay && gpus->finish_cleaning())
+        range->start = gpus->allocate(pool_of(source)->gpu, range->bytes, &pool_of(source)->fault);
     return range->start != NULL;
 }
 
@@ -118,6 +121,8 @@ struct block *device_allocate(struct gpu *gpu, size_t bytes, size_t alignment, s
         pool->source = (struct memory_source){MEMORY_DEVICE, allocate_segment, release_segment};
         pool->pool.source = &pool->source;
         pool->gpu = gpu;
+        pool->next = staging.next;
+        staging.next = pool;
         gpu->pool = &pool->pool;
     }
     return take(container_of(gpu->pool, struct gpu_pool, pool), bytes, alignment, fault);
@@ -133,6 +138,13 @@ struct block *device_allocate_staging(struct gpu *gpu, size_t bytes, struct faul
         staging.gpu = gpu;
     }
     return take(&staging, bytes, 0, fault);
+}
+
+void device_memory_let_go(void)
+{
+    segments_let_go();
+    for (struct gpu_pool *pool = &staging; pool; pool = pool->next)
+        pool_trim(&pool->pool);
 }
 
 bool device_is_close_to(const char *gpu_name, const char *port, struct fault *fault)
@@ -159,15 +171,15 @@ bool device_suits(const struct endpoint *endpoint, const struct gpu_memory *memo
            (is_forced || device_is_close_to(memory->gpu->name, endpoint->device, fault));
 }
 
-struct region *device_register(struct endpoint *endpoint, struct gpu *gpu, char *start,
-                               size_t bytes, unsigned access, struct fault *fault)
+static struct region *try_to_register(struct endpoint *endpoint, struct gpu *gpu, char *start,
+                                      size_t bytes, unsigned access, struct fault *fault)
 {
     struct memory_range range = {start, bytes, MEMORY_DEVICE, .file = -1};
-    bool by_address = !endpoint->capabilities.takes_dma_buf;
     struct region *region = NULL;
 
-    fault->text[0] = '\0';
-    if (!by_address && (range.file = gpus->open_dma_buf(gpu, start, bytes, fault)) >= 0) {
+    fault_set(fault, "%s takes no DMA-BUF", endpoint->device);
+    if (endpoint->capabilities.takes_dma_buf &&
+        (range.file = gpus->open_dma_buf(gpu, start, bytes, fault)) >= 0) {
         range.file_offset = (uintptr_t)start % (size_t)getpagesize();
         if (!(region = endpoint->transport->register_memory(endpoint, &range, access)))
             *fault = endpoint->fault;
@@ -176,9 +188,20 @@ struct region *device_register(struct endpoint *endpoint, struct gpu *gpu, char 
     }
     if (region)
         return region;
-    if (!by_address && !gpus->has_peer_memory())
+    if (endpoint->capabilities.needs_peer_memory && !gpus->has_peer_memory())
         fault_append(fault, "; and nvidia-peermem is not loaded");
     else if (!(region = endpoint->transport->register_memory(endpoint, &range, access)))
         *fault = endpoint->fault;
     return region;
+}
+
+/* A GPU's window for adapters may be small. */
+struct region *device_register(struct endpoint *endpoint, struct gpu *gpu, char *start,
+                               size_t bytes, unsigned access, struct fault *fault)
+{
+    struct region *region = try_to_register(endpoint, gpu, start, bytes, access, fault);
+
+    return region || !segments_evict()
+               ? region
+               : try_to_register(endpoint, gpu, start, bytes, access, fault);
 }

@@ -23,6 +23,9 @@ static inline enum location device_locate(const struct layout *layout, struct gp
 struct block *device_allocate(struct gpu *gpu, size_t bytes, size_t alignment, struct fault *fault);
 struct block *device_allocate_staging(struct gpu *gpu, size_t bytes, struct fault *fault);
 
+/* Once no stream waits for us: gives back what was freed meanwhile. */
+void device_memory_let_go(void);
+
 /* Whether an endpoint should be given this memory at all. If not, the fault says why. */
 bool device_suits(const struct endpoint *endpoint, const struct gpu_memory *memory,
                   enum rdma_use use, struct fault *fault);

@@ -1,7 +1,10 @@
 #include "core/device_work.h"
 
+#include "base/clock.h"
 #include "core/resident.h"
 #include "core/stream.h"
+
+#define FINALIZE_PATIENCE (10 * SECOND)
 
 struct device_work device_work;
 
@@ -36,8 +39,16 @@ void device_work_after_freeing(void)
 
 void device_work_launch_all(void)
 {
-    while (device_work.late_starts)
+    for (uint64_t deadline = clock_now() + FINALIZE_PATIENCE; device_work.late_starts;) {
         progress_turn();
+        if (clock_now() < deadline)
+            continue;
+        deadline = UINT64_MAX;
+        log_warning(
+            "finalize is waiting for %zu starts that are queued on a stream. Unless kernels are "
+            "still running, they are behind a message that has no partner. Still waiting",
+            device_work.late_starts);
+    }
 }
 
 void device_work_finish_all(void)

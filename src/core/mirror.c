@@ -45,6 +45,14 @@ static bool prepare_packing(struct mirror *mirror, size_t table_offset, size_t b
     return gpus->locate(mirror->packed, &mirror->memory, fault) == LOCATION_GPU;
 }
 
+/* Nearly equal, since a short last one might be too short for an adapter to put on a GPU. */
+static size_t piece_bytes_for(size_t bytes)
+{
+    size_t count = min_size((bytes - 1) / (size_t)job.settings.gpu_piece + 1, PIECES_MAX);
+
+    return align_up((bytes - 1) / count + 1, CACHE_LINE);
+}
+
 bool mirror_create(struct mirror *mirror, const struct layout *layout,
                    const struct gpu_memory *memory, struct fault *fault)
 {
@@ -52,10 +60,8 @@ bool mirror_create(struct mirror *mirror, const struct layout *layout,
     bool packs = !layout_is_contiguous(layout);
 
     device_work.has_begun = true;
-    *mirror = (struct mirror){
-        layout_share(layout), memory->gpu, layout_start(layout), *memory,
-        .piece_bytes =
-            align_up(max_size((size_t)job.settings.gpu_piece, bytes / PIECES_MAX + 1), CACHE_LINE)};
+    *mirror = (struct mirror){layout_share(layout), memory->gpu, layout_start(layout), *memory,
+                              .piece_bytes = piece_bytes_for(bytes)};
     if (packs)
         bytes = table_offset + layout_run_count(layout) * sizeof(struct face_run);
     if ((mirror->staging = device_allocate_staging(mirror->gpu, bytes, fault)) &&

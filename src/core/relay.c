@@ -45,6 +45,9 @@ void relay_begin(struct resident *resident, const struct announcement *invite)
 
     resident->invite = park(message->peer, message->lane, &aside, invite->frame);
     list_remove(&resident->invite->ticket.node);
+    if (resident_has_shortcut(resident))
+        resident_tell_path(message->peer,
+                           "its receive is in host memory, has not started, or cannot reach ours");
     mirror_stage_out(&resident->mirror);
     resident->phase = RESIDENT_RELAYING;
     resident->told_bytes = message->moved = 0;

@@ -73,8 +73,7 @@ static bool share(struct resident *resident, struct fault *fault)
     return resident->export != NULL;
 }
 
-/* Once for each peer and outcome. */
-static void tell_path(struct peer *peer, const char *obstacle)
+void resident_tell_path(struct peer *peer, const char *obstacle)
 {
     bool *has_told = &peer->has_told_path[obstacle != NULL];
 
@@ -115,7 +114,7 @@ static void find_shortcut(struct resident *resident)
                 ? fault_set(&obstacle, "the buffer spans several allocations")
                 : (message->peer->maps ? share : register_directly)(resident, &obstacle);
 
-        tell_path(message->peer, is_found ? NULL : obstacle.text);
+        resident_tell_path(message->peer, is_found ? NULL : obstacle.text);
     }
     message->is_eager = message->is_send && !resident_has_shortcut(resident) &&
                         !message->exposure.region && mirror_piece_count(mirror) == 1 &&
@@ -139,7 +138,6 @@ void resident_attach(struct resident *resident, struct message *message)
 {
     resident->message = message;
     message->resident = resident;
-    message->accepted_bytes = 0;
     find_shortcut(resident);
     if (message->is_send)
         relay_prepare(resident);

@@ -64,6 +64,9 @@ void resident_attach(struct resident *resident, struct message *message);
  */
 void resident_check_identity(struct resident *resident);
 
+/* At verbosity 2, once for each peer and outcome. `obstacle` is NULL for a shortcut. */
+void resident_tell_path(struct peer *peer, const char *obstacle);
+
 void resident_destroy(struct resident *resident);
 
 static inline bool resident_has_shortcut(const struct resident *resident)

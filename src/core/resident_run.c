@@ -86,6 +86,14 @@ static bool is_long_enough_for_the_adapter(const struct message *message, size_t
     return bytes >= peer_capabilities(message->peer)->device_bytes_min;
 }
 
+/* A sender cuts its puts as it likes. Where gets are preferred, that is not worth the risk. */
+static bool may_be_written_directly(const struct message *receive)
+{
+    return receive->layout.bytes >= peer_capabilities(receive->peer)->push_bytes &&
+           (!receive->accepted_bytes ||
+            is_long_enough_for_the_adapter(receive, receive->accepted_bytes));
+}
+
 bool resident_shows(struct message *message, struct shown_place *place)
 {
     struct resident *resident = message->resident;
@@ -97,8 +105,7 @@ bool resident_shows(struct message *message, struct shown_place *place)
 
         *place = (struct shown_place){key, sizeof *key, (uintptr_t)packed - key->start,
                                       .is_device_key = true};
-    } else if (region && (!message->accepted_bytes ||
-                          is_long_enough_for_the_adapter(message, message->accepted_bytes))) {
+    } else if (region && (message->is_send || may_be_written_directly(message))) {
         *place = (struct shown_place){region->key, region->key_bytes,
                                       (uintptr_t)packed - (uintptr_t)region->start};
         resident->has_shown_device = true;
@@ -132,6 +139,8 @@ static bool fetch_from_gpu(struct resident *resident, const struct announcement 
 
     if (offer->place.offset > key->bytes || offer->bytes > key->bytes - offer->place.offset)
         peer_misbehaved(peer, "the announcement of a buffer that lies outside its region");
+    if (!is_own && !job.settings.gpu_ipc)
+        sharing_tell_of_staging(peer, "QMP_GPU_IPC is off");
     if (!is_own && (!job.settings.gpu_ipc ||
                     !(resident->import = import_acquire(peer, resident->mirror.gpu, key))))
         return false;

@@ -8,9 +8,12 @@
 
 #include <qmp.h>
 
+/* Past so many that wait for the streams to let them go, further memory is staged. */
+enum { REVOKED_MAPPINGS_MAX = 16 };
+
 static struct slab export_records = SLAB_OF(struct export), import_records = SLAB_OF(struct import);
 static struct list exports = LIST_EMPTY_AT(exports), imports = LIST_EMPTY_AT(imports);
-static uint64_t last_serial;
+static uint64_t last_serial, last_unmapping;
 
 bool sharing_has_work;
 
@@ -104,7 +107,7 @@ static struct import *import_create(struct peer *peer, uint64_t serial, struct g
 static void unmap(struct import *import)
 {
     if (import->start)
-        gpus->unmap(import->gpu, import->start);
+        last_unmapping = gpus->unmap(import->gpu, import->start);
     import->start = NULL;
 }
 
@@ -135,29 +138,43 @@ static void map(struct import *import, const struct device_key *key)
 {
     struct fault fault;
 
-    if (!(import->start = gpus->map(import->gpu, &key->export, &fault)) && !segments_must_stay &&
-        unmap_idle(import->peer))
-        import->start = gpus->map(import->gpu, &key->export, &fault);
+    import->start = gpus->map(import->gpu, &key->export, &fault);
+    if (!import->start && !segments_must_stay) {
+        bool was_in_the_way = unmap_idle(import->peer);
+
+        if (gpus->finish_cleaning() || was_in_the_way)
+            import->start = gpus->map(import->gpu, &key->export, &fault);
+    }
     counter_add(COUNTER_GPU_MAPPINGS, import->start != NULL);
     import->is_refused = !import->start;
-    if (import->is_refused && !import->peer->has_refused_mapping)
-        log_detail(2, "device memory from rank %d is staged: %s", import->peer->rank, fault.text);
-    import->peer->has_refused_mapping |= import->is_refused;
+    import->deserves_retry = import->is_refused && segments_must_stay;
+    if (import->is_refused)
+        sharing_tell_of_staging(import->peer, fault.text);
+}
+
+void sharing_tell_of_staging(struct peer *peer, const char *cause)
+{
+    if (!peer->has_refused_mapping)
+        log_detail(2, "device memory from rank %d is staged: %s", peer->rank, cause);
+    peer->has_refused_mapping = true;
 }
 
 struct import *import_acquire(struct peer *peer, struct gpu *gpu, const struct device_key *key)
 {
     struct import *import = NULL;
+    size_t revoked = 0;
 
     list_for_each(node, &imports) {
         struct import *each = container_of(node, struct import, node);
 
         if (each->peer == peer && each->serial == key->serial && each->gpu == gpu)
             import = each;
+        revoked += each->is_revoked && each->start;
     }
     if (!import)
         import = import_create(peer, key->serial, gpu);
-    if (!import->start && !import->is_refused)
+    if (!import->start && revoked < REVOKED_MAPPINGS_MAX &&
+        (!import->is_refused || (import->deserves_retry && !segments_must_stay)))
         map(import, key);
     import->users += import->start != NULL;
     return import->start ? import : NULL;
@@ -190,7 +207,8 @@ void sharing_advance(void)
         if (!import->is_revoked)
             continue;
         if (import->gpu ||
-            peer_add_frame(import->peer, (struct frame){FRAME_UNMAPPED, .lane = import->serial}))
+            ((!last_unmapping || gpus->has_unmapped(last_unmapping)) &&
+             peer_add_frame(import->peer, (struct frame){FRAME_UNMAPPED, .lane = import->serial})))
             import_destroy(import);
         else
             sharing_has_work = true;
@@ -201,6 +219,8 @@ void imports_close(void)
 {
     list_for_each_safe(node, &imports)
         import_destroy(container_of(node, struct import, node));
+    if (last_unmapping)
+        gpus->finish_cleaning();
 }
 
 void exports_close(void)

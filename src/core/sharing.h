@@ -32,7 +32,7 @@ struct import {
     struct gpu *gpu;
     char *start; /* NULL if it is not mapped */
     size_t users;
-    bool is_refused, is_revoked;
+    bool is_refused, deserves_retry, is_revoked;
     struct list node;
 };
 
@@ -43,6 +43,8 @@ void export_release(struct export *export);
 
 /* NULL if it cannot be mapped; the first time, that is said at verbosity 2. */
 struct import *import_acquire(struct peer *peer, struct gpu *gpu, const struct device_key *key);
+
+void sharing_tell_of_staging(struct peer *peer, const char *cause);
 
 static inline void import_release(struct import *import)
 {

@@ -1,6 +1,7 @@
 #include "core/stream.h"
 
 #include "core/device_work.h"
+#include "core/job.h"
 #include "core/sharing.h"
 #include "mem/segment.h"
 
@@ -8,6 +9,8 @@
 #include <stdatomic.h>
 
 enum { RUNS_MAX = GPU_SIGNALS / 2 };
+
+_Static_assert((int)GPU_QUEUE_DEPTH_MAX <= RUNS_MAX, "each run has two signals");
 
 /* The number that a message will have in a run that has not been launched. */
 struct reservation {
@@ -31,7 +34,7 @@ struct stream_run *stream_run_take(void)
 {
     struct stream_run *run;
 
-    while (list_is_empty(&unused) && record_count == RUNS_MAX)
+    while (list_is_empty(&unused) && record_count == (size_t)job.settings.gpu_queue_depth)
         progress_turn();
     if (!list_is_empty(&unused)) {
         run = container_of(unused.next, struct stream_run, node);
@@ -154,7 +157,7 @@ bool stream_runs_advance(void)
         }
     }
     if (moved && list_is_empty(&stream_runs)) {
-        segments_let_go();
+        device_memory_let_go();
         sharing_has_work = true;
     }
     return moved;
@@ -164,5 +167,5 @@ void stream_runs_abandon(void)
 {
     list_for_each_safe(node, &stream_runs)
         end(container_of(node, struct stream_run, node));
-    segments_let_go();
+    device_memory_let_go();
 }

@@ -22,7 +22,10 @@ struct stream_run {
 
 extern struct list stream_runs;
 
-/* A run that belongs to no handle yet. If all are in use, it waits for one to end. */
+/*
+ * A run that belongs to no handle yet. If too many are queued, it waits for one to end: a thread
+ * that finds its stream full waits inside the driver, and keeps the worker's copies out.
+ */
 struct stream_run *stream_run_take(void);
 void stream_run_give(struct stream_run *run);
 

@@ -160,6 +160,12 @@ struct block *pool_take(struct pool *pool, size_t bytes, size_t alignment)
     return block;
 }
 
+static bool is_surplus(const struct block *block)
+{
+    return is_whole_segment(block) && (block->bytes > SHARED_SEGMENT_MAX ||
+                                       block->pool->idle_bytes + block->bytes > IDLE_BYTES_MAX);
+}
+
 void pool_free(struct block *block)
 {
     if (block->above && block->above->is_free) {
@@ -171,11 +177,27 @@ void pool_free(struct block *block)
         bin_remove(block);
         merge_with_above(block);
     }
-    if (is_whole_segment(block) && (block->bytes > SHARED_SEGMENT_MAX ||
-                                    block->pool->idle_bytes + block->bytes > IDLE_BYTES_MAX))
+    if (is_surplus(block) && !(segments_must_stay && block->pool->source))
         remove_segment(block);
     else
         bin_insert(block);
+}
+
+void pool_trim(struct pool *pool)
+{
+    for (unsigned bin = floor_log2(SEGMENT_UNIT); bin < POOL_BINS; bin++) {
+        if (!(pool->filled_bins >> bin & 1))
+            continue;
+        list_for_each_safe(node, &pool->bins[bin]) {
+            struct block *block = container_of(node, struct block, in_bin);
+
+            if (is_whole_segment(block) &&
+                (block->bytes > SHARED_SEGMENT_MAX || pool->idle_bytes > IDLE_BYTES_MAX)) {
+                bin_remove(block);
+                remove_segment(block);
+            }
+        }
+    }
 }
 
 bool pool_block_is_live(const struct block *block)

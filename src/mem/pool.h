@@ -42,5 +42,8 @@ static inline struct block *pool_allocate(size_t bytes, size_t alignment)
 
 void pool_free(struct block *block);
 
+/* Gives back what was kept, for reuse, while segments had to stay. */
+void pool_trim(struct pool *pool);
+
 /* False for a block that has been freed, until its record is used again. */
 bool pool_block_is_live(const struct block *block);

@@ -237,6 +237,25 @@ struct region *segment_register(struct segment *segment, struct endpoint *endpoi
     return region;
 }
 
+bool segments_evict(void)
+{
+    bool has_evicted = false;
+
+    for (size_t i = 0; i < segment_count; i++) {
+        struct segment *segment = by_address[i];
+
+        if (segment->range.kind != MEMORY_DEVICE || segment->holders > 1 || segment->has_left_pool)
+            continue;
+        for (size_t endpoint = 0; endpoint < ENDPOINTS_MAX; endpoint++)
+            has_evicted |= segment->regions[endpoint] != NULL;
+        deregister(segment);
+    }
+    for (size_t i = 0; has_evicted && i < segment_count; i++)
+        if (by_address[i]->range.kind == MEMORY_DEVICE)
+            memset(by_address[i]->refused, 0, sizeof by_address[i]->refused);
+    return has_evicted;
+}
+
 void segments_deregister(void)
 {
     for (size_t i = 0; i < segment_count; i++)

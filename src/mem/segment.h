@@ -64,5 +64,8 @@ static inline struct region *segment_region(struct segment *segment, struct endp
 /* Where the pages of segments are to be when first touched, by any process; -1 for anywhere. */
 void segments_prefer_numa_node(int node);
 
+/* Deregisters the device memory that no message uses, and returns whether there was any. */
+bool segments_evict(void);
+
 /* Lets the endpoints close. The memory itself stays valid. */
 void segments_deregister(void);

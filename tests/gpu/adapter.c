@@ -1,8 +1,8 @@
 /*
  * Lets Soft-RoCE, and UCX, reach the stand-in's device memory by its alias. Soft-RoCE has no
  * DMA-BUF, so that call is stood in for. TEST_GPU may have "peermem", "refuses_dma_buf",
- * "refuses_peermem", and "ucx_cuda" for a UCX that takes device memory. On the real driver, nothing
- * is changed.
+ * "refuses_peermem", "small_window", and "ucx_cuda" for a UCX that takes device memory. On the real
+ * driver, nothing is changed.
  */
 #include "gpu_support.h"
 
@@ -57,9 +57,11 @@ static struct ibv_mr *our_ibv_reg_mr_iova2(struct ibv_pd *pd, void *start, size_
 static struct ibv_mr *our_ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t bytes,
                                             uint64_t iova, int file, int access)
 {
+    static int attempts;
+
     CHECK_EQUAL(offset % (size_t)getpagesize(), iova % (size_t)getpagesize());
-    errno = EOPNOTSUPP;
-    if (is_listed("refuses_dma_buf"))
+    errno = is_listed("refuses_dma_buf") ? EOPNOTSUPP : file < 0 ? EBADF : ENOMEM;
+    if (errno != ENOMEM || (is_listed("small_window") && ++attempts == 2))
         return NULL;
     char *pages = mmap(NULL, offset + bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file,
                        lseek(file, 0, SEEK_CUR));
@@ -167,6 +169,7 @@ static ucs_status_ptr_t our_ucp_put_nbx(ucp_ep_h ep, const void *from, size_t by
 {
     ucp_request_param_t parameters = *given;
 
+    CHECK(!shift_of(key)->distance || bytes >= SAFE_BYTES_MIN);
     return real_ucp_put_nbx(ep, on_host(from, bytes, &parameters), bytes,
                             to + shift_of(key)->distance, key, &parameters);
 }

@@ -1,20 +1,23 @@
 /* Which way device memory goes, by the counters; and what happens to its mappings. */
 #include "gpu_support.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 struct tally {
-    uint64_t direct, copied, staged, pieces, launches, mappings, registrations, allocations;
+    uint64_t direct, copied, staged, pieces, launches, mappings, registrations, allocations,
+        flushes;
 };
 
 static struct tally tally_since(struct tally start)
 {
     return (struct tally){
-        counter("gpu_direct_messages") - start.direct,  counter("gpu_copied_bytes") - start.copied,
-        counter("gpu_staged_bytes") - start.staged,     counter("gpu_staged_pieces") - start.pieces,
-        counter("gpu_launches") - start.launches,       counter("gpu_mappings") - start.mappings,
-        counter("registrations") - start.registrations, counter("allocations") - start.allocations,
+        counter("gpu_direct_messages") - start.direct,
+        counter("gpu_copied_bytes") - start.copied,
+        counter("gpu_staged_bytes") - start.staged,
+        counter("gpu_staged_pieces") - start.pieces,
+        counter("gpu_launches") - start.launches,
+        counter("gpu_mappings") - start.mappings,
+        counter("registrations") - start.registrations,
+        counter("allocations") - start.allocations,
+        stand_in() ? stand_in()->flushes - start.flushes : 0,
     };
 }
 
@@ -60,13 +63,9 @@ TEST(device_memory_takes_the_expected_path_and_only_the_first_exchange_prepares_
         CHECK_EQUAL(cost.staged, path_is("staged") ? bytes * 2 * ORDERS : 0);
         CHECK_EQUAL(cost.launches, shape == CONTIGUOUS ? 0 : 2 * ORDERS);
         CHECK_EQUAL(cost.mappings + cost.registrations + cost.allocations, 0);
+        CHECK_EQUAL(cost.flushes, stand_in() && path_is("direct") ? ORDERS : 0);
         ring_pair_free(&pair);
     }
-    const char *traits = getenv("TEST_GPU");
-
-    if (stand_in())
-        CHECK_EQUAL(stand_in()->flushes > 0,
-                    path_is("direct") && !(traits && strstr(traits, "ordered")));
 }
 
 TEST(every_kind_of_memory_meets_every_other)
@@ -99,6 +98,9 @@ TEST(managed_memory_is_staged_in_pieces)
 
     CHECK_EQUAL(cost.staged, 2 * MIB * ORDERS);
     CHECK_EQUAL(cost.pieces, 4 * ORDERS);
+    ring_pair_free(&pair);
+    pair = declare(DEVICE_MANAGED, CONTIGUOUS, DEVICE_PLAIN, CONTIGUOUS, MIB + 8);
+    run_in_every_order(&pair);
     ring_pair_free(&pair);
 }
 
@@ -152,6 +154,7 @@ TEST(the_faces_of_a_multiple_are_packed_in_one_launch_and_unpacked_in_another)
 TEST(a_buffer_that_is_allocated_again_at_its_address_is_a_new_one)
 {
     struct ring_pair pair = declare(DEVICE_PLAIN, CONTIGUOUS, DEVICE_PLAIN, CONTIGUOUS, 96 * KIB);
+    struct tally start = tally_now();
 
     for (int round = 0; round < 4; round++) {
         struct buffer *buffer = round % 2 ? &pair.in : &pair.out;
@@ -167,37 +170,69 @@ TEST(a_buffer_that_is_allocated_again_at_its_address_is_a_new_one)
                 QMP_change_address(round % 2 ? pair.receive : pair.send, buffer_start(buffer)));
     }
     ring_pair_run(&pair, TOGETHER);
+    CHECK(path_is("staged") || tally_since(start).staged == 0);
     ring_pair_free(&pair);
 }
 
-static void let_revocations_pass(void)
+/* Unmapping and freeing go on in the background. */
+static void await_cleaning(uint64_t mappings, uint64_t device_bytes)
 {
-    for (int i = 0; i < 3; i++)
-        CHECK_OK(QMP_barrier());
+    double start = QMP_time();
+
+    for (int waiting = 1; waiting;) {
+        waiting = stand_in() &&
+                  (stand_in()->mappings > mappings || stand_in()->device_bytes > device_bytes);
+        CHECK_OK(QMP_sum_int(&waiting));
+        CHECK(QMP_time() < start + 30);
+    }
+}
+
+static void send_from(void *address, struct ring_pair *pair)
+{
+    CHECK_OK(QMP_change_address(pair->send, address));
+    CHECK_OK(QMP_start(pair->receive));
+    CHECK_OK(QMP_start(pair->send));
+    CHECK_OK(QMP_wait_all((QMP_msghandle_t[]){pair->send, pair->receive}, 2));
 }
 
 TEST(a_mapping_ends_with_its_send_and_a_large_block_goes_back_to_the_driver)
 {
-    for (enum memory memory = DEVICE_POOL; memory <= DEVICE_PLAIN; memory++) {
-        let_revocations_pass();
-        struct stand_in_counts before = stand_in() ? *stand_in() : (struct stand_in_counts){0};
+    uint64_t mappings = stand_in() ? stand_in()->mappings : 0,
+             bytes = stand_in() ? stand_in()->device_bytes : 0;
+
+    for (int round = 0; round < 8; round++) {
         QMP_mem_t *large = QMP_allocate_aligned_memory(40 * MIB, 0, QMP_MEM_DEVICE);
         struct ring_pair pair =
             declare(DEVICE_PLAIN, CONTIGUOUS, DEVICE_PLAIN, CONTIGUOUS, 96 * KIB);
         struct tally start = tally_now();
 
-        if (memory == DEVICE_POOL)
-            CHECK_OK(QMP_change_address(pair.send, QMP_get_memory_pointer(large)));
-        CHECK_OK(QMP_start(pair.receive));
-        CHECK_OK(QMP_start(pair.send));
-        CHECK_OK(QMP_wait_all((QMP_msghandle_t[]){pair.send, pair.receive}, 2));
+        send_from(round % 2 ? buffer_start(&pair.out) : QMP_get_memory_pointer(large), &pair);
         CHECK_EQUAL(tally_since(start).mappings, path_is("ipc"));
         ring_pair_free(&pair);
         QMP_free_memory(large);
-        let_revocations_pass();
-        CHECK(!stand_in() || (stand_in()->mappings == before.mappings &&
-                              stand_in()->device_bytes == before.device_bytes));
+        await_cleaning(mappings, bytes);
     }
+}
+
+TEST(memory_that_is_freed_while_a_stream_waits_is_used_again)
+{
+    struct ring_pair pair = declare(DEVICE_PLAIN, CONTIGUOUS, DEVICE_PLAIN, CONTIGUOUS, 96 * KIB);
+    uint64_t bytes = stand_in() ? stand_in()->device_bytes : 0;
+    void *first = NULL;
+
+    CHECK_OK(QMP_start_on_stream(pair.receive, test_stream()));
+    for (int round = 0; round < 10; round++) {
+        QMP_mem_t *large = QMP_allocate_aligned_memory(40 * MIB, 0, QMP_MEM_DEVICE);
+
+        first = first ? first : QMP_get_memory_pointer(large);
+        CHECK(QMP_get_memory_pointer(large) == first);
+        QMP_free_memory(large);
+    }
+    CHECK_OK(QMP_barrier());
+    CHECK_OK(QMP_start(pair.send));
+    CHECK_OK(QMP_wait_all((QMP_msghandle_t[]){pair.send, pair.receive}, 2));
+    await_cleaning(UINT64_MAX, bytes);
+    ring_pair_free(&pair);
 }
 
 TEST(a_rank_may_use_several_gpus_and_keeps_its_current_one)
@@ -235,6 +270,14 @@ TEST(a_buffer_that_is_only_partly_on_a_gpu_is_refused)
                     "partly on a GPU");
         QMP_free_msgmem(both);
     }
+    struct buffer mapped = buffer_create(DEVICE_VIRTUAL, CONTIGUOUS, 96);
+    QMP_msgmem_t beyond = QMP_declare_msgmem(mapped.storage, 3 * MIB);
+
+    if (stand_in())
+        CHECK_GIVES(QMP_declare_send_to(beyond, next_rank, 0), NULL, QMP_BAD_MEMORY,
+                    "past the end");
+    QMP_free_msgmem(beyond);
+    buffer_destroy(&mapped);
     CHECK_GIVES(QMP_allocate_aligned_memory((size_t)1 << 44, 0, QMP_MEM_DEVICE), NULL,
                 QMP_NOMEM_ERR, "out of memory");
     errors_end();

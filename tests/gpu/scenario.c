@@ -53,6 +53,16 @@ TEST(exchange_virtual)
     exchange_and_leave(DEVICE_VIRTUAL, CONTIGUOUS);
 }
 
+/* The pool's segment is idle when the next registration fails. */
+TEST(exchange_after_the_pool)
+{
+    join();
+    struct ring_pair pair = declare(DEVICE_POOL, CONTIGUOUS);
+
+    ring_pair_free(&pair);
+    exchange_and_leave(DEVICE_PLAIN, CONTIGUOUS);
+}
+
 TEST(host_memory_makes_no_context)
 {
     CHECK_CUDA(cuInit(0));

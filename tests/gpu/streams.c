@@ -123,6 +123,24 @@ TEST(starts_may_be_queued_without_waits_and_their_handle_freed)
     ring_pair_free(&pair);
 }
 
+/* The gate stands for a long kernel, which unmapping would wait for. */
+TEST(a_peer_that_frees_its_send_does_not_hold_up_the_host)
+{
+    struct ring_pair pair = ring_pair_declare(buffer_create(DEVICE_PLAIN, CONTIGUOUS, 96 * KIB),
+                                              buffer_create(DEVICE_PLAIN, CONTIGUOUS, 96 * KIB));
+
+    ring_pair_run(&pair, TOGETHER);
+    _Atomic uint32_t *gate = close_gate();
+
+    CHECK_OK(QMP_barrier());
+    QMP_free_msghandle(pair.send);
+    pair.send = NULL;
+    for (int i = 0; i < 10; i++)
+        CHECK_OK(QMP_barrier());
+    *gate = 1;
+    ring_pair_free(&pair);
+}
+
 TEST(a_declared_sum_on_a_gpu_gives_the_bits_of_the_host)
 {
     enum { COUNT = 5000 };

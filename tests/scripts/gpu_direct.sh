@@ -21,13 +21,15 @@ goes_directly no_dma_buf,peermem
 goes_directly refuses_dma_buf,peermem,ordered,no_flush
 is_staged no_dma_buf 'offers no DMA-BUF.*nvidia-peermem is not loaded'
 is_staged refuses_dma_buf,refuses_peermem 'cannot register .* through nvidia-peermem'
+goes_directly small_window exchange_after_the_pool
+is_staged refuses_dma_buf 'rxe0:1 takes no DMA-BUF'
 is_staged no_flush 'neither orders'
 is_staged volta 'before Ampere'
 is_staged '' CU_CTX_SYNC_MEMOPS exchange_virtual
 goes_directly context_syncs exchange_virtual
 
 report 0 qmp-info --json
-holds '.cuda.gpus[0].between_hosts == "GPUDirect RDMA by DMA-BUF, with rxe0:1"'
+holds '.cuda.gpus[0].between_hosts == "staged, since rxe0:1 takes no DMA-BUF; load nvidia-peermem"'
 
 # The adapter is on the switch of the first GPU, and rank 1 has the second.
 qmp-info | grep -q 'built with.* hwloc' || exit 0

@@ -10,6 +10,7 @@ says_times 2 'direct 0, copied 1, staged 0'
 for failure in 'no_export cannot export' 'no_import cannot map' 'no_peer_access has no peer access'; do
     TEST_GPU=${failure%% *} expect 0 qmp-run -n 2 gpu_scenario exchange
     says_times 2 "staged.* ${failure#* }"
+    says_times 2 'device memory and rank .: staged through the host'
     says_times 2 'direct 0, copied 0, staged 1'
 done
 expect 0 qmp-run -n 2 gpu_scenario exchange_virtual

@@ -41,6 +41,7 @@ static void try_transport(struct report *report, size_t choice)
     if (!endpoint)
         return;
     state->is_usable = true;
+    report->adapter_takes_dma_buf |= endpoint->capabilities.takes_dma_buf;
     fault_set(&state->detail, "%s", endpoint->device);
     if (!((uint64_t)report->settings.transport >> choice & 1))
         fault_append(&state->detail, ", but QMP_TRANSPORT leaves it out");
@@ -54,6 +55,7 @@ static void describe_path(const struct report *report, const struct gpu_summary 
                           struct fault *path)
 {
     struct fault obstacle = {"no RDMA port is usable; over UCX, QMP_GPU_DIRECT=on has it tried"};
+    bool by_dma_buf = gpu->has_dma_buf && report->adapter_takes_dma_buf;
     const char *port = NULL;
 
     for (size_t i = 0; i < report->port_count && !port; i++)
@@ -66,9 +68,11 @@ static void describe_path(const struct report *report, const struct gpu_summary 
     else if (gpu->rdma_obstacle.text[0] || !port)
         fault_set(path, "staged, since %s",
                   gpu->rdma_obstacle.text[0] ? gpu->rdma_obstacle.text : obstacle.text);
+    else if (!by_dma_buf && !built_transports.gpus->has_peer_memory())
+        fault_set(path, "staged, since %s takes no DMA-BUF; load nvidia-peermem", port);
     else
         fault_set(path, "GPUDirect RDMA %s, with %s",
-                  gpu->has_dma_buf ? "by DMA-BUF" : "through nvidia-peermem", port);
+                  by_dma_buf ? "by DMA-BUF" : "through nvidia-peermem", port);
 }
 
 static void examine_gpus(struct report *report)

@@ -232,13 +232,10 @@ CUresult cuGetProcAddress(const char *name, void **function, int version, cuuint
     static const struct {
         const char *name;
         int version;
-    } second_forms[] = {{"cuCtxPushCurrent", 4000},
-                        {"cuCtxPopCurrent", 4000},
-                        {"cuMemAlloc", 3020},
-                        {"cuMemFree", 3020},
-                        {"cuMemHostRegister", 6050},
-                        {"cuIpcOpenMemHandle", 11000},
-                        {"cuStreamWriteValue32", 11070},
+    } second_forms[] = {{"cuCtxPushCurrent", 4000},     {"cuCtxPopCurrent", 4000},
+                        {"cuMemAlloc", 3020},           {"cuMemFree", 3020},
+                        {"cuMemGetAddressRange", 3020}, {"cuMemHostRegister", 6050},
+                        {"cuIpcOpenMemHandle", 11000},  {"cuStreamWriteValue32", 11070},
                         {"cuStreamWaitValue32", 11070}};
     const char *suffix = "";
     char symbol[64];

@@ -14,7 +14,7 @@ enum { PAGE = 4096, SMALL = 1 << 20, SMALL_OFFSET = 512, GRANULARITY = 2 << 20 }
 
 struct ipc_handle {
     int pid, file;
-    uint64_t id, bytes;
+    uint64_t id, bytes, start;
     CUdevice device;
 };
 
@@ -188,7 +188,8 @@ static void write_attribute(const struct allocation *found, CUpointer_attribute 
         *(uint64_t *)place = (uintptr_t)found->start;
         break;
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
-        *(uint64_t *)place = found->bytes;
+        /* That of the reservation. */
+        *(uint64_t *)place = found->bytes + (found->kind == VIRTUAL ? GRANULARITY : 0);
         break;
     default:
         *(unsigned *)place = small_attribute(found, name);
@@ -247,7 +248,8 @@ CUresult cuMemAddressReserve(CUdeviceptr *address, size_t bytes, size_t alignmen
                              unsigned long long flags)
 {
     (void)alignment, (void)wish, (void)flags;
-    *address = (uintptr_t)mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    *address =
+        (uintptr_t)mmap(NULL, bytes + GRANULARITY, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return CUDA_SUCCESS;
 }
 
@@ -336,6 +338,21 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *names, void
     return CUDA_SUCCESS;
 }
 
+CUresult cuMemGetAddressRange(CUdeviceptr *start, size_t *bytes, CUdeviceptr address)
+{
+    if (check_context())
+        return check_context();
+    pthread_mutex_lock(&driver_lock);
+    const struct allocation *found = allocation_at(address);
+
+    if (found) {
+        *start = (uintptr_t)found->start;
+        *bytes = found->bytes;
+    }
+    pthread_mutex_unlock(&driver_lock);
+    return found ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}
+
 CUresult cuPointerSetAttribute(const void *value, CUpointer_attribute name, CUdeviceptr address)
 {
     pthread_mutex_lock(&driver_lock);
@@ -361,7 +378,7 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address)
     memset(handle, 0, sizeof *handle);
     if (is_base)
         memcpy(handle,
-               &(struct ipc_handle){getpid(), found->file, found->id, found->bytes,
+               &(struct ipc_handle){getpid(), found->file, found->id, found->bytes, address,
                                     found->context->device},
                sizeof(struct ipc_handle));
     pthread_mutex_unlock(&driver_lock);
@@ -383,17 +400,25 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr *address, CUipcMemHandle opaque, unsigne
     pthread_mutex_lock(&driver_lock);
     struct allocation *found = allocations;
 
-    while (found && (found->id != id || found->context != current_context()))
+    while (found && !(found->kind == IMPORTED && found->id >> 32 == id >> 32 &&
+                      found->remote_start == handle.start && found->context == current_context()))
         found = found->next;
+    bool is_stale = found && found->id != id;
+
+    if (found && !is_stale)
+        found->openings++;
     pthread_mutex_unlock(&driver_lock);
+    if (is_stale)
+        return CUDA_ERROR_ALREADY_MAPPED;
     if (!found) {
         struct allocation mapped =
             map_file(IMPORTED, reopen(handle.pid, handle.file), handle.bytes, NULL);
 
         mapped.id = id;
+        mapped.remote_start = handle.start;
+        mapped.openings = 1;
         found = add(mapped);
     }
-    found->openings++;
     *address = (uintptr_t)found->start;
     return CUDA_SUCCESS;
 }

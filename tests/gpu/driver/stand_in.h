@@ -30,7 +30,7 @@ struct allocation {
     char *alias; /* the same bytes, for the stand-in and for an adapter */
     size_t bytes;
     int file;
-    uint64_t id;
+    uint64_t id, remote_start;
     CUcontext context;
     bool syncs_memops, is_rdma_capable;
     unsigned openings;
@@ -73,7 +73,7 @@ struct kernel_thread {
 void *stand_in_alias(const void *address, size_t bytes);
 
 struct stand_in_counts {
-    uint64_t contexts, flushes, mappings, device_bytes;
+    _Atomic uint64_t contexts, flushes, mappings, device_bytes;
 };
 
 extern struct stand_in_counts stand_in_counts;

@@ -15,7 +15,7 @@
 #define DELAY (40 * MICROSECOND)
 #define DEADLOCK_PATIENCE (60 * SECOND)
 
-/* Past its depth, a stream blocks its caller. */
+/* Past its depth, a stream blocks its caller; the real driver also blocks other threads. */
 enum { STREAMS_MAX = 64, DEPTH = 256, PARAMETER_BYTES = 4096, FATBIN_MAGIC = 0x50ed55ba };
 
 typedef void (*kernel_twin)(const struct kernel_thread *thread);
@@ -194,6 +194,14 @@ static CUresult enter(CUstream *stream)
     return CUDA_ERROR_INVALID_HANDLE;
 }
 
+static bool has_wait(const struct CUstream_st *stream)
+{
+    for (uint64_t i = stream->done; i < stream->queued; i++)
+        if (stream->operations[i % DEPTH].type == WAIT)
+            return true;
+    return false;
+}
+
 static CUresult enqueue(CUstream stream, struct operation operation)
 {
     CUresult result = enter(&stream);
@@ -206,6 +214,9 @@ static CUresult enqueue(CUstream stream, struct operation operation)
         (!word || word->kind == MANAGED || operation.to % 4)) {
         result = CUDA_ERROR_INVALID_VALUE;
     } else {
+        if (stream->queued - stream->done == DEPTH && has_wait(stream))
+            undefined("a full stream that waits for the CPU can keep out the thread that would "
+                      "release it");
         await_length(stream, DEPTH - 1, "a call on a full stream");
         operation.due = clock_now() + DELAY;
         stream->operations[stream->queued++ % DEPTH] = operation;

@@ -1,0 +1,109 @@
+#include "janitor.h"
+
+#include "context.h"
+
+#include <pthread.h>
+#include <signal.h>
+
+enum { JOBS_MAX = 256 };
+
+struct job {
+    struct context *context;
+    CUdeviceptr start;
+    bool is_mapping;
+};
+
+static struct job jobs[JOBS_MAX];
+static uint64_t given, done;
+static bool is_running;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t change = PTHREAD_COND_INITIALIZER;
+
+/* A failure means that the program has shut CUDA down, and all is gone already. */
+static void run(struct job job)
+{
+    bool has_entered = context_enter(job.context);
+
+    if (has_entered)
+        (job.is_mapping ? cuda.IpcCloseMemHandle : cuda.MemFree)(job.start);
+    context_leave(has_entered);
+}
+
+static void *work(void *unused)
+{
+    pthread_mutex_lock(&mutex);
+    while (done < given) {
+        struct job job = jobs[done % JOBS_MAX];
+
+        pthread_mutex_unlock(&mutex);
+        run(job);
+        pthread_mutex_lock(&mutex);
+        done++;
+        pthread_cond_broadcast(&change);
+    }
+    is_running = false;
+    pthread_mutex_unlock(&mutex);
+    return unused;
+}
+
+/* Signals are the program's. */
+static bool start_thread(void)
+{
+    sigset_t all, programs;
+    pthread_t thread;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &programs);
+    bool has_started = pthread_create(&thread, NULL, work, NULL) == 0;
+
+    pthread_sigmask(SIG_SETMASK, &programs, NULL);
+    if (has_started)
+        pthread_detach(thread);
+    return has_started;
+}
+
+static uint64_t give(struct job job)
+{
+    pthread_mutex_lock(&mutex);
+    while (given - done == JOBS_MAX)
+        pthread_cond_wait(&change, &mutex);
+    jobs[given++ % JOBS_MAX] = job;
+    uint64_t number = given;
+    bool is_alone = !is_running && !start_thread();
+
+    is_running = true;
+    pthread_mutex_unlock(&mutex);
+    if (is_alone)
+        work(NULL);
+    return number;
+}
+
+void janitor_release(struct gpu *gpu, void *start)
+{
+    give((struct job){context_of(gpu), (uintptr_t)start, .is_mapping = false});
+}
+
+uint64_t janitor_unmap(struct gpu *gpu, char *start)
+{
+    return give((struct job){context_of(gpu), (uintptr_t)start, .is_mapping = true});
+}
+
+bool janitor_has_done(uint64_t job)
+{
+    pthread_mutex_lock(&mutex);
+    bool has_done = done >= job;
+
+    pthread_mutex_unlock(&mutex);
+    return has_done;
+}
+
+bool janitor_finish(void)
+{
+    pthread_mutex_lock(&mutex);
+    bool had_work = done < given;
+
+    while (done < given)
+        pthread_cond_wait(&change, &mutex);
+    pthread_mutex_unlock(&mutex);
+    return had_work;
+}
