@@ -44,7 +44,7 @@ install(FILES "${PROJECT_BINARY_DIR}/QMPConfig.cmake" "${PROJECT_BINARY_DIR}/QMP
 install(FILES "${PROJECT_BINARY_DIR}/qmp.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 install(TARGETS qmp-run qmp-info qmp-halo)
 if(TARGET qmp-gpu-stencil)
-    install(TARGETS qmp-gpu-stencil)
+    install(TARGETS qmp-gpu-stencil COMPONENT needs_driver)
 endif()
 install(PROGRAMS "${PROJECT_BINARY_DIR}/qmp-config" TYPE BIN)
 install(FILES include/qmp.h include/qmp_ext.h "${PROJECT_BINARY_DIR}/include/QMP_profiling.h"

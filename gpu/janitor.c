@@ -1,9 +1,7 @@
 #include "janitor.h"
 
+#include "base/thread.h"
 #include "context.h"
-
-#include <pthread.h>
-#include <signal.h>
 
 enum { JOBS_MAX = 256 };
 
@@ -46,20 +44,14 @@ static void *work(void *unused)
     return unused;
 }
 
-/* Signals are the program's. */
 static bool start_thread(void)
 {
-    sigset_t all, programs;
     pthread_t thread;
 
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &programs);
-    bool has_started = pthread_create(&thread, NULL, work, NULL) == 0;
-
-    pthread_sigmask(SIG_SETMASK, &programs, NULL);
-    if (has_started)
-        pthread_detach(thread);
-    return has_started;
+    if (thread_start(&thread, work, NULL) != 0)
+        return false;
+    pthread_detach(thread);
+    return true;
 }
 
 static uint64_t give(struct job job)

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/counters.h"
+#include "base/thread.h"
 #include "core/chore.h"
 #include "core/job.h"
 #include "core/lock.h"
@@ -11,8 +12,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
-#include <pthread.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -189,18 +188,12 @@ static void *work(void *argument)
     return NULL;
 }
 
-/* Signals are the program's. */
 static int start(struct worker *worker)
 {
-    sigset_t all, programs;
-
     if ((worker->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         return errno;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &programs);
-    int error = pthread_create(&worker->thread, NULL, work, worker);
+    int error = thread_start(&worker->thread, work, worker);
 
-    pthread_sigmask(SIG_SETMASK, &programs, NULL);
     if (error)
         close(worker->bell);
     return error;

@@ -2,10 +2,10 @@
 #include "stand_in.h"
 
 #include "base/clock.h"
+#include "base/thread.h"
 #include "face.h"
 
 #include <dlfcn.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -161,18 +161,12 @@ void synchronize_all(const char *call)
 static CUstream create_stream(void)
 {
     CUstream stream = calloc(1, sizeof *stream);
-    sigset_t all, programs;
     pthread_t thread;
 
     if (!stream || stream_count == STREAMS_MAX)
         undefined("too many streams");
-    if (!stream_count) {
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &programs);
-        if (pthread_create(&thread, NULL, run_streams, NULL) != 0 || pthread_detach(thread) != 0)
-            undefined("cannot start a thread");
-        pthread_sigmask(SIG_SETMASK, &programs, NULL);
-    }
+    if (!stream_count && (thread_start(&thread, run_streams, NULL) || pthread_detach(thread)))
+        undefined("cannot start a thread");
     stream->context = current_context();
     return streams[stream_count++] = stream;
 }
