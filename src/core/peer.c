@@ -5,8 +5,11 @@
 #include "core/parked.h"
 #include "core/route.h"
 
+#include <poll.h>
 #include <qmp.h>
 #include <string.h>
+
+enum { LAUNCHER_HEAD_START_MS = 500 };
 
 struct peers peers;
 
@@ -108,6 +111,9 @@ void endpoint_failed(const struct endpoint *endpoint, int rank)
     if (rank < 0)
         fatal(QMP_NO_PORTS, "rank %d on %s has lost %s (%s): %s", job.rank, host_name(),
               endpoint->transport->name, endpoint->device, endpoint->fault.text);
+    /* TCP tells of a dead peer sooner than its launcher learns of it, whose exit status says more.
+     */
+    poll(NULL, 0, LAUNCHER_HEAD_START_MS);
     const char *host = peers.by_rank[rank]                   ? peers.by_rank[rank]->host
                        : card_look_up(rank, &card, &ignored) ? card.host
                                                              : "an unknown host";
