@@ -161,7 +161,14 @@ add_qmp_test(shm.without_cross_memory COMMAND without_cross_memory ${run} 2 "${b
     ENVIRONMENT TEST_TRANSPORT=shm TEST_THREADS=1)
 
 if(with_verbs)
-    add_transport_tests(verbs verbs RANKS 1 2 3 4 5 6 7 8 LABELS rdma)
+    add_transport_tests(verbs verbs RANKS 1 2 3 4 8 LABELS rdma)
+    # These cases are between pairs of ranks, and take most of the emulated time.
+    foreach(ranks 5 6 7)
+        add_qmp_test(verbs.suite.${ranks} COMMAND ${run} ${ranks} "${bin}/suite" --without
+            ten_thousand_sends_then_a_barrier_then_their_receives
+            ten_thousand_sends_complete_before_their_receives every_short_length each_side_of_every_threshold
+            LABELS rdma ENVIRONMENT QMP_TRANSPORT=verbs TEST_TRANSPORT=verbs)
+    endforeach()
     add_worker_tests(verbs verbs CASES ${sample} LABELS rdma)
     set(on_verbs LABELS rdma ENVIRONMENT QMP_TRANSPORT=verbs TEST_TRANSPORT=verbs)
     add_qmp_test(verbs.strict.small COMMAND ${run} 2 "${bin}/strict_suite" ${sample}

@@ -1,13 +1,13 @@
 #!/bin/bash
 # usage: with_mpi.sh openmpi|mpich
-# A build with -DQMP_MPI=ON, and a program that mixes the two libraries.
+# A build with -DQMP_MPI=ON -DQMP_CUDA=OFF, and a program that mixes the two libraries.
 # shellcheck source=tests/scripts/clients.sh
 source "$(dirname "$0")/clients.sh"
 need_program "mpicc.$1"
 launcher=("${open_mpirun[@]}" --mca btl "self,vader")
 [[ $1 == openmpi ]] || launcher=(mpiexec.mpich -hosts localhost -env UCX_TLS "self,sm")
 
-build_qmp "$SOURCE" -DQMP_MPI=ON -DMPI_C_COMPILER="$(command -v "mpicc.$1")"
+build_qmp "$SOURCE" -DQMP_MPI=ON -DQMP_CUDA=OFF -DMPI_C_COMPILER="$(command -v "mpicc.$1")"
 [[ $("$prefix/bin/qmp-config" --cc) == */mpicc.$1 ]] || fail "qmp-config names another compiler"
 build_cmake_clients -DCMAKE_PREFIX_PATH="$prefix"
 TEST_SECONDS=60

@@ -40,12 +40,23 @@ static void run_case(const struct test_case *test, bool reports, void (*after_ea
     fflush(stdout);
 }
 
+static bool is_among(const char *name, int count, char **names)
+{
+    while (count--)
+        if (strcmp(name, names[count]) == 0)
+            return true;
+    return false;
+}
+
 void test_run(int argc, char **argv, bool reports, void (*after_each)(void))
 {
+    bool runs_the_rest = argc == 1 || strcmp(argv[1], "--without") == 0;
+
     CHECK(first);
-    for (const struct test_case *test = first; argc == 1 && test; test = test->next)
-        run_case(test, reports, after_each);
-    for (int i = 1; i < argc; i++) {
+    for (const struct test_case *test = first; runs_the_rest && test; test = test->next)
+        if (!is_among(test->name, argc - 1, argv + 1))
+            run_case(test, reports, after_each);
+    for (int i = 1; !runs_the_rest && i < argc; i++) {
         const struct test_case *test = first;
 
         while (test && strcmp(test->name, argv[i]) != 0)

@@ -1,4 +1,5 @@
-/* A test program is a list of cases. It runs those named on its command line, or all of them. */
+/* A test program is a list of cases. It runs those that are named, or all but those after
+ * --without. */
 #pragma once
 
 #include "base/compiler.h"

@@ -68,7 +68,7 @@ static void describe_path(const struct report *report, const struct gpu_summary 
     else if (gpu->rdma_obstacle.text[0] || !port)
         fault_set(path, "staged, since %s",
                   gpu->rdma_obstacle.text[0] ? gpu->rdma_obstacle.text : obstacle.text);
-    else if (!by_dma_buf && !built_transports.gpus->has_peer_memory())
+    else if (!by_dma_buf && !report->has_peer_memory)
         fault_set(path, "staged, since %s takes no DMA-BUF; load nvidia-peermem", port);
     else
         fault_set(path, "GPUDirect RDMA %s, with %s",
@@ -79,9 +79,10 @@ static void examine_gpus(struct report *report)
 {
     fault_set(&report->cuda_problem,
               "this build of QMP does not include it; build it with the CUDA Toolkit");
-    if (built_transports.gpus)
-        report->gpu_count =
-            built_transports.gpus->list(report->gpus, GPUS_MAX, &report->cuda_problem);
+    if (!built_transports.gpus)
+        return;
+    report->gpu_count = built_transports.gpus->list(report->gpus, GPUS_MAX, &report->cuda_problem);
+    report->has_peer_memory = built_transports.gpus->has_peer_memory();
     report->gpu_path_within_host =
         report->settings.gpu_ipc ? "CUDA IPC" : "staged, since QMP_GPU_IPC is off";
     for (size_t i = 0; i < report->gpu_count; i++)

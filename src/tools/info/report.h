@@ -55,7 +55,7 @@ struct report {
     struct fault gpu_paths[GPUS_MAX]; /* between hosts */
     const char *gpu_path_within_host;
     size_t gpu_count;
-    bool adapter_takes_dma_buf;
+    bool adapter_takes_dma_buf, has_peer_memory;
     struct fault cuda_problem; /* if there are none */
 
     int ranks;
