@@ -20,7 +20,7 @@ struct ipc_handle {
 
 static struct allocation *allocations;
 static uint64_t last_id;
-static char *last_freed;
+static _Atomic(char *) last_freed;
 
 struct allocation *allocation_at(uintptr_t address)
 {
@@ -141,10 +141,12 @@ static CUresult remove_allocation(uintptr_t address, unsigned kinds, const char 
         size_t offset = offset_for(found->bytes);
 
         /* Whoever still has it mapped, or registered, finds it gone. */
-        if (found->kind != IMPORTED)
+        if (found->kind != IMPORTED) {
             fallocate(found->file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
                       (off_t)(offset + found->bytes));
-        munmap(last_freed = found->start - offset, offset + found->bytes);
+            last_freed = found->start - offset;
+        }
+        munmap(found->start - offset, offset + found->bytes);
         munmap(found->alias - offset, offset + found->bytes);
         close(found->file);
     }
