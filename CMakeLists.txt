@@ -13,6 +13,7 @@ option(QMP_HWLOC "Place ranks' ports, memory and workers with hwloc, if its head
 option(QMP_PMIX "Start under PMIx launchers, if its header is found" ON)
 option(QMP_MPI "Start through MPI, for programs that call it beside QMP" OFF)
 option(BUILD_SHARED_LIBS "Build libqmp.so in place of libqmp.a" OFF)
+option(QMP_PERF "Build the benchmarks, and over MPI too if one is found" ${is_top_level})
 option(QMP_TESTS "Build the tests" ${is_top_level})
 option(QMP_WERROR "Treat warnings as errors" OFF)
 set(QMP_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")

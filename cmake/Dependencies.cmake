@@ -53,6 +53,15 @@ else()
     list(APPEND summary "start-up through MPI: left out (QMP_MPI is off)")
 endif()
 
+if(QMP_PERF)
+    find_package(MPI QUIET COMPONENTS C)
+    if(MPI_C_FOUND)
+        list(APPEND summary "benchmarks over MPI: ${MPI_C_COMPILER}")
+    else()
+        list(APPEND summary "benchmarks over MPI: left out (needs mpicc on the path)")
+    endif()
+endif()
+
 # Before version 2.34, glibc keeps these in libraries of their own.
 cmake_push_check_state(RESET)
 set(CMAKE_REQUIRED_QUIET ON)

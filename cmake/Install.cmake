@@ -31,7 +31,7 @@ configure_package_config_file(cmake/QMPConfig.cmake.in QMPConfig.cmake
 write_basic_package_version_file(QMPConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 
 if(BUILD_SHARED_LIBS)
-    set_target_properties(qmp-halo PROPERTIES INSTALL_RPATH "$ORIGIN/${BIN_TO_LIB}")
+    set_target_properties(${programs} PROPERTIES INSTALL_RPATH "$ORIGIN/${BIN_TO_LIB}")
     if(TARGET qmp-gpu-stencil)
         set_target_properties(qmp-gpu-stencil PROPERTIES INSTALL_RPATH "$ORIGIN/${BIN_TO_LIB}")
     endif()
@@ -42,7 +42,7 @@ install(EXPORT QMPTargets NAMESPACE QMP:: DESTINATION "${package_folder}")
 install(FILES "${PROJECT_BINARY_DIR}/QMPConfig.cmake" "${PROJECT_BINARY_DIR}/QMPConfigVersion.cmake"
     DESTINATION "${package_folder}")
 install(FILES "${PROJECT_BINARY_DIR}/qmp.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
-install(TARGETS qmp-run qmp-info qmp-halo)
+install(TARGETS qmp-run qmp-info ${programs})
 if(TARGET qmp-gpu-stencil)
     install(TARGETS qmp-gpu-stencil COMPONENT needs_driver)
 endif()

@@ -6,7 +6,7 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libibverbs1, ibverbs-providers, librdmacm1, libpmix2, libucx0, libhwloc15")
-# Without what links with the NVIDIA driver, on which the package must not depend.
+# Without what links with the NVIDIA driver or an MPI, on which the package must not depend.
 set(CPACK_INSTALL_CMAKE_PROJECTS "${PROJECT_BINARY_DIR};${PROJECT_NAME};Unspecified;/")
 
 set(CPACK_SOURCE_GENERATOR TGZ)

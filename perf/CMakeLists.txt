@@ -1,3 +1,6 @@
+# Those that are linked with libqmp and installed.
+set(programs qmp-halo)
+
 add_executable(qmp-halo halo.c)
 target_link_libraries(qmp-halo PRIVATE QMP::qmp)
 
@@ -7,3 +10,8 @@ target_link_libraries(qmp-halo-profiled PRIVATE QMP::qmp)
 if(with_cuda)
     add_subdirectory(stencil)
 endif()
+
+if(QMP_PERF)
+    include(Benchmarks.cmake)
+endif()
+set(programs ${programs} PARENT_SCOPE)

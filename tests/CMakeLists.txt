@@ -232,3 +232,7 @@ endif()
 if(with_cuda)
     add_subdirectory(gpu)
 endif()
+
+if(QMP_PERF)
+    include(Benchmarks.cmake)
+endif()

@@ -1,10 +1,16 @@
 #include "tools/json_writer.h"
 
 #include <inttypes.h>
-#include <stdio.h>
+#include <math.h>
 
+static FILE *output;
 static int depth;
 static bool is_first = true;
+
+void json_write_to(FILE *file)
+{
+    output = file;
+}
 
 /* The length of the well-formed sequence of several bytes that starts here, or 0. */
 static size_t sequence_length(const unsigned char *text)
@@ -28,37 +34,37 @@ static size_t sequence_length(const unsigned char *text)
 
 static void write_string(const char *string)
 {
-    putchar('"');
+    fputc('"', output);
     for (const unsigned char *text = (const unsigned char *)string; *text; text++) {
         size_t length = *text < 0x80 ? 1 : sequence_length(text);
 
         if (!length)
-            printf("\\ufffd");
+            fprintf(output, "\\ufffd");
         else if (*text < ' ')
-            printf("\\u%04x", *text);
+            fprintf(output, "\\u%04x", *text);
         else if (*text == '"' || *text == '\\')
-            printf("\\%c", *text);
+            fprintf(output, "\\%c", *text);
         else
-            text += fwrite(text, 1, length, stdout) ? length - 1 : 0;
+            text += fwrite(text, 1, length, output) ? length - 1 : 0;
     }
-    putchar('"');
+    fputc('"', output);
 }
 
 static void begin_value(const char *key)
 {
     if (depth)
-        printf("%s\n%*s", is_first ? "" : ",", 2 * depth, "");
+        fprintf(output, "%s\n%*s", is_first ? "" : ",", 2 * depth, "");
     is_first = false;
     if (key) {
         write_string(key);
-        printf(": ");
+        fprintf(output, ": ");
     }
 }
 
 void json_open(const char *key, char bracket)
 {
     begin_value(key);
-    putchar(bracket);
+    fputc(bracket, output);
     depth++;
     is_first = true;
 }
@@ -67,8 +73,8 @@ void json_close(char bracket)
 {
     depth--;
     if (!is_first)
-        printf("\n%*s", 2 * depth, "");
-    printf("%c%s", bracket, depth ? "" : "\n");
+        fprintf(output, "\n%*s", 2 * depth, "");
+    fprintf(output, "%c%s", bracket, depth ? "" : "\n");
     is_first = false;
 }
 
@@ -78,17 +84,26 @@ void json_text(const char *key, const char *text)
     if (text)
         write_string(text);
     else
-        printf("null");
+        fprintf(output, "null");
 }
 
 void json_integer(const char *key, int64_t number)
 {
     begin_value(key);
-    printf("%" PRId64, number);
+    fprintf(output, "%" PRId64, number);
 }
 
 void json_flag(const char *key, bool flag)
 {
     begin_value(key);
-    printf("%s", flag ? "true" : "false");
+    fprintf(output, "%s", flag ? "true" : "false");
+}
+
+void json_number(const char *key, double number)
+{
+    begin_value(key);
+    if (isfinite(number))
+        fprintf(output, "%.7g", number);
+    else
+        fprintf(output, "null");
 }

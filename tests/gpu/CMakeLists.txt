@@ -78,3 +78,9 @@ if(with_verbs AND NOT BUILD_SHARED_LIBS)
     add_qmp_test(gpu.verbs.fallbacks COMMAND "${scripts}/gpu_direct.sh" LABELS guest
         ENVIRONMENT ${on_stand_in} QMP_TRANSPORT=verbs)
 endif()
+
+if(QMP_PERF)
+    set(on_device "${scripts}/perf_workloads.sh" 32k:64k device)
+    add_qmp_test(gpu.perf COMMAND ${on_device} ENVIRONMENT ${on_stand_in})
+    add_qmp_test(real_gpu.perf COMMAND "${scripts}/with_gpu.sh" ${on_device} LABELS real_gpu)
+endif()

@@ -17,7 +17,7 @@ install_and_move() {
 
 # build_qmp SOURCE_FOLDER CMAKE_OPTION...: without optimisation, which is quicker.
 build_qmp() {
-    expect 0 cmake -S "$1" -B qmp -DQMP_TESTS=OFF -DQMP_WERROR=ON -DCMAKE_BUILD_TYPE=Debug "${@:2}"
+    expect 0 cmake -S "$1" -B qmp -DQMP_TESTS=OFF -DQMP_PERF=OFF -DQMP_WERROR=ON -DCMAKE_BUILD_TYPE=Debug "${@:2}"
     expect 0 cmake --build qmp
     install_and_move qmp
 }

@@ -162,6 +162,7 @@ static void write_numbers(const char *key, const int numbers[], int count)
 
 void print_json(const struct report *report)
 {
+    json_write_to(stdout);
     json_open(NULL, '{');
     json_integer("format", FORMAT);
     json_text("version", API_VERSION_TEXT);

@@ -1,0 +1,125 @@
+#include "buffer.h"
+
+#include "device.h"
+#include "machine.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define WORD sizeof(uint64_t)
+
+void *allocate(size_t count, size_t bytes)
+{
+    void *memory = calloc(max_size(count, 1), max_size(bytes, 1));
+
+    if (!memory)
+        give_up("out of memory for %zu times %zu bytes", count, bytes);
+    return memory;
+}
+
+static size_t span_of(const struct buffer *buffer)
+{
+    return 2 * buffer->bytes - buffer->block;
+}
+
+struct buffer buffer_create(const struct options *options, size_t bytes)
+{
+    size_t block = (size_t)options->block;
+    struct buffer buffer = {.bytes = bytes, .block = bytes, .blocks = 1};
+
+    if (block && block < bytes)
+        buffer = (struct buffer){NULL, bytes / block * block, block, bytes / block};
+    buffer.memory = (enum memory)options->memory;
+    buffer.spacing = options->verifies ? WORD : options->touches ? CACHE_LINE : 0;
+    if (buffer.memory == MEMORY_MALLOC || buffer.memory == MEMORY_ON_GPU)
+        buffer.shadow =
+            aligned_alloc(CACHE_LINE, align_up(max_size(span_of(&buffer), 1), CACHE_LINE));
+    else
+        buffer.shadow = library_allocate(span_of(&buffer), &buffer.receipt);
+    if (!buffer.shadow)
+        give_up("out of memory for a buffer of %zu bytes", span_of(&buffer));
+    buffer.start =
+        buffer.memory == MEMORY_ON_GPU ? device_allocate(span_of(&buffer)) : buffer.shadow;
+    return buffer;
+}
+
+void buffer_destroy(const struct buffer *buffer)
+{
+    if (buffer->memory == MEMORY_ON_GPU)
+        device_free(buffer->start);
+    if (buffer->receipt)
+        library_free(buffer->receipt);
+    else
+        free(buffer->shadow);
+}
+
+void buffer_upload(const struct buffer *buffer)
+{
+    if (buffer->memory == MEMORY_ON_GPU)
+        device_copy(buffer->start, buffer->shadow, span_of(buffer));
+}
+
+void buffer_download(const struct buffer *buffer)
+{
+    if (buffer->memory == MEMORY_ON_GPU)
+        device_copy(buffer->shadow, buffer->start, span_of(buffer));
+}
+
+void buffer_clear(const struct buffer *buffer)
+{
+    memset(buffer->shadow, 0, span_of(buffer));
+    buffer_upload(buffer);
+}
+
+/* Its low bytes vary too, since they are all that a short tail holds. */
+static uint64_t word_at(uint64_t pattern, size_t offset)
+{
+    return (pattern ^ pattern >> 32) + offset * UINT64_C(0x0123456789abcdef);
+}
+
+void buffer_fill(const struct buffer *buffer, uint64_t pattern)
+{
+    const size_t block = buffer->block, spacing = buffer->spacing;
+
+    for (size_t done = 0; done < buffer->bytes; done += block) {
+        char *start = buffer->shadow + 2 * done;
+        size_t at = 0;
+
+        for (; at + WORD <= block; at += spacing)
+            memcpy(start + at, &(uint64_t){word_at(pattern, done + at)}, WORD);
+        if (at < block)
+            memcpy(start + at, &(uint64_t){word_at(pattern, done + at)}, block - at);
+    }
+    buffer_upload(buffer);
+}
+
+size_t buffer_find_error(const struct buffer *buffer, uint64_t pattern)
+{
+    const size_t block = buffer->block, spacing = buffer->spacing;
+
+    buffer_download(buffer);
+    for (size_t done = 0; done < buffer->bytes; done += block) {
+        const char *start = buffer->shadow + 2 * done;
+        size_t at = 0;
+
+        for (; at + WORD <= block; at += spacing)
+            if (memcmp(start + at, &(uint64_t){word_at(pattern, done + at)}, WORD) != 0)
+                return done + at;
+        if (at < block &&
+            memcmp(start + at, &(uint64_t){word_at(pattern, done + at)}, block - at) != 0)
+            return done + at;
+    }
+    return ALL_RIGHT;
+}
+
+void buffer_insist(const struct buffer *buffer, int sender, int tag, uint64_t iteration)
+{
+    size_t offset = buffer_find_error(buffer, pattern_of(sender, tag, iteration));
+
+    if (offset != ALL_RIGHT)
+        give_up("wrong data from rank %d on %s to rank %d on %s: in the word at byte %zu of %zu, "
+                "in iteration %" PRIu64,
+                sender, host_of(sender), ranks.own, host_of(ranks.own), offset, buffer->bytes,
+                iteration);
+}

@@ -1,0 +1,84 @@
+/* The driver is opened at run time, and its few types are spelt out, so this needs no toolkit. */
+#include "device.h"
+
+#include "base/library.h"
+#include "library.h"
+
+#define SYMBOL(member, name)                         \
+    {                                                \
+        name, offsetof(struct driver, member), false \
+    }
+
+static struct driver {
+    int (*describe)(int error, const char **words);
+    int (*start)(unsigned flags);
+    int (*count)(int *devices);
+    int (*device)(int *device, int index);
+    int (*retain)(void **context, int device);
+    int (*use)(void *context);
+    int (*allocate)(unsigned long long *start, size_t bytes);
+    int (*free)(unsigned long long start);
+    int (*copy)(unsigned long long to, unsigned long long from, size_t bytes);
+    int (*synchronize)(void *stream);
+} driver;
+
+static void must(int error, const char *attempt)
+{
+    const char *words = NULL;
+
+    if (!error)
+        return;
+    driver.describe(error, &words);
+    give_up("CUDA cannot %s: %s (error %d)", attempt, words ? words : "an unknown error", error);
+}
+
+static void open_device(void)
+{
+    static const struct library_symbol symbols[] = {
+        SYMBOL(describe, "cuGetErrorString"),
+        SYMBOL(start, "cuInit"),
+        SYMBOL(count, "cuDeviceGetCount"),
+        SYMBOL(device, "cuDeviceGet"),
+        SYMBOL(retain, "cuDevicePrimaryCtxRetain"),
+        SYMBOL(use, "cuCtxSetCurrent"),
+        SYMBOL(allocate, "cuMemAlloc_v2"),
+        SYMBOL(free, "cuMemFree_v2"),
+        SYMBOL(copy, "cuMemcpy"),
+        SYMBOL(synchronize, "cuStreamSynchronize"),
+    };
+    struct fault fault;
+    void *context;
+    int count, device;
+
+    if (!library_load("libcuda.so.1", symbols, COUNT_OF(symbols), &driver, &fault))
+        give_up("--memory device needs an NVIDIA GPU: %s", fault.text);
+    must(driver.start(0), "start");
+    must(driver.count(&count), "count the GPUs");
+    must(driver.device(&device, count ? library_local_rank() % count : 0), "find a GPU");
+    must(driver.retain(&context, device), "open the GPU");
+    must(driver.use(context), "use the GPU");
+}
+
+char *device_allocate(size_t bytes)
+{
+    unsigned long long start;
+
+    if (!driver.start)
+        open_device();
+    must(driver.allocate(&start, max_size(bytes, 1)), "allocate a buffer");
+    return (char *)(uintptr_t)start;
+}
+
+void device_free(char *start)
+{
+    must(driver.free((uintptr_t)start), "free a buffer");
+}
+
+/* A copy to the GPU returns as soon as it has left pageable memory. */
+void device_copy(char *to, const char *from, size_t bytes)
+{
+    if (!bytes)
+        return;
+    must(driver.copy((uintptr_t)to, (uintptr_t)from, bytes), "copy a buffer");
+    must(driver.synchronize(NULL), "finish a copy");
+}

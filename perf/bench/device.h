@@ -1,0 +1,11 @@
+/* Memory on a GPU, as cudaMalloc gives it. The ranks of a host take its GPUs in turn. */
+#pragma once
+
+#include <stddef.h>
+
+/* A failure of any of these ends the job. */
+char *device_allocate(size_t bytes);
+void device_free(char *start);
+
+/* To or from the GPU. The data is in place when it returns. */
+void device_copy(char *to, const char *from, size_t bytes);

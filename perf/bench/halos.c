@@ -1,0 +1,244 @@
+#include "halos.h"
+
+#include "buffer.h"
+#include "grid.h"
+#include "timing.h"
+
+#include <math.h>
+
+#define FACE_BYTES_MAX ((size_t)1 << 30)
+
+enum { USUAL_EXTENT = 8, CALIBRATION_WORK = 100000 };
+
+struct halo {
+    const struct options *options;
+    size_t faces;
+    struct face {
+        size_t bytes;
+        int source, target;
+        struct buffer in, out;
+    } face[2 * AXES];
+    void *exchange;
+    uint64_t iteration;
+    uint64_t work; /* between start and wait */
+};
+
+static size_t lattice_face_bytes(const struct options *options, int across)
+{
+    size_t bytes = (size_t)options->site_bytes;
+
+    for (int axis = 0; axis < AXES; axis++)
+        if (axis != across)
+            bytes *= options->lattice[axis] ? (size_t)options->lattice[axis] : USUAL_EXTENT;
+    return bytes;
+}
+
+bool halos_fit(const struct options *options, struct fault *fault)
+{
+    for (int axis = 0; axis < AXES; axis++)
+        if (lattice_face_bytes(options, axis) > FACE_BYTES_MAX)
+            return fault_set(fault, "a face of %zu bytes is more than the limit of 1 GiB",
+                             lattice_face_bytes(options, axis));
+    return grid_fits(options, fault);
+}
+
+/* As in lattice codes, an axis that is not split has no messages; but a lone rank has all. */
+static struct halo halo_plan(const struct options *options, size_t face_bytes)
+{
+    struct grid grid = grid_of(options);
+    struct halo halo = {options};
+
+    for (int axis = 0; axis < AXES; axis++)
+        for (int way = -1; way <= 1 && (grid.extents[axis] > 1 || ranks.count == 1); way += 2)
+            halo.face[halo.faces++] = (struct face){
+                .bytes = face_bytes == LATTICE ? lattice_face_bytes(options, axis) : face_bytes,
+                .source = grid_neighbour(&grid, ranks.own, axis, -way),
+                .target = grid_neighbour(&grid, ranks.own, axis, way),
+            };
+    return halo;
+}
+
+static void halo_allocate(struct halo *halo)
+{
+    for (struct face *face = halo->face; face < halo->face + halo->faces; face++) {
+        face->in = buffer_create(halo->options, face->bytes);
+        face->out = buffer_create(halo->options, face->bytes);
+    }
+}
+
+static void halo_release(const struct halo *halo)
+{
+    for (const struct face *face = halo->face; face < halo->face + halo->faces; face++) {
+        buffer_destroy(&face->in);
+        buffer_destroy(&face->out);
+    }
+}
+
+static void halo_declare(struct halo *halo)
+{
+    struct message messages[4 * AXES];
+
+    for (size_t i = 0; i < halo->faces; i++) {
+        const struct face *face = &halo->face[i];
+
+        messages[i] = (struct message){&face->in, face->source, (int)i, false};
+        messages[halo->faces + i] = (struct message){&face->out, face->target, (int)i, true};
+    }
+    halo->exchange = library.declare(messages, 2 * halo->faces);
+}
+
+/* A chain of multiplications: it takes the same time whatever else the core's caches hold. */
+static void compute(uint64_t work)
+{
+    static volatile uint64_t kept = 3;
+    uint64_t value = kept;
+
+    for (uint64_t i = 0; i < work; i++)
+        value = value * value + 1;
+    kept = value;
+}
+
+static void halo_exchange(struct halo *halo)
+{
+    halo->iteration++;
+    for (size_t i = 0; i < halo->faces; i++)
+        buffer_write(&halo->face[i].out, ranks.own, (int)i, halo->iteration);
+    library.start(halo->exchange);
+    if (halo->work)
+        compute(halo->work);
+    library.wait(halo->exchange);
+    for (size_t i = 0; i < halo->faces; i++)
+        buffer_check(&halo->face[i].in, halo->face[i].source, (int)i, halo->iteration);
+}
+
+static void halo_compute(struct halo *halo)
+{
+    compute(halo->work);
+}
+
+static void halo_declare_and_free(struct halo *halo)
+{
+    halo_declare(halo);
+    library.free(halo->exchange);
+}
+
+static void halo_churn(struct halo *halo)
+{
+    halo_allocate(halo);
+    halo_declare(halo);
+    halo_exchange(halo);
+    library.free(halo->exchange);
+    halo_release(halo);
+}
+
+struct repetition {
+    struct halo *halo;
+    void (*step)(struct halo *halo);
+};
+
+static void repeat(void *state, uint64_t steps, struct stopwatch *stopwatch)
+{
+    const struct repetition *repetition = state;
+
+    stopwatch_restart(stopwatch);
+    while (steps--) {
+        repetition->step(repetition->halo);
+        stopwatch_lap(stopwatch);
+    }
+}
+
+static struct timing time_steps(struct halo *halo, void (*step)(struct halo *halo))
+{
+    return measure(halo->options, (struct workload){repeat, &(struct repetition){halo, step}, 1});
+}
+
+/* Leaves the halo with its buffers. */
+static struct row halo_prepare(struct halo *halo)
+{
+    const struct face *largest = halo->face;
+
+    halo_allocate(halo);
+    for (const struct face *face = halo->face; face < halo->face + halo->faces; face++) {
+        buffer_clear(&face->in);
+        buffer_clear(&face->out);
+        largest = face->bytes > largest->bytes ? face : largest;
+    }
+    return row_of(NULL, &largest->out, largest->target);
+}
+
+struct row measure_halo(const struct options *options, size_t face_bytes)
+{
+    struct halo halo = halo_plan(options, face_bytes);
+    struct row row = halo_prepare(&halo);
+    size_t sent = 0;
+
+    halo_declare(&halo);
+    row_set_times(&row, time_steps(&halo, halo_exchange), 1);
+    for (size_t i = 0; i < halo.faces; i++)
+        sent += halo.face[i].out.bytes;
+    row.figures[BANDWIDTH] = (double)sent * 1e6 / row.figures[T_MEAN];
+    library.free(halo.exchange);
+    halo_release(&halo);
+    return row;
+}
+
+static double median_microseconds(struct timing timing)
+{
+    return histogram_percentile(timing.laps, 500) / MICROSECOND;
+}
+
+static double work_per_microsecond(void)
+{
+    uint64_t shortest = UINT64_MAX;
+
+    for (int attempt = 0; attempt < 3; attempt++) {
+        uint64_t start = clock_now();
+
+        compute(CALIBRATION_WORK);
+        shortest = min_size(shortest, clock_now() - start + 1);
+    }
+    return (double)CALIBRATION_WORK * MICROSECOND / (double)shortest;
+}
+
+/* The work is fixed, and not the time: a worker that takes the program's core overlaps nothing. */
+struct row measure_overlap(const struct options *options, size_t face_bytes)
+{
+    struct halo halo = halo_plan(options, face_bytes);
+    struct row row = halo_prepare(&halo);
+    double *figures = row.figures;
+
+    halo_declare(&halo);
+    figures[T_EXCHANGE] = median_microseconds(time_steps(&halo, halo_exchange));
+    halo.work = (uint64_t)ceil(figures[T_EXCHANGE] * library_max(work_per_microsecond()));
+    figures[T_COMPUTE] = median_microseconds(time_steps(&halo, halo_compute));
+    struct timing overall = time_steps(&halo, halo_exchange);
+
+    row.iterations = overall.iterations;
+    figures[T_OVERALL] = median_microseconds(overall);
+    double hidden = figures[T_EXCHANGE] + figures[T_COMPUTE] - figures[T_OVERALL];
+
+    figures[OVERLAP] = fmin(fmax(100 * hidden / figures[T_EXCHANGE], 0), 100);
+    library.free(halo.exchange);
+    halo_release(&halo);
+    return row;
+}
+
+struct row measure_declaring(const struct options *options, size_t face_bytes)
+{
+    struct halo halo = halo_plan(options, face_bytes);
+    struct row row = halo_prepare(&halo);
+
+    row_set_times(&row, time_steps(&halo, halo_declare_and_free), 2 * (double)halo.faces);
+    halo_release(&halo);
+    return row;
+}
+
+struct row measure_churn(const struct options *options, size_t face_bytes)
+{
+    struct halo halo = halo_plan(options, face_bytes);
+    struct row row = halo_prepare(&halo);
+
+    halo_release(&halo);
+    row_set_times(&row, time_steps(&halo, halo_churn), 1);
+    return row;
+}

@@ -1,0 +1,84 @@
+/* All that the workloads know of the library under them: over_qmp.c or over_mpi.c. */
+#pragma once
+
+#include "base/compiler.h"
+
+struct buffer;
+struct options;
+
+enum { NAME_BYTES = 80 };
+
+struct ranks {
+    int own, count;
+};
+
+extern struct ranks ranks;
+
+/* "QMP" or "MPI". */
+extern const char library_name[];
+
+/* Before the start: has the library use the device and the transport that the options name. */
+void library_configure(const struct options *options);
+void library_start(int *argc, char ***argv, bool for_threads);
+void library_stop(void);
+
+/* Prints the cause, and ends the whole job with status 1. */
+PRINTF_LIKE(1, 2) _Noreturn void give_up(const char *format, ...);
+
+const char *library_version(void);
+const char *library_transport(int rank);
+int library_local_rank(void);
+
+/* Writes the members "devices" and "settings" of the JSON object that is open. */
+void library_describe(void);
+
+/* From the library's own allocator. `*receipt` is what frees it. */
+char *library_allocate(size_t bytes, void **receipt);
+void library_free(void *receipt);
+
+/* ---- Messages ---- */
+
+/* Messages between two ranks that run together are started in order of tag, on both sides. */
+struct message {
+    const struct buffer *buffer;
+    int peer, tag;
+    bool is_send;
+};
+
+enum { MESSAGES_MAX = 1024 };
+
+/* Runs exchanges: sets of up to MESSAGES_MAX messages that start and end together. */
+struct carrier {
+    void *(*declare)(const struct message messages[], size_t count);
+    /* Optional. Both ranks of a pair call it once their exchanges are declared. */
+    void (*introduce)(int peer);
+    void (*start)(void *exchange);
+    void (*wait)(void *exchange);
+    void (*free)(void *exchange);
+};
+
+extern const struct carrier library;
+
+/* ---- Collectives, among all ranks ---- */
+
+void library_barrier(void);
+void library_broadcast(void *data, size_t bytes);
+void library_sum(double values[], size_t count);
+void library_sum_floats(float values[], size_t count);
+void library_sum_extended(long double values[], size_t count);
+void library_sum_int(int *value);
+double library_max(double value);
+double library_min(double value);
+void library_xor(unsigned long *value);
+void library_allgather(void *all, const void *own, size_t bytes);
+void library_alltoall(char *receive, char *send, size_t bytes);
+
+/* A sum too, but by a function of the program. */
+void library_sum_by_function(double values[], size_t count);
+
+/* Splits off the even ranks, frees the result, and returns this rank's number in it. */
+int library_split(void);
+
+void *library_declare_sum(double values[], size_t count);
+void library_run_sum(void *sum);
+void library_free_sum(void *sum);

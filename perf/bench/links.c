@@ -1,0 +1,252 @@
+/*
+ * A link belongs to the rank from which it leads forward. Links run in rounds in which no rank has
+ * two. One that seems slow runs again, among fewer others, and is judged by its best attempt.
+ */
+#include "links.h"
+
+#include "base/clock.h"
+#include "buffer.h"
+#include "grid.h"
+#include "histogram.h"
+#include "machine.h"
+#include "report.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { COLOURS = 3, ATTEMPTS = 3, USUAL_TRIPS = 20, TRIPS_MAX = 100000, SHORT_TRIPS_PER_LONG = 10 };
+enum { SHORT_BYTES = 8 };
+enum { SHORT, LONG, LENGTHS };
+
+/* What the rank at each end knows; the times are those of the rank that it belongs to. */
+struct finding {
+    double microseconds[LENGTHS]; /* of half a round trip */
+    bool is_corrupt[2];           /* what has come from ahead, and from behind */
+    char transport[8];
+};
+
+struct survey {
+    struct options options;
+    struct grid grid;
+    size_t bytes, trips;
+    struct finding own[AXES];
+    struct finding (*all)[AXES];
+    double typical[2][LENGTHS]; /* between hosts, and within one */
+};
+
+/* On an axis of two ranks, ahead and behind are the same link. */
+static bool has_link(const struct survey *survey, int rank, int axis)
+{
+    int extent = survey->grid.extents[axis];
+
+    return extent > 2 || (extent == 2 && !grid_coordinate(&survey->grid, rank, axis));
+}
+
+static int colour_of(const struct survey *survey, int rank, int axis)
+{
+    int extent = survey->grid.extents[axis], place = grid_coordinate(&survey->grid, rank, axis);
+
+    return extent % 2 && place == extent - 1 ? 2 : place % 2;
+}
+
+static int far_end(const struct survey *survey, int rank, int axis)
+{
+    return grid_neighbour(&survey->grid, rank, axis, +1);
+}
+
+static bool is_within_host(const struct survey *survey, int rank, int axis)
+{
+    return strcmp(host_of(rank), host_of(far_end(survey, rank, axis))) == 0;
+}
+
+static bool is_slow(const struct survey *survey, int rank, int axis)
+{
+    const double *typical = survey->typical[is_within_host(survey, rank, axis)];
+    const double *own = survey->all[rank][axis].microseconds;
+    double factor = 1 + (double)survey->options.tolerance / 100;
+
+    return own[SHORT] > factor * typical[SHORT] || own[LONG] > factor * typical[LONG];
+}
+
+static void run(void *exchange)
+{
+    library.start(exchange);
+    library.wait(exchange);
+}
+
+/*
+ * Returns the median. The leader sends a pattern and the other answers with its own. Both write
+ * theirs before, and check after, an empty round trip that keeps this work out of the time.
+ */
+static double bounce(const struct survey *survey, int peer, bool leads, int length,
+                     bool *is_corrupt)
+{
+    size_t trips = survey->trips * (length == SHORT ? SHORT_TRIPS_PER_LONG : 1);
+    struct buffer out =
+        buffer_create(&survey->options, length == SHORT ? SHORT_BYTES : survey->bytes);
+    struct buffer in = buffer_create(&survey->options, out.bytes);
+    struct buffer nothing = buffer_create(&(struct options){.memory = MEMORY_POOL}, 0);
+    void *send = library.declare(&(struct message){&out, peer, 1, true}, 1);
+    void *receive = library.declare(&(struct message){&in, peer, 1, false}, 1);
+    void *ready = library.declare(&(struct message){&nothing, peer, 0, !leads}, 1);
+    double *times = allocate(trips, sizeof *times);
+
+    buffer_clear(&in);
+    for (size_t trip = 0; trip < trips; trip++) {
+        buffer_write(&out, ranks.own, 0, trip);
+        run(ready);
+        uint64_t start = clock_now();
+
+        run(leads ? send : receive);
+        run(leads ? receive : send);
+        times[trip] = (double)(clock_now() - start + 1) / 2 / MICROSECOND;
+        *is_corrupt |= buffer_find_error(&in, pattern_of(peer, 0, trip)) != ALL_RIGHT;
+    }
+    double median = median_of(times, trips);
+
+    free(times);
+    library.free(ready);
+    library.free(receive);
+    library.free(send);
+    buffer_destroy(&nothing);
+    buffer_destroy(&in);
+    buffer_destroy(&out);
+    return median;
+}
+
+static void run_round(struct survey *survey, int axis, int colour, bool only_slow)
+{
+    struct finding *own = &survey->own[axis];
+
+    library_barrier();
+    for (int side = 0; side < 2; side++) {
+        int peer = grid_neighbour(&survey->grid, ranks.own, axis, side ? -1 : +1);
+        int owner = side ? peer : ranks.own;
+
+        if (!has_link(survey, owner, axis) || colour_of(survey, owner, axis) != colour ||
+            (only_slow && !is_slow(survey, owner, axis)))
+            continue;
+        for (int length = SHORT; length < LENGTHS; length++) {
+            double time = bounce(survey, peer, !side, length, &own->is_corrupt[side]);
+
+            if (!side)
+                own->microseconds[length] = fmin(own->microseconds[length], time);
+        }
+    }
+}
+
+/* The lower median, so that of two links the slow one stands out. */
+static double typical_time(const struct survey *survey, bool within_host, int length)
+{
+    double *times = allocate((size_t)ranks.count * AXES, sizeof *times);
+    size_t count = 0;
+
+    for (int rank = 0; rank < ranks.count; rank++)
+        for (int axis = 0; axis < AXES; axis++)
+            if (has_link(survey, rank, axis) && is_within_host(survey, rank, axis) == within_host)
+                times[count++] = survey->all[rank][axis].microseconds[length];
+    if (count)
+        median_of(times, count);
+    double typical = times[count ? (count - 1) / 2 : 0];
+
+    free(times);
+    return typical;
+}
+
+static void attempt(struct survey *survey, bool only_slow)
+{
+    for (int axis = 0; axis < AXES; axis++)
+        for (int colour = 0; colour < COLOURS; colour++)
+            run_round(survey, axis, colour, only_slow);
+    library_allgather(survey->all, survey->own, sizeof survey->own);
+    for (int within_host = 0; within_host < 2; within_host++)
+        for (int length = SHORT; length < LENGTHS; length++)
+            survey->typical[within_host][length] = typical_time(survey, within_host, length);
+}
+
+/* Rows outlive the survey. */
+static const char *lasting_name(const char *transport)
+{
+    static const char *const names[] = {"shm", "verbs", "ucx", "mpi"};
+
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strcmp(transport, names[i]) == 0)
+            return names[i];
+    return "unknown";
+}
+
+static const char *verdict_on(const struct survey *survey, int rank, int axis)
+{
+    if (survey->all[rank][axis].is_corrupt[0] ||
+        survey->all[far_end(survey, rank, axis)][axis].is_corrupt[1])
+        return "corrupt";
+    return is_slow(survey, rank, axis) ? "slow" : "ok";
+}
+
+/* Returns how many are not well. */
+static size_t report_links(const struct survey *survey, size_t *count)
+{
+    struct buffer sample = buffer_create(&survey->options, survey->bytes);
+    struct row row = row_of("links", &sample, ranks.own);
+    size_t named = 0;
+
+    buffer_destroy(&sample);
+    row.iterations = survey->trips;
+    for (row.from = 0; row.from < ranks.count; row.from++)
+        for (int axis = 0; axis < AXES; axis++) {
+            const struct finding *finding = &survey->all[row.from][axis];
+
+            if (!has_link(survey, row.from, axis))
+                continue;
+            row.to = far_end(survey, row.from, axis);
+            row.transport = lasting_name(finding->transport);
+            row.verdict = verdict_on(survey, row.from, axis);
+            row.figures[T_MEDIAN] = finding->microseconds[SHORT];
+            row.figures[BANDWIDTH] = (double)row.bytes * 1e6 / finding->microseconds[LONG];
+            report_row(&row);
+            ++*count;
+            named += strcmp(row.verdict, "ok") != 0;
+        }
+    return named;
+}
+
+static void name_culprits(const struct survey *survey)
+{
+    for (int rank = 0; rank < ranks.count; rank++)
+        for (int axis = 0; axis < AXES; axis++) {
+            int far = far_end(survey, rank, axis);
+
+            if (has_link(survey, rank, axis) && strcmp(verdict_on(survey, rank, axis), "ok") != 0)
+                report_remark("%s: the link between rank %d on %s and rank %d on %s",
+                              verdict_on(survey, rank, axis), rank, host_of(rank), far,
+                              host_of(far));
+        }
+}
+
+bool check_links(const struct options *options, size_t bytes)
+{
+    struct survey survey = {*options, grid_of(options), bytes, USUAL_TRIPS};
+    size_t count = 0;
+
+    survey.options.verifies = true;
+    if (options->iterations != OPTION_UNSET)
+        survey.trips = min_size((size_t)options->iterations, TRIPS_MAX);
+    survey.all = allocate((size_t)ranks.count, sizeof *survey.all);
+    for (int axis = 0; axis < AXES; axis++) {
+        struct finding *own = &survey.own[axis];
+
+        own->microseconds[SHORT] = own->microseconds[LONG] = INFINITY;
+        snprintf(own->transport, sizeof own->transport, "%s",
+                 library_transport(far_end(&survey, ranks.own, axis)));
+    }
+    for (int i = 0; i < ATTEMPTS; i++)
+        attempt(&survey, i > 0);
+    size_t named = report_links(&survey, &count);
+
+    name_culprits(&survey);
+    report_remark("slow or corrupt links: %zu of %zu", named, count);
+    free(survey.all);
+    return !named;
+}

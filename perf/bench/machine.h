@@ -1,0 +1,13 @@
+/* Where the job runs. */
+#pragma once
+
+#include "library.h"
+
+/* A collective, which has to come before the others here. */
+void machine_survey(void);
+void machine_forget(void);
+
+const char *host_of(int rank);
+
+/* Writes the members "machine" and "hosts" of the JSON object that is open. */
+void machine_describe(void);

@@ -1,0 +1,183 @@
+/* qmp-perf, and over MPI qmp-perf-mpi: the tests that there are, and the sweep over their sizes. */
+#include "base/parse.h"
+#include "collectives.h"
+#include "grid.h"
+#include "halos.h"
+#include "links.h"
+#include "pairs.h"
+#include "program.h"
+
+#include <stdio.h>
+
+enum kind { BETWEEN_PAIRS, ON_HALOS, OF_LINKS };
+
+struct test {
+    const char *name, *summary;
+    enum kind kind;
+    size_t usual_bytes;
+    struct row (*measure)(const struct options *options, size_t bytes);
+};
+
+static struct row latency(const struct options *options, size_t bytes)
+{
+    return measure_latency(options, &library, bytes);
+}
+
+static struct row bandwidth(const struct options *options, size_t bytes)
+{
+    return measure_bandwidth(options, &library, bytes);
+}
+
+static struct row two_way_bandwidth(const struct options *options, size_t bytes)
+{
+    struct options both_ways = *options;
+
+    both_ways.is_two_way = true;
+    return bandwidth(&both_ways, bytes);
+}
+
+static const struct test tests[] = {
+    {"lat", "latency: half a round trip", BETWEEN_PAIRS, 8, latency},
+    {"bw", "bandwidth, summed over the pairs", BETWEEN_PAIRS, 64 * KIB, bandwidth},
+    {"bibw", "bandwidth in both directions; the same as bw -b", BETWEEN_PAIRS, 64 * KIB,
+     two_way_bandwidth},
+    {"rate", "message rate: bw with short messages", BETWEEN_PAIRS, 8, bandwidth},
+    {"halo", "the exchange of a lattice's faces, as one multiple", ON_HALOS, LATTICE, measure_halo},
+    {"overlap", "how much of that exchange hides behind as long a computation", ON_HALOS, LATTICE,
+     measure_overlap},
+    {"declare", "declaring and freeing that exchange, per message", ON_HALOS, LATTICE,
+     measure_declaring},
+    {"churn", "allocating, declaring, one exchange, and freeing", ON_HALOS, LATTICE, measure_churn},
+    {"links", "each pair of neighbours: latency at 8 bytes, bandwidth, and a verdict", OF_LINKS,
+     MIB, NULL},
+    {NULL},
+};
+
+static void print_usage(void)
+{
+    printf("usage: LAUNCHER qmp-perf TEST... [OPTION...]\n"
+           "       as in: qmp-run -n 2 qmp-perf lat bw -a\n\ntests:\n");
+    for (const struct test *test = tests; test->name; test++)
+        printf("  %-18s %s\n", test->name, test->summary);
+    for (const struct collective *each = collectives; each->name; each++)
+        printf("  %-18s %s\n", each->name, each->summary);
+    printf("  %-18s %s\n  %-18s %s\n", "collectives", "all from the barrier on", "all",
+           "all but links");
+}
+
+static bool names_test(const char *word, const struct test *test)
+{
+    return parse_is_word(word, test->name) || (parse_is_word(word, "all") && test->measure);
+}
+
+static bool names_collective(const char *word, const struct collective *collective)
+{
+    return parse_is_word(word, collective->name) || parse_is_word(word, "collectives") ||
+           parse_is_word(word, "all");
+}
+
+static bool can_run(const struct test *test, const struct options *options, struct fault *fault)
+{
+    if (test->kind == BETWEEN_PAIRS)
+        return pairs_can_be_formed(fault);
+    if (test->kind == ON_HALOS)
+        return halos_fit(options, fault);
+    if (ranks.count == 1)
+        return fault_set(fault, "a job of one rank has no links");
+    if (options->microseconds != OPTION_UNSET)
+        return fault_set(fault, "it takes -n, and not -D");
+    return grid_fits(options, fault);
+}
+
+static bool accepts_word(const char *word, const struct options *options, struct fault *fault)
+{
+    bool is_known = false;
+    struct fault obstacle;
+
+    for (const struct test *test = tests; test->name; test++) {
+        if (names_test(word, test) && !can_run(test, options, &obstacle))
+            return fault_set(fault, "%s: %s", test->name, obstacle.text);
+        is_known |= names_test(word, test);
+    }
+    for (const struct collective *each = collectives; each->name; each++)
+        is_known |= names_collective(word, each);
+    return is_known || fault_set(fault, "there is no test \"%.80s\"", word);
+}
+
+static bool accepts(const struct options *options, struct fault *fault)
+{
+    for (size_t i = 0; i < options->word_count; i++)
+        if (!accepts_word(options->words[i], options, fault))
+            return false;
+    return options->word_count || fault_set(fault, "name a test, such as lat, bw, halo or all");
+}
+
+static void announce(const struct test *test, const struct options *options)
+{
+    struct grid grid = grid_of(options);
+
+    if (test->kind == BETWEEN_PAIRS)
+        report_heading("%s: %s%s", test->name, test->summary,
+                       options->is_two_way && test->measure == bandwidth ? "; both ways" : "");
+    else
+        report_heading("%s: %s; grid %dx%dx%dx%d", test->name, test->summary, grid.extents[0],
+                       grid.extents[1], grid.extents[2], grid.extents[3]);
+}
+
+static const char *name_in_rows(const struct test *test, const struct options *options)
+{
+    if (!options->is_two_way || test->measure != bandwidth)
+        return test->name;
+    return test->usual_bytes > 8 ? "bibw" : "birate";
+}
+
+static bool run_test(const struct test *test, const struct options *options)
+{
+    struct sweep sweep = options_sweep(options, test->usual_bytes);
+
+    announce(test, options);
+    if (test->kind == OF_LINKS)
+        return check_links(options, sweep.last);
+    do {
+        struct row row = test->measure(options, sweep.bytes);
+
+        row.test = name_in_rows(test, options);
+        report_row(&row);
+    } while (sweep_advance(&sweep));
+    return true;
+}
+
+static void run_collective(const struct collective *collective, const struct options *options)
+{
+    struct sweep sweep = options_sweep(options, 8);
+
+    report_heading("%s: %s", collective->name, collective->summary);
+    sweep.bytes = max_size(sweep.bytes, collective->element_bytes);
+    do {
+        struct row row = measure_collective(options, collective, sweep.bytes);
+
+        row.test = collective->name;
+        report_row(&row);
+    } while (!collective->is_scalar && sweep_advance(&sweep));
+}
+
+static bool run(const struct options *options)
+{
+    bool is_well = true;
+
+    for (size_t i = 0; i < options->word_count; i++) {
+        for (const struct test *test = tests; test->name; test++)
+            if (names_test(options->words[i], test))
+                is_well &= run_test(test, options);
+        for (const struct collective *each = collectives; each->name; each++)
+            if (names_collective(options->words[i], each))
+                run_collective(each, options);
+    }
+    return is_well;
+}
+
+int main(int argc, char **argv)
+{
+    return benchmark_main(
+        &(struct benchmark){"qmp-perf", FOR_PERF, print_usage, NULL, accepts, run}, argc, argv);
+}

@@ -1,0 +1,313 @@
+#include "options.h"
+
+#include "base/parse.h"
+#include "library.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#define FIELD(member) offsetof(struct options, member)
+#define BYTES_MAX (INT64_C(1) << 30)
+
+enum value { FLAG, COUNT, SIZE, SIZES, SECONDS, EXTENTS, MEMORY, NAME, PATH };
+
+struct option {
+    char letter;
+    const char *name, *placeholder;
+    enum program programs;
+    enum value value;
+    size_t offset;
+    int64_t lowest, highest;
+    const char *help;
+};
+
+const char *const memory_names[] = {"pool", "malloc", "strided", "device", NULL};
+
+static const struct option table[] = {
+    {'s', "size", "BYTES[:MAX]", FOR_BOTH, SIZES, FIELD(sizes), 0, BYTES_MAX,
+     "the message size, such as 8 or 64k; or a sweep that doubles"},
+    {'a', "all", "", FOR_BOTH, FLAG, FIELD(all_sizes), .help = "all sizes from 2 bytes to 8 MiB"},
+    {'n', "iters", "N", FOR_BOTH, COUNT, FIELD(iterations), 1, INT64_C(1) << 40,
+     "iterations per row (default: 1000, but from 0.1 to 2 seconds)"},
+    {'D', "duration", "SECONDS", FOR_BOTH, SECONDS, FIELD(microseconds), 1, INT64_C(1000000000000),
+     "time per row, in place of -n"},
+    {'b', "bidirectional", "", FOR_BOTH, FLAG, FIELD(is_two_way),
+     .help = "bandwidth in both directions at once"},
+    {'t', "tx-depth", "N", FOR_BOTH, COUNT, FIELD(depth), 1, MESSAGES_MAX,
+     "messages in flight (default: 64, or as many as fill 16 MiB)"},
+    {'l', "post_list", "N", FOR_BOTH, COUNT, FIELD(post_list), 1, MESSAGES_MAX,
+     "how many of them are started as one multiple (default: 1)"},
+    {'d', "ib-dev", "DEVICE", FOR_BOTH, NAME, FIELD(device),
+     .help = "the adapter; ranks of one host then use it too"},
+    {'i', "ib-port", "N", FOR_BOTH, COUNT, FIELD(port), 1, 255, "the port of that adapter"},
+    {'x', "gid-index", "N", FOR_BOTH, COUNT, FIELD(gid_index), 0, 255,
+     "the entry of its GID table"},
+    {0, "transport", "NAME", FOR_PERF, NAME, FIELD(transport), .help = "shm, verbs or ucx"},
+    {0, "memory", "KIND", FOR_PERF, MEMORY, FIELD(memory),
+     .help = "pool (default), malloc, strided (the pool, with --block 256) or device"},
+    {0, "block", "BYTES", FOR_PERF, SIZE, FIELD(block), 1, BYTES_MAX,
+     "cut any kind into blocks that are one block apart"},
+    {0, "touch", "", FOR_BOTH, FLAG, FIELD(touches),
+     .help = "write each cache line before it is sent, and check it on arrival"},
+    {'c', "verify", "", FOR_BOTH, FLAG, FIELD(verifies), .help = "the same for every byte"},
+    {'L', "lattice", "X,Y,Z,T", FOR_PERF, EXTENTS, FIELD(lattice), 1, 1024,
+     "the local lattice of a halo (default: 8,8,8,8)"},
+    {0, "site-bytes", "BYTES", FOR_PERF, SIZE, FIELD(site_bytes), 1, MIB,
+     "what a halo holds of each site (default: 96)"},
+    {0, "grid", "X,Y,Z,T", FOR_PERF, EXTENTS, FIELD(grid), 1, INT32_MAX,
+     "the grid of ranks, X fastest (default: as even as possible)"},
+    {0, "tolerance", "PERCENT", FOR_PERF, COUNT, FIELD(tolerance), 1, 100000000,
+     "how much longer than its like a link may take (default: 100)"},
+    {0, "rounds", "N", FOR_IB, COUNT, FIELD(rounds), 1, 1000,
+     "how often verbs and QMP take turns (default: 9)"},
+    {0, "threads", "", FOR_BOTH, FLAG, FIELD(for_threads), .help = "ask for thread level MULTIPLE"},
+    {0, "csv", "FILE", FOR_BOTH, PATH, FIELD(csv),
+     .help = "write the rows there too; with -, in place of the table"},
+    {0, "json", "FILE", FOR_BOTH, PATH, FIELD(json),
+     .help = "the same, with hosts, devices and settings"},
+    {0, "report_gbits", "", FOR_BOTH, FLAG, FIELD(in_gigabits), .help = "tables in Gb/sec"},
+    {'F', "CPU-freq", "", FOR_BOTH, FLAG, FIELD(is_ignored),
+     .help = "ignored: the clock does not depend on the frequency"},
+    {'h', "help", "", FOR_BOTH, FLAG, FIELD(wants_help), .help = "this text"},
+};
+
+void options_print_help(enum program program)
+{
+    for (const struct option *option = table; option < table + COUNT_OF(table); option++) {
+        char form[64];
+
+        snprintf(form, sizeof form, "--%s %s", option->name, option->placeholder);
+        if (option->programs & program)
+            printf("  %c%c%c %-22s %s\n", option->letter ? '-' : ' ',
+                   option->letter ? option->letter : ' ', option->letter ? ',' : ' ', form,
+                   option->help);
+    }
+}
+
+static bool is_within(const struct option *option, int64_t value)
+{
+    return value >= option->lowest && value <= option->highest;
+}
+
+/* Returns how many numbers the list has, or 0 if it is malformed. */
+static size_t parse_list(const struct option *option, const char *list, const char *separators,
+                         int64_t values[], size_t room)
+{
+    bool (*parse)(const char *, int64_t *) = option->value == SIZES ? parse_size : parse_integer;
+    size_t count = 0;
+
+    for (char item[64]; list; count++)
+        if (count == room || !parse_next_item(&list, separators, item, sizeof item) ||
+            !parse(item, &values[count]) || !is_within(option, values[count]))
+            return 0;
+    return count;
+}
+
+static bool parse_sizes(const struct option *option, const char *text, int64_t sizes[2])
+{
+    size_t count = parse_list(option, text, ":", sizes, 2);
+
+    if (count == 1)
+        sizes[1] = sizes[0];
+    return count && sizes[0] <= sizes[1];
+}
+
+/* One number stands for all axes. */
+static bool parse_extents(const struct option *option, const char *text, int64_t extents[AXES])
+{
+    size_t count = parse_list(option, text, ",xX", extents, AXES);
+
+    for (size_t axis = 1; count == 1 && axis < AXES; axis++)
+        extents[axis] = extents[0];
+    return count == 1 || count == AXES;
+}
+
+static bool parse_seconds(const char *text, int64_t *microseconds)
+{
+    char with_unit[64];
+
+    if (strpbrk(text, "mMuUsS"))
+        return parse_duration(text, microseconds);
+    return snprintf(with_unit, sizeof with_unit, "%ss", text) < (int)sizeof with_unit &&
+           parse_duration(with_unit, microseconds);
+}
+
+static bool parse_memory(const char *text, int64_t *memory)
+{
+    for (*memory = 0; memory_names[*memory]; ++*memory)
+        if (parse_is_word(text, memory_names[*memory]))
+            return true;
+    return false;
+}
+
+static bool store(const struct option *option, const char *text, void *field)
+{
+    switch (option->value) {
+    case FLAG:
+        return *(bool *)field = true;
+    case COUNT:
+        return parse_integer(text, field) && is_within(option, *(int64_t *)field);
+    case SIZE:
+        return parse_size(text, field) && is_within(option, *(int64_t *)field);
+    case SIZES:
+        return parse_sizes(option, text, field);
+    case SECONDS:
+        return parse_seconds(text, field) && is_within(option, *(int64_t *)field);
+    case EXTENTS:
+        return parse_extents(option, text, field);
+    case MEMORY:
+        return parse_memory(text, field);
+    default:
+        *(const char **)field = text;
+        return *text && (option->value == PATH || strlen(text) < NAME_BYTES);
+    }
+}
+
+static bool refuse(const struct option *option, const char *text, struct fault *fault)
+{
+    static const char *const forms[] = {
+        [COUNT] = "a whole number",
+        [SIZE] = "a size such as 192 or 4k",
+        [SIZES] = "a size such as 8 or 64k, or MIN:MAX",
+        [SECONDS] = "a time such as 5, 0.5 or 20ms",
+        [EXTENTS] = "four extents such as 8,8,8,16",
+        [MEMORY] = "pool, malloc, strided or device",
+        [NAME] = "a short name",
+        [PATH] = "a file's name, or -",
+    };
+
+    fault_set(fault, "--%s takes %s", option->name, forms[option->value]);
+    if (option->highest && option->value != SECONDS)
+        fault_append(fault, ", from %" PRId64 " to %" PRId64, option->lowest, option->highest);
+    if (text)
+        fault_append(fault, ", and not \"%.80s\"", text);
+    return false;
+}
+
+/* perftest has names with hyphens and names with underscores, and nobody remembers which. */
+static bool is_named(const struct option *option, const char *name, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        if (name[i] != option->name[i] &&
+            !(strchr("-_", name[i]) && option->name[i] && strchr("-_", option->name[i])))
+            return false;
+    return !option->name[length];
+}
+
+struct parser {
+    struct options *options;
+    enum program program;
+    char *const *next, *const *end;
+    struct fault *fault;
+};
+
+/* By its letter if `length` is 0. */
+static const struct option *find(const struct parser *parser, const char *name, size_t length)
+{
+    for (const struct option *option = table; option < table + COUNT_OF(table); option++)
+        if (option->programs & parser->program &&
+            (length ? is_named(option, name, length) : *name && option->letter == *name))
+            return option;
+    fault_set(parser->fault, "there is no option %s%.*s", length ? "--" : "-",
+              length ? (int)min_size(length, 80) : 1, name);
+    return NULL;
+}
+
+/* `text` is NULL unless the value came in the option's own argument. */
+static bool take(struct parser *parser, const struct option *option, const char *text)
+{
+    if (option->value == FLAG && text)
+        return fault_set(parser->fault, "--%s takes no value", option->name);
+    if (option->value != FLAG && !text) {
+        if (parser->next == parser->end)
+            return refuse(option, NULL, parser->fault);
+        text = *parser->next++;
+    }
+    return store(option, text, (char *)parser->options + option->offset) ||
+           refuse(option, text, parser->fault);
+}
+
+static bool take_long(struct parser *parser, const char *name)
+{
+    size_t length = strcspn(name, "=");
+    const struct option *option = find(parser, length ? name : "-", length);
+
+    return option && take(parser, option, name[length] ? name + length + 1 : NULL);
+}
+
+static bool take_letters(struct parser *parser, const char *letters)
+{
+    for (; *letters; letters++) {
+        const struct option *option = find(parser, letters, 0);
+
+        if (!option)
+            return false;
+        if (option->value != FLAG)
+            return take(parser, option, letters[1] ? letters + 1 : NULL);
+        take(parser, option, NULL);
+    }
+    return true;
+}
+
+static bool take_argument(struct parser *parser)
+{
+    const char *argument = *parser->next++;
+    struct options *options = parser->options;
+    int64_t number;
+
+    if (strncmp(argument, "-qmp-", 5) == 0) {
+        while (parser->next < parser->end && parse_integer(*parser->next, &number))
+            parser->next++;
+        return true;
+    }
+    if (argument[0] == '-' && argument[1])
+        return argument[1] == '-' ? take_long(parser, argument + 2)
+                                  : take_letters(parser, argument + 1);
+    if (options->word_count == WORDS_MAX)
+        return fault_set(parser->fault, "there are more than %d tests", WORDS_MAX);
+    options->words[options->word_count++] = argument;
+    return true;
+}
+
+static bool reconcile(struct options *options, struct fault *fault)
+{
+    if (options->iterations != OPTION_UNSET && options->microseconds != OPTION_UNSET)
+        return fault_set(fault, "-n and -D exclude each other");
+    if (options->all_sizes + options_name_sizes(options) + (options->lattice[0] > 0) > 1)
+        return fault_set(fault, "-a, -s and -L exclude each other");
+    if (options->port != OPTION_UNSET && !options->device)
+        return fault_set(fault, "-i needs -d");
+    if (options->csv && options->json && strcmp(options->csv, options->json) == 0)
+        return fault_set(fault, "--csv and --json name the same file");
+    if (options->all_sizes) {
+        options->sizes[0] = 2;
+        options->sizes[1] = 8 * MIB;
+    }
+    if (options->memory == MEMORY_STRIDED && !options->block)
+        options->block = 256;
+    return true;
+}
+
+bool options_parse(struct options *options, enum program program, int argc, char *const argv[],
+                   struct fault *fault)
+{
+    struct parser parser = {options, program, argv + (argc > 0), argv + argc, fault};
+
+    *options = (struct options){
+        .sizes = {OPTION_UNSET},
+        .iterations = OPTION_UNSET,
+        .microseconds = OPTION_UNSET,
+        .depth = OPTION_UNSET,
+        .post_list = 1,
+        .site_bytes = 96,
+        .tolerance = 100,
+        .rounds = 9,
+        .port = OPTION_UNSET,
+        .gid_index = OPTION_UNSET,
+    };
+    while (parser.next < parser.end)
+        if (!take_argument(&parser))
+            return false;
+    return reconcile(options, fault);
+}

@@ -1,0 +1,61 @@
+/* The command line. Where perftest or the OSU benchmarks have a flag, it is theirs. */
+#pragma once
+
+#include "base/fault.h"
+
+enum { OPTION_UNSET = -1, AXES = 4, WORDS_MAX = 64 };
+
+enum memory { MEMORY_POOL, MEMORY_MALLOC, MEMORY_STRIDED, MEMORY_ON_GPU };
+
+extern const char *const memory_names[];
+
+/* Which programs take an option. */
+enum program { FOR_PERF = 1, FOR_IB = 2, FOR_BOTH = 3 };
+
+struct options {
+    int64_t sizes[2]; /* the first and the last of a sweep that doubles */
+    int64_t iterations, microseconds;
+    int64_t depth, post_list;
+    int64_t memory; /* enum memory */
+    int64_t block;
+    int64_t lattice[AXES], grid[AXES], site_bytes; /* extents of 0 are unset */
+    int64_t tolerance, rounds;
+    int64_t port, gid_index;
+    const char *device, *transport, *csv, *json;
+    bool all_sizes, is_two_way, touches, verifies, for_threads, in_gigabits, wants_help, is_ignored;
+
+    const char *words[WORDS_MAX]; /* the arguments that are no options */
+    size_t word_count;
+};
+
+/* Passes over QMP's own flags, which its start removes later. */
+bool options_parse(struct options *options, enum program program, int argc, char *const argv[],
+                   struct fault *fault);
+
+void options_print_help(enum program program);
+
+/* False if the options leave the sizes to the test. */
+static inline bool options_name_sizes(const struct options *options)
+{
+    return options->sizes[0] != OPTION_UNSET;
+}
+
+struct sweep {
+    size_t bytes, last;
+};
+
+static inline struct sweep options_sweep(const struct options *options, size_t usual_bytes)
+{
+    if (!options_name_sizes(options))
+        return (struct sweep){usual_bytes, usual_bytes};
+    return (struct sweep){(size_t)options->sizes[0], (size_t)options->sizes[1]};
+}
+
+/* Doubles the size; false if that is past the last. */
+static inline bool sweep_advance(struct sweep *sweep)
+{
+    bool was_last = sweep->bytes >= sweep->last;
+
+    sweep->bytes = max_size(2 * sweep->bytes, 1);
+    return !was_last && sweep->bytes <= sweep->last;
+}

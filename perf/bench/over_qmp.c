@@ -1,0 +1,272 @@
+#include "base/settings.h"
+#include "buffer.h"
+#include "library.h"
+#include "options.h"
+#include "tools/json_writer.h"
+
+#include <qmp_ext.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+enum { RESOURCES_MAX = 64 };
+
+const char library_name[] = "QMP";
+
+void library_configure(const struct options *options)
+{
+    char number[24], device[2 * NAME_BYTES];
+
+    if (options->transport)
+        setenv("QMP_TRANSPORT", options->transport, true);
+    if (options->gid_index != OPTION_UNSET) {
+        snprintf(number, sizeof number, "%d", (int)options->gid_index);
+        setenv("QMP_VERBS_GID_INDEX", number, true);
+    }
+    if (!options->device)
+        return;
+    /* Who names an adapter wants it measured, even between two ranks of one host. */
+    setenv("QMP_TRANSPORT", "verbs", false);
+    bool is_for_ucx = parse_is_word(getenv("QMP_TRANSPORT"), "ucx");
+
+    if (options->port == OPTION_UNSET)
+        snprintf(device, sizeof device, "%s", options->device);
+    else
+        snprintf(device, sizeof device, "%s:%d", options->device, (int)options->port);
+    setenv(is_for_ucx ? "UCX_NET_DEVICES" : "QMP_VERBS_DEVICE", device, true);
+}
+
+void library_start(int *argc, char ***argv, bool for_threads)
+{
+    QMP_thread_level_t provided;
+
+    QMP_init_msg_passing(argc, argv, for_threads ? QMP_THREAD_MULTIPLE : QMP_THREAD_SINGLE,
+                         &provided);
+    ranks = (struct ranks){QMP_get_node_number(), QMP_get_number_of_nodes()};
+}
+
+void library_stop(void)
+{
+    QMP_finalize_msg_passing();
+}
+
+void give_up(const char *format, ...)
+{
+    char cause[1024];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    QMP_abort_string(EXIT_FAILURE, cause);
+    abort();
+}
+
+const char *library_version(void)
+{
+    return QMP_version_str();
+}
+
+const char *library_transport(int rank)
+{
+    return QMP_get_transport(rank);
+}
+
+int library_local_rank(void)
+{
+    return QMP_get_local_rank();
+}
+
+static void describe_resources(const char *key, QMP_resource_kind_t kind)
+{
+    QMP_resource_t resources[RESOURCES_MAX];
+    int count = QMP_get_resources(kind, resources, RESOURCES_MAX);
+
+    json_open(key, '[');
+    for (int i = 0; i < count && i < RESOURCES_MAX; i++) {
+        json_open(NULL, '{');
+        json_text("name", resources[i].name);
+        json_flag("nearest", resources[i].is_nearest);
+        json_flag("usable", resources[i].is_usable);
+        json_close('}');
+    }
+    json_close(']');
+}
+
+void library_describe(void)
+{
+    struct settings settings;
+    struct fault fault;
+
+    json_open("devices", '{');
+    describe_resources("adapters", QMP_RESOURCE_ADAPTER);
+    describe_resources("gpus", QMP_RESOURCE_GPU);
+    json_close('}');
+    bool are_known = settings_load(&settings, process_environment, ranks.own, ranks.count, &fault);
+
+    json_open("settings", '{');
+    for (const struct setting *setting = setting_table; are_known && setting->name; setting++) {
+        struct fault value = {""};
+
+        setting_describe(setting, setting_value(setting, &settings), &value);
+        json_text(setting->name, value.text);
+    }
+    json_close('}');
+}
+
+char *library_allocate(size_t bytes, void **receipt)
+{
+    *receipt = QMP_allocate_memory(bytes);
+    return *receipt ? QMP_get_memory_pointer(*receipt) : NULL;
+}
+
+void library_free(void *receipt)
+{
+    QMP_free_memory(receipt);
+}
+
+static void *declared(void *object)
+{
+    if (!object)
+        give_up("cannot declare a message: %s", QMP_get_error_string(NULL));
+    return object;
+}
+
+static QMP_msghandle_t declare_one(const struct message *message)
+{
+    const struct buffer *buffer = message->buffer;
+    QMP_msgmem_t memory =
+        declared(buffer->blocks > 1
+                     ? QMP_declare_strided_msgmem(buffer->start, buffer->block, (int)buffer->blocks,
+                                                  (ptrdiff_t)buffer_stride(buffer))
+                     : QMP_declare_msgmem(buffer->start, buffer->bytes));
+    QMP_msghandle_t handle = message->is_send ? QMP_declare_send_to(memory, message->peer, 0)
+                                              : QMP_declare_receive_from(memory, message->peer, 0);
+
+    QMP_free_msgmem(memory);
+    return declared(handle);
+}
+
+static void *declare(const struct message messages[], size_t count)
+{
+    QMP_msghandle_t parts[MESSAGES_MAX];
+
+    for (size_t i = 0; i < count; i++)
+        parts[i] = declare_one(&messages[i]);
+    return count == 1 ? parts[0] : declared(QMP_declare_multiple(parts, (int)count));
+}
+
+static void start(void *exchange)
+{
+    QMP_start(exchange);
+}
+
+static void await(void *exchange)
+{
+    QMP_wait(exchange);
+}
+
+static void release(void *exchange)
+{
+    QMP_free_msghandle(exchange);
+}
+
+const struct carrier library = {declare, NULL, start, await, release};
+
+void library_barrier(void)
+{
+    QMP_barrier();
+}
+
+void library_broadcast(void *data, size_t bytes)
+{
+    QMP_broadcast(data, bytes);
+}
+
+void library_sum(double values[], size_t count)
+{
+    QMP_sum_double_array(values, (int)count);
+}
+
+void library_sum_floats(float values[], size_t count)
+{
+    QMP_sum_float_array(values, (int)count);
+}
+
+void library_sum_extended(long double values[], size_t count)
+{
+    QMP_sum_long_double_array(values, (int)count);
+}
+
+void library_sum_int(int *value)
+{
+    QMP_sum_int(value);
+}
+
+double library_max(double value)
+{
+    QMP_max_double(&value);
+    return value;
+}
+
+double library_min(double value)
+{
+    QMP_min_double(&value);
+    return value;
+}
+
+void library_xor(unsigned long *value)
+{
+    QMP_xor_ulong(value);
+}
+
+void library_allgather(void *all, const void *own, size_t bytes)
+{
+    QMP_comm_allgather(QMP_comm_get_default(), all, own, bytes);
+}
+
+void library_alltoall(char *receive, char *send, size_t bytes)
+{
+    QMP_comm_alltoall(QMP_comm_get_default(), receive, send, (int)bytes);
+}
+
+/* QMP does not tell the function how long the data is. */
+static size_t values_to_add;
+
+static void add(void *sum, void *values)
+{
+    for (size_t i = 0; i < values_to_add; i++)
+        ((double *)sum)[i] += ((const double *)values)[i];
+}
+
+void library_sum_by_function(double values[], size_t count)
+{
+    values_to_add = count;
+    QMP_binary_reduction(values, count * sizeof *values, add);
+}
+
+int library_split(void)
+{
+    QMP_comm_t half;
+
+    QMP_comm_split(QMP_comm_get_default(), ranks.own % 2, ranks.own, &half);
+    int number = QMP_comm_get_node_number(half);
+
+    QMP_comm_free(half);
+    return number;
+}
+
+void *library_declare_sum(double values[], size_t count)
+{
+    return declared(QMP_declare_sum_double_array(values, (int)count));
+}
+
+void library_run_sum(void *sum)
+{
+    QMP_start(sum);
+    QMP_wait(sum);
+}
+
+void library_free_sum(void *sum)
+{
+    QMP_free_msghandle(sum);
+}

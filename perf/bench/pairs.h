@@ -1,0 +1,13 @@
+/* Latency and bandwidth, between each rank of the job's first half and one of the second. */
+#pragma once
+
+#include "report.h"
+
+bool pairs_can_be_formed(struct fault *fault);
+int pair_partner(void);
+
+/* Collectives. They return a row without a test's name. */
+struct row measure_latency(const struct options *options, const struct carrier *carrier,
+                           size_t bytes);
+struct row measure_bandwidth(const struct options *options, const struct carrier *carrier,
+                             size_t bytes);

@@ -1,0 +1,43 @@
+#include "program.h"
+
+#include "machine.h"
+#include "report.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { EXIT_USAGE = 2 };
+
+int benchmark_main(const struct benchmark *benchmark, int argc, char **argv)
+{
+    struct options options;
+    struct fault fault;
+    bool is_valid = options_parse(&options, benchmark->program, argc, argv, &fault);
+    int status = EXIT_USAGE;
+
+    if (is_valid && options.wants_help) {
+        benchmark->print_usage();
+        printf("\noptions:\n");
+        options_print_help(benchmark->program);
+        return EXIT_SUCCESS;
+    }
+    if (is_valid)
+        library_configure(&options);
+    if (is_valid && benchmark->prepare)
+        benchmark->prepare();
+    /* Even for a wrong command line, so that only one rank says what is wrong. */
+    library_start(&argc, &argv, options.for_threads);
+    if (is_valid && benchmark->accepts(&options, &fault)) {
+        machine_survey();
+        report_begin(&options, argc, argv);
+        bool is_well = benchmark->run(&options);
+
+        status = report_end() && is_well ? EXIT_SUCCESS : EXIT_FAILURE;
+        machine_forget();
+    } else if (!ranks.own) {
+        fprintf(stderr, "%s: %s; see --help\n", benchmark->name, fault.text);
+    }
+    /* A launcher may end the job at the first such status, so only the rank that writes has it. */
+    library_stop();
+    return ranks.own ? EXIT_SUCCESS : status;
+}

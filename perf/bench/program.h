@@ -1,0 +1,19 @@
+/* What the benchmark programs do before and after their tests. */
+#pragma once
+
+#include "options.h"
+
+struct benchmark {
+    const char *name;
+    enum program program;
+    void (*print_usage)(void);
+    /* Optional, before the library starts. */
+    void (*prepare)(void);
+    /* Whether this job can run what the options ask for. All ranks give the same answer. */
+    bool (*accepts)(const struct options *options, struct fault *fault);
+    /* False if it has found something wrong. */
+    bool (*run)(const struct options *options);
+};
+
+/* Returns the exit status: 1 for a failure or a finding, and 2 for a wrong command line. */
+int benchmark_main(const struct benchmark *benchmark, int argc, char **argv);

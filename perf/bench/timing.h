@@ -1,0 +1,44 @@
+/* Runs a workload on all ranks for as long as the options say, and collects its times. */
+#pragma once
+
+#include "base/clock.h"
+#include "histogram.h"
+#include "report.h"
+
+struct stopwatch {
+    uint64_t last; /* 0 before the first lap */
+    struct histogram laps;
+};
+
+/* Counts the time since the last lap or restart. */
+static inline void stopwatch_lap(struct stopwatch *stopwatch)
+{
+    uint64_t now = clock_now();
+
+    if (stopwatch->last)
+        histogram_add(&stopwatch->laps, now - stopwatch->last);
+    stopwatch->last = now;
+}
+
+static inline void stopwatch_restart(struct stopwatch *stopwatch)
+{
+    stopwatch->last = clock_now();
+}
+
+struct workload {
+    /* Times one lap for each step, on at least one rank. */
+    void (*run)(void *state, uint64_t steps, struct stopwatch *stopwatch);
+    void *state;
+    uint64_t iterations_per_step;
+};
+
+struct timing {
+    uint64_t iterations;
+    const struct histogram *laps; /* of all ranks; valid until the next measurement */
+};
+
+/* A collective. */
+struct timing measure(const struct options *options, struct workload workload);
+
+/* Fills in the iterations and the times, of which a lap holds `per_lap`. */
+void row_set_times(struct row *row, struct timing timing, double per_lap);

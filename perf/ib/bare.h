@@ -1,0 +1,19 @@
+/*
+ * The exchanges of a pair of ranks over one queue pair, and nothing else: no matching, no flow
+ * control, no header. QMP only carries the addresses.
+ */
+#pragma once
+
+#include "base/fault.h"
+#include "bench/library.h"
+
+/* By SEND, as in ib_send_lat; or by WRITE, as in ib_write_bw, with an immediate as the notice. */
+enum bare_verb { BARE_SEND, BARE_WRITE };
+
+/* Before QMP starts: opens the first port that QMP would use, and has QMP use only that one. */
+bool bare_open(enum bare_verb verb, struct fault *fault);
+void bare_close(void);
+
+const char *bare_port_name(void);
+
+extern const struct carrier bare_verbs;

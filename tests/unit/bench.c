@@ -1,0 +1,102 @@
+/* The statistics and the command line of the benchmarks. */
+#include "bench/histogram.h"
+#include "bench/options.h"
+#include "check.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+TEST(percentiles_agree_with_those_of_the_sorted_times)
+{
+    static const unsigned per_milles[] = {1, 500, 990, 999, 1000};
+    static struct histogram histogram;
+    double times[3000];
+    uint64_t seed = 6;
+
+    for (int round = 0; round < 200; round++) {
+        size_t count = 1 + random_below(&seed, COUNT_OF(times));
+        size_t range = (size_t)1 << random_below(&seed, 41);
+        double sum = 0;
+
+        histogram_clear(&histogram);
+        for (size_t i = 0; i < count; i++) {
+            sum += times[i] = (double)random_below(&seed, range);
+            histogram_add(&histogram, (uint64_t)times[i]);
+        }
+        median_of(times, count);
+        CHECK(histogram.lowest == times[0] && histogram.highest == times[count - 1]);
+        CHECK(histogram_mean(&histogram) == sum / (double)count);
+        for (size_t i = 0; i < COUNT_OF(per_milles); i++) {
+            double exact = times[(count * per_milles[i] + 999) / 1000 - 1];
+
+            test_context("%zu times below %zu, at %u per mille", count, range, per_milles[i]);
+            CHECK(fabs(histogram_percentile(&histogram, per_milles[i]) - exact) <=
+                  (exact < 1024 ? 0 : exact / 1000));
+        }
+    }
+}
+
+TEST(the_deviation_and_the_median_of_known_times)
+{
+    static struct histogram histogram;
+    double times[] = {9, 2, 4, 4, 5, 4, 5, 7};
+
+    histogram_clear(&histogram);
+    for (size_t i = 0; i < COUNT_OF(times); i++)
+        histogram_add(&histogram, (uint64_t)times[i]);
+    CHECK(histogram_deviation(&histogram) == 2);
+    CHECK(median_of(times, 8) == 4.5 && median_of(times, 7) == 4);
+    histogram_add(&histogram, UINT64_MAX);
+    CHECK(histogram_percentile(&histogram, 1000) > 1e12);
+}
+
+static struct options options;
+static struct fault fault;
+
+#define PARSES(...)                                                                    \
+    options_parse(&options, FOR_PERF, COUNT_OF(((char *[]){"qmp-perf", __VA_ARGS__})), \
+                  (char *[]){"qmp-perf", __VA_ARGS__}, &fault)
+
+TEST(benchmark_flags_work_as_people_type_them)
+{
+    CHECK(
+        PARSES("-Fbs64KiB", "bw", "--iters=0x10", "-qmp-geom", "1", "2", "--report-gbits", "lat"));
+    CHECK(options.is_two_way && options.in_gigabits && options.word_count == 2);
+    CHECK(options.sizes[0] == 65536 && options.sizes[1] == 65536 && options.iterations == 16);
+    CHECK(PARSES("-s", " 0 : 1.5k\r", "--memory", "Strided ", "-D", "0.5"));
+    CHECK(options.sizes[0] == 0 && options.sizes[1] == 1536 && options.block == 256);
+    CHECK_EQUAL(options.microseconds, 500000);
+    CHECK(PARSES("-D20ms", "-L", "4x6X8, 10", "--grid=2"));
+    CHECK(options.microseconds == 20000 && options.lattice[3] == 10 && options.grid[3] == 2);
+    CHECK(PARSES("-a"));
+    struct sweep sweep = options_sweep(&options, 0);
+    int sizes = 1;
+
+    while (sweep_advance(&sweep))
+        sizes++;
+    CHECK_EQUAL(sizes, 23);
+}
+
+#define REFUSES(words, ...) (CHECK(!PARSES(__VA_ARGS__)), CHECK_CONTAINS(fault.text, words))
+
+TEST(wrong_benchmark_flags_are_named)
+{
+    REFUSES("--size takes a size such as 8 or 64k, or MIN:MAX, from 0 to 1073741824", "-s", "2G");
+    REFUSES("and not \"8:4\"", "-s", "8:4");
+    REFUSES("and not \"%n\"", "-n", "%n");
+    REFUSES("--iters takes a whole number", "-n");
+    REFUSES("--iters takes a whole number", "-n", "0");
+    REFUSES("--duration takes a time", "-D", "5m");
+    REFUSES("--lattice takes four extents", "-L", "8,8,8");
+    REFUSES("--memory takes pool, malloc", "--memory=heap");
+    REFUSES("--all takes no value", "--all=yes");
+    REFUSES("there is no option -z", "-bz");
+    REFUSES("there is no option --siz", "--siz", "8");
+    REFUSES("there is no option --sizes", "--sizes", "8");
+    REFUSES("there is no option --rounds", "--rounds", "8");
+    REFUSES("there is no option -", "--");
+    REFUSES("-n and -D exclude", "-n1", "-D1");
+    REFUSES("-a, -s and -L exclude", "-a", "-s8");
+    REFUSES("-i needs -d", "-i1");
+    REFUSES("the same file", "--csv=-", "--json=-");
+}
