@@ -155,7 +155,9 @@ def print_table(series: Series, contenders: list[Contender]) -> None:
         rivals = [curve[size] for curve in others if size in curve]
         if size in first and rivals:
             own = first[size]
-            cells.append(f"{own / max(rivals) if series.measure.is_rate else min(rivals) / own:.2f}")
+            cells.append(
+                f"{own / max(rivals) if series.measure.is_rate else min(rivals) / own:.2f}"
+            )
         print("  ".join(f"{cell:>{max(len(title), 12)}}" for cell, title in zip(cells, titles)))
 
 
@@ -270,7 +272,9 @@ def parse_options() -> argparse.Namespace:
 def main() -> None:
     options = parse_options()
     try:
-        contenders = load_contenders(options.results) if options.results else run_contenders(options)
+        contenders = (
+            load_contenders(options.results) if options.results else run_contenders(options)
+        )
         if not all_series(contenders):
             raise Failure("these results have no rows that can be compared")
         if len(contenders) > 1:

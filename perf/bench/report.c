@@ -52,7 +52,7 @@ static void try_writing(const char *path)
         unlink(path);
     } else if (errno != EEXIST || access(path, W_OK) != 0) {
         give_up("cannot write %s: %s", path, strerror(errno));
-    } else if ((file = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) >= 0) {
+    } else if (open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) >= 0) {
         give_up("cannot write %s: %s", path, strerror(EISDIR));
     }
 }
