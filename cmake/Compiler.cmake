@@ -28,6 +28,9 @@ set(joint_optimisation "")
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_C_COMPILER_VERSION VERSION_GREATER_EQUAL 9
    AND CMAKE_BUILD_TYPE MATCHES "^Rel" AND NOT QMP_SANITIZE)
     set(joint_optimisation -flto -ffat-lto-objects)
+    # A wide load of fields that were just stored one by one waits for all earlier stores, and those
+    # to shared memory are slow.
+    list(APPEND joint_optimisation -fno-tree-slp-vectorize)
 endif()
 
 # One layer of the library. Its headers are found from src/, and its symbols stay inside.

@@ -11,14 +11,14 @@ qmp_add_layer(self self/self.c)
 qmp_add_layer(shm shm/bell.c shm/domain.c shm/inbox.c shm/shm.c shm/window.c)
 qmp_add_layer(core
     core/announcement.c core/card.c core/census.c core/chore.c core/comm.c core/copy.c core/cursor.c
-    core/device_memory.c core/device_work.c core/endpoints.c core/exposure.c core/handle.c
+    core/device_memory.c core/device_work.c core/endpoints.c core/exposure.c core/handle.c core/handle_run.c
     core/host.c core/idle.c core/job.c core/lane.c core/layout.c core/lock.c core/message.c
     core/mirror.c core/pairing.c core/parked.c core/peer.c core/ports.c core/progress.c
     core/receive.c core/relay.c core/resident.c core/resident_run.c core/route.c core/send.c
     core/sharing.c core/staff.c core/stream.c core/stripe.c core/task.c core/topology.c core/worker.c)
 qmp_add_layer(coll
     coll/arithmetic.c coll/broadcast.c coll/declared_sum.c coll/gather.c coll/reduce.c
-    coll/schedule.c coll/split.c)
+    coll/schedule.c coll/short.c coll/split.c)
 qmp_add_layer(api
     api/addresses.c api/collectives.c api/communicators.c api/declare.c api/errors.c api/flags.c
     api/jobs.c api/lattice.c api/lifecycle.c api/measurement.c api/memory.c api/msgmem.c

@@ -26,6 +26,8 @@ enum {
 struct capabilities {
     /* A multiple of 8. No packet is longer than this plus PACKET_OVERHEAD, on any rank. */
     size_t packet_payload;
+    /* The longest packet that `send` takes; 0 without it. */
+    size_t express_packet;
     /* Up to here, copying a message through a packet beats moving it directly. */
     size_t eager_bytes;
     /* From here on, the sender had better move the data, so receives announce themselves. */
@@ -91,6 +93,12 @@ struct remote_place {
     size_t key_bytes;
     uint64_t offset;
 };
+
+struct packet_head {
+    uint64_t words[PACKET_OVERHEAD / 8];
+};
+
+enum dispatch { DISPATCH_SENT, DISPATCH_TRY_AGAIN, DISPATCH_FAILED };
 
 enum direction { DIRECTION_PUT, DIRECTION_GET };
 
@@ -184,6 +192,13 @@ struct transport {
      * and gets that found the queue full go on from `poll`. NULL if commit is enough.
      */
     bool (*flush)(struct link *link);
+
+    /*
+     * Optional. Reserve, commit and flush in one, for a packet in two pieces, when the link has
+     * been flushed. The body is free again on return.
+     */
+    enum dispatch (*send)(struct link *link, struct packet_head head, const void *body,
+                          size_t bytes);
 
     /* Returns the number of events, or -1 if a link or the endpoint has failed. */
     int (*poll)(struct endpoint *endpoint, struct event events[EVENTS_PER_POLL]);

@@ -67,6 +67,7 @@ static void describe(struct verbs *verbs)
 {
     verbs->base.capabilities = (struct capabilities){
         .packet_payload = PACKET_PAYLOAD,
+        .express_packet = verbs->shape.pieces > 1 ? verbs->shape.inline_bytes : 0,
         .eager_bytes = PACKET_PAYLOAD,
         .push_bytes = 0,
         .gather_bytes = KIB,
@@ -151,6 +152,7 @@ const struct transport verbs_transport = {
     .reserve = sending_reserve,
     .commit = sending_commit,
     .flush = sending_flush,
+    .send = sending_send,
     .poll = polling_poll,
     .tend = verbs_tend,
     .arm = polling_arm,

@@ -52,7 +52,8 @@ static void enlist(struct verbs *verbs, struct verbs_link *link, int rank)
 
     link->base = (struct link){&verbs->base, rank};
     link->verbs = verbs;
-    link->index = verbs->link_count++;
+    link->work_id = work_id(WORK_SEND, verbs->link_count, 0);
+    link->qp_number = link->qp->qp_num;
     bool is_wide =
         verbs->wide_link_count + verbs->provision.kept_links < verbs->provision.wide_links;
 
@@ -61,11 +62,12 @@ static void enlist(struct verbs *verbs, struct verbs_link *link, int rank)
     link->warning_time = clock_now() + (uint64_t)verbs->settings->verbs_patience * SECOND;
     link->retry_interval = FIRST_RETRY;
     link->retry_time = clock_now() + FIRST_RETRY;
+    sending_prepare(link);
     list_init(&link->waiting_transfers);
     list_init(&link->posted_transfers);
     list_init(&link->in_service);
     list_append(&verbs->connecting, &link->in_connecting);
-    verbs->links[link->index] = link;
+    verbs->links[verbs->link_count++] = link;
     link->next_in_bucket = *bucket;
     *bucket = link;
     counter_add(COUNTER_CONNECTIONS, 1);

@@ -10,7 +10,7 @@ static inline struct verbs_link *link_by_qp_number(const struct verbs *verbs, ui
 {
     struct verbs_link *link = verbs->by_qp_number[number % LINK_BUCKETS];
 
-    while (link && link->qp->qp_num != number)
+    while (link && link->qp_number != number)
         link = link->next_in_bucket;
     return link;
 }

@@ -19,6 +19,7 @@ bool polling_refill(struct verbs *verbs)
         return diagnose_call(verbs, "post a receive", error);
     }
     verbs->spent = NULL;
+    verbs->refill_countdown = (int)verbs->provision.window / 4;
     for (; spent; spent = spent->next) {
         struct verbs_link *creditor = container_of(spent, struct receive_slot, request)->creditor;
 
@@ -32,7 +33,7 @@ bool polling_refill(struct verbs *verbs)
 }
 
 /* Data can come before the set-up method's last word, and says the same. */
-static COLD void on_first_packet(struct verbs_link *link)
+static COLD NOINLINE void on_first_packet(struct verbs_link *link)
 {
     if (link->verbs->setup->first_packet)
         link->verbs->setup->first_packet(link);
@@ -40,16 +41,17 @@ static COLD void on_first_packet(struct verbs_link *link)
 }
 
 /* Returns whether it has made an event. */
-static inline bool on_receive(struct verbs *verbs, const struct ibv_wc *completion,
-                              struct event *event)
+static ALWAYS_INLINE bool on_receive(struct verbs *verbs, const struct ibv_wc *completion,
+                                     struct event *event)
 {
-    struct receive_slot *slot = &verbs->receive_slots[work_index_of(completion->wr_id)];
+    struct receive_slot *slot = (void *)((char *)verbs->receive_slots + completion->wr_id);
     struct verbs_link *link = link_by_qp_number(verbs, completion->qp_num);
     uint32_t immediate = ntohl(completion->imm_data);
 
     slot->request.next = verbs->spent;
     slot->creditor = link;
     verbs->spent = &slot->request;
+    verbs->refill_countdown--;
     if (unlikely(link->state != LINK_UP))
         on_first_packet(link);
     link->is_heard = true;
@@ -104,23 +106,28 @@ static NOINLINE bool serve_links(struct verbs *verbs)
     return true;
 }
 
-int polling_poll(struct endpoint *endpoint, struct event events[EVENTS_PER_POLL])
+static ALWAYS_INLINE int finish_poll(struct verbs *verbs, struct event events[], int count)
 {
-    /* A few events are left for transfers, which a flood of packets would otherwise keep out. */
-    struct ibv_wc completions[EVENTS_PER_POLL - 4];
-    struct verbs *verbs = verbs_of(endpoint);
+    if (unlikely(!list_is_empty(&verbs->finished_transfers)))
+        count = report_transfers(verbs, events, count);
+    return likely(list_is_empty(&verbs->in_need)) || serve_links(verbs) ? count : -1;
+}
+
+/* A few events are left for transfers, which a flood of packets would otherwise keep out. */
+enum { COMPLETIONS_PER_POLL = EVENTS_PER_POLL - 4 };
+
+static NOINLINE int take_completions(struct verbs *verbs, const struct ibv_wc completions[],
+                                     int completed, struct event events[EVENTS_PER_POLL])
+{
     int count = 0;
 
-    if (verbs->spent && unlikely(!polling_refill(verbs)))
-        return -1;
-    int completed = ibv_poll_cq(verbs->cq, COUNT_OF(completions), completions);
-
     if (unlikely(completed < 0)) {
-        endpoint->fault_rank = -1;
-        fault_set(&endpoint->fault, "its completion queue cannot be read; see the kernel log");
+        verbs->base.fault_rank = -1;
+        fault_set(&verbs->base.fault, "its completion queue cannot be read; see the kernel log");
         return -1;
     }
-    verbs->was_cq_empty = !completed;
+    if (!completed && verbs->spent && !polling_refill(verbs))
+        return -1;
     for (const struct ibv_wc *each = completions; each < completions + completed; each++) {
         enum work_kind kind = work_kind_of(each->wr_id);
 
@@ -133,11 +140,29 @@ int polling_poll(struct endpoint *endpoint, struct event events[EVENTS_PER_POLL]
         else if (!verbs->setup->completed(verbs, each))
             return -1;
     }
-    if (!list_is_empty(&verbs->finished_transfers))
-        count = report_transfers(verbs, events, count);
-    if (unlikely(!list_is_empty(&verbs->in_need)) && !serve_links(verbs))
+    return finish_poll(verbs, events, count);
+}
+
+/*
+ * Spent slots go back in batches, and whenever there is nothing else to do, so that a packet seldom
+ * waits for that. The two usual cases, nothing and one packet, make no further call.
+ */
+int polling_poll(struct endpoint *endpoint, struct event events[EVENTS_PER_POLL])
+{
+    struct ibv_wc completions[COMPLETIONS_PER_POLL];
+    struct verbs *verbs = verbs_of(endpoint);
+
+    if (unlikely(verbs->refill_countdown < 0) && !polling_refill(verbs))
         return -1;
-    return count;
+    int completed = ibv_poll_cq(verbs->cq, COMPLETIONS_PER_POLL, completions);
+
+    verbs->was_cq_empty = !completed;
+    if (completed == 1 && likely(completions->status == IBV_WC_SUCCESS) &&
+        work_kind_of(completions->wr_id) == WORK_RECEIVE)
+        return finish_poll(verbs, events, on_receive(verbs, completions, events));
+    if (!completed && !verbs->spent)
+        return finish_poll(verbs, events, 0);
+    return take_completions(verbs, completions, completed, events);
 }
 
 bool polling_open_channel(struct verbs *verbs)

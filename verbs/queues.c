@@ -20,7 +20,7 @@ struct provision provision_for(int job_size, uint32_t window)
     uint32_t others = job_size > 1 ? (uint32_t)job_size - 1 : 1;
     uint32_t wide = (uint32_t)min_size(others, NEIGHBOURS + floor_log2(others) + 2);
     uint32_t narrow = (uint32_t)min_size(others - wide, NARROW_LINKS_MAX);
-    /* The slots of a poll's packets stay out of the queue until the next poll. */
+    /* The slots of packets that have come stay out of the queue until a later poll. */
     uint32_t in_hand = (uint32_t)min_size(window, EVENTS_PER_POLL);
 
     return (struct provision){
@@ -102,8 +102,7 @@ static bool build_slots(struct verbs *verbs)
         struct receive_slot *slot = &verbs->receive_slots[i];
 
         slot->piece = slot_piece(verbs, i);
-        slot->request =
-            (struct ibv_recv_wr){work_id(WORK_RECEIVE, i, 0), verbs->spent, &slot->piece, 1};
+        slot->request = (struct ibv_recv_wr){i * sizeof *slot, verbs->spent, &slot->piece, 1};
         verbs->spent = &slot->request;
     }
     for (uint32_t i = 0; i < provision->send_slots; i++) {

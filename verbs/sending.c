@@ -6,13 +6,18 @@
 
 #include <arpa/inet.h>
 
+static inline bool may_send(const struct verbs_link *link)
+{
+    return link->state == LINK_UP && link->credits && link_has_queue_room(link);
+}
+
 void *sending_reserve(struct link *base, size_t bytes, size_t *room)
 {
     struct verbs_link *link = link_of(base);
     struct send_slot *slot = link->verbs->free_slots;
 
     (void)bytes;
-    if (unlikely(link->state != LINK_UP || !link->credits || !link_has_queue_room(link) || !slot))
+    if (unlikely(!may_send(link) || !slot))
         return NULL;
     link->verbs->free_slots = slot->next;
     link->reserved = slot;
@@ -56,17 +61,63 @@ static inline void free_slot(struct verbs *verbs, struct send_slot *slot)
     verbs->free_slots = slot;
 }
 
-/*
- * Only the last request of a chain asks for a completion, and only if something waits for one.
- * Fewer than half a queue of requests ever follow the last that did, so a full queue always
- * empties.
- */
+/* Fewer than half a queue of requests follow the last that is signaled, so a full one empties. */
+static inline bool is_due_for_completion(const struct verbs_link *link)
+{
+    return 2 * (link->posted - link->signaled) >= link->verbs->shape.depth;
+}
+
+static COLD NOINLINE bool post_has_failed(struct verbs_link *link, int error)
+{
+    link->verbs->base.fault_rank = link->base.rank;
+    return diagnose_call(link->verbs, "post a send", error);
+}
+
+void sending_prepare(struct verbs_link *link)
+{
+    struct express_request *express = &link->express;
+
+    express->request =
+        (struct ibv_send_wr){.sg_list = express->pieces, .opcode = IBV_WR_SEND_WITH_IMM};
+    express->pieces[0] = (struct ibv_sge){(uintptr_t)&express->head, sizeof express->head, 0};
+}
+
+enum dispatch sending_send(struct link *base, struct packet_head head, const void *body,
+                           size_t bytes)
+{
+    struct verbs_link *link = link_of(base);
+    struct express_request *express = &link->express;
+    struct ibv_send_wr *rejected;
+
+    if (unlikely(!may_send(link)))
+        return DISPATCH_TRY_AGAIN;
+    link->credits--;
+    express->head.words[0] = head.words[0];
+    express->head.words[1] = head.words[1];
+    express->pieces[1].addr = (uintptr_t)body;
+    express->pieces[1].length = (uint32_t)bytes;
+    express->request.num_sge = bytes ? 2 : 1;
+    express->request.wr_id = link->work_id + ++link->posted;
+    express->request.send_flags = IBV_SEND_INLINE;
+    if (unlikely(is_due_for_completion(link))) {
+        express->request.send_flags |= IBV_SEND_SIGNALED;
+        link->signaled = link->posted;
+    }
+    return_credits(link, &express->request);
+    counter_add(COUNTER_WORK_REQUESTS, 1);
+    counter_add(COUNTER_DOORBELLS, 1);
+    int error = ibv_post_send(link->qp, &express->request, &rejected);
+
+    return likely(!error) || post_has_failed(link, error) ? DISPATCH_SENT : DISPATCH_FAILED;
+}
+
+/* Only the last request of a chain asks for a completion, and only if something waits for one. */
 static inline bool post_chain(struct verbs_link *link)
 {
     struct verbs *verbs = link->verbs;
     struct ibv_send_wr *rejected;
 
-    if (link->needs_completion || 2 * (link->posted - link->signaled) >= verbs->shape.depth) {
+    if (link->needs_completion || is_due_for_completion(link)) {
         link->last->send_flags |= IBV_SEND_SIGNALED;
         link->signaled = link->posted;
         link->needs_completion = false;
@@ -83,10 +134,7 @@ static inline bool post_chain(struct verbs_link *link)
         link->inlined = slot->next;
         free_slot(verbs, slot);
     }
-    if (likely(!error))
-        return true;
-    verbs->base.fault_rank = link->base.rank;
-    return diagnose_call(verbs, "post a send", error);
+    return likely(!error) || post_has_failed(link, error);
 }
 
 static NOINLINE void chain_backlog(struct verbs_link *link)

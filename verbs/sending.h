@@ -6,6 +6,11 @@
 void *sending_reserve(struct link *base, size_t bytes, size_t *room);
 void sending_commit(struct link *base, size_t bytes);
 bool sending_flush(struct link *base);
+enum dispatch sending_send(struct link *base, struct packet_head head, const void *body,
+                           size_t bytes);
+
+/* For a new link. */
+void sending_prepare(struct verbs_link *link);
 
 /* A completion has shown that all requests up to this serial number are over. */
 void sending_retire(struct verbs_link *link, uint32_t serial);
@@ -33,7 +38,7 @@ static inline void link_needs_service(struct verbs_link *link)
 
 static inline void chain_append(struct verbs_link *link, struct ibv_send_wr *request)
 {
-    request->wr_id = work_id(WORK_SEND, link->index, ++link->posted);
+    request->wr_id = link->work_id + ++link->posted;
     *(link->first ? &link->last->next : &link->first) = request;
     link->last = request;
 }

@@ -14,9 +14,10 @@ enum { LINK_BUCKETS = 256 };
 
 /*
  * A failed completion has no valid opcode, so the work request's id says what it was:
- * kind << 62 | link or slot << 32 | the serial number of a request on its link.
+ * kind << 62 | link or slot << 32 | the serial number of a request on its link. That of a receive
+ * is just its slot's offset in bytes.
  */
-enum work_kind { WORK_SEND, WORK_RECEIVE, WORK_SETUP };
+enum work_kind { WORK_RECEIVE, WORK_SEND, WORK_SETUP };
 
 static inline uint64_t work_id(enum work_kind kind, uint32_t index, uint32_t serial)
 {
@@ -48,6 +49,13 @@ struct send_slot {
     struct send_slot *next;
 };
 
+/* An inline SEND that takes its body from where it is. */
+struct express_request {
+    struct ibv_send_wr request;
+    struct ibv_sge pieces[2];
+    struct packet_head head;
+};
+
 struct receive_slot {
     struct ibv_recv_wr request;
     struct ibv_sge piece;
@@ -64,7 +72,8 @@ struct verbs_link {
     struct link base;
     struct verbs *verbs;
     struct ibv_qp *qp;
-    uint32_t index;
+    uint64_t work_id; /* of its requests, without the serial number */
+    uint32_t qp_number;
     enum link_state state;
 
     /* One credit stands for one receive slot of the other side. */
@@ -88,6 +97,7 @@ struct verbs_link {
     struct send_slot *in_flight, *last_in_flight; /* oldest first */
     struct list waiting_transfers, posted_transfers;
     struct ibv_send_wr empty_request;
+    struct express_request express;
     struct list in_service;
     bool is_heard; /* since the last round of probes */
 
@@ -124,7 +134,8 @@ struct verbs {
     struct queue_shape shape;
     struct send_slot *free_slots;
     struct receive_slot *receive_slots;
-    struct ibv_recv_wr *spent; /* slots of the last poll's packets, to be posted again */
+    struct ibv_recv_wr *spent; /* slots of earlier polls' packets, to be posted again */
+    int refill_countdown;      /* of arrivals, until that is done although more are waiting */
     struct list in_need;       /* links that a poll has given something to send */
     struct list finished_transfers;
     struct verbs_link **links;

@@ -72,6 +72,21 @@ static inline enum phase api_phase(void)
     return atomic_load_explicit(&api.phase, memory_order_relaxed);
 }
 
+/* Whenever the phase or the level of profiling has changed. */
+void api_review(void);
+
+static inline void api_set_phase(enum phase phase)
+{
+    api.phase = phase;
+    api_review();
+}
+
+/* Whether the library is running, and api_enter and api_leave have nothing to do. */
+static ALWAYS_INLINE bool api_is_plain(void)
+{
+    return likely(atomic_load_explicit(&lock.is_bypassed, memory_order_relaxed));
+}
+
 /* Ends the job, unless there is an error function. Both return `status`. */
 COLD PRINTF_LIKE(3, 4) QMP_status_t
     misuse(const char *call, QMP_status_t status, const char *format, ...);
@@ -199,17 +214,17 @@ static inline bool is_profiling(void)
     return unlikely(atomic_load_explicit(&api.profiling_level, memory_order_relaxed) > 0);
 }
 
-static inline void api_enter(void)
+void api_enter_with_care(void);
+void api_leave_with_care(void);
+
+static ALWAYS_INLINE void api_enter(void)
 {
-    if (is_profiling())
-        stopwatch_start();
-    lock_acquire();
+    if (!api_is_plain())
+        api_enter_with_care();
 }
 
-static inline void api_leave(void)
+static ALWAYS_INLINE void api_leave(void)
 {
-    if (is_profiling())
-        stopwatch_stop();
-    worker_take_over();
-    lock_release();
+    if (!api_is_plain())
+        api_leave_with_care();
 }

@@ -74,7 +74,7 @@ void end_failed_job(int status)
 {
     QMP_errfuncptr_t function = error_function;
 
-    api.phase = PHASE_FAILED;
+    api_set_phase(PHASE_FAILED);
     last_error = (QMP_status_t)status;
     if (function)
         function(status);

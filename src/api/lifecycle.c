@@ -10,9 +10,31 @@
 
 struct api api;
 
+void api_review(void)
+{
+    atomic_store_explicit(&lock.is_bypassed,
+                          api_phase() == PHASE_RUNNING && !is_profiling() && !lock.is_needed,
+                          memory_order_relaxed);
+}
+
+NOINLINE void api_enter_with_care(void)
+{
+    if (is_profiling())
+        stopwatch_start();
+    lock_acquire();
+}
+
+NOINLINE void api_leave_with_care(void)
+{
+    if (is_profiling())
+        stopwatch_stop();
+    worker_take_over();
+    lock_release();
+}
+
 static void enter_forked_child(void)
 {
-    api.phase = PHASE_FORKED;
+    api_set_phase(PHASE_FORKED);
     rte_disown();
 }
 
@@ -54,7 +76,7 @@ QMP_status_t PQMP_init_msg_passing(int *argc, char ***argv, QMP_thread_level_t r
         return misuse(CALL, QMP_INITSVC_ERR, "%s", fault.text);
     if (provided)
         *provided = required;
-    api.phase = PHASE_RUNNING;
+    api_set_phase(PHASE_RUNNING);
     return QMP_SUCCESS;
 }
 EXPORT(init_msg_passing);
@@ -73,7 +95,7 @@ void PQMP_finalize_msg_passing(void)
     api_enter();
     coll_drain(api.everyone);
     job_close();
-    api.phase = PHASE_AFTER_FINALIZE;
+    api_set_phase(PHASE_AFTER_FINALIZE);
     api_leave();
 }
 EXPORT(finalize_msg_passing);

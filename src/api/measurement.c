@@ -31,7 +31,10 @@ void stopwatch_stop(void)
 
 int PQMP_profcontrol(int level)
 {
-    return atomic_exchange_explicit(&api.profiling_level, level, memory_order_relaxed);
+    int previous = atomic_exchange_explicit(&api.profiling_level, level, memory_order_relaxed);
+
+    api_review();
+    return previous;
 }
 EXPORT(profcontrol);
 

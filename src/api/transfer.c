@@ -1,7 +1,7 @@
 /* Starting handles and waiting for them. */
 #include "api/handle_checks.h"
 
-static COLD QMP_status_t report_refusal(const char *call, struct handle *handle)
+static COLD NOINLINE QMP_status_t report_refusal(const char *call, struct handle *handle)
 {
     struct fault refusal;
 
@@ -12,42 +12,75 @@ static COLD QMP_status_t report_refusal(const char *call, struct handle *handle)
 }
 
 /* No message of the handle runs any more, so nobody else touches it. */
-static inline QMP_status_t conclude(const char *call, struct handle *handle)
+static inline QMP_status_t conclude_active(const char *call, struct handle *handle)
 {
-    if (handle->state == HANDLE_IDLE)
-        return QMP_SUCCESS;
     handle->state = HANDLE_IDLE;
     handle->stream_use = STREAM_UNUSED;
     handle->status = QMP_SUCCESS;
     return unlikely(handle->completion.refused) ? report_refusal(call, handle) : QMP_SUCCESS;
 }
 
-static inline QMP_status_t wait_for(const char *call, struct handle *handle)
+static QMP_status_t conclude(const char *call, struct handle *handle)
+{
+    return handle->state == HANDLE_IDLE ? QMP_SUCCESS : conclude_active(call, handle);
+}
+
+static QMP_status_t wait_for(const char *call, struct handle *handle)
 {
     api_enter();
-    handle_wait(handle);
+    if (handle->completion.pending)
+        handle_wait(handle);
     api_leave();
     return conclude(call, handle);
 }
 
-QMP_status_t PQMP_start(QMP_msghandle_t handle)
+static ALWAYS_INLINE bool is_plainly(const struct handle *handle, enum handle_state state)
 {
-    QMP_status_t status = check_idle_handle(CALL, handle_of(handle));
+    return api_is_plain() &&
+           likely(handle && slab_is_live(&handles, handle) && handle->state == state);
+}
+
+static NOINLINE QMP_status_t start_with_care(struct handle *handle)
+{
+    QMP_status_t status = check_idle_handle("QMP_start", handle);
 
     if (unlikely(status))
         return status;
     api_enter();
-    handle_start(handle_of(handle));
+    handle_start(handle);
     api_leave();
     return QMP_SUCCESS;
 }
+
+/* This and the wait save no register and make no call in the usual case: they only jump. */
+QMP_status_t PQMP_start(QMP_msghandle_t handle)
+{
+    if (is_plainly(handle_of(handle), HANDLE_IDLE))
+        return (QMP_status_t)handle_start(handle_of(handle));
+    return start_with_care(handle_of(handle));
+}
 EXPORT(start);
+
+static NOINLINE QMP_status_t wait_with_care(struct handle *handle)
+{
+    QMP_status_t status = check_handle("QMP_wait", handle);
+
+    return unlikely(status) ? status : wait_for("QMP_wait", handle);
+}
+
+static NOINLINE QMP_status_t wait_plainly(struct handle *handle)
+{
+    handle_wait(handle);
+    return conclude_active("QMP_wait", handle);
+}
 
 QMP_status_t PQMP_wait(QMP_msghandle_t handle)
 {
-    QMP_status_t status = check_handle(CALL, handle_of(handle));
-
-    return unlikely(status) ? status : wait_for(CALL, handle_of(handle));
+    if (!is_plainly(handle_of(handle), HANDLE_ACTIVE))
+        return wait_with_care(handle_of(handle));
+    if (handle_of(handle)->completion.pending)
+        return wait_plainly(handle_of(handle));
+    return conclude_active(CALL, handle_of(handle));
 }
 EXPORT(wait);
 

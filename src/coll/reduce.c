@@ -3,6 +3,7 @@
  * on the way up and gathered on the way down, so a rank moves about twice its length. Both follow
  * the same tree, so they give the same bits.
  */
+#include "coll/short.h"
 #include "coll/step.h"
 #include "coll/tree.h"
 #include "core/device_work.h"
@@ -77,14 +78,11 @@ void schedule_reduction(struct schedule *schedule, struct span data, char *scrat
 
 void coll_barrier(struct comm *comm)
 {
-    struct schedule schedule;
-
-    schedule_begin(&schedule, comm, COLLECTIVE_BARRIER);
-    schedule_reduction(&schedule, (struct span){NULL, 0}, NULL);
-    schedule_run(&schedule);
+    reduce_short(comm, COLLECTIVE_BARRIER, NULL, 0, NULL);
 }
 
-void coll_reduce(struct comm *comm, void *data, size_t bytes, const struct reduction *reduction)
+static NOINLINE void reduce_by_schedule(struct comm *comm, void *data, size_t bytes,
+                                        const struct reduction *reduction)
 {
     _Alignas(CACHE_LINE) char short_scratch[256];
     struct block *long_scratch = NULL;
@@ -101,6 +99,14 @@ void coll_reduce(struct comm *comm, void *data, size_t bytes, const struct reduc
     schedule_run(&schedule);
     if (long_scratch)
         pool_free(long_scratch);
+}
+
+void coll_reduce(struct comm *comm, void *data, size_t bytes, const struct reduction *reduction)
+{
+    if (likely(bytes <= SHORT_REDUCTION_MAX && reduction->combine))
+        reduce_short(comm, (uint8_t)reduction->collective, data, bytes, reduction);
+    else
+        reduce_by_schedule(comm, data, bytes, reduction);
 }
 
 /*

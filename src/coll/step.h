@@ -75,13 +75,22 @@ static inline void step_release(struct step_messages *step)
         message_destroy(step->receive);
 }
 
+static inline void step_take_turn(const struct step_messages *step, unsigned turns)
+{
+    if (unlikely(turns % TURNS_PER_DESERTION_CHECK == 0) && step->receive)
+        collective_check_for_desertion(step->receive);
+    progress_turn();
+}
+
+static inline void step_await(const struct step_messages *step)
+{
+    for (unsigned turns = 1; !step_is_over(step); turns++)
+        step_take_turn(step, turns);
+}
+
 static inline void step_finish(struct step_messages *step)
 {
-    for (unsigned turns = 1; !step_is_over(step); turns++) {
-        if (unlikely(turns % TURNS_PER_DESERTION_CHECK == 0) && step->receive)
-            collective_check_for_desertion(step->receive);
-        progress_turn();
-    }
+    step_await(step);
     step_release(step);
 }
 

@@ -27,6 +27,7 @@ void comm_destroy(struct comm *comm)
     list_remove(&comm->in_job);
     topology_release(&comm->topology);
     rte_group_free(comm->native);
+    free(comm->hops);
     free(comm->members);
     slab_give(&comm_records, comm);
 }

@@ -13,6 +13,7 @@ struct comm {
     struct list channels;
     struct list in_job;
     struct topology topology;
+    struct hop *hops; /* what its short collectives have planned, from the heap; or NULL */
 
     int color, key, colors; /* of the split that made it */
     void *native;           /* the runtime's form of it, or NULL */

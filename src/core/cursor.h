@@ -1,9 +1,8 @@
 /* A place in a layout, and copies that move it forward. */
 #pragma once
 
+#include "base/bytes.h"
 #include "core/layout.h"
-
-#include <string.h>
 
 struct cursor {
     const char *base;
@@ -29,17 +28,6 @@ void cursor_stream(struct cursor *to, struct cursor *from, size_t bytes);
 
 /* The rest of the current block. The cursor moves past it. */
 char *cursor_next_block(struct cursor *cursor, size_t *bytes);
-
-/* memcpy, without the call for a word or two, and fine with NULL when there is nothing to copy. */
-static inline void copy_bytes(char *to, const char *from, size_t bytes)
-{
-    if (bytes >= 8 && bytes <= 16) {
-        memcpy(to, from, 8);
-        memcpy(to + bytes - 8, from + bytes - 8, 8);
-    } else if (bytes) {
-        memcpy(to, from, bytes);
-    }
-}
 
 static inline void layout_pack(void *to, const struct layout *from)
 {

@@ -1,12 +1,8 @@
 #include "core/handle.h"
 
-#include "base/clock.h"
 #include "core/resident.h"
 
 #include <qmp.h>
-
-/* A receive that is merely a little late should not pay for a second copy. */
-#define PLEA_DELAY (20 * MICROSECOND)
 
 struct slab handles = SLAB_OF(struct handle);
 
@@ -19,6 +15,19 @@ struct handle *handle_create_empty(void)
     if (likely(handle))
         *handle = (struct handle){.state = HANDLE_IDLE, .last_consumed = handle};
     return handle;
+}
+
+/* For a handle of just this message. */
+static enum handle_course course_for(const struct message *message)
+{
+    const struct layout *layout = &message->layout;
+
+    if (!express_can_send(message->peer, layout->bytes) || !layout_is_contiguous(layout) ||
+        message->exposure.region)
+        return COURSE_GENERAL;
+    if (message->is_send)
+        return message->is_eager ? COURSE_EXPRESS_SEND : COURSE_GENERAL;
+    return COURSE_EXPRESS_RECEIVE;
 }
 
 struct handle *handle_create(const struct message_request *request, const struct layout *layout)
@@ -38,6 +47,7 @@ struct handle *handle_create(const struct message_request *request, const struct
     request->comm->users++;
     handle->first = handle->last = message;
     handle->polls_first = message->exposure.transfer != NULL;
+    handle->course = (uint8_t)course_for(message);
     return handle;
 }
 
@@ -53,6 +63,7 @@ struct handle *handle_create_for_resident(const struct message_request *request,
     }
     resident_attach(resident, handle->first);
     handle->has_residents = true;
+    handle->course = COURSE_GENERAL;
     return handle;
 }
 
@@ -99,36 +110,10 @@ bool handle_move(struct handle *handle, void *const bases[], struct fault *fault
         handle->polls_first |= message->exposure.transfer != NULL;
         handle->has_residents |= resident != NULL;
     }
+    if (handle->course != COURSE_GENERAL)
+        handle->course =
+            (uint8_t)(handle->has_residents ? COURSE_GENERAL : course_for(handle->first));
     return true;
-}
-
-void handle_launch(struct handle *handle)
-{
-    handle->plea_time = 0;
-    for (struct message *message = handle->first; message; message = message->next_part)
-        if (message->resident)
-            resident_prepare(message);
-    for (struct message *message = handle->first; message; message = message->next_part) {
-        handle->completion.pending++;
-        (message->resident ? resident_start : message_launch)(message);
-    }
-    for (struct task *task = handle->tasks; task; task = task->next_part)
-        task_start(task);
-    peers_flush();
-}
-
-static void take_numbers(struct message *first)
-{
-    for (struct message *message = first; message; message = message->next_part)
-        message_take_number(message);
-}
-
-void handle_start_slowly(struct handle *handle)
-{
-    take_numbers(handle->first);
-    for (struct task *task = handle->tasks; task; task = task->next_part)
-        take_numbers(task->messages);
-    handle_launch(handle);
 }
 
 static void consume_tasks(struct handle *multiple, struct handle *part)
@@ -159,24 +144,6 @@ void handle_consume(struct handle *multiple, struct handle *part)
     multiple->last_consumed = part->last_consumed;
     part->first = part->last = NULL;
     part->state = HANDLE_CONSUMED;
-}
-
-/* While a receive is open, the wait could not end anyway: its sender is probably just behind. */
-void handle_plead(struct handle *handle)
-{
-    uint64_t now = clock_now();
-
-    if (!handle->plea_time)
-        handle->plea_time = now + PLEA_DELAY;
-    if (now < handle->plea_time)
-        return;
-    handle->plea_time = now + PLEA_DELAY;
-    for (const struct message *message = handle->first; message; message = message->next_part)
-        if (!message->is_send && message->state != MESSAGE_IDLE)
-            return;
-    for (struct message *message = handle->first; message; message = message->next_part)
-        send_plead(message);
-    peers_flush();
 }
 
 void handle_describe_refusal(const struct handle *handle, struct fault *fault)

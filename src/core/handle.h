@@ -1,8 +1,8 @@
 /* What a program starts and waits for: a flat list of messages, however it was nested. */
 #pragma once
 
-#include "core/progress.h"
-#include "core/protocol.h"
+#include "core/express.h"
+#include "core/job.h"
 #include "core/task.h"
 
 enum handle_state {
@@ -18,11 +18,18 @@ enum stream_use {
     STREAM_AWAITED, /* it counts as idle as soon as its runs are over */
 };
 
+enum handle_course {
+    COURSE_GENERAL,
+    COURSE_EXPRESS_SEND, /* see express.h */
+    COURSE_EXPRESS_RECEIVE,
+};
+
 struct handle {
     struct completion completion;
     struct message *first, *last;
     struct task *tasks;
     uint8_t state;    /* enum handle_state */
+    uint8_t course;   /* enum handle_course */
     bool polls_first; /* whether an announcement that is already here would save a trip */
     bool has_residents;
     uint8_t stream_use; /* enum stream_use; like the state, only the program's thread changes it */
@@ -69,24 +76,19 @@ void handles_close(void);
  */
 void handle_launch(struct handle *handle);
 
-/* For one with tasks or residents. */
-void handle_start_slowly(struct handle *handle);
+/* These return QMP_SUCCESS, so that an entry point can end in a jump to them. */
+int handle_start_generally(struct handle *handle);
+int handle_start_express_send(struct handle *handle);
+int handle_start_express_receive(struct handle *handle);
 
-static inline void handle_start(struct handle *handle)
+static inline int handle_start(struct handle *handle)
 {
-    if (handle->polls_first)
-        progress_listen();
     handle->state = HANDLE_ACTIVE;
-    handle->plea_time = 0;
-    if (unlikely(handle->tasks || handle->has_residents)) {
-        handle_start_slowly(handle);
-        return;
-    }
-    for (struct message *message = handle->first; message; message = message->next_part) {
-        handle->completion.pending++;
-        message_start(message);
-    }
-    peers_flush();
+    if (handle->course == COURSE_EXPRESS_SEND)
+        return handle_start_express_send(handle);
+    if (handle->course == COURSE_EXPRESS_RECEIVE)
+        return handle_start_express_receive(handle);
+    return handle_start_generally(handle);
 }
 
 /*
@@ -97,11 +99,27 @@ void handle_plead(struct handle *handle);
 
 enum { TURNS_PER_PLEA = 32 };
 
-static inline void handle_wait(struct handle *handle)
+void handle_wait_in_turns(struct handle *handle);
+
+/* One try for an express receive. */
+static ALWAYS_INLINE void handle_listen(struct handle *handle)
 {
-    for (unsigned turns = 1; handle->completion.pending; turns++) {
-        if (unlikely(turns % TURNS_PER_PLEA == 0))
-            handle_plead(handle);
-        progress_turn();
-    }
+    struct message *receive = handle->first;
+    const void *body =
+        receive->state == MESSAGE_POSTED ? express_listen(receive, TAG_PROGRAM) : NULL;
+
+    if (unlikely(!body))
+        return;
+    copy_bytes(layout_start(&receive->layout), body, receive->layout.bytes);
+    job.unsettled--;
+    message_finish(receive);
+}
+
+/* For one that has messages pending. */
+static ALWAYS_INLINE void handle_wait(struct handle *handle)
+{
+    if (handle->course == COURSE_EXPRESS_RECEIVE)
+        handle_listen(handle);
+    if (handle->completion.pending)
+        handle_wait_in_turns(handle);
 }

@@ -11,11 +11,20 @@
 
 struct lock {
     bool is_needed; /* set before a second thread can call */
+    /* The entry points may go straight in; they say when. Relaxed: only one thread sees it true. */
+    atomic_bool is_bypassed;
     _Atomic uint32_t next_ticket;
     _Atomic uint32_t serving;
 };
 
 extern struct lock lock;
+
+static inline void lock_require(void)
+{
+    if (!lock.is_needed) /* else other threads may be reading it */
+        lock.is_needed = true;
+    atomic_store_explicit(&lock.is_bypassed, false, memory_order_relaxed);
+}
 
 void lock_await(uint32_t ticket);
 

@@ -42,7 +42,7 @@ struct message {
     struct resident *resident; /* if the buffer is on a GPU; the layout is then its staging */
     uint8_t tag;
     bool is_send;
-    bool is_eager; /* a send that travels whole in one frame */
+    bool is_eager; /* a send that travels whole in one frame; a receive that takes no other */
     bool invites;  /* a receive that announces itself without waiting for the offer */
 
     uint8_t state;      /* enum message_state */

@@ -18,7 +18,7 @@ static COLD _Noreturn void no_memory_for(const struct peer *peer)
 struct parked *park(struct peer *peer, struct lane *lane, struct list *list,
                     const struct frame *frame)
 {
-    size_t bytes = frame_footprint(frame->length);
+    size_t bytes = sizeof *frame + frame->length;
     struct parked *parked = slab_take(&records);
 
     if (unlikely(!parked))
@@ -105,7 +105,7 @@ void parked_dismiss_all(struct list *arrivals)
         struct peer *peer = parked->peer;
 
         if (parked->frame->type == FRAME_EAGER)
-            peer_refund(peer, parked->frame);
+            peer_refund(peer, parked->frame->length);
         if (parked->frame->type == FRAME_OFFER && !parked->absorber) {
             list_append(&peer->dismissed, node);
             peer_mark_busy(peer);

@@ -17,8 +17,8 @@ struct peer {
     const struct transport *transport;
     struct channel *channels;
 
-    size_t allowance; /* what is left of our eager allowance at this peer */
-    size_t refund;    /* what we have freed of its allowance here, and not yet told it */
+    ptrdiff_t allowance; /* what is left of our eager allowance at this peer */
+    size_t refund;       /* what we have freed of its allowance here, and not yet told it */
 
     /* Work that the progress loop owes. While there is any, the peer is among the busy ones. */
     struct list backlog;    /* messages whose next frame found no room */
@@ -46,6 +46,8 @@ struct peers {
     /* The endpoints that have links, which the progress loop polls on every pass. */
     struct endpoint *linked[ENDPOINTS_MAX];
     size_t linked_count;
+    /* How often a wait may poll just one of them before the next whole turn; see express.h. */
+    int express_polls;
 };
 
 extern struct peers peers;
@@ -76,10 +78,22 @@ static inline const struct capabilities *peer_capabilities(const struct peer *pe
     return &peer->link->endpoint->capabilities;
 }
 
+/* There is work for the progress loop that no poll will announce. */
+static inline void peers_need_whole_turn(void)
+{
+    peers.express_polls = 0;
+}
+
 static inline void peer_mark_busy(struct peer *peer)
 {
+    peers_need_whole_turn();
     if (!list_is_linked(&peer->in_busy))
         list_append(&peers.busy, &peer->in_busy);
+}
+
+static inline bool peer_allows(const struct peer *peer, size_t eager_bytes)
+{
+    return (ptrdiff_t)eager_charge(eager_bytes) <= peer->allowance;
 }
 
 static inline bool peer_owes_refund(const struct peer *peer)
@@ -87,10 +101,10 @@ static inline bool peer_owes_refund(const struct peer *peer)
     return peer->refund >= EAGER_REFUND_STEP;
 }
 
-/* An eager frame of this peer takes no room here any more. */
-static inline void peer_refund(struct peer *peer, const struct frame *eager)
+/* An eager message of this peer takes no room here any more. */
+static inline void peer_refund(struct peer *peer, size_t bytes)
 {
-    peer->refund += eager_charge(eager->length);
+    peer->refund += eager_charge(bytes);
     if (unlikely(peer_owes_refund(peer)))
         peer_mark_busy(peer);
 }
@@ -131,7 +145,7 @@ static inline bool peer_open_packet(struct peer *peer, size_t bytes)
  * Writes a frame's head and returns the place for its body, or NULL if the link is full. Frames
  * share a packet until the next peers_flush, which comes before every return to the program.
  */
-static inline void *peer_add_frame(struct peer *peer, struct frame head)
+static ALWAYS_INLINE void *peer_add_frame(struct peer *peer, struct frame head)
 {
     size_t bytes = frame_footprint(head.length);
 
@@ -146,7 +160,7 @@ static inline void *peer_add_frame(struct peer *peer, struct frame head)
 }
 
 /* One doorbell for each peer that has been given frames or transfers. */
-static inline void peers_flush(void)
+static ALWAYS_INLINE void peers_flush(void)
 {
     while (peers.dirty) {
         struct peer *peer = peers.dirty;

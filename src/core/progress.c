@@ -16,7 +16,7 @@
 
 #define TEND_INTERVAL MILLISECOND
 
-enum { TURNS_PER_CLOCK_READING = 128, PASSES_PER_VISIT = 256 };
+enum { TURNS_PER_CLOCK_READING = 128, EXPRESS_POLLS_PER_TURN = 127, PASSES_PER_VISIT = 256 };
 
 /* Of waits and polls, by the program's threads. */
 static unsigned turns;
@@ -70,13 +70,13 @@ static inline void handle_frame(struct peer *peer, const struct frame *frame)
 
 static inline void handle_packet(struct peer *peer, const char *packet, size_t bytes)
 {
-    while (bytes) {
+    for (const char *end = packet + bytes; packet < end;) {
         const struct frame *frame = (const void *)packet;
+        size_t left = (size_t)(end - packet);
 
-        if (unlikely(bytes < sizeof *frame || bytes < frame_footprint(frame->length)))
+        if (unlikely(left < sizeof *frame || left - sizeof *frame < frame->length))
             peer_misbehaved(peer, "a frame that is longer than its packet");
-        packet += frame_footprint(frame->length);
-        bytes -= frame_footprint(frame->length);
+        packet += min_size(frame_footprint(frame->length), left);
         handle_frame(peer, frame);
     }
 }
@@ -102,16 +102,23 @@ static inline void handle_event(const struct endpoint *endpoint, const struct ev
     }
 }
 
-static inline bool poll_endpoint(struct endpoint *endpoint)
+void progress_take_events(struct endpoint *endpoint, const struct event events[], int count)
 {
-    struct event events[EVENTS_PER_POLL];
-    int count = endpoint->transport->poll(endpoint, events);
-
     if (unlikely(count < 0))
         endpoint_failed(endpoint, endpoint->fault_rank);
     for (int i = 0; i < count; i++)
         handle_event(endpoint, &events[i]);
-    return count > 0;
+    peers_flush();
+}
+
+static ALWAYS_INLINE bool poll_endpoint(struct endpoint *endpoint)
+{
+    struct event events[EVENTS_PER_POLL];
+    int count = endpoint->transport->poll(endpoint, events);
+
+    if (count)
+        progress_take_events(endpoint, events, count);
+    return count != 0;
 }
 
 static NOINLINE bool resume_deferred(void)
@@ -173,15 +180,18 @@ static NOINLINE bool serve_busy_peers(void)
     return moved;
 }
 
-bool progress_listen(void)
+static ALWAYS_INLINE bool listen(void)
 {
     bool heard = false;
 
-    for (size_t i = 0; i < peers.linked_count; i++) {
+    for (size_t i = 0; i < peers.linked_count; i++)
         heard |= poll_endpoint(peers.linked[i]);
-        peers_flush();
-    }
     return heard;
+}
+
+bool progress_listen(void)
+{
+    return listen();
 }
 
 bool progress(void)
@@ -192,7 +202,7 @@ bool progress(void)
         moved = resume_deferred();
         peers_flush();
     }
-    moved |= progress_listen();
+    moved |= listen();
     if (unlikely(!list_is_empty(&chores.running))) {
         moved |= chores_advance();
         peers_flush();
@@ -222,7 +232,6 @@ static NOINLINE void tend(uint64_t now)
         struct endpoint *endpoint = job.endpoints[i];
 
         poll_endpoint(endpoint);
-        peers_flush();
         if (endpoint->transport->tend && !endpoint->transport->tend(endpoint, now))
             endpoint_failed(endpoint, endpoint->fault_rank);
     }
@@ -260,7 +269,6 @@ static bool listen_everywhere(bool arms)
         if (arms && endpoint->descriptor >= 0)
             endpoint->transport->arm(endpoint);
         heard |= poll_endpoint(endpoint);
-        peers_flush();
     }
     return heard;
 }
@@ -282,7 +290,8 @@ static void poll_and_ignore(void)
 enum visit progress_visit(bool may_arm)
 {
     static unsigned turns_at_last_visit;
-    bool was_here = turns != turns_at_last_visit;
+    static int polls_at_last_visit;
+    bool was_here = turns != turns_at_last_visit || peers.express_polls < polls_at_last_visit;
     unsigned passes = 0;
 
     if (is_ending) {
@@ -293,6 +302,7 @@ enum visit progress_visit(bool may_arm)
     tend(clock_now());
     while (passes < PASSES_PER_VISIT && !lock_is_wanted() && progress())
         passes++;
+    polls_at_last_visit = peers.express_polls;
     if (device_work_needs_polling())
         return VISIT_ON_CALL;
     /* Arming now would cost the peers of a busy program a system call for each message. */
@@ -316,20 +326,33 @@ void progress_poll(const struct completion *completion)
         rest(now, IDLE_STAY_RUNNABLE);
 }
 
+static bool only_listens(void)
+{
+    return list_is_empty(&deferred_messages) && list_is_empty(&peers.busy) &&
+           list_is_empty(&running_tasks) && list_is_empty(&chores.running) &&
+           !device_work.has_begun && !idle.is_crowded && !lock_is_wanted();
+}
+
 void progress_turn(void)
 {
+    static bool had_express_polls;
+    /* They count as turns, or a program that lives on them would put off the timers. */
+    bool has_used_them = had_express_polls && peers.express_polls < 0;
     bool moved = progress();
 
     if (moved)
         idle_end();
     else
         cpu_relax();
-    if (unlikely(++turns % TURNS_PER_CLOCK_READING == 0 || (idle.is_crowded && !moved))) {
+    if (unlikely(++turns % TURNS_PER_CLOCK_READING == 0 || has_used_them ||
+                 (idle.is_crowded && !moved))) {
         uint64_t now = clock_now();
 
         tend(now);
         if (!moved)
             rest(now, IDLE_MAY_SLEEP);
     }
+    had_express_polls = only_listens();
+    peers.express_polls = had_express_polls ? EXPRESS_POLLS_PER_TURN : 0;
     lock_pass_on();
 }

@@ -32,3 +32,6 @@ void progress_only_transports(void);
 
 /* One turn of a wait. Other threads may take the lock in between. */
 void progress_turn(void);
+
+/* Handles what a poll has returned, failure included, and flushes the answers. */
+void progress_take_events(struct endpoint *endpoint, const struct event events[], int count);

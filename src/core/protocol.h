@@ -14,6 +14,8 @@
 extern struct list deferred_messages;
 
 void send_launch(struct message *message);
+/* Whatever the eager limit and the allowance say. */
+void send_eagerly(struct message *message);
 void send_on_invite(struct peer *peer, const struct frame *frame);
 void send_on_dismissal(struct peer *peer, const struct frame *frame);
 void send_on_done(struct peer *peer, const struct frame *frame);
@@ -39,6 +41,14 @@ bool receive_resume(struct message *message);
 bool receive_emit(struct message *message);
 /* Fetches parked offers whose senders have pleaded; false if there were none. */
 bool receive_absorb(struct peer *peer);
+
+/* Starts a receive that does not invite, on a lane on which nothing is parked. */
+static inline void receive_post_next(struct message *message)
+{
+    message->state = MESSAGE_POSTED;
+    message->ticket.number = message->lane->next_receive++;
+    list_append(&message->lane->posted, &message->ticket.node);
+}
 
 /* The number fixes which message this one meets. */
 static inline void message_take_number(struct message *message)
@@ -78,4 +88,5 @@ static inline void message_defer(struct message *message, struct parked *met)
     message->state = MESSAGE_QUEUED;
     message->met = met;
     list_append(&deferred_messages, &message->in_queue);
+    peers_need_whole_turn();
 }

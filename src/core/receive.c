@@ -73,7 +73,7 @@ static inline void take_eager(struct message *message, const struct frame *frame
 {
     if (accept(message, frame->tag, frame->length))
         layout_unpack(&message->layout, frame + 1, frame->length);
-    peer_refund(message->peer, frame);
+    peer_refund(message->peer, frame->length);
     finish(message);
 }
 
@@ -92,7 +92,10 @@ static void take_offer(struct message *message, const struct frame *frame)
     struct announcement offer = announcement_read(peer, frame);
 
     message->partner = offer.token;
-    if (!accept(message, frame->tag, offer.bytes)) {
+    if (unlikely(message->is_eager)) {
+        refuse(message, frame->tag, offer.bytes);
+        say_done(message);
+    } else if (!accept(message, frame->tag, offer.bytes)) {
         say_done(message);
     } else if (message->state == MESSAGE_INVITED ||
                (unlikely(message->resident) && resident_fetches(message, &offer))) {
@@ -137,12 +140,10 @@ static NOINLINE void try_to_invite(struct message *message)
 
 void receive_launch(struct message *message)
 {
-    struct lane *lane = message->lane;
-
     message->state = MESSAGE_POSTED;
-    if (!list_is_empty(&lane->arrivals) && meet_parked(message))
+    if (!list_is_empty(&message->lane->arrivals) && meet_parked(message))
         return;
-    ticket_insert(&lane->posted, &message->ticket);
+    ticket_insert(&message->lane->posted, &message->ticket);
     if (message->invites)
         try_to_invite(message);
 }

@@ -113,15 +113,18 @@ static NOINLINE void drop_invite(struct message *message)
 
 void send_launch(struct message *message)
 {
-    struct peer *peer = message->peer;
-    size_t charge = eager_charge(message->layout.bytes);
-
     job.unsettled += message->tag == TAG_PROGRAM;
-    if (!message->is_eager || unlikely(charge > peer->allowance)) {
+    if (message->is_eager && likely(peer_allows(message->peer, message->layout.bytes)))
+        send_eagerly(message);
+    else
         start_large(message);
-        return;
-    }
-    peer->allowance -= charge;
+}
+
+void send_eagerly(struct message *message)
+{
+    struct peer *peer = message->peer;
+
+    peer->allowance -= (ptrdiff_t)eager_charge(message->layout.bytes);
     if (unlikely(!list_is_empty(&message->lane->invites)))
         drop_invite(message);
     if (likely(list_is_empty(&peer->backlog)) && emit_eager(message))

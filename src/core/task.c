@@ -9,6 +9,7 @@ void task_start(struct task *task)
     task->completion->pending++;
     job.unsettled++; /* so that finalize sees it through */
     list_append(&running_tasks, &task->in_running);
+    peers_need_whole_turn();
     task->type->start(task);
 }
 

@@ -1,12 +1,13 @@
 /*
  * The frames that fill a transport's packets. docs/architecture.md shows them at work.
- * Each is padded to 8 bytes, in the byte order of the host; cards make sure that ranks agree.
+ * Each starts at a multiple of 8 bytes, and has the byte order of the host; cards make sure that
+ * ranks agree.
  */
 #pragma once
 
 #include "transport.h"
 
-enum { WIRE_VERSION = 2 };
+enum { WIRE_VERSION = 3 };
 
 enum frame_type {
     /* These name a lane, and a message by its number on that lane. */

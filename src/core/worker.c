@@ -205,8 +205,7 @@ bool workers_start(size_t count, struct fault *fault)
 
     if (!count)
         return true;
-    if (!lock.is_needed) /* else other threads may be reading it */
-        lock.is_needed = true;
+    lock_require();
     is_running = true;
     chores_open(count, on_chore);
     lock_acquire();

@@ -86,7 +86,7 @@ static inline bool ring_has_space(struct ring_writer *writer, uint64_t bytes)
 }
 
 /* Space for `bytes` or more, up to `*room`; NULL if the ring is full. */
-static inline void *ring_reserve(struct ring_writer *writer, size_t bytes, size_t *room)
+static ALWAYS_INLINE void *ring_reserve(struct ring_writer *writer, size_t bytes, size_t *room)
 {
     uint64_t footprint = ring_footprint(bytes);
     uint64_t to_end = RING_BYTES - writer->position % RING_BYTES;

@@ -1,5 +1,6 @@
 #include "shm/shm.h"
 
+#include "base/bytes.h"
 #include "base/counters.h"
 #include "base/heap.h"
 #include "base/slab.h"
@@ -12,6 +13,7 @@
 #include <string.h>
 
 #define PACKET_PAYLOAD (16 * KIB)
+#define EAGER_BYTES ((size_t)512)
 #define PREFETCH_BYTES (4 * KIB)
 
 _Static_assert((int)MAPPINGS_KEPT_MAX < WINDOWS_PER_PEER, "one window can always give way");
@@ -83,7 +85,8 @@ static struct endpoint *shm_open_endpoint(const struct endpoint_request *request
     shm->base.transport = &shm_transport;
     shm->base.capabilities = (struct capabilities){
         .packet_payload = PACKET_PAYLOAD,
-        .eager_bytes = 512,
+        .express_packet = EAGER_BYTES + PACKET_OVERHEAD,
+        .eager_bytes = EAGER_BYTES,
         .push_bytes = 256 * KIB,
     };
     strcpy(shm->base.device, "shared memory");
@@ -164,13 +167,28 @@ static void *shm_reserve(struct link *link, size_t bytes, size_t *room)
     return packet;
 }
 
-static void shm_commit(struct link *base, size_t bytes)
+static inline void shm_commit(struct link *base, size_t bytes)
 {
     struct shm_link *link = link_of(base);
 
     ring_commit(&link->writer, bytes);
     if (link->bell >= 0)
         bell_ring_if_asleep(link->bell, link->writer.ring);
+}
+
+static enum dispatch shm_send(struct link *base, struct packet_head head, const void *body,
+                              size_t bytes)
+{
+    size_t room;
+    char *packet = ring_reserve(&link_of(base)->writer, sizeof head + bytes, &room);
+
+    if (unlikely(!packet))
+        return DISPATCH_TRY_AGAIN;
+    ((uint64_t *)(void *)packet)[0] = head.words[0];
+    ((uint64_t *)(void *)packet)[1] = head.words[1];
+    copy_bytes(packet + sizeof head, body, bytes);
+    shm_commit(base, sizeof head + bytes);
+    return DISPATCH_SENT;
 }
 
 static COLD bool add_source(struct shm_endpoint *shm, int rank)
@@ -301,6 +319,7 @@ const struct transport shm_transport = {
     .connect = shm_connect,
     .reserve = shm_reserve,
     .commit = shm_commit,
+    .send = shm_send,
     .poll = shm_poll,
     .arm = shm_arm,
     .is_quiet = shm_is_quiet,

@@ -1,0 +1,108 @@
+/* Starting a handle, and waiting for it. */
+#include "base/clock.h"
+#include "core/handle.h"
+#include "core/resident.h"
+
+#include <qmp.h>
+
+/* A receive that is merely a little late should not pay for a second copy. */
+#define PLEA_DELAY (20 * MICROSECOND)
+
+void handle_launch(struct handle *handle)
+{
+    handle->plea_time = 0;
+    for (struct message *message = handle->first; message; message = message->next_part)
+        if (message->resident)
+            resident_prepare(message);
+    for (struct message *message = handle->first; message; message = message->next_part) {
+        handle->completion.pending++;
+        (message->resident ? resident_start : message_launch)(message);
+    }
+    for (struct task *task = handle->tasks; task; task = task->next_part)
+        task_start(task);
+    peers_flush();
+}
+
+static void take_numbers(struct message *first)
+{
+    for (struct message *message = first; message; message = message->next_part)
+        message_take_number(message);
+}
+
+static NOINLINE void start_slowly(struct handle *handle)
+{
+    take_numbers(handle->first);
+    for (struct task *task = handle->tasks; task; task = task->next_part)
+        take_numbers(task->messages);
+    handle_launch(handle);
+}
+
+int handle_start_generally(struct handle *handle)
+{
+    if (handle->polls_first)
+        progress_listen();
+    handle->plea_time = 0;
+    if (unlikely(handle->tasks || handle->has_residents)) {
+        start_slowly(handle);
+        return QMP_SUCCESS;
+    }
+    for (struct message *message = handle->first; message; message = message->next_part) {
+        handle->completion.pending++;
+        message_start(message);
+    }
+    peers_flush();
+    return QMP_SUCCESS;
+}
+
+NOINLINE int handle_start_express_send(struct handle *handle)
+{
+    const struct message *send = handle->first;
+    size_t bytes = send->layout.bytes;
+
+    if (unlikely(
+            !peer_allows(send->peer, bytes) || !list_is_empty(&send->lane->invites) ||
+            !express_send(send->peer, send->lane, TAG_PROGRAM, layout_start(&send->layout), bytes)))
+        return handle_start_generally(handle);
+    job.unsettled++;
+    return QMP_SUCCESS;
+}
+
+int handle_start_express_receive(struct handle *handle)
+{
+    struct message *receive = handle->first;
+
+    if (unlikely(!list_is_empty(&receive->lane->arrivals)))
+        return handle_start_generally(handle);
+    handle->completion.pending++;
+    receive_post_next(receive);
+    return QMP_SUCCESS;
+}
+
+/* While a receive is open, the wait could not end anyway: its sender is probably just behind. */
+void handle_plead(struct handle *handle)
+{
+    uint64_t now = clock_now();
+
+    if (!handle->plea_time)
+        handle->plea_time = now + PLEA_DELAY;
+    if (now < handle->plea_time)
+        return;
+    handle->plea_time = now + PLEA_DELAY;
+    for (const struct message *message = handle->first; message; message = message->next_part)
+        if (!message->is_send && message->state != MESSAGE_IDLE)
+            return;
+    for (struct message *message = handle->first; message; message = message->next_part)
+        send_plead(message);
+    peers_flush();
+}
+
+void handle_wait_in_turns(struct handle *handle)
+{
+    for (unsigned turns = 1; handle->completion.pending; turns++) {
+        if (unlikely(turns % TURNS_PER_PLEA == 0))
+            handle_plead(handle);
+        progress_turn();
+        if (handle->course == COURSE_EXPRESS_RECEIVE)
+            handle_listen(handle);
+    }
+}
