@@ -58,3 +58,13 @@ static inline void cpu_relax(void)
     __asm__ volatile("yield");
 #endif
 }
+
+/* GCC makes a plain prefetch of the builtin, unless it is told of the processor. */
+static inline void prefetch_for_writing(const char *line)
+{
+#if defined(__x86_64__)
+    __asm__("prefetchw %0" : : "m"(*line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}

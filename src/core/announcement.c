@@ -6,8 +6,8 @@
 #include "core/stripe.h"
 
 /* Returns the place for the keys, or NULL. */
-static inline char *begin(struct message *message, enum frame_type type,
-                          struct announcement_head head)
+static ALWAYS_INLINE char *begin(struct message *message, enum frame_type type,
+                                 struct announcement_head head)
 {
     size_t length = sizeof head + (size_t)head.key_count * head.key_words * 8 +
                     head.run_count * sizeof(struct run);
@@ -17,9 +17,11 @@ static inline char *begin(struct message *message, enum frame_type type,
 
     if (unlikely(!body))
         return NULL;
-    head.bytes = message->layout.bytes;
-    head.token = slab_index(message);
-    memcpy(body, &head, sizeof head);
+    struct announcement_head *place = (void *)body;
+
+    *place = head;
+    place->bytes = message->layout.bytes;
+    place->token = slab_index(message);
     return body + sizeof head;
 }
 
@@ -36,7 +38,7 @@ static bool show(struct message *message, enum frame_type type, const struct sho
     return key != NULL;
 }
 
-bool announcement_send(struct message *message, enum frame_type type)
+static NOINLINE bool send_any(struct message *message, enum frame_type type)
 {
     const struct layout *layout = &message->layout;
     const struct region *region = message->exposure.region;
@@ -65,6 +67,24 @@ bool announcement_send(struct message *message, enum frame_type type)
     copy_bytes(keys + (size_t)head.key_count * region->key_bytes, (const char *)layout_runs(layout),
                head.run_count * sizeof(struct run));
     return true;
+}
+
+/* The usual one is contiguous, and has one key of two words. */
+bool announcement_send(struct message *message, enum frame_type type)
+{
+    const struct exposure *exposure = &message->exposure;
+    const struct region *region = exposure->region;
+
+    if (!exposure->is_announced || region->key_bytes != 16 || exposure->stripes ||
+        message->resident || !layout_is_contiguous(&message->layout))
+        return send_any(message, type);
+    uint64_t offset = (uintptr_t)layout_start(&message->layout) - (uintptr_t)region->start;
+    char *key = begin(message, type,
+                      (struct announcement_head){.offset = offset, .key_words = 2, .key_count = 1});
+
+    if (likely(key))
+        memcpy(key, region->key, 16);
+    return key != NULL;
 }
 
 struct announcement announcement_read(struct peer *peer, const struct frame *frame)
@@ -114,6 +134,10 @@ static char *map_region(const struct announcement *announcement, struct peer *pe
 
     if (unlikely(!region))
         peer_failed(peer);
+    peer->window.start = region;
+    peer->window.bytes = place->key_bytes == sizeof peer->window.key ? region_bytes : 0;
+    if (peer->window.bytes)
+        memcpy(peer->window.key, place->key, sizeof peer->window.key);
     if (unlikely(!lies_within(announcement, region_bytes)))
         peer_misbehaved(peer, "the announcement of a buffer that lies outside its region");
     return region;

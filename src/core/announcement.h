@@ -29,6 +29,19 @@ bool announcement_send(struct message *message, enum frame_type type);
 /* A malformed one ends the job. */
 struct announcement announcement_read(struct peer *peer, const struct frame *frame);
 
+/* Where the buffer is, if it is contiguous and in the region that was mapped last; else NULL. */
+static inline const char *announcement_in_window(const struct peer *peer, const struct frame *frame)
+{
+    const struct announcement_head *head = (const void *)(frame + 1);
+    const uint64_t *key = (const void *)(head + 1);
+
+    if (frame->length != sizeof *head + sizeof peer->window.key || head->key_words != 2 ||
+        head->is_device_key || key[0] != peer->window.key[0] || key[1] != peer->window.key[1] ||
+        head->offset >= peer->window.bytes || head->bytes > peer->window.bytes - head->offset)
+        return NULL;
+    return peer->window.start + head->offset;
+}
+
 /*
  * Copies between the message's buffer and the announced one, in the message's direction. False if
  * it has left that to a worker.

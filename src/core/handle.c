@@ -47,6 +47,7 @@ struct handle *handle_create(const struct message_request *request, const struct
     request->comm->users++;
     handle->first = handle->last = message;
     handle->polls_first = message->exposure.transfer != NULL;
+    handle->has_invitations = message->invites;
     handle->course = (uint8_t)course_for(message);
     return handle;
 }
@@ -97,7 +98,7 @@ bool handle_move(struct handle *handle, void *const bases[], struct fault *fault
     for (const struct message *message = handle->first; message; message = message->next_part)
         if (locate_at(message, *base++, &layout, &memory, fault) == LOCATION_UNUSABLE)
             return false;
-    handle->polls_first = handle->has_residents = false;
+    handle->polls_first = handle->has_invitations = handle->has_residents = false;
     for (struct message *message = handle->first; message; message = message->next_part) {
         struct resident *resident = NULL;
 
@@ -108,6 +109,7 @@ bool handle_move(struct handle *handle, void *const bases[], struct fault *fault
         }
         message_move(message, &layout, resident);
         handle->polls_first |= message->exposure.transfer != NULL;
+        handle->has_invitations |= message->invites;
         handle->has_residents |= resident != NULL;
     }
     if (handle->course != COURSE_GENERAL)
@@ -139,6 +141,7 @@ void handle_consume(struct handle *multiple, struct handle *part)
         multiple->last = part->last;
     }
     multiple->polls_first |= part->polls_first;
+    multiple->has_invitations |= part->has_invitations;
     multiple->has_residents |= part->has_residents;
     multiple->last_consumed->consumed = part;
     multiple->last_consumed = part->last_consumed;

@@ -31,6 +31,7 @@ struct handle {
     uint8_t state;    /* enum handle_state */
     uint8_t course;   /* enum handle_course */
     bool polls_first; /* whether an announcement that is already here would save a trip */
+    bool has_invitations;
     bool has_residents;
     uint8_t stream_use; /* enum stream_use; like the state, only the program's thread changes it */
     int status;         /* of its last operation, a QMP_status_t */

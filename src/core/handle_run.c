@@ -37,6 +37,13 @@ static NOINLINE void start_slowly(struct handle *handle)
     handle_launch(handle);
 }
 
+static inline void start_part(struct handle *handle, struct message *message)
+{
+    handle->completion.pending++;
+    message_start(message);
+}
+
+/* Receives start in order, like sends, but the two orders are independent. */
 int handle_start_generally(struct handle *handle)
 {
     if (handle->polls_first)
@@ -46,10 +53,18 @@ int handle_start_generally(struct handle *handle)
         start_slowly(handle);
         return QMP_SUCCESS;
     }
-    for (struct message *message = handle->first; message; message = message->next_part) {
-        handle->completion.pending++;
-        message_start(message);
-    }
+    /* Receives that have nothing to announce are posted while the sends are on their way. */
+    bool sends_first = !handle->has_invitations;
+
+    for (struct message *message = handle->first; message; message = message->next_part)
+        if (message->is_send || !sends_first)
+            start_part(handle, message);
+    peers_flush();
+    if (!sends_first)
+        return QMP_SUCCESS;
+    for (struct message *message = handle->first; message; message = message->next_part)
+        if (!message->is_send)
+            start_part(handle, message);
     peers_flush();
     return QMP_SUCCESS;
 }

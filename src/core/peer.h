@@ -5,10 +5,13 @@
 #include "base/log.h"
 #include "core/wire.h"
 
+#include <string.h>
+
 struct peer {
     char *cursor; /* where the next frame goes */
     size_t room;  /* after the cursor; 0 while no packet is open */
     char *packet;
+    struct frame *last_done; /* in the open packet, or NULL */
     struct peer *next_dirty;
     bool is_dirty;     /* the next peers_flush has work here */
     bool maps;         /* its registered memory is reached by mapping, not by put and get */
@@ -16,6 +19,11 @@ struct peer {
     struct link *link;
     const struct transport *transport;
     struct channel *channels;
+    struct {
+        uint64_t key[2];
+        char *start;
+        size_t bytes;
+    } window; /* what the link has mapped last, if its key has two words; else no bytes */
 
     ptrdiff_t allowance; /* what is left of our eager allowance at this peer */
     size_t refund;       /* what we have freed of its allowance here, and not yet told it */
@@ -124,6 +132,7 @@ static inline void peer_commit_packet(struct peer *peer)
         return;
     peer->transport->commit(peer->link, (size_t)(peer->cursor - peer->packet));
     peer->packet = NULL;
+    peer->last_done = NULL;
     peer->room = 0;
 }
 
@@ -157,6 +166,25 @@ static ALWAYS_INLINE void *peer_add_frame(struct peer *peer, struct frame head)
     peer->room -= bytes;
     *frame = head;
     return frame + 1;
+}
+
+/* Those of a halo join up, and so fit the line that a peer on this host is watching. */
+static inline bool peer_add_done(struct peer *peer, uint32_t token)
+{
+    struct frame *done = peer->last_done;
+
+    if (!done || (char *)done + frame_footprint(done->length) != peer->cursor || peer->room < 8) {
+        done = peer_add_frame(peer, (struct frame){FRAME_DONE, .number = token});
+        peer->last_done = done ? done - 1 : NULL;
+        return done != NULL;
+    }
+    size_t growth = done->length % 8 ? 0 : 8;
+
+    memcpy((char *)(done + 1) + done->length, &token, sizeof token);
+    done->length += sizeof token;
+    peer->cursor += growth;
+    peer->room -= growth;
+    return true;
 }
 
 /* One doorbell for each peer that has been given frames or transfers. */

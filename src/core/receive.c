@@ -1,4 +1,6 @@
+#include "base/counters.h"
 #include "core/announcement.h"
+#include "core/chore.h"
 #include "core/job.h"
 #include "core/parked.h"
 #include "core/protocol.h"
@@ -42,7 +44,7 @@ bool receive_emit(struct message *message)
 {
     if (message->owed_frame == FRAME_INVITE)
         return announcement_send(message, FRAME_INVITE);
-    if (!peer_add_frame(message->peer, (struct frame){FRAME_DONE, .number = message->partner}))
+    if (!peer_add_done(message->peer, message->partner))
         return false;
     finish(message);
     return true;
@@ -86,7 +88,7 @@ static bool prefers_to_invite(const struct message *message, size_t bytes)
     return message->invites && bytes >= peer_capabilities(message->peer)->push_bytes;
 }
 
-static void take_offer(struct message *message, const struct frame *frame)
+static NOINLINE void take_any_offer(struct message *message, const struct frame *frame)
 {
     struct peer *peer = message->peer;
     struct announcement offer = announcement_read(peer, frame);
@@ -109,6 +111,29 @@ static void take_offer(struct message *message, const struct frame *frame)
         expect_data(message);
         answer(message, FRAME_INVITE);
     }
+}
+
+/* The usual one on a host is a single memcpy. */
+static ALWAYS_INLINE void take_offer(struct message *message, const struct frame *frame)
+{
+    const struct announcement_head *head = (const void *)(frame + 1);
+    const char *data = announcement_in_window(message->peer, frame);
+    size_t bytes = message->layout.bytes;
+
+    if (!data || head->bytes != bytes || frame->tag != message->tag || message->is_eager ||
+        message->invites || message->resident || !layout_is_contiguous(&message->layout) ||
+        chores_want(bytes)) {
+        take_any_offer(message, frame);
+        return;
+    }
+    message->partner = head->token;
+    message->accepted_bytes = bytes;
+    counter_add(COUNTER_MAPPED_BYTES, bytes);
+    copy_bytes(layout_start(&message->layout), data, bytes);
+    if (likely(list_is_empty(&message->peer->backlog) && peer_add_done(message->peer, head->token)))
+        finish(message);
+    else
+        say_done(message);
 }
 
 /* False if nothing is parked for this receive. */

@@ -29,7 +29,7 @@ bool send_emit(struct message *message)
                                               : announcement_send(message, FRAME_OFFER);
 }
 
-static void offer(struct message *message)
+static inline void offer(struct message *message)
 {
     message->state = MESSAGE_OFFERED;
     message->owed_frame = FRAME_OFFER;
@@ -116,11 +116,13 @@ void send_launch(struct message *message)
     job.unsettled += message->tag == TAG_PROGRAM;
     if (message->is_eager && likely(peer_allows(message->peer, message->layout.bytes)))
         send_eagerly(message);
+    else if (list_is_empty(&message->lane->invites))
+        offer(message);
     else
         start_large(message);
 }
 
-void send_eagerly(struct message *message)
+inline void send_eagerly(struct message *message)
 {
     struct peer *peer = message->peer;
 
@@ -184,7 +186,11 @@ static inline void finish_offered(struct message *message)
 
 void send_on_done(struct peer *peer, const struct frame *frame)
 {
+    const uint32_t *further = (const void *)(frame + 1);
+
     finish_offered(message_of_token(peer, frame->number, MESSAGE_OFFERED));
+    for (size_t i = 0; i < frame->length / sizeof *further; i++)
+        finish_offered(message_of_token(peer, further[i], MESSAGE_OFFERED));
 }
 
 void send_on_dismissal(struct peer *peer, const struct frame *frame)

@@ -21,7 +21,7 @@ enum frame_type {
     /* These answer an announcement, and carry its token in `number`. */
     FRAME_CHUNK,
     FRAME_LAST_CHUNK,
-    FRAME_DONE,   /* the receiver needs the offered buffer no more */
+    FRAME_DONE,   /* the receiver needs the offered buffer no more; its body has further tokens */
     FRAME_PLACED, /* the first `lane` bytes are in the invited buffer */
     FRAME_ALL_PLACED,
 

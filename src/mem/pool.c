@@ -22,6 +22,11 @@ static bool is_whole_segment(const struct block *block)
     return !block->below && !block->above;
 }
 
+static bool comes_aligned(size_t alignment)
+{
+    return alignment <= CACHE_LINE && (alignment & (alignment - 1)) == 0;
+}
+
 static void bin_insert(struct block *block)
 {
     struct pool *pool = block->pool;
@@ -120,6 +125,7 @@ static void split(struct block *block, size_t bytes)
     rest->segment = block->segment;
     rest->below = block;
     rest->above = block->above;
+    rest->is_recent = false;
     if (rest->above)
         rest->above->below = rest;
     block->above = rest;
@@ -138,36 +144,15 @@ static void merge_with_above(struct block *block)
     slab_give(&blocks, above);
 }
 
-struct block *pool_take(struct pool *pool, size_t bytes, size_t alignment)
-{
-    if (unlikely(bytes > BLOCK_BYTES_MAX || alignment > BLOCK_BYTES_MAX))
-        return NULL;
-    bool comes_aligned = alignment <= CACHE_LINE && (alignment & (alignment - 1)) == 0;
-    size_t needed = align_up(max_size(bytes, 1) + (comes_aligned ? 0 : alignment - 1), CACHE_LINE);
-    struct block *block = find_free_block(pool, needed);
-
-    if (likely(block))
-        bin_remove(block);
-    else
-        block = add_segment(pool, needed);
-    if (unlikely(!block))
-        return NULL;
-    if (needed <= SHARED_SEGMENT_MAX)
-        split(block, needed);
-    block->data = block->start;
-    if (!comes_aligned)
-        block->data += (alignment - (uintptr_t)block->start % alignment) % alignment;
-    return block;
-}
-
 static bool is_surplus(const struct block *block)
 {
     return is_whole_segment(block) && (block->bytes > SHARED_SEGMENT_MAX ||
                                        block->pool->idle_bytes + block->bytes > IDLE_BYTES_MAX);
 }
 
-void pool_free(struct block *block)
+static NOINLINE void merge_and_bin(struct block *block)
 {
+    block->is_recent = false;
     if (block->above && block->above->is_free) {
         bin_remove(block->above);
         merge_with_above(block);
@@ -181,6 +166,56 @@ void pool_free(struct block *block)
         remove_segment(block);
     else
         bin_insert(block);
+}
+
+static NOINLINE struct block *carve(struct pool *pool, size_t bytes, size_t alignment)
+{
+    if (unlikely(bytes > BLOCK_BYTES_MAX || alignment > BLOCK_BYTES_MAX))
+        return NULL;
+    while (pool->recent_count)
+        merge_and_bin(pool->recent[--pool->recent_count]);
+    size_t needed =
+        align_up(max_size(bytes, 1) + (comes_aligned(alignment) ? 0 : alignment - 1), CACHE_LINE);
+    struct block *block = find_free_block(pool, needed);
+
+    if (likely(block))
+        bin_remove(block);
+    else
+        block = add_segment(pool, needed);
+    if (unlikely(!block))
+        return NULL;
+    if (needed <= SHARED_SEGMENT_MAX)
+        split(block, needed);
+    block->data = block->start;
+    if (!comes_aligned(alignment))
+        block->data += (alignment - (uintptr_t)block->start % alignment) % alignment;
+    return block;
+}
+
+struct block *pool_take(struct pool *pool, size_t bytes, size_t alignment)
+{
+    struct block *block = pool->recent_count ? pool->recent[pool->recent_count - 1] : NULL;
+
+    if (!block || block->bytes != align_up(bytes, CACHE_LINE) || !comes_aligned(alignment))
+        return carve(pool, bytes, alignment);
+    pool->recent_count--;
+    block->is_recent = false;
+    block->data = block->start;
+    return block;
+}
+
+/* A recent block keeps its segment, so there are none in a pool that may have to shrink. */
+void pool_free(struct block *block)
+{
+    struct pool *pool = block->pool;
+
+    if (pool->recent_count == POOL_RECENT_MAX || pool->shared_bytes > IDLE_BYTES_MAX ||
+        block->bytes > SHARED_SEGMENT_MAX || pool->source) {
+        merge_and_bin(block);
+        return;
+    }
+    block->is_recent = true;
+    pool->recent[pool->recent_count++] = block;
 }
 
 void pool_trim(struct pool *pool)
@@ -202,5 +237,5 @@ void pool_trim(struct pool *pool)
 
 bool pool_block_is_live(const struct block *block)
 {
-    return slab_is_live(&blocks, block) && !block->is_free;
+    return slab_is_live(&blocks, block) && !block->is_free && !block->is_recent;
 }

@@ -7,7 +7,7 @@
 
 #include "base/list.h"
 
-enum { POOL_BINS = 64 };
+enum { POOL_BINS = 64, POOL_RECENT_MAX = 64 };
 
 /* All zeros is an empty pool of host memory. */
 struct pool {
@@ -16,6 +16,9 @@ struct pool {
     uint64_t filled_bins;
     size_t shared_bytes, idle_bytes;
     struct memory_source *source;
+    /* Freed, but left whole for as long as the same lengths are asked for again. */
+    size_t recent_count;
+    struct block *recent[POOL_RECENT_MAX];
     struct list bins[POOL_BINS];
 };
 
@@ -29,7 +32,7 @@ struct block {
     struct segment *segment;
     struct block *below, *above; /* its neighbours in the segment */
     struct list in_bin;
-    bool is_free;
+    bool is_free, is_recent;
 };
 
 /* NULL when out of memory. Any alignment will do; 0 and small powers of two give a cache line. */

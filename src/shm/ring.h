@@ -4,15 +4,20 @@
  * A packet starts on a cache line with one word that holds its position and its length. The reader
  * polls that word and no shared index, so a short packet costs one transfer of one line. The writer
  * reads the reader's position only when the ring looks full.
+ *
+ * A packet that does not fit beside that word starts on the next line, so that the reader does not
+ * take the line away from a writer who is still filling it.
  */
 #pragma once
 
-#include "base/compiler.h"
+#include "base/bytes.h"
 
 #include <stdatomic.h>
 
 #define RING_BYTES (256 * KIB)
 #define RING_HEADER sizeof(uint64_t)
+#define RING_SHORT_MAX (CACHE_LINE - RING_HEADER)
+#define RING_PREFETCH_MAX (4 * KIB)
 
 /*
  * A header is (position / CACHE_LINE + 1) << 20 | length. The position never repeats within 2^50
@@ -52,7 +57,12 @@ static inline uint64_t ring_stamp(uint64_t position)
 
 static inline uint64_t ring_footprint(size_t length)
 {
-    return align_up(RING_HEADER + length, CACHE_LINE);
+    return length <= RING_SHORT_MAX ? CACHE_LINE : CACHE_LINE + align_up(length, CACHE_LINE);
+}
+
+static inline char *ring_line_at(struct ring *ring, uint64_t position)
+{
+    return &ring->bytes[position % RING_BYTES];
 }
 
 static inline void ring_publish(struct ring_writer *writer, uint64_t length, uint64_t next)
@@ -85,27 +95,58 @@ static inline bool ring_has_space(struct ring_writer *writer, uint64_t bytes)
     return end <= writer->limit;
 }
 
-/* Space for `bytes` or more, up to `*room`; NULL if the ring is full. */
-static ALWAYS_INLINE void *ring_reserve(struct ring_writer *writer, size_t bytes, size_t *room)
+/* The header's line of a packet of this footprint; NULL if the ring is full. */
+static ALWAYS_INLINE char *ring_make_room(struct ring_writer *writer, uint64_t footprint)
 {
-    uint64_t footprint = ring_footprint(bytes);
     uint64_t to_end = RING_BYTES - writer->position % RING_BYTES;
 
     if (unlikely(footprint > to_end)) {
         if (!ring_has_space(writer, to_end))
             return NULL;
         ring_publish(writer, RING_WRAP, writer->position + to_end);
-        to_end = RING_BYTES;
     }
-    if (unlikely(!ring_has_space(writer, footprint)))
+    return likely(ring_has_space(writer, footprint)) ? ring_line_at(writer->ring, writer->position)
+                                                     : NULL;
+}
+
+/* Space for a packet of exactly `bytes`, for ring_commit_exactly; NULL if the ring is full. */
+static ALWAYS_INLINE void *ring_reserve_exactly(struct ring_writer *writer, size_t bytes)
+{
+    char *line = ring_make_room(writer, ring_footprint(bytes));
+
+    return !line ? NULL : line + (bytes <= RING_SHORT_MAX ? RING_HEADER : CACHE_LINE);
+}
+
+static inline void ring_commit_exactly(struct ring_writer *writer, size_t bytes)
+{
+    ring_publish(writer, bytes, writer->position + ring_footprint(bytes));
+}
+
+/* Space for `bytes` or more, up to `*room`; NULL if the ring is full. */
+static ALWAYS_INLINE void *ring_reserve(struct ring_writer *writer, size_t bytes, size_t *room)
+{
+    char *line = ring_make_room(writer, ring_footprint(max_size(bytes, CACHE_LINE)));
+
+    if (unlikely(!line))
         return NULL;
-    *room = min_size(to_end, writer->limit - CACHE_LINE - writer->position) - RING_HEADER;
-    return &writer->ring->bytes[writer->position % RING_BYTES + RING_HEADER];
+    *room = min_size(RING_BYTES - writer->position % RING_BYTES,
+                     writer->limit - CACHE_LINE - writer->position) -
+            CACHE_LINE;
+    return line + CACHE_LINE;
 }
 
 static inline void ring_commit(struct ring_writer *writer, size_t bytes)
 {
-    ring_publish(writer, bytes, writer->position + ring_footprint(bytes));
+    char *line = ring_line_at(writer->ring, writer->position);
+
+    for (size_t done = 0; bytes <= RING_SHORT_MAX && done < bytes; done += 8)
+        memcpy(line + RING_HEADER + done, line + CACHE_LINE + done, 8);
+    ring_commit_exactly(writer, bytes);
+    /* The reader has these lines from the last lap, and the next packet is probably as long. */
+    uint64_t end = writer->position + min_size(bytes, RING_PREFETCH_MAX) + 3 * CACHE_LINE;
+
+    for (uint64_t ahead = writer->position + CACHE_LINE; ahead < end; ahead += CACHE_LINE)
+        prefetch_for_writing(ring_line_at(writer->ring, ahead));
 }
 
 /* The next packet, or NULL. It stays in place until ring_release. */
@@ -120,10 +161,11 @@ static inline const char *ring_take(struct ring_reader *reader, size_t *bytes)
 
         if (header - length != ring_stamp(reader->position))
             return NULL;
-        if (likely(length <= RING_BYTES - RING_HEADER - offset)) {
+        if (likely(ring_footprint(length) <= RING_BYTES - offset)) {
             reader->position += ring_footprint(length);
             *bytes = length;
-            return &reader->ring->bytes[offset + RING_HEADER];
+            return &reader->ring
+                        ->bytes[offset + (length <= RING_SHORT_MAX ? RING_HEADER : CACHE_LINE)];
         }
         reader->position += RING_BYTES - offset;
     }

@@ -14,7 +14,6 @@
 
 #define PACKET_PAYLOAD (16 * KIB)
 #define EAGER_BYTES ((size_t)512)
-#define PREFETCH_BYTES (4 * KIB)
 
 _Static_assert((int)MAPPINGS_KEPT_MAX < WINDOWS_PER_PEER, "one window can always give way");
 
@@ -167,27 +166,31 @@ static void *shm_reserve(struct link *link, size_t bytes, size_t *room)
     return packet;
 }
 
-static inline void shm_commit(struct link *base, size_t bytes)
+static inline void wake_reader(struct shm_link *link)
 {
-    struct shm_link *link = link_of(base);
-
-    ring_commit(&link->writer, bytes);
     if (link->bell >= 0)
         bell_ring_if_asleep(link->bell, link->writer.ring);
+}
+
+static void shm_commit(struct link *base, size_t bytes)
+{
+    ring_commit(&link_of(base)->writer, bytes);
+    wake_reader(link_of(base));
 }
 
 static enum dispatch shm_send(struct link *base, struct packet_head head, const void *body,
                               size_t bytes)
 {
-    size_t room;
-    char *packet = ring_reserve(&link_of(base)->writer, sizeof head + bytes, &room);
+    struct shm_link *link = link_of(base);
+    char *packet = ring_reserve_exactly(&link->writer, sizeof head + bytes);
 
     if (unlikely(!packet))
         return DISPATCH_TRY_AGAIN;
     ((uint64_t *)(void *)packet)[0] = head.words[0];
     ((uint64_t *)(void *)packet)[1] = head.words[1];
     copy_bytes(packet + sizeof head, body, bytes);
-    shm_commit(base, sizeof head + bytes);
+    ring_commit_exactly(&link->writer, sizeof head + bytes);
+    wake_reader(link);
     return DISPATCH_SENT;
 }
 
@@ -209,9 +212,9 @@ static COLD bool add_source(struct shm_endpoint *shm, int rank)
 /* Core walks a packet frame by frame, and would otherwise meet its cache misses one at a time. */
 static void prefetch_packet(const char *packet, size_t bytes)
 {
-    size_t end = min_size(bytes, PREFETCH_BYTES);
+    size_t end = bytes <= RING_SHORT_MAX ? 0 : min_size(bytes, RING_PREFETCH_MAX);
 
-    for (size_t offset = CACHE_LINE - RING_HEADER; offset < end; offset += CACHE_LINE)
+    for (size_t offset = 0; offset < end; offset += CACHE_LINE)
         __builtin_prefetch(packet + offset);
 }
 
