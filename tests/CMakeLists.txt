@@ -182,6 +182,9 @@ if(with_verbs)
     # Enough ranks that some links start narrow, and are widened for the halo.
     add_qmp_test(verbs.strict.many_peers COMMAND ${run} 16 "${bin}/strict_suite"
         one_buffer_goes_to_every_rank_at_once halo_declared_once ${on_verbs})
+    if(joint_optimisation AND CMAKE_BUILD_TYPE STREQUAL "Release" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+        add_qmp_test(verbs.instructions COMMAND "${scripts}/instructions.sh" 400 ${on_verbs})
+    endif()
     add_qmp_test(verbs.lock_limit COMMAND "${scripts}/lock_limit.sh" ${on_verbs})
     add_qmp_test(verbs.two_hosts COMMAND "${scripts}/two_hosts.sh" verbs LABELS guest)
     if(with_hwloc)

@@ -9,6 +9,8 @@
 /* Shorter pieces would leave too many lines half written, which costs more than streaming saves. */
 enum { STREAM_PIECE_MIN = 1024 };
 
+#define PREFETCH_DISTANCE (2 * KIB)
+
 static inline char *target_of(const struct pieces *pieces, size_t index)
 {
     return pieces->to + (ptrdiff_t)index * pieces->to_spacing;
@@ -50,6 +52,32 @@ void copy_pieces(const struct pieces *pieces)
         copy_in_units(*pieces, 8);
     else
         copy_in_units(*pieces, 4);
+}
+
+static void prefetch_bytes(char *to, const char *from, size_t bytes)
+{
+    size_t done = 0;
+
+    for (size_t ahead = 0; ahead < PREFETCH_DISTANCE; ahead += CACHE_LINE) {
+        __builtin_prefetch(from + ahead);
+        prefetch_for_writing(to + ahead);
+    }
+    for (; done + PREFETCH_DISTANCE < bytes; done += CACHE_LINE) {
+        __builtin_prefetch(from + done + PREFETCH_DISTANCE);
+        prefetch_for_writing(to + done + PREFETCH_DISTANCE);
+        memcpy(to + done, from + done, CACHE_LINE);
+    }
+    memcpy(to + done, from + done, bytes - done);
+}
+
+void prefetch_pieces(const struct pieces *pieces)
+{
+    if (pieces->bytes < 2 * PREFETCH_DISTANCE) {
+        copy_pieces(pieces);
+        return;
+    }
+    for (size_t i = 0; i < pieces->count; i++)
+        prefetch_bytes(target_of(pieces, i), source_of(pieces, i), pieces->bytes);
 }
 
 #if defined(__SSE2__)

@@ -88,7 +88,7 @@ void cursor_pack(void *to, struct cursor *from, size_t bytes)
     struct layout packed = layout_contiguous(to, bytes);
     struct cursor cursor = cursor_at_start(&packed);
 
-    cursor_copy(&cursor, from, bytes);
+    walk(&cursor, from, bytes, prefetch_pieces);
 }
 
 void cursor_unpack(struct cursor *to, const void *from, size_t bytes)
@@ -96,7 +96,7 @@ void cursor_unpack(struct cursor *to, const void *from, size_t bytes)
     struct layout packed = layout_contiguous(from, bytes);
     struct cursor cursor = cursor_at_start(&packed);
 
-    cursor_copy(to, &cursor, bytes);
+    walk(to, &cursor, bytes, prefetch_pieces);
 }
 
 char *cursor_next_block(struct cursor *cursor, size_t *bytes)

@@ -249,6 +249,22 @@ TEST(a_multiple_rings_one_doorbell)
     }
 }
 
+TEST(a_small_message_takes_one_work_request)
+{
+    struct buffer buffer = buffer_create(HEAP, CONTIGUOUS, 8);
+    QMP_msghandle_t handle =
+        (rank ? QMP_declare_receive_from : QMP_declare_send_to)(buffer.msgmem, next_rank, 0);
+
+    settle_link();
+    struct tally start = tally_now();
+
+    CHECK_OK(QMP_start(handle));
+    CHECK_OK(QMP_wait(handle));
+    CHECK_EQUAL(both_ranks(tally_since(start).requests), transport_is("verbs"));
+    QMP_free_msghandle(handle);
+    buffer_destroy(&buffer);
+}
+
 /* The sender comes late, and so finds every invitation there. */
 TEST(a_multiple_of_large_faces_rings_one_doorbell)
 {

@@ -62,3 +62,20 @@ TEST(a_very_large_block_goes_back_to_the_system)
     pool_free(pool_allocate(40 * MIB, 0));
     CHECK(fstat(file, &used) == 0 && used.st_size == freed.st_size);
 }
+
+TEST(a_block_that_was_just_freed_is_dead_until_it_is_taken_again)
+{
+    struct block *first = pool_allocate(4000, 0), *second = pool_allocate(4000, 0);
+    const char *start = second->start;
+
+    pool_free(first);
+    pool_free(second);
+    CHECK(!pool_block_is_live(first) && !pool_block_is_live(second));
+    struct block *again = pool_allocate(4001, 8);
+
+    CHECK(again->data == start && pool_block_is_live(again) && !pool_block_is_live(first));
+    pool_free(again);
+    again = pool_allocate(4000, 4096);
+    CHECK((uintptr_t)again->data % 4096 == 0 && again->data + 4000 <= again->start + again->bytes);
+    pool_free(again);
+}
