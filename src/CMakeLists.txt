@@ -11,8 +11,8 @@ qmp_add_layer(self self/self.c)
 qmp_add_layer(shm shm/bell.c shm/domain.c shm/inbox.c shm/shm.c shm/window.c)
 qmp_add_layer(core
     core/announcement.c core/card.c core/census.c core/chore.c core/comm.c core/copy.c core/cursor.c
-    core/device_memory.c core/device_work.c core/endpoints.c core/exposure.c core/handle.c core/handle_run.c
-    core/host.c core/idle.c core/job.c core/lane.c core/layout.c core/lock.c core/message.c
+    core/device_memory.c core/device_work.c core/endpoints.c core/exposure.c core/gauge.c
+    core/handle.c core/handle_run.c core/host.c core/idle.c core/job.c core/lane.c core/layout.c core/lock.c core/message.c
     core/mirror.c core/pairing.c core/parked.c core/peer.c core/ports.c core/progress.c
     core/receive.c core/relay.c core/resident.c core/resident_run.c core/route.c core/send.c
     core/sharing.c core/staff.c core/stream.c core/stripe.c core/task.c core/topology.c core/worker.c)

@@ -3,6 +3,7 @@
 
 #include "base/list.h"
 #include "base/log.h"
+#include "core/gauge.h"
 #include "core/wire.h"
 
 #include <string.h>
@@ -35,6 +36,7 @@ struct peer {
     struct list dismissed;  /* parked offers that no receive can meet any more */
     struct list in_busy;
     size_t absorbed_bytes;
+    struct gauge gauge;
 
     bool has_told_path[2], has_refused_mapping; /* of device memory, in the diagnostics */
 

@@ -218,7 +218,10 @@ bool send_chunks(struct peer *peer)
 
         if (!body)
             break;
-        cursor_pack(body, &message->cursor, bytes);
+        if (peer->maps && bytes == full_chunk)
+            gauge_pack(&peer->gauge, body, &message->cursor, bytes);
+        else
+            cursor_pack(body, &message->cursor, bytes);
         counter_add(COUNTER_CHUNKED_BYTES, bytes);
         message->moved += bytes;
         budget -= min_size(bytes, budget);
