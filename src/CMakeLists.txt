@@ -1,24 +1,27 @@
 # Dependencies point one way: api -> coll -> core -> transport.h <- self, shm, verbs, ucx.
 # tests/scripts/layering.sh holds the objects and the sources to that.
 qmp_add_layer(base
-    base/counters.c base/fault.c base/heap.c base/host_identity.c base/library.c base/log.c
-    base/memory_file.c base/near_miss.c base/parse.c base/rank_list.c base/setting_table.c
-    base/setting_value.c base/settings.c base/settings_file.c base/slab.c)
+    base/counters.c base/crc32c.c base/fault.c base/heap.c base/host_identity.c base/library.c
+    base/log.c base/memory_file.c base/near_miss.c base/parse.c base/process.c base/rank_list.c
+    base/setting_table.c base/setting_value.c base/settings.c base/settings_file.c base/slab.c)
 qmp_add_layer(rte rte/pmi1.c rte/pmi_line.c rte/rank_map.c rte/rte.c rte/single.c)
 qmp_add_layer(mem mem/pool.c mem/segment.c)
 qmp_add_layer(place place/choice.c place/grid.c place/survey.c place/view.c)
 qmp_add_layer(self self/self.c)
 qmp_add_layer(shm shm/bell.c shm/domain.c shm/inbox.c shm/shm.c shm/window.c)
 qmp_add_layer(core
-    core/announcement.c core/card.c core/census.c core/chore.c core/comm.c core/copy.c core/cursor.c
-    core/device_memory.c core/device_work.c core/endpoints.c core/exposure.c core/gauge.c
-    core/handle.c core/handle_run.c core/host.c core/idle.c core/job.c core/lane.c core/layout.c core/lock.c core/message.c
-    core/mirror.c core/pairing.c core/parked.c core/peer.c core/ports.c core/progress.c
-    core/receive.c core/relay.c core/resident.c core/resident_run.c core/route.c core/send.c
-    core/sharing.c core/staff.c core/stream.c core/stripe.c core/task.c core/topology.c core/worker.c)
+    core/announcement.c core/call.c core/card.c core/census.c core/checksum.c core/chore.c
+    core/comm.c core/copy.c core/cursor.c core/description.c core/device_memory.c
+    core/device_work.c core/endpoints.c core/exposure.c core/gauge.c core/handle.c
+    core/handle_run.c core/host.c core/idle.c core/inspection.c core/job.c core/lane.c
+    core/layout.c core/ledger.c core/lock.c core/message.c core/mirror.c core/pairing.c
+    core/parked.c core/peer.c core/ports.c core/progress.c core/receive.c core/relay.c
+    core/resident.c core/resident_run.c core/route.c core/send.c core/sharing.c core/staff.c
+    core/stall.c core/stream.c core/stripe.c core/task.c core/timeline.c core/topology.c
+    core/vigil.c core/worker.c)
 qmp_add_layer(coll
     coll/arithmetic.c coll/broadcast.c coll/declared_sum.c coll/gather.c coll/reduce.c
-    coll/schedule.c coll/short.c coll/split.c)
+    coll/schedule.c coll/short.c coll/split.c coll/watch.c)
 qmp_add_layer(api
     api/addresses.c api/collectives.c api/communicators.c api/declare.c api/errors.c api/flags.c
     api/jobs.c api/lattice.c api/lifecycle.c api/measurement.c api/memory.c api/msgmem.c
@@ -49,5 +52,5 @@ target_include_directories(qmp_api PRIVATE "${PROJECT_SOURCE_DIR}/verbs" "${PROJ
 
 add_executable(qmp-run
     tools/run/binding.c tools/run/main.c tools/run/pmi_server.c tools/run/relay.c tools/run/spawn.c
-    tools/run/supervise.c base/parse.c rte/pmi_line.c)
+    tools/run/supervise.c base/log.c base/parse.c rte/pmi_line.c)
 target_include_directories(qmp-run PRIVATE .)

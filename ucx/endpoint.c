@@ -1,6 +1,7 @@
 /* Opens, polls and closes the UCX endpoint, and ties the transport's parts together. */
 #include "base/heap.h"
 #include "base/host_identity.h"
+#include "base/random.h"
 #include "link.h"
 #include "packets.h"
 #include "region.h"
@@ -22,6 +23,9 @@ static ucs_status_t create_context(struct ucx *ucx)
 
     if (status != UCS_OK)
         return status;
+    /* A rank that only receives learns of a death by this, which UCX does every 20 seconds. */
+    if (!getenv("UCX_KEEPALIVE_INTERVAL"))
+        ucx->api.ucp_config_modify(configuration, "KEEPALIVE_INTERVAL", "1s");
     status = ucx->api.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &parameters, configuration,
                                        &ucx->context);
     ucx->api.ucp_config_release(configuration);
@@ -53,6 +57,7 @@ static ucs_status_t make_address(struct ucx *ucx)
     ucx->base.address = ucx->address = heap_allocate(1, ucx->base.address_bytes);
     if (ucx->address) {
         ucx->address->host = host_identity();
+        ucx->address->secret = random_number();
         memcpy(ucx->address->worker, address, bytes);
     }
     ucx->api.ucp_worker_release_address(ucx->worker, address);

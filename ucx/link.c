@@ -17,7 +17,7 @@ static const char *likely_cause(ucs_status_t status)
         return "memory, or the memory-lock limit (ulimit -l), has run out";
     case UCS_ERR_INVALID_PARAM:
     case UCS_ERR_MESSAGE_TRUNCATED:
-        return "another program has sent to this rank's UCX address";
+        return "a peer has sent something malformed";
     default:
         return "the peer has died, or the network between the two is down";
     }
@@ -45,6 +45,7 @@ struct ucx_link *link_to(struct ucx *ucx, int rank)
     }
     link->base = (struct link){&ucx->base, rank};
     link->ucx = ucx;
+    link->next_out = link->next_in = FIRST_SERIAL;
     list_init(&link->early);
     link->next = ucx->links;
     return ucx->links = ucx->by_rank[rank] = link;
@@ -76,6 +77,7 @@ struct link *link_connect_ucx(struct endpoint *endpoint, int rank, const void *a
 
     if (!link)
         return NULL;
+    link->secret = peer->secret;
     link->handles_errors = !wants_shared_memory(ucx, peer);
     ucp_ep_params_t parameters = {
         .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |

@@ -4,6 +4,7 @@
  */
 #include "packets.h"
 
+#include "base/log.h"
 #include "link.h"
 
 #include <string.h>
@@ -44,7 +45,7 @@ void packets_commit(struct link *base, size_t bytes)
     struct parcel *parcel = link->reserved;
 
     parcel->link = link;
-    parcel->envelope = (struct envelope){link->ucx->rank, link->next_out++};
+    parcel->envelope = (struct envelope){link->secret, link->ucx->rank, link->next_out++};
     if (send_envelope(link, ID_PACKET, &parcel->envelope, bytes, with_callback(on_sent, parcel)))
         link->sending++;
     else
@@ -57,10 +58,14 @@ static struct parcel *take_in(struct ucx *ucx, enum event_type type, const void 
 {
     struct envelope envelope = {.rank = -1};
 
-    if (likely(length >= sizeof envelope && length <= sizeof envelope + PACKET_BYTES &&
-               !(how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV)))
+    if (likely(length >= sizeof envelope && !(how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV)))
         memcpy(&envelope, data, sizeof envelope);
-    if (unlikely(envelope.rank < 0 || envelope.rank >= ucx->size)) {
+    if (unlikely(envelope.secret != ucx->address->secret)) {
+        log_detail(1, "UCX has delivered a message from another job, which is ignored");
+        return NULL;
+    }
+    if (unlikely(envelope.rank < 0 || envelope.rank >= ucx->size ||
+                 length > sizeof envelope + PACKET_BYTES)) {
         note_failure(ucx, -1, "receive", UCS_ERR_INVALID_PARAM);
         return NULL;
     }

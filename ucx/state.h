@@ -17,6 +17,7 @@ enum message_id { ID_PACKET, ID_NOTICE };
 
 /* UCX tells a receiver neither the sender nor, by any promise, the order. */
 struct envelope {
+    uint64_t secret; /* the addressee's; without it, the sender is not of this job */
     int32_t rank;
     uint32_t number; /* of a packet on its link; or the notice */
 };
@@ -40,7 +41,8 @@ struct remote_region {
 struct ucx_link {
     struct link base;
     struct ucx *ucx;
-    ucp_ep_h ep; /* NULL while only the peer has connected */
+    ucp_ep_h ep;     /* NULL while only the peer has connected */
+    uint64_t secret; /* the peer's */
     bool handles_errors;
     struct parcel *reserved;
     uint32_t next_out, next_in;
@@ -72,7 +74,7 @@ struct ucx {
 };
 
 struct ucx_address {
-    uint64_t host;
+    uint64_t host, secret;
     char worker[];
 };
 

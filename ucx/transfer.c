@@ -97,7 +97,7 @@ bool transfers_put(struct transfer *opaque, const struct remote_place *to, uint3
     struct ucx_transfer *transfer = transfer_of(opaque);
     ucp_request_param_t parameters = with_callback(on_operation_over, transfer);
 
-    transfer->notice = (struct envelope){transfer->ucx->rank, notice};
+    transfer->notice = (struct envelope){transfer->link->secret, transfer->ucx->rank, notice};
     if (!launch(transfer, DIRECTION_PUT, to, transfer->bytes))
         return false;
     ucs_status_ptr_t flush = transfer->ucx->api.ucp_ep_flush_nbx(transfer->link->ep, &parameters);

@@ -8,6 +8,7 @@
 #define UCP_FUNCTIONS(X)              \
     X(ucp_get_version_string)         \
     X(ucp_config_read)                \
+    X(ucp_config_modify)              \
     X(ucp_config_release)             \
     X(ucp_init_version)               \
     X(ucp_context_query)              \

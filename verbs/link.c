@@ -54,6 +54,7 @@ static void enlist(struct verbs *verbs, struct verbs_link *link, int rank)
     link->verbs = verbs;
     link->work_id = work_id(WORK_SEND, verbs->link_count, 0);
     link->qp_number = link->qp->qp_num;
+    link->posted = link->signaled = link->retired = FIRST_SERIAL;
     bool is_wide =
         verbs->wide_link_count + verbs->provision.kept_links < verbs->provision.wide_links;
 

@@ -1,5 +1,6 @@
 #include "transfer.h"
 
+#include "base/counters.h"
 #include "base/heap.h"
 #include "region.h"
 #include "sending.h"
@@ -90,6 +91,7 @@ struct transfer *transfer_prepare(struct link *base, const struct transfer_plan 
     transfer->owner = plan->owner;
     transfer->direction = plan->direction;
     transfer->bytes = plan->bytes;
+    transfer->request_bytes_max = limits.bytes;
     transfer->shortened = NULL;
     build_requests(transfer->requests, pieces, plan, limits);
     return transfer;
@@ -113,6 +115,7 @@ static bool launch(struct transfer *transfer, const struct remote_place *place, 
     transfer->remote_key = key.remote_key;
     transfer->next_request = transfer->requests;
     transfer->left = bytes;
+    counter_add(COUNTER_SPLIT_MESSAGES, bytes > transfer->request_bytes_max);
     list_append(&transfer->link->waiting_transfers, &transfer->node);
     return true;
 }

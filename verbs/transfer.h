@@ -10,6 +10,7 @@ struct transfer {
     enum direction direction;
     struct ibv_send_wr *requests;
     size_t bytes;
+    size_t request_bytes_max;
 
     /* The run that is under way. */
     struct list node;

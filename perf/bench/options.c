@@ -125,12 +125,7 @@ static bool parse_extents(const struct option *option, const char *text, int64_t
 
 static bool parse_seconds(const char *text, int64_t *microseconds)
 {
-    char with_unit[64];
-
-    if (strpbrk(text, "mMuUsS"))
-        return parse_duration(text, microseconds);
-    return snprintf(with_unit, sizeof with_unit, "%ss", text) < (int)sizeof with_unit &&
-           parse_duration(with_unit, microseconds);
+    return parse_duration(text, 1000000, microseconds);
 }
 
 static bool parse_memory(const char *text, int64_t *memory)

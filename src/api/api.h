@@ -63,6 +63,7 @@ struct api {
     struct comm *allocated, *job_comm, *default_comm; /* the three roles */
     struct comm *everyone;
     struct flags flags;
+    bool doubts_network; /* set before init by a tool that will try the links itself */
 };
 
 extern struct api api;
@@ -221,6 +222,15 @@ static ALWAYS_INLINE void api_enter(void)
 {
     if (!api_is_plain())
         api_enter_with_care();
+}
+
+void api_enter_wait_with_care(const char *call);
+
+/* For a call that waits for other ranks. */
+static ALWAYS_INLINE void api_enter_wait(const char *call)
+{
+    if (!api_is_plain())
+        api_enter_wait_with_care(call);
 }
 
 static ALWAYS_INLINE void api_leave(void)

@@ -10,7 +10,7 @@ static QMP_status_t barrier(const char *call, struct comm *comm)
 
     if (unlikely(status))
         return status;
-    api_enter();
+    api_enter_wait(call);
     coll_barrier(comm);
     api_leave();
     return QMP_SUCCESS;
@@ -34,7 +34,7 @@ static QMP_status_t broadcast(const char *call, struct comm *comm, void *data, s
 
     if (unlikely(status || (status = check_node(call, comm, root))))
         return status;
-    api_enter();
+    api_enter_wait(call);
     coll_broadcast(comm, data, bytes, root);
     api_leave();
     return QMP_SUCCESS;
@@ -69,7 +69,7 @@ QMP_status_t PQMP_comm_allgather(QMP_comm_t comm, void *receive, const void *sen
         return status;
     if (bytes)
         memmove((char *)receive + (size_t)comm_of(comm)->rank * bytes, send, bytes);
-    api_enter();
+    api_enter_wait(CALL);
     coll_allgather(comm_of(comm), receive, bytes, COLLECTIVE_ALLGATHER);
     api_leave();
     return QMP_SUCCESS;
@@ -89,7 +89,7 @@ QMP_status_t PQMP_comm_alltoall(QMP_comm_t comm, char *receive, char *send, int 
     if ((uintptr_t)receive - (uintptr_t)send < total ||
         (uintptr_t)send - (uintptr_t)receive < total)
         return misuse(CALL, QMP_INVALID_ARG, "the two buffers overlap");
-    api_enter();
+    api_enter_wait(CALL);
     coll_alltoall(comm_of(comm), receive, send, bytes);
     api_leave();
     return QMP_SUCCESS;

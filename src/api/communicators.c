@@ -98,7 +98,7 @@ QMP_status_t PQMP_comm_split(QMP_comm_t comm, int color, int key, QMP_comm_t *re
     if (status || (status = check_count(CALL, color, "the color")) ||
         (status = check_pointer(CALL, result, "the place for the result")))
         return status;
-    api_enter();
+    api_enter_wait(CALL);
     struct comm *part = coll_split(comm_of(comm), color, key);
 
     api_leave();

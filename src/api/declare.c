@@ -65,8 +65,9 @@ static QMP_msghandle_t declare_relative(const char *call, struct comm *comm, QMP
     /* What is received from behind travels forward. */
     enum lane_kind kind = (dir > 0) == (role == SEND) ? LANE_PLUS : LANE_MINUS;
 
-    return declare(call, msgmem,
-                   &(struct message_request){comm, node, kind, role == SEND, TAG_PROGRAM});
+    return declare(
+        call, msgmem,
+        &(struct message_request){comm, node, kind, role == SEND, TAG_PROGRAM, (uint8_t)axis});
 }
 
 /* Each part is marked as it is checked, so that one that is listed twice is found. */

@@ -3,6 +3,7 @@
 
 #include "api/transports.h"
 #include "coll/coll.h"
+#include "core/inspection.h"
 #include "core/staff.h"
 #include "rte/rte.h"
 
@@ -13,7 +14,8 @@ struct api api;
 void api_review(void)
 {
     atomic_store_explicit(&lock.is_bypassed,
-                          api_phase() == PHASE_RUNNING && !is_profiling() && !lock.is_needed,
+                          api_phase() == PHASE_RUNNING && !is_profiling() && !lock.is_needed &&
+                              !ledger_is_on && !job.settings.check,
                           memory_order_relaxed);
 }
 
@@ -24,8 +26,17 @@ NOINLINE void api_enter_with_care(void)
     lock_acquire();
 }
 
+NOINLINE void api_enter_wait_with_care(const char *call)
+{
+    api_enter_with_care();
+    if (unlikely(ledger_is_on))
+        ledger_begin_wait(call);
+}
+
 NOINLINE void api_leave_with_care(void)
 {
+    if (unlikely(ledger_is_on))
+        ledger_end_wait();
     if (is_profiling())
         stopwatch_stop();
     worker_take_over();
@@ -76,6 +87,11 @@ QMP_status_t PQMP_init_msg_passing(int *argc, char ***argv, QMP_thread_level_t r
         return misuse(CALL, QMP_INITSVC_ERR, "%s", fault.text);
     if (provided)
         *provided = required;
+    if (job.has_network && !api.doubts_network) {
+        api_enter_wait(CALL);
+        coll_meet(api.everyone);
+        api_leave();
+    }
     api_set_phase(PHASE_RUNNING);
     return QMP_SUCCESS;
 }
@@ -92,8 +108,11 @@ void PQMP_finalize_msg_passing(void)
     /* Error functions and exit handlers call it without knowing better. */
     if (api_phase() == PHASE_FAILED || api_phase() == PHASE_FORKED || check_running(CALL))
         return;
-    api_enter();
+    api_enter_wait(CALL);
+    if (job.settings.check)
+        inspection_report_leaks();
     coll_drain(api.everyone);
+    ledger_end_wait();
     job_close();
     api_set_phase(PHASE_AFTER_FINALIZE);
     api_leave();

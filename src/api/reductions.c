@@ -11,7 +11,7 @@ static QMP_status_t reduce(const char *call, struct comm *comm, void *values, in
 
     if (unlikely(status || (status = check_array(call, values, "the data", n))))
         return status;
-    api_enter();
+    api_enter_wait(call);
     coll_reduce(comm, values, (size_t)n * reduction->element_bytes, reduction);
     api_leave();
     return QMP_SUCCESS;
@@ -46,7 +46,7 @@ static QMP_status_t reduce_by_function(const char *call, struct comm *comm, void
         return status;
     if (!function)
         return misuse(call, QMP_INVALID_ARG, "the function is NULL");
-    api_enter();
+    api_enter_wait(call);
     coll_reduce(comm, data, bytes,
                 &(struct reduction){COLLECTIVE_BINARY_REDUCTION, 1, NULL, function});
     api_leave();

@@ -5,6 +5,7 @@
 #include "api/handle_checks.h"
 
 #include "core/device_memory.h"
+#include "core/inspection.h"
 #include "core/staff.h"
 #include "core/stream.h"
 
@@ -66,6 +67,7 @@ QMP_status_t PQMP_wait_on_stream(QMP_msghandle_t message_handle, void *stream)
     api_enter();
     bool is_adopted = handle->stream_use == STREAM_UNUSED && !handle->last_run;
 
+    inspection_forget(handle);
     if (is_adopted)
         stream_run_adopt(stream_run_take(), handle);
     if (handle->last_run)

@@ -1,6 +1,8 @@
 /* Starting handles and waiting for them. */
 #include "api/handle_checks.h"
 
+#include "core/inspection.h"
+
 static COLD NOINLINE QMP_status_t report_refusal(const char *call, struct handle *handle)
 {
     struct fault refusal;
@@ -20,14 +22,33 @@ static inline QMP_status_t conclude_active(const char *call, struct handle *hand
     return unlikely(handle->completion.refused) ? report_refusal(call, handle) : QMP_SUCCESS;
 }
 
+static COLD QMP_status_t conclude_and_inspect(const char *call, struct handle *handle)
+{
+    struct fault fault;
+
+    api_enter();
+    bool is_sound = inspection_end(handle, &fault);
+
+    api_leave();
+    QMP_status_t status = conclude_active(call, handle);
+
+    if (status || is_sound)
+        return status;
+    handle->status = QMP_MEMUSED_ERR;
+    return misuse_of_handle(call, QMP_MEMUSED_ERR, "%s", fault.text);
+}
+
 static QMP_status_t conclude(const char *call, struct handle *handle)
 {
-    return handle->state == HANDLE_IDLE ? QMP_SUCCESS : conclude_active(call, handle);
+    if (handle->state == HANDLE_IDLE)
+        return QMP_SUCCESS;
+    return unlikely(job.settings.check) ? conclude_and_inspect(call, handle)
+                                        : conclude_active(call, handle);
 }
 
 static QMP_status_t wait_for(const char *call, struct handle *handle)
 {
-    api_enter();
+    api_enter_wait(call);
     if (handle->completion.pending)
         handle_wait(handle);
     api_leave();
@@ -46,10 +67,15 @@ static NOINLINE QMP_status_t start_with_care(struct handle *handle)
 
     if (unlikely(status))
         return status;
+    struct fault fault;
+
     api_enter();
-    handle_start(handle);
+    bool is_sound = likely(!job.settings.check) || inspection_begin(handle, &fault);
+
+    if (is_sound)
+        handle_start(handle);
     api_leave();
-    return QMP_SUCCESS;
+    return is_sound ? QMP_SUCCESS : misuse("QMP_start", QMP_MEMUSED_ERR, "%s", fault.text);
 }
 
 /* This and the wait save no register and make no call in the usual case: they only jump. */
@@ -129,7 +155,7 @@ QMP_status_t PQMP_wait_any(QMP_msghandle_t all[], int n, int *index)
 
     if (status || (status = check_pointer(CALL, index, "the place for the index")))
         return status;
-    api_enter();
+    api_enter_wait(CALL);
     for (unsigned turns = 1; (*index = find_complete(all, n)) == NONE_COMPLETE; turns++) {
         for (int i = 0; turns % TURNS_PER_PLEA == 0 && i < n; i++)
             handle_plead(handle_of(all[i]));

@@ -44,6 +44,9 @@ static inline unsigned floor_log2(uint64_t value)
     return 63U - (unsigned)__builtin_clzll(value);
 }
 
+/* Where counters that may wrap start, so that every job and every test sees them do so. */
+#define FIRST_SERIAL (UINT32_MAX - 5)
+
 /* Compares counters that wrap, and are less than half their range apart. */
 static inline bool serial_before(uint32_t a, uint32_t b)
 {

@@ -26,4 +26,7 @@ const char *const counter_names[COUNTERS] = {
     [COUNTER_GPU_STAGED_PIECES] = "gpu_staged_pieces",
     [COUNTER_GPU_LAUNCHES] = "gpu_launches",
     [COUNTER_GPU_MAPPINGS] = "gpu_mappings",
+    [COUNTER_VERIFIED_BYTES] = "verified_bytes",
+    [COUNTER_SPLIT_MESSAGES] = "split_messages",
+    [COUNTER_LOOKUPS] = "lookups",
 };

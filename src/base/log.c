@@ -1,5 +1,6 @@
 #include "base/log.h"
 
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -118,6 +119,8 @@ void fatal(int status, const char *format, ...)
 {
     va_list values;
 
+    /* The cause may be that the launcher has died, and with it the reader of our output. */
+    signal(SIGPIPE, SIG_IGN);
     va_start(values, format);
     log_line(stderr, " error", format, values);
     va_end(values);

@@ -135,17 +135,22 @@ bool parse_size(const char *text, int64_t *bytes)
     return take_decimal(&text, &number) && parse_unit(text, &unit) && scale(number, unit, bytes);
 }
 
-bool parse_duration(const char *text, int64_t *microseconds)
+bool parse_duration(const char *text, int64_t bare_unit, int64_t *microseconds)
 {
     static const struct {
         const char *name;
         int64_t microseconds;
-    } units[] = {{"", 1},      {"us", 1},      {"usec", 1},    {"\u00b5s", 1},  {"\u03bcs", 1},
-                 {"ms", 1000}, {"msec", 1000}, {"s", 1000000}, {"sec", 1000000}};
+    } units[] = {{"us", 1},         {"usec", 1},          {"\u00b5s", 1},
+                 {"\u03bcs", 1},    {"ms", 1000},         {"msec", 1000},
+                 {"s", 1000000},    {"sec", 1000000},     {"seconds", 1000000},
+                 {"m", 60000000},   {"min", 60000000},    {"minutes", 60000000},
+                 {"h", 3600000000}, {"hours", 3600000000}};
     struct decimal number;
 
     if (!take_decimal(&text, &number))
         return false;
+    if (parse_is_word(text, ""))
+        return scale(number, bare_unit, microseconds);
     for (size_t i = 0; i < COUNT_OF(units); i++)
         if (parse_is_word(text, units[i].name))
             return scale(number, units[i].microseconds, microseconds);

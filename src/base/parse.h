@@ -19,8 +19,8 @@ bool parse_integer(const char *text, int64_t *value);
 /* A count of bytes such as 4096, 64k, 64 KB or 1.5MiB. Every unit is a power of 1024. */
 bool parse_size(const char *text, int64_t *bytes);
 
-/* A time such as 250us, 1.5 ms or 1s. A bare number is microseconds. */
-bool parse_duration(const char *text, int64_t *microseconds);
+/* A time such as 250us, 1.5 ms, 1s or 10min. `bare_unit` is the microseconds of a bare 1. */
+bool parse_duration(const char *text, int64_t bare_unit, int64_t *microseconds);
 
 /*
  * Copies the text up to the next of the `separators`, trimmed, and moves `*list` past that, or to

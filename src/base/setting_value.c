@@ -52,8 +52,14 @@ static bool parse_number(const struct setting *setting, const char *text, int64_
         return parse_choices(text, setting->choices, value);
     if (setting->type == SETTING_SWITCH)
         return parse_switch(text, value);
+    if (setting->type == SETTING_SECONDS &&
+        (parse_is_word(text, "never") || (parse_switch(text, value) && !*value))) {
+        *value = 0;
+        return true;
+    }
     bool is_number = setting->type == SETTING_SIZE       ? parse_size(text, value)
-                     : setting->type == SETTING_DURATION ? parse_duration(text, value)
+                     : setting->type == SETTING_DURATION ? parse_duration(text, 1, value)
+                     : setting->type == SETTING_SECONDS  ? parse_duration(text, 1000000, value)
                                                          : parse_integer(text, value);
 
     return is_number && *value >= setting->lowest && *value <= setting->highest;
@@ -87,10 +93,28 @@ static bool parse_ports(const char *text, char *value)
     return true;
 }
 
+/* "on" is no name that anybody means. */
+static bool parse_path(const char *text, char *value)
+{
+    size_t length;
+    int64_t is_on;
+
+    if (parse_switch(text, &is_on))
+        text = is_on ? "qmp-timeline" : "";
+    text = parse_trim(text, &length);
+    if (length >= SETTING_PATH_BYTES)
+        return false;
+    memcpy(value, text, length);
+    value[length] = '\0';
+    return true;
+}
+
 bool setting_parse(const struct setting *setting, const char *text, struct settings *settings)
 {
     void *field = (char *)settings + setting->offset;
 
+    if (setting->type == SETTING_PATH)
+        return parse_path(text, field);
     return setting->type == SETTING_PORTS ? parse_ports(text, field)
                                           : parse_number(setting, text, field);
 }
@@ -140,6 +164,12 @@ void setting_describe_values(const struct setting *setting, struct fault *text)
         fault_append(text, "a time such as 50us or 2ms, from 1us to ");
         describe_duration(setting->highest, text);
         break;
+    case SETTING_SECONDS:
+        fault_append(text, "a time such as 90 (seconds), 10min or 2h, from 1s to 1000h, or off");
+        break;
+    case SETTING_PATH:
+        fault_append(text, "a path of up to %d characters, on or off", SETTING_PATH_BYTES - 1);
+        break;
     case SETTING_PORTS:
         fault_append(text, "NAME or NAME:PORT, or several with commas, in up to %d characters",
                      SETTING_TEXT_BYTES - 1);
@@ -164,8 +194,8 @@ static void describe_choices(const struct setting *setting, int64_t number, stru
 
 void setting_describe(const struct setting *setting, const void *value, struct fault *text)
 {
-    if (setting->type == SETTING_PORTS) {
-        fault_append(text, "%s", *(const char *)value ? (const char *)value : "auto");
+    if (setting->type == SETTING_PORTS || setting->type == SETTING_PATH) {
+        fault_append(text, "%s", *(const char *)value ? (const char *)value : setting->initial);
         return;
     }
     int64_t number = *(const int64_t *)value;
@@ -174,11 +204,13 @@ void setting_describe(const struct setting *setting, const void *value, struct f
         fault_append(text, "auto");
     else if (setting->choices)
         describe_choices(setting, number, text);
-    else if (setting->type == SETTING_SWITCH)
+    else if (setting->type == SETTING_SWITCH || (setting->type == SETTING_SECONDS && !number))
         fault_append(text, "%s", number ? "on" : "off");
     else if (setting->type == SETTING_SIZE)
         describe_size(number, text);
-    else if (setting->type == SETTING_DURATION)
+    else if (setting->type == SETTING_SECONDS && number % 60000000 == 0)
+        fault_append(text, "%" PRId64 "min", number / 60000000);
+    else if (setting->type == SETTING_DURATION || setting->type == SETTING_SECONDS)
         describe_duration(number, text);
     else
         fault_append(text, "%" PRId64, number);

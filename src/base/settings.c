@@ -46,7 +46,7 @@ static bool apply_clause(struct loading *loading, const struct setting *setting,
 {
     struct setting_origin *origin = &loading->settings->origins[setting - setting_table];
     const char *list = clause;
-    char value[SETTING_TEXT_BYTES + 1];
+    char value[SETTING_PATH_BYTES + 1];
     bool fits = parse_next_item(&list, "@", value, sizeof value);
     enum rank_match match = list ? rank_list_match(list, loading->rank, loading->size) : RANKS_ALL;
     struct settings trial;

@@ -4,7 +4,7 @@
 #include "base/fault.h"
 #include "base/parse.h"
 
-enum { SETTING_AUTO = -1, SETTING_TEXT_BYTES = 160, SETTINGS_MAX = 32 };
+enum { SETTING_AUTO = -1, SETTING_TEXT_BYTES = 160, SETTING_PATH_BYTES = 600, SETTINGS_MAX = 48 };
 enum { WORKERS_MAX = 16, RAILS_MAX = 4, GPU_QUEUE_DEPTH_MAX = 4096 };
 
 /* Names the file, and so is the one variable that cannot be in it. */
@@ -48,6 +48,12 @@ struct settings {
     int64_t verbs_timeout;
     int64_t verbs_retries;
     int64_t verbs_patience;
+    int64_t stall_time; /* microseconds; 0 for never */
+    int64_t stall_fatal;
+    int64_t check;
+    int64_t checksum;
+    int64_t statistics;
+    char timeline[SETTING_PATH_BYTES]; /* "" for none */
 
     struct setting_origin origins[SETTINGS_MAX]; /* by row of the table */
     struct fault misspellings;                   /* a warning about names, or "" */
@@ -60,7 +66,9 @@ enum setting_type {
     SETTING_INTEGER,
     SETTING_SIZE,
     SETTING_DURATION,
+    SETTING_SECONDS, /* a duration in which a bare number is seconds, and off is 0 */
     SETTING_PORTS,
+    SETTING_PATH,
 };
 
 struct setting {

@@ -55,6 +55,7 @@ void coll_broadcast(struct comm *comm, void *data, size_t bytes, int root)
     bool in_pieces = bytes >= SCATTER_MIN && tree.nodes > WHOLE_NODES_MAX;
     struct schedule schedule;
 
+    call_begin(&comm->calls, COLLECTIVE_BROADCAST, bytes, root);
     schedule_begin(&schedule, comm, COLLECTIVE_BROADCAST);
     if (in_pieces)
         schedule.tag |= TAG_IN_PIECES;

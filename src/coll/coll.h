@@ -4,30 +4,6 @@
 #include "core/comm.h"
 #include "gpu.h"
 
-/* Frames carry this, so that ranks in different calls get an error and not each other's data. */
-enum collective {
-    COLLECTIVE_BARRIER = 1,
-    COLLECTIVE_BROADCAST,
-    COLLECTIVE_ALLGATHER,
-    COLLECTIVE_ALLTOALL,
-    COLLECTIVE_SPLIT,
-    COLLECTIVE_FINALIZE,
-    COLLECTIVE_SUM_INT,
-    COLLECTIVE_SUM_UINT64,
-    COLLECTIVE_SUM_FLOAT,
-    COLLECTIVE_SUM_DOUBLE,
-    COLLECTIVE_SUM_LONG_DOUBLE,
-    COLLECTIVE_MAX_FLOAT,
-    COLLECTIVE_MAX_DOUBLE,
-    COLLECTIVE_MIN_FLOAT,
-    COLLECTIVE_MIN_DOUBLE,
-    COLLECTIVE_XOR_ULONG,
-    COLLECTIVE_BINARY_REDUCTION,
-    COLLECTIVE_DECLARED_SUM,
-    COLLECTIVE_PROPOSAL,
-    COLLECTIVES
-};
-
 struct reduction {
     enum collective collective;
     size_t element_bytes;
@@ -60,6 +36,12 @@ struct comm *coll_split(struct comm *parent, int color, int key);
  */
 struct task *coll_declare_sum(struct comm *comm, double *values, size_t count,
                               const struct gpu_memory *memory, struct fault *fault);
+
+/*
+ * The end of init. It brings up the links that finalize will need anyway, so that every rank has
+ * a peer that would notice its death, even if it dies before its first message.
+ */
+void coll_meet(struct comm *everyone);
 
 /* Returns when all ranks have called it, and no message that could still finish is on its way. */
 void coll_drain(struct comm *everyone);

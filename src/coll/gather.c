@@ -24,6 +24,7 @@ void coll_allgather(struct comm *comm, void *all, size_t bytes, enum collective 
     struct tree tree = tree_of(comm, 0);
     struct schedule schedule;
 
+    call_begin(&comm->calls, collective, bytes, 0);
     schedule_begin(&schedule, comm, collective);
     if (tree.node == NOBODY)
         schedule_send(&schedule, tree.mate, data_of_rank(all, bytes, comm->rank));
@@ -47,6 +48,7 @@ void coll_alltoall(struct comm *comm, char *receive, const char *send, size_t by
     struct step_messages window[ALLTOALL_WINDOW];
     int64_t size = comm->size;
 
+    call_begin(&comm->calls, COLLECTIVE_ALLTOALL, bytes, 0);
     for (int64_t ahead = 0; ahead < size + ALLTOALL_WINDOW; ahead++) {
         struct step_messages *place = &window[ahead % ALLTOALL_WINDOW];
         int to = (int)((comm->rank + ahead) % size);

@@ -81,6 +81,11 @@ void coll_barrier(struct comm *comm)
     reduce_short(comm, COLLECTIVE_BARRIER, NULL, 0, NULL);
 }
 
+void coll_meet(struct comm *everyone)
+{
+    reduce_short(everyone, COLLECTIVE_INIT, NULL, 0, NULL);
+}
+
 static NOINLINE void reduce_by_schedule(struct comm *comm, void *data, size_t bytes,
                                         const struct reduction *reduction)
 {
@@ -90,6 +95,7 @@ static NOINLINE void reduce_by_schedule(struct comm *comm, void *data, size_t by
 
     if (comm->size == 1)
         return;
+    call_begin(&comm->calls, reduction->collective, bytes, 0);
     if (bytes > sizeof short_scratch && !(long_scratch = pool_allocate(bytes, 0)))
         fatal(QMP_NOMEM_ERR, "out of memory for a reduction of %zu bytes", bytes);
     schedule_begin(&schedule, comm, reduction->collective);
@@ -121,6 +127,7 @@ void coll_drain(struct comm *everyone)
     } total;
 
     device_work_launch_all();
+    job.is_finalizing = true;
     count.collective = COLLECTIVE_FINALIZE;
     do {
         total.unsettled = (double)job.unsettled;

@@ -34,9 +34,6 @@ struct schedule {
     struct step steps[STEPS_MAX];
 };
 
-/* Set in the tag when long data is cut up, since a piece may be as long as another rank's whole. */
-enum { TAG_IN_PIECES = 0x80 };
-
 static inline void schedule_begin(struct schedule *schedule, struct comm *comm,
                                   enum collective collective)
 {

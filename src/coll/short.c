@@ -56,12 +56,13 @@ static ALWAYS_INLINE void prepare(struct message *message, const struct hop *hop
 
 static NOINLINE void send_in_turn(const struct hop *hop, uint8_t tag, void *data, size_t bytes)
 {
-    struct step_messages step = {0};
     struct message send = {.is_send = true};
+    struct step_messages step = {.send = &send};
 
     prepare(&send, hop, tag, data, bytes, &step.completion);
     list_init(&send.in_queue);
     message_take_number(&send);
+    send_note_start(&send);
     send_eagerly(&send);
     peers_flush();
     step_await(&step);
@@ -72,7 +73,10 @@ static NOINLINE const void *receive_in_turn(struct step_messages *step, bool is_
     struct message *receive = step->receive;
     const void *body = NULL;
 
+    step->send = NULL;
     if (!is_posted) {
+        receive->resident = NULL;
+        receive->is_absorber = false;
         message_start(receive);
         peers_flush();
     }
@@ -90,11 +94,11 @@ static ALWAYS_INLINE const void *receive_hop(const struct hop *hop, uint8_t tag,
 {
     struct step_messages step;
     struct message receive;
-    bool may_post = list_is_empty(&hop->lane->arrivals);
+    bool may_post = list_is_empty(&hop->lane->arrivals) && !ledger_is_on;
     const void *body = NULL;
 
     prepare(&receive, hop, tag, place, bytes, &step.completion);
-    receive.is_send = receive.invites = false;
+    receive.is_send = receive.invites = receive.has_checksum = false;
     list_init(&receive.in_queue);
     if (likely(may_post)) {
         receive_post_next(&receive);
@@ -109,6 +113,7 @@ void reduce_short(struct comm *comm, uint8_t tag, void *data, size_t bytes,
 {
     _Alignas(CACHE_LINE) char scratch[SHORT_REDUCTION_MAX];
 
+    call_begin(&comm->calls, tag, bytes, 0);
     for (const struct hop *hop = likely(comm->hops) ? comm->hops : plan_hops(comm, tag); hop->peer;
          hop++) {
         if (hop->sends && unlikely(!express_can_send(hop->peer, bytes) ||

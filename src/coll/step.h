@@ -17,7 +17,10 @@ COLD _Noreturn void collective_mismatch(const struct message *receive);
 /* Ends the job if the message will never come, because only some ranks have gone on to finalize. */
 COLD void collective_check_for_desertion(const struct message *receive);
 
-enum { TURNS_PER_DESERTION_CHECK = 1024 };
+/* That, and all else that a blocking collective does about a wait that lasts. */
+COLD void collective_keep_watch(const struct step_messages *step);
+
+enum { TURNS_PER_WATCH = 256 };
 
 /* Over all ranks this adds up to zero, if each declared sum was started by all of its members. */
 extern int64_t declared_sum_balance;
@@ -77,8 +80,8 @@ static inline void step_release(struct step_messages *step)
 
 static inline void step_take_turn(const struct step_messages *step, unsigned turns)
 {
-    if (unlikely(turns % TURNS_PER_DESERTION_CHECK == 0) && step->receive)
-        collective_check_for_desertion(step->receive);
+    if (unlikely(turns % TURNS_PER_WATCH == 0))
+        collective_keep_watch(step);
     progress_turn();
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/counters.h"
 #include "core/chore.h"
+#include "core/job.h"
 #include "core/resident.h"
 #include "core/stripe.h"
 
@@ -12,7 +13,8 @@ static ALWAYS_INLINE char *begin(struct message *message, enum frame_type type,
     size_t length = sizeof head + (size_t)head.key_count * head.key_words * 8 +
                     head.run_count * sizeof(struct run);
     char *body =
-        peer_add_frame(message->peer, (struct frame){(uint8_t)type, message->tag, (uint16_t)length,
+        peer_add_frame(message->peer, (struct frame){(uint8_t)type, message->tag,
+                                                     (uint16_t)(length + job.trailer_bytes),
                                                      message->ticket.number, message->lane->id});
 
     if (unlikely(!body))
@@ -22,6 +24,9 @@ static ALWAYS_INLINE char *begin(struct message *message, enum frame_type type,
     *place = head;
     place->bytes = message->layout.bytes;
     place->token = slab_index(message);
+    if (unlikely(job.trailer_bytes))
+        memcpy(body + length, type == FRAME_OFFER ? &message->checksum : &(uint32_t){0},
+               sizeof message->checksum);
     return body + sizeof head;
 }
 
@@ -98,7 +103,8 @@ struct announcement announcement_read(struct peer *peer, const struct frame *fra
 
     if (unlikely(all_keys < key_bytes ||
                  (head->is_device_key && (key_bytes != sizeof(struct device_key) || !peer->maps)) ||
-                 frame->length != sizeof *head + all_keys + head->run_count * sizeof(struct run)))
+                 frame->length != sizeof *head + all_keys + head->run_count * sizeof(struct run) +
+                                      job.trailer_bytes))
         peer_misbehaved(peer, "a malformed announcement");
     return (struct announcement){
         .bytes = head->bytes,

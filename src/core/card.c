@@ -1,13 +1,17 @@
 #include "core/card.h"
 
 #include "base/host_identity.h"
+#include "base/process.h"
 #include "core/job.h"
+#include "core/vigil.h"
 #include "core/wire.h"
 #include "rte/rte.h"
 
 #include <string.h>
+#include <unistd.h>
 
 static unsigned card_round;
+static uint64_t own_host, own_pid_namespace;
 
 static const struct setting *next_job_wide(const struct setting *setting)
 {
@@ -39,6 +43,16 @@ static bool check_agreement(int rank, struct fault *fault)
     return true;
 }
 
+static bool watch_in_fences(size_t place, int rank, struct fault *fault)
+{
+    struct card card;
+
+    if (!card_look_up(rank, &card, fault))
+        return false;
+    vigil_watch_in_fences(place, rank, card_local_pid(&card));
+    return true;
+}
+
 bool card_publish(const cpu_set_t *binding, struct fault *fault)
 {
     struct card card;
@@ -47,12 +61,16 @@ bool card_publish(const cpu_set_t *binding, struct fault *fault)
     memset(&card, 0, sizeof card);
     card.wire_version = WIRE_VERSION;
     snprintf(card.host, sizeof card.host, "%s", host_name());
-    card.host_identity = host_identity();
+    card.host_identity = own_host = host_identity();
+    card.pid_namespace = own_pid_namespace = proc_has_our_numbers() ? namespace_identity("pid") : 0;
+    card.pid = getpid();
     card.binding = *binding;
     for (const struct setting *each = setting_table; (each = next_job_wide(each)); each++)
         *value++ = *(const int64_t *)setting_value(each, &job.settings);
     return rte_publish(&card, sizeof card, &card_round, fault) &&
-           check_agreement((job.rank + job.size - 1) % job.size, fault);
+           check_agreement((job.rank + job.size - 1) % job.size, fault) &&
+           watch_in_fences(0, (job.rank + job.size - 1) % job.size, fault) &&
+           watch_in_fences(1, (job.rank + 1) % job.size, fault);
 }
 
 bool card_look_up(int rank, struct card *card, struct fault *fault)
@@ -66,4 +84,12 @@ bool card_look_up(int rank, struct card *card, struct fault *fault)
                          "link all ranks with the same release of QMP",
                          rank, card->wire_version, WIRE_VERSION);
     return true;
+}
+
+int card_local_pid(const struct card *card)
+{
+    bool is_here = own_pid_namespace && card->host_identity == own_host &&
+                   card->pid_namespace == own_pid_namespace;
+
+    return is_here && card->pid > 0 ? card->pid : 0;
 }

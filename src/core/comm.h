@@ -3,6 +3,7 @@
 
 #include "base/list.h"
 #include "base/slab.h"
+#include "core/call.h"
 #include "core/topology.h"
 
 struct comm {
@@ -14,6 +15,7 @@ struct comm {
     struct list in_job;
     struct topology topology;
     struct hop *hops; /* what its short collectives have planned, from the heap; or NULL */
+    struct call_log calls;
 
     int color, key, colors; /* of the split that made it */
     void *native;           /* the runtime's form of it, or NULL */
@@ -28,6 +30,11 @@ enum { COMM_ID_OF_EVERYONE = 0, COMM_SERIALS_AT_INIT = 3 };
 static inline uint64_t comm_id(int leader, uint32_t serial)
 {
     return (uint64_t)leader << 33 | (uint64_t)serial << 2;
+}
+
+static inline uint32_t comm_serial(uint64_t id)
+{
+    return (uint32_t)(id >> 2) % COMM_SERIAL_LIMIT;
 }
 
 extern struct slab comm_records;

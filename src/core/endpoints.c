@@ -1,6 +1,7 @@
 #include "core/endpoints.h"
 
 #include "core/census.h"
+#include "core/ledger.h"
 #include "core/ports.h"
 #include "core/route.h"
 #include "core/staff.h"
@@ -28,8 +29,12 @@ static struct endpoint *open_endpoint(const struct transport *transport, const c
         return NULL;
     struct capabilities *can = &endpoint->capabilities;
 
+    can->packet_payload -= align_up(job.trailer_bytes, 8);
     if (job.settings.eager_limit != SETTING_AUTO)
-        can->eager_bytes = min_size((size_t)job.settings.eager_limit, can->packet_payload);
+        can->eager_bytes = (size_t)job.settings.eager_limit;
+    can->eager_bytes = min_size(can->eager_bytes, can->packet_payload);
+    if (job.trailer_bytes || ledger_is_on)
+        can->express_packet = 0;
     endpoint->index = (unsigned)job.endpoint_count;
     endpoint->fault_rank = -1;
     job.endpoints[job.endpoint_count++] = endpoint;
@@ -203,6 +208,7 @@ bool endpoints_open(const struct transport_set *transports, struct fault *fault)
             continue;
         if (!try_transport(&attachments[i], transports->others[i], &is_enough, fault))
             return false;
+        job.has_network |= i != TRANSPORT_SHM && job.size > 1;
         job.needs_workers |= i == TRANSPORT_UCX;
     }
     if (!check_routes(fault))

@@ -9,6 +9,7 @@
 #include "core/idle.h"
 #include "core/progress.h"
 #include "core/protocol.h"
+#include "core/vigil.h"
 
 static inline struct packet_head express_head(const struct lane *lane, uint32_t number, uint8_t tag,
                                               size_t bytes)
@@ -83,6 +84,7 @@ static ALWAYS_INLINE const void *express_listen(struct message *receive, uint8_t
         progress_take_events(endpoint, events, count);
         return NULL;
     }
+    vigil_note_event();
     list_remove(&receive->ticket.node);
     peer_refund(receive->peer, receive->layout.bytes);
     return (const struct frame *)events->packet.data + 1;

@@ -1,5 +1,6 @@
 #include "core/handle.h"
 
+#include "core/inspection.h"
 #include "core/resident.h"
 
 #include <qmp.h>
@@ -189,6 +190,8 @@ static void destroy(struct handle *handle)
 
 void handle_free(struct handle *handle)
 {
+    if (unlikely(handle->in_inspection.next))
+        inspection_forget(handle);
     if (likely(!handle->completion.pending)) {
         destroy(handle);
         return;

@@ -40,6 +40,7 @@ struct handle {
     uint64_t plea_time; /* 0 until a wait has first looked at the clock */
     struct stream_run *last_run;
     size_t run_count;
+    struct list in_inspection; /* zeros unless it is */
 };
 
 extern struct slab handles;
@@ -94,7 +95,8 @@ static inline int handle_start(struct handle *handle)
 
 /*
  * Every wait for a handle calls this now and then. If the wait has lasted, and is for nothing but
- * sends, it asks their receivers to take them without a receive.
+ * sends, it asks their receivers to take them without a receive. It also makes a report that is
+ * due.
  */
 void handle_plead(struct handle *handle);
 
@@ -113,7 +115,8 @@ static ALWAYS_INLINE void handle_listen(struct handle *handle)
         return;
     copy_bytes(layout_start(&receive->layout), body, receive->layout.bytes);
     job.unsettled--;
-    message_finish(receive);
+    receive->state = MESSAGE_IDLE;
+    handle->completion.pending--;
 }
 
 /* For one that has messages pending. */

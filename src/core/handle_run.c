@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "core/handle.h"
 #include "core/resident.h"
+#include "core/stall.h"
 
 #include <qmp.h>
 
@@ -98,6 +99,8 @@ void handle_plead(struct handle *handle)
 {
     uint64_t now = clock_now();
 
+    if (unlikely(vigil.owes_report) && handle->completion.pending)
+        stall_report_handle(handle);
     if (!handle->plea_time)
         handle->plea_time = now + PLEA_DELAY;
     if (now < handle->plea_time)

@@ -5,10 +5,12 @@
 #include "core/endpoints.h"
 #include "core/handle.h"
 #include "core/host.h"
+#include "core/ledger.h"
 #include "core/lock.h"
 #include "core/route.h"
 #include "core/sharing.h"
 #include "core/staff.h"
+#include "core/vigil.h"
 #include "core/worker.h"
 #include "mem/segment.h"
 #include "rte/rte.h"
@@ -24,6 +26,11 @@ static bool load_settings(environment_lookup lookup, struct fault *fault)
         return false;
     settings_check_names(&job.settings, environ);
     log_force_verbosity((int)job.settings.verbose);
+    /* Device memory is summed while it is on the host. */
+    if (job.settings.checksum) {
+        job.trailer_bytes = sizeof(uint32_t);
+        job.settings.gpu_direct = job.settings.gpu_ipc = false;
+    }
     /* At once, since it may be why the start fails. Other ranks wait to learn who is the first. */
     if (job.rank == 0 && job.settings.misspellings.text[0])
         log_warning("%s", job.settings.misspellings.text);
@@ -38,8 +45,9 @@ bool job_open(const struct transport_set *transports, int thread_level, environm
     if (!rte_open(lookup, &job.rank, &job.size, fault))
         return false;
     log_identify(job.rank, job.size);
-    if (!load_settings(lookup, fault) || !card_publish(host_take_binding(), fault) ||
-        !staff_plan(thread_level, lookup, fault))
+    rte_watch_fences(vigil_keep_in_fence);
+    if (!load_settings(lookup, fault) || !ledger_open(fault) ||
+        !card_publish(host_take_binding(), fault) || !staff_plan(thread_level, lookup, fault))
         return false;
     if (!endpoints_open(transports, fault) || !peers_open(fault)) {
         endpoints_close();
@@ -72,6 +80,7 @@ void job_close(void)
     workers_stop();
     imports_close();
     meet_all_ranks();
+    ledger_close();
     /* Links first: no adapter may be working on memory whose registration goes away. */
     for (size_t i = 0; i < job.endpoint_count; i++)
         job.endpoints[i]->transport->disconnect(job.endpoints[i]);

@@ -12,6 +12,9 @@ struct job {
     struct endpoint *endpoints[ENDPOINTS_MAX];
     size_t endpoint_count;
     bool needs_workers; /* for some rank's transport; all ranks agree on it */
+    bool has_network;   /* some ranks are not joined by shared memory; all agree on it too */
+    bool is_finalizing;
+    size_t trailer_bytes; /* of a checksum, or 0 */
 
     /*
      * The program's sends that were started here, less those that have settled here: received, or

@@ -19,6 +19,7 @@ static struct channel *channel_create(struct peer *peer, uint64_t id)
         struct lane *lane = &channel->lanes[kind];
 
         lane->id = id + kind;
+        lane->next_send = lane->next_receive = FIRST_SERIAL;
         list_init(&lane->offered);
         list_init(&lane->posted);
         list_init(&lane->arrivals);

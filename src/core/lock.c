@@ -5,7 +5,7 @@
 /* After this many, the thread ahead of us has probably lost its core, perhaps to us. */
 enum { SPINS_BEFORE_YIELD = 64 };
 
-struct lock lock;
+struct lock lock = {.next_ticket = FIRST_SERIAL, .serving = FIRST_SERIAL};
 
 void lock_await(uint32_t ticket)
 {

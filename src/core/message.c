@@ -1,6 +1,7 @@
 #include "core/message.h"
 
 #include "core/exposure.h"
+#include "core/job.h"
 #include "core/parked.h"
 #include "core/resident.h"
 
@@ -19,9 +20,10 @@ static inline void plan(struct message *message)
         return;
     expose(message);
     message->is_eager &= !message->exposure.region && bytes <= can->packet_payload;
-    /* A collective's receive must see the offer, to check its operation and length. */
+    /* The offer is needed to check a collective's operation and length, and for its checksum. */
     message->invites = !message->is_send && message->exposure.is_announced &&
-                       bytes >= can->push_bytes && message->tag == TAG_PROGRAM;
+                       bytes >= can->push_bytes && message->tag == TAG_PROGRAM &&
+                       !job.trailer_bytes;
 }
 
 static inline struct message *create(struct peer *peer, struct lane *lane, bool is_send,
@@ -42,6 +44,7 @@ static inline struct message *create(struct peer *peer, struct lane *lane, bool 
     message->is_send = is_send;
     message->state = MESSAGE_IDLE;
     message->met = NULL;
+    message->is_absorber = message->has_checksum = false;
     list_init(&message->ticket.node);
     list_init(&message->in_queue);
     plan(message);
@@ -56,13 +59,24 @@ struct message *message_create(const struct message_request *request, const stru
 
     if (unlikely(!lane))
         return NULL;
-    return create(peer, lane, request->is_send, request->tag, layout, completion);
+    struct message *message =
+        create(peer, lane, request->is_send, request->tag, layout, completion);
+
+    if (likely(message))
+        message->axis = request->axis;
+    return message;
 }
 
 struct message *message_create_on_lane(struct peer *peer, struct lane *lane,
                                        const struct layout *layout, struct completion *completion)
 {
-    return create(peer, lane, false, TAG_PROGRAM, layout, completion);
+    struct message *absorber = create(peer, lane, false, TAG_PROGRAM, layout, completion);
+
+    if (absorber) {
+        absorber->is_absorber = true;
+        absorber->axis = AXIS_UNKNOWN;
+    }
+    return absorber;
 }
 
 const struct layout *message_declared_layout(const struct message *message)

@@ -7,6 +7,7 @@
 #include "base/slab.h"
 #include "core/cursor.h"
 #include "core/lane.h"
+#include "core/ledger.h"
 
 /* Counts the running messages of a handle, or of a collective's step. */
 struct completion {
@@ -60,7 +61,16 @@ struct message {
     struct cursor cursor;
     size_t moved;
     size_t accepted_bytes, refused_bytes;
+
+    /* For diagnosis. */
+    uint8_t axis; /* on the plus and minus lanes */
+    bool is_absorber, has_checksum;
+    uint32_t checksum;     /* the sender's */
+    uint32_t sum_at_start; /* see inspection.h */
+    uint64_t start_time;
 };
+
+enum { AXIS_UNKNOWN = UINT8_MAX };
 
 struct message_request {
     struct comm *comm;
@@ -68,6 +78,7 @@ struct message_request {
     enum lane_kind kind;
     bool is_send;
     uint8_t tag;
+    uint8_t axis;
 };
 
 /* A message's index here is its token on the wire. */
@@ -90,8 +101,10 @@ void message_move(struct message *message, const struct layout *layout, struct r
 /* Unless the links are closed, it must be idle. */
 void message_destroy(struct message *message);
 
-static inline void message_finish(struct message *message)
+static inline void message_finish(struct message *message, enum way way)
 {
+    if (unlikely(ledger_is_on))
+        ledger_note_finish(message, way);
     message->state = MESSAGE_IDLE;
     message->completion->pending--;
 }

@@ -48,7 +48,9 @@ static bool prepare_packing(struct mirror *mirror, size_t table_offset, size_t b
 /* Nearly equal, since a short last one might be too short for an adapter to put on a GPU. */
 static size_t piece_bytes_for(size_t bytes)
 {
-    size_t count = min_size((bytes - 1) / (size_t)job.settings.gpu_piece + 1, PIECES_MAX);
+    /* A checksum is made before the first byte leaves. */
+    size_t longest = job.settings.checksum ? SIZE_MAX : (size_t)job.settings.gpu_piece;
+    size_t count = min_size((bytes - 1) / longest + 1, PIECES_MAX);
 
     return align_up((bytes - 1) / count + 1, CACHE_LINE);
 }

@@ -52,7 +52,8 @@ void parked_on_plea(struct peer *peer, const struct frame *plea)
     struct parked *parked = container_of(ticket, struct parked, ticket);
 
     if (parked->frame->type != FRAME_OFFER || parked->absorber ||
-        list_is_linked(&parked->in_absorbable))
+        list_is_linked(&parked->in_absorbable) || parked->frame->tag != TAG_PROGRAM ||
+        announcement_read(peer, parked->frame).bytes > ABSORBED_BYTES_MAX)
         peer_misbehaved(peer, "a plea for a message that needs none");
     list_append(&peer->absorbable, &parked->in_absorbable);
     peer_mark_busy(peer);

@@ -27,6 +27,7 @@ void peers_close(void)
 
         peers.all = peer->next;
         parked_discard_all(&peer->dismissed);
+        free(peer->account);
         free(peer);
     }
     free(peers.by_rank);
@@ -81,6 +82,7 @@ struct peer *peer_connect(int rank)
     list_init(&peer->dismissed);
     list_init(&peer->in_busy);
     peer->rank = rank;
+    peer->pid = route.pid;
     memcpy(peer->host, route.host, sizeof peer->host);
     peer->next = peers.all;
     peers.all = peers.by_rank[rank] = peer;

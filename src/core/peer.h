@@ -3,6 +3,7 @@
 
 #include "base/list.h"
 #include "base/log.h"
+#include "core/call.h"
 #include "core/gauge.h"
 #include "core/wire.h"
 
@@ -45,6 +46,9 @@ struct peer {
 
     int rank;
     char host[HOST_NAME_BYTES];
+    int pid; /* if its process can be watched, else 0 */
+    struct declaration declaration;
+    struct account *account; /* from the heap, once the ledger has something for it */
     struct peer *next;
 };
 
@@ -58,6 +62,8 @@ struct peers {
     size_t linked_count;
     /* How often a wait may poll just one of them before the next whole turn; see express.h. */
     int express_polls;
+    struct peer *next_watched, *dead; /* see vigil.h */
+    uint64_t death_time;
 };
 
 extern struct peers peers;

@@ -10,6 +10,7 @@
 #include "core/parked.h"
 #include "core/protocol.h"
 #include "core/sharing.h"
+#include "core/vigil.h"
 #include "rte/rte.h"
 
 #include <qmp.h>
@@ -61,7 +62,11 @@ static inline void handle_frame(struct peer *peer, const struct frame *frame)
         sharing_on_unmapped(peer, frame);
         break;
     case FRAME_REFUND:
-        peer->allowance += frame->number;
+        if ((peer->allowance += frame->number) > (ptrdiff_t)EAGER_ALLOWANCE)
+            peer_misbehaved(peer, "a refund for messages that were never sent");
+        break;
+    case FRAME_DECLARATION:
+        call_on_declaration(peer, frame);
         break;
     default:
         peer_misbehaved(peer, "a frame of an unknown type");
@@ -96,7 +101,7 @@ static inline void handle_event(const struct endpoint *endpoint, const struct ev
         if (--message->transfers_left)
             return;
         if (message->is_send)
-            message_finish(message);
+            message_finish(message, WAY_PUSHED);
         else
             receive_on_fetched(message);
     }
@@ -106,6 +111,9 @@ void progress_take_events(struct endpoint *endpoint, const struct event events[]
 {
     if (unlikely(count < 0))
         endpoint_failed(endpoint, endpoint->fault_rank);
+    /* UCX also stirs for its own keep-alive. */
+    if (count > 1 || events->type != EVENT_STIRRED)
+        vigil_note_event();
     for (int i = 0; i < count; i++)
         handle_event(endpoint, &events[i]);
     peers_flush();
@@ -202,7 +210,8 @@ bool progress(void)
         moved = resume_deferred();
         peers_flush();
     }
-    moved |= listen();
+    bool heard = listen();
+
     if (unlikely(!list_is_empty(&chores.running))) {
         moved |= chores_advance();
         peers_flush();
@@ -217,7 +226,9 @@ bool progress(void)
         moved |= tasks_advance();
         peers_flush();
     }
-    return moved;
+    if (unlikely(moved))
+        vigil_note_event();
+    return moved || heard;
 }
 
 /* Timers, and first contacts on endpoints that have no link yet. */
@@ -237,11 +248,13 @@ static NOINLINE void tend(uint64_t now)
     }
     device_work_tend(now);
     handles_reap_orphans();
+    vigil_keep(now);
 }
 
 /* A peer may be stuck in an MPI call that needs this rank's MPI to move. */
 static void rest(uint64_t now, enum idle_manner manner)
 {
+    vigil.has_waited = true;
     rte_progress();
     idle_rest(now, manner);
 }
@@ -303,8 +316,11 @@ enum visit progress_visit(bool may_arm)
     while (passes < PASSES_PER_VISIT && !lock_is_wanted() && progress())
         passes++;
     polls_at_last_visit = peers.express_polls;
-    if (device_work_needs_polling())
+    /* The program may be waiting for a stream that waits for a message. */
+    if (device_work_needs_polling()) {
+        vigil.has_waited = true;
         return VISIT_ON_CALL;
+    }
     /* Arming now would cost the peers of a busy program a system call for each message. */
     if (was_here || lock_is_wanted())
         return VISIT_NOT_NEEDED;
@@ -330,7 +346,7 @@ static bool only_listens(void)
 {
     return list_is_empty(&deferred_messages) && list_is_empty(&peers.busy) &&
            list_is_empty(&running_tasks) && list_is_empty(&chores.running) &&
-           !device_work.has_begun && !idle.is_crowded && !lock_is_wanted();
+           !device_work.has_begun && !idle.is_crowded && !lock_is_wanted() && !ledger_is_on;
 }
 
 void progress_turn(void)

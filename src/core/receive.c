@@ -1,5 +1,6 @@
 #include "base/counters.h"
 #include "core/announcement.h"
+#include "core/checksum.h"
 #include "core/chore.h"
 #include "core/job.h"
 #include "core/parked.h"
@@ -12,10 +13,12 @@ static inline void settle(uint8_t tag)
     job.unsettled -= tag == TAG_PROGRAM;
 }
 
-static inline void finish(struct message *message)
+static inline void finish(struct message *message, enum way way)
 {
+    if (unlikely(job.trailer_bytes))
+        checksum_verify(message);
     settle(message->tag);
-    message_finish(message);
+    message_finish(message, way);
 }
 
 static COLD void refuse(struct message *message, uint8_t tag, size_t bytes)
@@ -27,12 +30,15 @@ static COLD void refuse(struct message *message, uint8_t tag, size_t bytes)
 }
 
 /* The program's receives may be longer than their messages; a collective's may not. */
-static inline bool accept(struct message *message, uint8_t tag, size_t bytes)
+static inline bool accept(struct message *message, const struct frame *frame, size_t bytes)
 {
+    uint8_t tag = frame->tag;
     size_t room = message->layout.bytes;
 
     if (likely(tag == message->tag && (bytes == room || (bytes < room && tag == TAG_PROGRAM)))) {
         message->accepted_bytes = bytes;
+        if (unlikely(job.trailer_bytes))
+            checksum_expect(message, frame);
         return true;
     }
     refuse(message, tag, bytes);
@@ -46,7 +52,7 @@ bool receive_emit(struct message *message)
         return announcement_send(message, FRAME_INVITE);
     if (!peer_add_done(message->peer, message->partner))
         return false;
-    finish(message);
+    finish(message, WAY_FETCHED);
     return true;
 }
 
@@ -73,10 +79,12 @@ static void expect_data(struct message *message)
 
 static inline void take_eager(struct message *message, const struct frame *frame)
 {
-    if (accept(message, frame->tag, frame->length))
-        layout_unpack(&message->layout, frame + 1, frame->length);
+    size_t bytes = frame->length - job.trailer_bytes;
+
+    if (accept(message, frame, bytes))
+        layout_unpack(&message->layout, frame + 1, bytes);
     peer_refund(message->peer, frame->length);
-    finish(message);
+    finish(message, WAY_EAGER);
 }
 
 /*
@@ -97,7 +105,7 @@ static NOINLINE void take_any_offer(struct message *message, const struct frame 
     if (unlikely(message->is_eager)) {
         refuse(message, frame->tag, offer.bytes);
         say_done(message);
-    } else if (!accept(message, frame->tag, offer.bytes)) {
+    } else if (!accept(message, frame, offer.bytes)) {
         say_done(message);
     } else if (message->state == MESSAGE_INVITED ||
                (unlikely(message->resident) && resident_fetches(message, &offer))) {
@@ -131,7 +139,7 @@ static ALWAYS_INLINE void take_offer(struct message *message, const struct frame
     counter_add(COUNTER_MAPPED_BYTES, bytes);
     copy_bytes(layout_start(&message->layout), data, bytes);
     if (likely(list_is_empty(&message->peer->backlog) && peer_add_done(message->peer, head->token)))
-        finish(message);
+        finish(message, WAY_FETCHED);
     else
         say_done(message);
 }
@@ -165,6 +173,8 @@ static NOINLINE void try_to_invite(struct message *message)
 
 void receive_launch(struct message *message)
 {
+    if (unlikely(ledger_is_on))
+        ledger_note_start(message);
     message->state = MESSAGE_POSTED;
     if (!list_is_empty(&message->lane->arrivals) && meet_parked(message))
         return;
@@ -184,9 +194,9 @@ bool receive_resume(struct message *message)
     if (parked->absorber) {
         size_t bytes = parked->absorber->layout.bytes;
 
-        if (accept(message, TAG_PROGRAM, bytes))
+        if (accept(message, parked->frame, bytes))
             layout_unpack(&message->layout, parked->data->data, bytes);
-        finish(message);
+        finish(message, WAY_ABSORBED);
     } else {
         take_offer(message, parked->frame);
     }
@@ -239,11 +249,11 @@ void receive_on_offer(struct peer *peer, const struct frame *frame)
 }
 
 /* An invitation may be answered without an offer, so the receive may still be in its lane. */
-static void finish_invited(struct message *message)
+static void finish_invited(struct message *message, enum way way)
 {
     list_remove(&message->ticket.node);
     list_remove(&message->in_queue);
-    finish(message);
+    finish(message, way);
 }
 
 void receive_on_chunk(struct peer *peer, const struct frame *frame)
@@ -255,7 +265,7 @@ void receive_on_chunk(struct peer *peer, const struct frame *frame)
     cursor_unpack(&message->cursor, frame + 1, frame->length);
     message->moved += frame->length;
     if (frame->type == FRAME_LAST_CHUNK)
-        finish_invited(message);
+        finish_invited(message, frame->length ? WAY_CHUNKED : WAY_PUSHED);
 }
 
 void receive_on_placed(struct peer *peer, const struct frame *frame)
@@ -267,7 +277,7 @@ void receive_on_placed(struct peer *peer, const struct frame *frame)
     message->moved = frame->lane;
     message->is_placed = true;
     if (frame->type == FRAME_ALL_PLACED)
-        finish_invited(message);
+        finish_invited(message, WAY_PUSHED);
 }
 
 void receive_on_notice(struct peer *peer, uint32_t notice)
@@ -278,7 +288,7 @@ void receive_on_notice(struct peer *peer, uint32_t notice)
 
     message->is_placed = true;
     if (message->notices++ == notice >> NOTICE_TOKEN_BITS)
-        finish_invited(message);
+        finish_invited(message, WAY_PUSHED);
 }
 
 void receive_on_fetched(struct message *message)

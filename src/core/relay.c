@@ -93,7 +93,7 @@ static bool tell(struct resident *resident)
     resident->told_bytes = message->moved;
     if (is_last) {
         relay_end(resident);
-        message_finish(message);
+        message_finish(message, WAY_PUSHED);
     }
     return true;
 }

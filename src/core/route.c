@@ -72,12 +72,14 @@ bool route_find(int rank, struct route *route, struct fault *fault)
     if (rank == job.rank) {
         route->paths[0] = (struct path){job.endpoints[0], NULL};
         route->path_count = 1;
+        route->pid = 0;
         snprintf(route->host, sizeof route->host, "%s", host_name());
         return true;
     }
     if (!card_look_up(rank, &card, fault))
         return false;
     memcpy(route->host, card.host, sizeof route->host);
+    route->pid = card_local_pid(&card);
     fault_set(fault, "rank %d on %s cannot reach rank %d on %s", job.rank, host_name(), rank,
               card.host);
     for (const struct attachment *each = attachments; each < attachments + TRANSPORT_CHOICES;

@@ -5,6 +5,7 @@
 
 struct route {
     char host[HOST_NAME_BYTES];
+    int pid; /* if this rank can watch that process, else 0 */
     size_t path_count;
     struct path {
         struct endpoint *endpoint;

@@ -1,5 +1,6 @@
 #include "base/counters.h"
 #include "core/announcement.h"
+#include "core/checksum.h"
 #include "core/job.h"
 #include "core/parked.h"
 #include "core/protocol.h"
@@ -12,14 +13,17 @@ static inline bool emit_eager(struct message *message)
 {
     size_t bytes = message->layout.bytes;
     void *body =
-        peer_add_frame(message->peer, (struct frame){FRAME_EAGER, message->tag, (uint16_t)bytes,
+        peer_add_frame(message->peer, (struct frame){FRAME_EAGER, message->tag,
+                                                     (uint16_t)(bytes + job.trailer_bytes),
                                                      message->ticket.number, message->lane->id});
 
     if (unlikely(!body))
         return false;
     layout_pack(body, &message->layout);
+    if (unlikely(job.trailer_bytes))
+        memcpy((char *)body + bytes, &message->checksum, sizeof message->checksum);
     counter_add(COUNTER_EAGER_BYTES, bytes);
-    message_finish(message);
+    message_finish(message, WAY_EAGER);
     return true;
 }
 
@@ -111,8 +115,18 @@ static NOINLINE void drop_invite(struct message *message)
         parked_free(invite);
 }
 
+void send_note_start(struct message *message)
+{
+    if (ledger_is_on)
+        ledger_note_start(message);
+    if (job.trailer_bytes)
+        message->checksum = checksum_of_message(message, message->layout.bytes);
+}
+
 void send_launch(struct message *message)
 {
+    if (unlikely(ledger_is_on | (job.trailer_bytes != 0)))
+        send_note_start(message);
     job.unsettled += message->tag == TAG_PROGRAM;
     if (message->is_eager && likely(peer_allows(message->peer, message->layout.bytes)))
         send_eagerly(message);
@@ -126,7 +140,7 @@ inline void send_eagerly(struct message *message)
 {
     struct peer *peer = message->peer;
 
-    peer->allowance -= (ptrdiff_t)eager_charge(message->layout.bytes);
+    peer->allowance -= (ptrdiff_t)eager_charge(message->layout.bytes + job.trailer_bytes);
     if (unlikely(!list_is_empty(&message->lane->invites)))
         drop_invite(message);
     if (likely(list_is_empty(&peer->backlog)) && emit_eager(message))
@@ -181,7 +195,7 @@ static inline void finish_offered(struct message *message)
 {
     list_remove(&message->ticket.node);
     list_remove(&message->in_queue);
-    message_finish(message);
+    message_finish(message, WAY_FETCHED);
 }
 
 void send_on_done(struct peer *peer, const struct frame *frame)
@@ -228,7 +242,7 @@ bool send_chunks(struct peer *peer)
         sent = true;
         if (bytes == left) {
             list_remove(&message->in_queue);
-            message_finish(message);
+            message_finish(message, bytes ? WAY_CHUNKED : WAY_PUSHED);
         }
     }
     return sent;

@@ -30,11 +30,14 @@ enum frame_type {
     /* Of device memory whose export has the serial number `lane`; see sharing.h. */
     FRAME_REVOKE,
     FRAME_UNMAPPED,
+
+    FRAME_DECLARATION, /* a struct call, the `number`th on the communicator `lane` */
 };
 
 /* Messages of the program. A collective's frames carry another tag, which names the operation. */
 enum { TAG_PROGRAM = 0 };
 
+/* With QMP_CHECKSUM, the body of an EAGER frame or an announcement ends with 4 more bytes. */
 struct frame {
     uint8_t type;
     uint8_t tag;

@@ -13,6 +13,7 @@ struct rte_backend {
     /* Optional. Returns their number, or 0 if unknown; stores them unless `ranks` is NULL. */
     size_t (*nearby_ranks)(int *ranks);
     bool (*fence)(struct fault *fault);
+    bool (*has_gone)(void); /* optional */
     void (*close)(void);
     void (*abort)(int code); /* may return */
 
@@ -22,6 +23,16 @@ struct rte_backend {
     void *(*group_split)(void *parent, int color, int key);
     void (*group_free)(void *group);
 };
+
+enum { FENCE_TICK_MS = 100 };
+
+/* Starts as zeros. */
+struct fence_timer {
+    uint64_t last_tick, waited;
+};
+
+/* For a back end that waits in a fence: before each tick, or more often. */
+void rte_fence_lasts(struct fence_timer *timer);
 
 extern const struct rte_backend rte_single, rte_pmi1, rte_pmix, rte_mpi;
 

@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -23,6 +24,15 @@ static struct pmi_stream stream;
 static char space[PMI_NAME_BYTES + 1];
 static int own_rank, job_size;
 
+static void await_end_of_fence(void)
+{
+    struct fence_timer timer = {0};
+
+    do
+        rte_fence_lasts(&timer);
+    while (poll(&(struct pollfd){stream.socket, POLLIN, 0}, 1, FENCE_TICK_MS) <= 0);
+}
+
 /* Sends a request and reads its reply, which must be `answer` and must not report a failure. */
 static bool converse(const char *request, const char *answer, char reply[PMI_LINE_BYTES],
                      struct fault *fault)
@@ -31,9 +41,12 @@ static bool converse(const char *request, const char *answer, char reply[PMI_LIN
 
     if (!pmi_send(stream.socket, "%s", request))
         return fault_set(fault, "the launcher has closed its PMI connection");
-    while (!pmi_take_line(&stream, reply))
+    while (!pmi_take_line(&stream, reply)) {
+        if (strcmp(answer, "barrier_out") == 0)
+            await_end_of_fence();
         if (!pmi_receive(&stream))
             return fault_set(fault, "the launcher has closed its PMI connection");
+    }
     if (!pmi_field_is(reply, "cmd", answer) || (pmi_field_integer(reply, "rc", &code) && code))
         return fault_set(fault, "the launcher answered \"%.200s\" to the PMI request \"%.100s\"",
                          reply, request);
@@ -152,6 +165,14 @@ static size_t pmi1_nearby_ranks(int *ranks)
     return rank_map_from_vector(mapping, own_rank, job_size, ranks);
 }
 
+/* Unless it has left an answer, which may be the last that is needed. */
+static bool pmi1_has_gone(void)
+{
+    char next;
+
+    return recv(stream.socket, &next, 1, MSG_PEEK | MSG_DONTWAIT) == 0;
+}
+
 static void pmi1_close(void)
 {
     char reply[PMI_LINE_BYTES];
@@ -176,6 +197,7 @@ const struct rte_backend rte_pmi1 = {
     .lookup = pmi1_lookup,
     .nearby_ranks = pmi1_nearby_ranks,
     .fence = pmi1_fence,
+    .has_gone = pmi1_has_gone,
     .close = pmi1_close,
     .abort = pmi1_abort,
 };

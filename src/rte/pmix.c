@@ -5,14 +5,23 @@
 
 #include <limits.h>
 #include <pmix.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <time.h>
 
 /* Beyond this, values are fetched when needed, so that start-up does not grow with the job. */
 enum { COLLECTING_RANKS_MAX = 512 };
 
-#define PMIX_FUNCTIONS(X) \
-    X(PMIx_Init)          \
-    X(PMIx_Finalize)      \
-    X(PMIx_Abort) X(PMIx_Put) X(PMIx_Commit) X(PMIx_Fence) X(PMIx_Get) X(PMIx_Error_string)
+#define PMIX_FUNCTIONS(X)          \
+    X(PMIx_Init)                   \
+    X(PMIx_Finalize)               \
+    X(PMIx_Abort)                  \
+    X(PMIx_Put)                    \
+    X(PMIx_Commit)                 \
+    X(PMIx_Fence_nb)               \
+    X(PMIx_Get)                    \
+    X(PMIx_Register_event_handler) \
+    X(PMIx_Error_string)
 
 #define POINTER(name) __typeof__(name) *(name);
 #define SYMBOL(name) {#name, offsetof(struct pmix_api, name), .optional = false},
@@ -24,6 +33,11 @@ static struct pmix_api {
 static const pmix_key_t size_key = PMIX_JOB_SIZE, peers_key = PMIX_LOCAL_PEERS;
 static pmix_proc_t self;
 static uint32_t job_size;
+
+/* PMIx calls back on a thread of its own. The semaphore orders the status. */
+static sem_t fence_end;
+static pmix_status_t fence_status;
+static atomic_bool is_server_lost; /* relaxed: it orders nothing */
 
 static bool succeeded(pmix_status_t status, const char *attempt, struct fault *fault)
 {
@@ -51,6 +65,35 @@ static pmix_value_t *get(pmix_rank_t rank, const pmix_key_t key, pmix_data_type_
     return NULL;
 }
 
+static void on_loss(UNUSED size_t handler, UNUSED pmix_status_t status,
+                    UNUSED const pmix_proc_t *source, UNUSED pmix_info_t info[],
+                    UNUSED size_t info_count, UNUSED pmix_info_t results[],
+                    UNUSED size_t result_count, pmix_event_notification_cbfunc_fn_t go_on,
+                    void *event)
+{
+    atomic_store_explicit(&is_server_lost, true, memory_order_relaxed);
+    if (go_on)
+        go_on(PMIX_SUCCESS, NULL, 0, NULL, NULL, event);
+}
+
+static void on_registered(UNUSED pmix_status_t status, UNUSED size_t handler, UNUSED void *nothing)
+{
+}
+
+/* By number, since versions 3 and 4 each lack the other's name for a lost connection. */
+static void listen_for_loss(void)
+{
+    static pmix_status_t losses[] = {-61, -101};
+
+    pmix.PMIx_Register_event_handler(losses, COUNT_OF(losses), NULL, 0, on_loss, on_registered,
+                                     NULL);
+}
+
+static bool pmix_has_gone(void)
+{
+    return atomic_load_explicit(&is_server_lost, memory_order_relaxed);
+}
+
 static bool pmix_is_present(environment_lookup lookup)
 {
     return lookup("PMIX_NAMESPACE") && lookup("PMIX_RANK");
@@ -72,16 +115,42 @@ static bool pmix_open(environment_lookup lookup, int *rank, int *size, struct fa
     free(value);
     if (self.rank >= job_size || job_size > INT_MAX)
         return fault_set(fault, "PMIx says that this is rank %u of %u", self.rank, job_size);
+    sem_init(&fence_end, 0, 0);
+    listen_for_loss();
     *rank = (int)self.rank;
     *size = (int)job_size;
     return true;
 }
 
+static void on_fence_end(pmix_status_t status, UNUSED void *nothing)
+{
+    fence_status = status;
+    sem_post(&fence_end);
+}
+
+static pmix_status_t await_end_of_fence(void)
+{
+    struct fence_timer timer = {0};
+    struct timespec limit;
+
+    do {
+        rte_fence_lasts(&timer);
+        clock_gettime(CLOCK_REALTIME, &limit);
+        limit.tv_nsec += FENCE_TICK_MS * 1000000L;
+        limit.tv_sec += limit.tv_nsec / 1000000000L;
+        limit.tv_nsec %= 1000000000L;
+    } while (sem_timedwait(&fence_end, &limit) != 0);
+    return fence_status;
+}
+
 static bool fence(bool collects, struct fault *fault)
 {
     pmix_info_t collect = {.key = PMIX_COLLECT_DATA, .value = {PMIX_BOOL, .data.flag = collects}};
+    pmix_status_t status = pmix.PMIx_Fence_nb(NULL, 0, &collect, 1, on_fence_end, NULL);
 
-    return succeeded(pmix.PMIx_Fence(NULL, 0, &collect, 1), "wait for the other ranks", fault);
+    return status == PMIX_OPERATION_SUCCEEDED ||
+           succeeded(status == PMIX_SUCCESS ? await_end_of_fence() : status,
+                     "wait for the other ranks", fault);
 }
 
 static bool pmix_fence(struct fault *fault)
@@ -142,7 +211,8 @@ static void pmix_close(void)
 
 static void pmix_abort(int code)
 {
-    pmix.PMIx_Abort(code, "QMP has ended the job", NULL, 0);
+    if (!pmix_has_gone())
+        pmix.PMIx_Abort(code, "QMP has ended the job", NULL, 0);
 }
 
 const struct rte_backend rte_pmix = {
@@ -153,6 +223,7 @@ const struct rte_backend rte_pmix = {
     .lookup = pmix_lookup,
     .nearby_ranks = pmix_nearby_ranks,
     .fence = pmix_fence,
+    .has_gone = pmix_has_gone,
     .close = pmix_close,
     .abort = pmix_abort,
 };

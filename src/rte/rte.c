@@ -1,5 +1,7 @@
 #include "rte/backend.h"
 
+#include "base/clock.h"
+#include "base/counters.h"
 #include "base/heap.h"
 
 #include <poll.h>
@@ -26,6 +28,7 @@ static const struct rte_backend *const launchers[] = {
 static const struct rte_backend *backend = &rte_single;
 static size_t job_size = 1;
 static unsigned rounds;
+static void (*fence_watcher)(uint64_t waited);
 
 void rte_expect_threads(int level)
 {
@@ -72,6 +75,7 @@ bool rte_publish(const void *value, size_t bytes, unsigned *round, struct fault 
 bool rte_lookup(unsigned round, int rank, void *value, size_t room, struct fault *fault)
 {
     memset(value, 0, room);
+    counter_add(COUNTER_LOOKUPS, 1);
     return backend->lookup(round, rank, value, room, fault);
 }
 
@@ -97,6 +101,29 @@ int *rte_nearby_ranks(size_t *count)
 bool rte_fence(struct fault *fault)
 {
     return backend->fence(fault);
+}
+
+void rte_watch_fences(void (*keep_watch)(uint64_t waited))
+{
+    fence_watcher = keep_watch;
+}
+
+/* A longer gap than two ticks was spent stopped. */
+void rte_fence_lasts(struct fence_timer *timer)
+{
+    uint64_t now = clock_now(), tick = FENCE_TICK_MS * MILLISECOND;
+
+    if (timer->last_tick && now - timer->last_tick < tick)
+        return;
+    timer->waited += timer->last_tick ? min_size(now - timer->last_tick, 2 * tick) : 0;
+    timer->last_tick = now;
+    if (fence_watcher)
+        fence_watcher(timer->waited);
+}
+
+bool rte_has_gone(void)
+{
+    return backend->has_gone && backend->has_gone();
 }
 
 bool rte_carries_messages(void)

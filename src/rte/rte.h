@@ -36,6 +36,12 @@ int *rte_nearby_ranks(size_t *count);
 /* Returns when every rank has called it. */
 bool rte_fence(struct fault *fault);
 
+/* Has `keep_watch` called at the start of a fence and then ten times a second, with its age. */
+void rte_watch_fences(void (*keep_watch)(uint64_t waited));
+
+/* Whether the launcher has died. */
+bool rte_has_gone(void);
+
 /* Whether the program has messages of its own on it, as on MPI, which rte_progress moves. */
 bool rte_carries_messages(void);
 void rte_progress(void);

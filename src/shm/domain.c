@@ -1,30 +1,12 @@
 #include "shm/domain.h"
 
 #include "base/host_identity.h"
-#include "base/parse.h"
+#include "base/process.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 #include <unistd.h>
-
-static uint64_t namespace_identity(const char *path)
-{
-    struct stat status;
-
-    return stat(path, &status) == 0 ? status.st_ino : 0;
-}
-
-/* A container may have new process numbers, and yet the host's /proc. */
-static bool proc_has_our_numbers(void)
-{
-    char number[32] = "";
-    int64_t pid;
-
-    return readlink("/proc/self", number, sizeof number - 1) > 0 && parse_integer(number, &pid) &&
-           pid == getpid();
-}
 
 bool domain_describe(struct domain *domain, struct fault *fault)
 {
@@ -37,8 +19,8 @@ bool domain_describe(struct domain *domain, struct fault *fault)
         return fault_set(fault, "/proc shows another process namespace; mount it anew in this one");
     *domain = (struct domain){
         .host = host_identity(),
-        .pid_namespace = namespace_identity("/proc/self/ns/pid"),
-        .user_namespace = namespace_identity("/proc/self/ns/user"),
+        .pid_namespace = namespace_identity("pid"),
+        .user_namespace = namespace_identity("user"),
         .user = geteuid(),
         .group = getegid(),
     };

@@ -1,7 +1,7 @@
 /* qmp-info: joins the job that it is started in, and then rank 0 prints what all have found. */
 #include "report.h"
 
-#include "api/flags.h"
+#include "api/api.h"
 #include "core/worker.h"
 #include "rte/rte.h"
 
@@ -108,6 +108,7 @@ int main(int argc, char **argv)
     int output = set_output_aside();
 
     QMP_set_error_function(go_on);
+    api.doubts_network = true;
     bool is_sound = QMP_init_msg_passing(&argc, &argv, QMP_THREAD_SINGLE, NULL) == QMP_SUCCESS;
 
     report.launcher = rte_name();

@@ -2,6 +2,7 @@
 #include "launch.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -16,8 +17,8 @@
 
 #define TIME_TO_TERMINATE (2 * SECOND)
 
-/* The others are often about to leave in the same way, and may still have something to print. */
-#define GRACE_AFTER_EARLY_EXIT SECOND
+/* For the others to notice, and call their error functions; or to leave in the same way. */
+#define GRACE_AFTER_DEATH SECOND
 
 enum { TICK_MS = 100, STATUS_OF_SIGNAL = 128 };
 
@@ -50,18 +51,19 @@ static void signal_ranks(const struct launch *launch, int signal)
 static void on_rank_end(struct launch *launch, int number, int status)
 {
     struct rank *rank = &launch->ranks[number];
+    uint64_t grace = rank->phase == PMI_JOINED ? GRACE_AFTER_DEATH : 0;
 
     rank->pid = 0;
     launch->running--;
     if (WIFSIGNALED(status))
-        launch_fail(launch, STATUS_OF_SIGNAL + WTERMSIG(status), 0,
+        launch_fail(launch, STATUS_OF_SIGNAL + WTERMSIG(status), grace,
                     "rank %d was ended by signal %d (%s)", number, WTERMSIG(status),
                     strsignal(WTERMSIG(status)));
     else if (WEXITSTATUS(status))
-        launch_fail(launch, WEXITSTATUS(status), 0, "rank %d has exited with status %d", number,
+        launch_fail(launch, WEXITSTATUS(status), grace, "rank %d has exited with status %d", number,
                     WEXITSTATUS(status));
     else if (launch->size > 1 && rank->phase != PMI_SILENT && rank->phase != PMI_FINALIZED)
-        launch_fail(launch, EXIT_FAILURE, GRACE_AFTER_EARLY_EXIT,
+        launch_fail(launch, EXIT_FAILURE, grace,
                     "rank %d has exited without QMP_finalize_msg_passing", number);
 }
 
@@ -245,7 +247,7 @@ int supervise(struct launch *launch)
     else
         launch_fail(launch, EXIT_FAILURE, 0, "cannot set up: %s", strerror(errno));
     if (launch->verdict[0])
-        fprintf(stderr, "qmp-run: %s\n", launch->verdict);
+        fprintf(stderr, "qmp-run on %s: %s\n", host_name(), launch->verdict);
     free(launch->ranks);
     free(launch->watches);
     return launch->status;

@@ -1,0 +1,13 @@
+/* Another process of this host, as far as is needed to learn that it has ended. */
+#pragma once
+
+#include "base/compiler.h"
+
+/* A container may have new process numbers, and yet the host's /proc. */
+bool proc_has_our_numbers(void);
+
+/* Of "pid" or "user"; 0 if /proc does not say. */
+uint64_t namespace_identity(const char *kind);
+
+/* For a number of our own namespace. In doubt, it has not. */
+bool process_has_ended(int pid);

@@ -1,0 +1,104 @@
+/* What goes wrong in collectives: ranks that disagree, and ranks that stay away. */
+#include "base/clock.h"
+#include "coll/step.h"
+#include "core/job.h"
+#include "core/parked.h"
+#include "core/stall.h"
+
+#include <qmp.h>
+
+#define QUIET_BEFORE_DECLARING SECOND
+
+void collective_out_of_memory(uint8_t tag)
+{
+    fatal(QMP_NOMEM_ERR, "out of memory in %s", call_name(tag));
+}
+
+void collective_mismatch(const struct message *receive)
+{
+    const struct peer *peer = receive->peer;
+
+    if (receive->tag % TAG_IN_PIECES != receive->refused_tag % TAG_IN_PIECES)
+        call_report_other(receive->tag, peer, receive->refused_tag);
+    fatal(QMP_MEMSIZE_ERR,
+          "rank %d and rank %d on %s have called %s with different lengths: %zu bytes came where "
+          "%zu were due",
+          job.rank, peer->rank, peer->host, call_name(receive->tag), receive->refused_bytes,
+          receive->layout.bytes);
+}
+
+/* NULL if nothing is parked on the lane. */
+static const struct frame *last_arrival(const struct lane *lane)
+{
+    if (list_is_empty(&lane->arrivals))
+        return NULL;
+    return container_of(lane->arrivals.previous, struct parked, ticket.node)->frame;
+}
+
+/* A peer may have begun a collective that this rank, being in finalize, never will. */
+static void check_for_stragglers(void)
+{
+    for (const struct peer *peer = peers.all; peer; peer = peer->next) {
+        for (const struct channel *each = peer->channels; each; each = each->next) {
+            const struct lane *lane = &each->lanes[LANE_COLLECTIVE];
+            const struct frame *last = last_arrival(lane);
+
+            if (each->comm_id != COMM_ID_OF_EVERYONE && last &&
+                !serial_before(last->number, lane->next_receive))
+                call_report_other(COLLECTIVE_FINALIZE, peer, last->tag);
+        }
+    }
+}
+
+/* Finalize has a communicator of its own. A peer's frames come in order, so nothing follows it. */
+void collective_check_for_desertion(const struct message *receive)
+{
+    if (receive->tag == COLLECTIVE_FINALIZE)
+        check_for_stragglers();
+    const struct lane *final = lane_of(receive->peer, COMM_ID_OF_EVERYONE + LANE_COLLECTIVE);
+    const struct frame *last = final && final != receive->lane ? last_arrival(final) : NULL;
+
+    if (receive->state == MESSAGE_POSTED && last && last->tag == COLLECTIVE_FINALIZE)
+        call_report_other(receive->tag, receive->peer, last->tag);
+}
+
+static bool is_pending(const struct message *message)
+{
+    return message && message->state != MESSAGE_IDLE;
+}
+
+/* A rank in init is not computing. The second more lets verbs say which addresses it has tried. */
+static void check_patience(const struct peer *peer)
+{
+    if (vigil.quiet > (uint64_t)(job.settings.verbs_patience + 1) * SECOND)
+        fatal(QMP_CH_TIMEOUT,
+              "rank %d on %s has heard nothing from rank %d on %s over %s (%s) for %d seconds in "
+              "QMP_init_msg_passing. That rank, or one that it waits for, has died or cannot be "
+              "reached; qmp-info tries each neighbour, and QMP_VERBS_PATIENCE sets the time",
+              job.rank, host_name(), peer->rank, peer->host, peer->transport->name,
+              peer->link->endpoint->device, (int)job.settings.verbs_patience);
+}
+
+static void declare_call(const struct step_messages *step, struct comm *comm)
+{
+    if (comm->calls.count_when_declared != comm->calls.count &&
+        (!is_pending(step->receive) || call_declare(comm, step->receive->peer)) &&
+        (!is_pending(step->send) || call_declare(comm, step->send->peer)))
+        comm->calls.count_when_declared = comm->calls.count;
+    peers_flush();
+}
+
+void collective_keep_watch(const struct step_messages *step)
+{
+    const struct message *awaited = is_pending(step->receive) ? step->receive : step->send;
+
+    if (step->receive)
+        collective_check_for_desertion(step->receive);
+    if (!awaited || vigil.quiet < QUIET_BEFORE_DECLARING)
+        return;
+    if (awaited->tag == COLLECTIVE_INIT)
+        check_patience(awaited->peer);
+    declare_call(step, lane_channel(awaited->lane)->comm);
+    if (vigil.owes_report)
+        stall_report_collective(step->send, step->receive);
+}
