@@ -1,6 +1,7 @@
 # Tests labelled "rdma" need an RDMA port, and those labelled "guest" a machine of their own.
 # scripts/test runs them, and those labelled "root" if need be, in a Soft-RoCE guest.
-add_library(test_support STATIC support/check.c support/job.c support/buffer.c support/machine.c)
+set(support_sources support/check.c support/job.c support/buffer.c support/machine.c)
+add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC support "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(test_support PUBLIC QMP::qmp)
 
@@ -232,6 +233,8 @@ if(with_ucx)
         add_ucx_tests(other_ucx "LD_LIBRARY_PATH=${QMP_TEST_OTHER_UCX}/lib")
     endif()
 endif()
+
+include(Robustness.cmake)
 
 if(with_cuda)
     add_subdirectory(gpu)

@@ -10,23 +10,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static void join(void)
-{
-    QMP_thread_level_t provided;
-    char **no_arguments = NULL;
-    int none = 0;
-
-    CHECK_OK(QMP_init_msg_passing(&none, &no_arguments, QMP_THREAD_SINGLE, &provided));
-    rank = QMP_get_node_number();
-    ranks = QMP_get_number_of_nodes();
-    next_rank = (rank + 1) % ranks;
-    previous_rank = (rank + ranks - 1) % ranks;
-}
-
 /* All but the last rank wait for a message from it that never comes. */
 static void join_and_leave_it_to_the_last(void)
 {
-    join();
+    job_join();
     struct buffer in = buffer_create(POOL, CONTIGUOUS, 8);
     QMP_msghandle_t receive = QMP_declare_receive_from(in.msgmem, ranks - 1, 0);
 
@@ -38,17 +25,9 @@ static void join_and_leave_it_to_the_last(void)
     test_fail(__FILE__, __LINE__, "a message came from nowhere");
 }
 
-static QMP_status_t report_error(int code)
-{
-    printf("error function on node %d: %s\n", QMP_get_node_number(),
-           QMP_error_string((QMP_status_t)code));
-    QMP_finalize_msg_passing();
-    return QMP_SUCCESS;
-}
-
 TEST(hello)
 {
-    join();
+    job_join();
     QMP_printf("reaches %d by %s", next_rank, QMP_get_transport(next_rank));
     QMP_finalize_msg_passing();
 }
@@ -109,7 +88,7 @@ TEST(second_start)
 
 TEST(message_too_long)
 {
-    join();
+    job_join();
     struct ring_pair pair =
         ring_pair_declare(buffer_create(POOL, CONTIGUOUS, 9), buffer_create(POOL, CONTIGUOUS, 8));
 
@@ -118,7 +97,7 @@ TEST(message_too_long)
 
 TEST(message_too_long_and_never_waited_for)
 {
-    join();
+    job_join();
     struct ring_pair pair =
         ring_pair_declare(buffer_create(POOL, CONTIGUOUS, 9), buffer_create(POOL, CONTIGUOUS, 8));
 
@@ -135,7 +114,7 @@ TEST(before_init)
 
 TEST(after_finalize)
 {
-    join();
+    job_join();
     QMP_finalize_msg_passing();
     QMP_get_node_number();
 }
@@ -163,7 +142,7 @@ TEST(every_call_out_of_phase)
     CHECK_REFUSED(QMP_init_msg_passing(NULL, NULL, (QMP_thread_level_t)4, NULL), QMP_INVALID_ARG,
                   "no thread level 4");
     errors_end();
-    join();
+    job_join();
     QMP_comm_t comm;
     double value = rank;
     QMP_msghandle_t sum = QMP_declare_sum_double_array(&value, 1);
@@ -181,7 +160,7 @@ TEST(different_collectives)
 {
     double value = 0;
 
-    join();
+    job_join();
     QMP_set_error_function(report_error);
     if (rank == 0)
         QMP_sum_double(&value);
@@ -193,7 +172,7 @@ TEST(declared_sum_of_only_some)
 {
     static double value;
 
-    join();
+    job_join();
     QMP_msghandle_t sum = QMP_declare_sum_double_array(&value, 1);
 
     if (rank != 1)
@@ -207,14 +186,14 @@ TEST(different_lengths)
 {
     double values[2] = {0};
 
-    join();
+    job_join();
     QMP_sum_double_array(values, 1 + rank % 2);
     QMP_finalize_msg_passing();
 }
 
 TEST(topology_that_does_not_fit)
 {
-    join();
+    job_join();
     CHECK_EQUAL(QMP_declare_logical_topology((int[]){ranks + 1}, 1), QMP_INVALID_ARG);
     CHECK_OK(QMP_declare_logical_topology(NULL, 0));
     CHECK(!QMP_logical_topology_is_declared() && QMP_get_logical_number_of_dimensions() == 0);
@@ -228,7 +207,7 @@ TEST(topology_that_does_not_fit)
 /* Nothing is waited for, one send has no receive, and one receive has no send. */
 TEST(finalize_drains)
 {
-    join();
+    job_join();
     struct ring_pair pairs[] = {
         ring_pair_declare(buffer_create(HEAP, SHORT_STRIDED, 3 * MIB),
                           buffer_create(HEAP, CONTIGUOUS, 3 * MIB)),
@@ -260,7 +239,7 @@ TEST(a_completed_send_needs_no_further_call)
     const char *flag = getenv("TEST_FLAG_FILE");
 
     CHECK(flag);
-    join();
+    job_join();
     for (size_t bytes = 8; bytes <= 128 * KIB; bytes *= 128) {
         struct buffer buffer = buffer_create(HEAP, CONTIGUOUS, bytes);
         QMP_msghandle_t handle =
@@ -284,7 +263,7 @@ TEST(a_completed_send_needs_no_further_call)
 /* First contact while the peer computes, for longer than any first attempt lasts. */
 TEST(busy_at_first_contact)
 {
-    join();
+    job_join();
     struct ring_pair pair =
         ring_pair_declare(buffer_create(POOL, CONTIGUOUS, 8), buffer_create(POOL, CONTIGUOUS, 8));
 
@@ -298,7 +277,7 @@ TEST(busy_at_first_contact)
 /* Prints how often a rank that shares its one core has given it away, in 200 barriers. */
 TEST(count_yields)
 {
-    join();
+    job_join();
     for (int i = 0; i < 200; i++)
         CHECK_OK(QMP_barrier());
     double yields = (double)counter("yields");
@@ -312,7 +291,7 @@ TEST(count_yields)
 /* Shows that the test of the workers can fail. */
 TEST(nothing_moves_without_a_call)
 {
-    join();
+    job_join();
     struct ring_pair pair = ring_pair_declare(buffer_create(HEAP, SHORT_STRIDED, 3 * MIB),
                                               buffer_create(HEAP, CONTIGUOUS, 3 * MIB));
 
@@ -331,7 +310,7 @@ TEST(list_libraries)
     struct sigaction action;
     char line[512];
 
-    join();
+    job_join();
     CHECK_OK(QMP_barrier());
     FILE *maps = fopen("/proc/self/maps", "r");
 
@@ -370,7 +349,7 @@ TEST(narrow)
         if (kept[kind])
             CHECK_OK(
                 QMP_narrow_resources((QMP_resource_kind_t)kind, (int[]){kept[kind][0] - '0'}, 1));
-    join();
+    job_join();
     CHECK_OK(QMP_barrier());
     print_policy("at first");
     CHECK_OK(QMP_narrow_resources(QMP_RESOURCE_CORE, (int[]){0}, 1));
@@ -382,7 +361,7 @@ TEST(narrow)
 /* One message of 1 MiB around the ring, in every order, and what went over several rails. */
 TEST(count_stripes)
 {
-    join();
+    job_join();
     struct ring_pair pair = ring_pair_declare(buffer_create(POOL, CONTIGUOUS, MIB),
                                               buffer_create(HEAP, CONTIGUOUS, MIB));
 
@@ -403,7 +382,7 @@ TEST(output)
     CHECK_EQUAL(QMP_verbose(1), 0);
     QMP_info_at(2, "early and verbose");
     CHECK_EQUAL(QMP_verbose(0), 1);
-    join();
+    job_join();
     CHECK_EQUAL(QMP_info("%d facts", 2), 7);
     CHECK_EQUAL(QMP_error("a %s", "worry"), 7);
     QMP_info_at(0, "always");
@@ -415,7 +394,7 @@ TEST(long_lines)
 {
     char *line = test_allocate(200000 + 1);
 
-    join();
+    job_join();
     memset(line, 'a' + rank, 200000);
     for (int i = 0; i < 10; i++)
         QMP_printf("%s", line);

@@ -11,6 +11,23 @@ int next_rank, previous_rank;
 static int error_count, error_code;
 static int real_stderr = -1;
 
+void job_join(void)
+{
+    CHECK_OK(QMP_init_msg_passing(NULL, NULL, QMP_THREAD_SINGLE, NULL));
+    rank = QMP_get_node_number();
+    ranks = QMP_get_number_of_nodes();
+    next_rank = (rank + 1) % ranks;
+    previous_rank = (rank + ranks - 1) % ranks;
+}
+
+QMP_status_t report_error(int code)
+{
+    printf("error function on node %d: %s\n", QMP_get_node_number(),
+           QMP_error_string((QMP_status_t)code));
+    QMP_finalize_msg_passing();
+    return QMP_SUCCESS;
+}
+
 const int *job_grid(void)
 {
     static const int axis_order[] = {1, 3, 0, 2};

@@ -11,6 +11,12 @@ extern int next_rank, previous_rank; /* around a ring */
 
 #define CHECK_OK(call) CHECK_EQUAL(call, QMP_SUCCESS)
 
+/* Init for a program without job_main.c. */
+void job_join(void);
+
+/* An error function that says so on the standard output. */
+QMP_status_t report_error(int code);
+
 /* The job's 4-D topology: the first call declares it. Some of its axes have extent 1 or 2. */
 const int *job_grid(void);
 

@@ -86,7 +86,7 @@ TEST(wrong_benchmark_flags_are_named)
     REFUSES("and not \"%n\"", "-n", "%n");
     REFUSES("--iters takes a whole number", "-n");
     REFUSES("--iters takes a whole number", "-n", "0");
-    REFUSES("--duration takes a time", "-D", "5m");
+    REFUSES("--duration takes a time", "-D", "5x");
     REFUSES("--lattice takes four extents", "-L", "8,8,8");
     REFUSES("--memory takes pool, malloc", "--memory=heap");
     REFUSES("--all takes no value", "--all=yes");

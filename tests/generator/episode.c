@@ -1,0 +1,367 @@
+/*
+ * No episode can deadlock: every rank starts all its messages before it waits for any, but for
+ * short sends, which complete without their receive; and collectives come in one order.
+ */
+#include "generator.h"
+
+#include <stdlib.h>
+
+enum { DRAWS_MAX = 12, TASKS_MAX = 2 * DRAWS_MAX * GROUPS_MAX, PARTS_MAX = 6, ORPHANS_MAX = 32 };
+enum kind { PLAIN_SEND, PLAIN_RECEIVE, RELATIVE_SEND, RELATIVE_RECEIVE, SUM };
+
+/* This rank's side of a message, or its part in a declared sum. */
+struct task {
+    enum kind kind;
+    struct group *group;
+    int peer, axis, direction;
+    size_t bytes; /* of the message; a receive's buffer may be longer */
+    uint64_t seed;
+    enum shape shape;
+    struct buffer buffer;
+    double *values;
+};
+
+/* A handle, and the tasks that it runs. */
+struct bundle {
+    QMP_msghandle_t handle;
+    struct task *tasks;
+    size_t count;
+    bool is_orphaned;
+};
+
+struct episode {
+    struct program *program;
+    struct task tasks[TASKS_MAX];
+    struct bundle bundles[TASKS_MAX];
+    size_t task_count, bundle_count;
+};
+
+static struct task orphans[ORPHANS_MAX];
+static size_t orphan_count;
+
+static bool is_send(const struct task *task)
+{
+    return task->kind == PLAIN_SEND || task->kind == RELATIVE_SEND;
+}
+
+/* Every scale is as likely, and so are lengths at powers of two, where protocols change. */
+size_t random_length(uint64_t *luck, size_t longest)
+{
+    size_t scale = (size_t)1 << random_below(luck, floor_log2(longest) + 1);
+    size_t length = random_below(luck, 4) ? random_below(luck, scale + 1)
+                                          : max_size(scale + random_below(luck, 49), 24) - 24;
+
+    return random_below(luck, 2) ? length : length / SHAPE_UNIT * SHAPE_UNIT;
+}
+
+/* ---- Drawing ---- */
+
+static void add(struct episode *episode, struct task task)
+{
+    CHECK(episode->task_count < TASKS_MAX);
+    episode->tasks[episode->task_count++] = task;
+}
+
+static void draw_plain(struct episode *episode, struct group *group, uint64_t seed)
+{
+    int from = (int)random_below(&group->luck, (size_t)group->size);
+    int to = (int)random_below(&group->luck, (size_t)group->size);
+    size_t bytes = random_length(&group->luck, longest_message);
+
+    if (to == group->own)
+        add(episode, (struct task){PLAIN_RECEIVE, group, from, .bytes = bytes, .seed = seed});
+    if (from == group->own)
+        add(episode, (struct task){PLAIN_SEND, group, to, .bytes = bytes, .seed = seed});
+}
+
+/* Each sender has a length of its own. */
+static void draw_shift(struct episode *episode, struct group *group, uint64_t seed)
+{
+    int axis = (int)random_below(&group->luck, (size_t)group->axes);
+    int direction = random_below(&group->luck, 2) ? 1 : -1;
+    int from = group_neighbour(group, group->own, axis, -direction);
+    uint64_t in = mix(seed, from), out = mix(seed, group->own);
+    size_t in_bytes = random_length(&in, longest_message);
+    size_t out_bytes = random_length(&out, longest_message);
+
+    add(episode, (struct task){RELATIVE_RECEIVE, group, from, axis, -direction, in_bytes, in});
+    add(episode,
+        (struct task){RELATIVE_SEND, group, group_neighbour(group, group->own, axis, direction),
+                      axis, direction, out_bytes, out});
+}
+
+static void draw_tasks(struct episode *episode, struct group *group)
+{
+    for (size_t draws = random_below(&group->luck, DRAWS_MAX + 1); draws; draws--) {
+        size_t kind = random_below(&group->luck, 10);
+        uint64_t seed = random_next(&group->luck);
+
+        if (kind < 5)
+            draw_plain(episode, group, seed);
+        else if (kind < 9)
+            draw_shift(episode, group, seed);
+        else
+            add(episode, (struct task){SUM, group, .seed = seed,
+                                       .bytes = random_length(&group->luck, longest_message / 4)});
+    }
+}
+
+/* The axis is no part of a lane. */
+static bool share_a_lane(const struct task *a, const struct task *b)
+{
+    return a->group == b->group && a->kind == b->kind && a->peer == b->peer &&
+           a->direction == b->direction;
+}
+
+static void shuffle(struct episode *episode)
+{
+    uint64_t *luck = &episode->program->own;
+
+    for (size_t swaps = random_below(luck, 2000); swaps && episode->task_count > 1; swaps--) {
+        struct task *pair = &episode->tasks[random_below(luck, episode->task_count - 1)];
+        struct task first = pair[0];
+
+        if (!share_a_lane(&pair[0], &pair[1])) {
+            pair[0] = pair[1];
+            pair[1] = first;
+        }
+    }
+}
+
+/* ---- Declaring ---- */
+
+static void create_buffer(struct task *task, uint64_t *luck)
+{
+    size_t bytes = task->bytes;
+
+    task->shape = random_below(luck, 2) ? CONTIGUOUS : (enum shape)random_below(luck, SHAPES);
+    if (!is_send(task) && random_below(luck, 4) == 0)
+        bytes += random_length(luck, longest_message);
+    if (!is_send(task) && task->shape != CONTIGUOUS)
+        bytes = (bytes + SHAPE_UNIT - 1) / SHAPE_UNIT * SHAPE_UNIT;
+    if (bytes % SHAPE_UNIT)
+        task->shape = CONTIGUOUS;
+    task->buffer = buffer_create((enum memory)random_below(luck, MEMORIES), task->shape, bytes);
+}
+
+static QMP_msghandle_t declare(struct task *task, uint64_t *luck)
+{
+    QMP_comm_t comm = task->group->comm;
+
+    if (task->kind == SUM) {
+        task->values = test_allocate(task->bytes);
+        return QMP_comm_declare_sum_double_array(comm, task->values, (int)(task->bytes / 8));
+    }
+    create_buffer(task, luck);
+    QMP_msgmem_t memory = task->buffer.msgmem;
+    QMP_msghandle_t handle =
+        task->direction
+            ? (is_send(task) ? QMP_comm_declare_send_relative : QMP_comm_declare_receive_relative)(
+                  comm, memory, task->axis, task->direction, 0)
+            : (is_send(task) ? QMP_comm_declare_send_to
+                             : QMP_comm_declare_receive_from)(comm, memory, task->peer, 0);
+
+    if (random_below(luck, 2)) {
+        QMP_free_msgmem(memory);
+        task->buffer.msgmem = NULL;
+    }
+    return handle;
+}
+
+/* The last parts so far may become a multiple of their own, so multiples nest. */
+static QMP_msghandle_t declare_bundle(struct task *tasks, size_t count, uint64_t *luck)
+{
+    QMP_msghandle_t parts[PARTS_MAX];
+    size_t held = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        CHECK((parts[held++] = declare(&tasks[i], luck)));
+        if (random_below(luck, 5))
+            continue;
+        size_t first = random_below(luck, held);
+
+        parts[first] = QMP_declare_multiple(parts + first, (int)(held - first));
+        held = first + 1;
+    }
+    return held == 1 ? parts[0] : QMP_declare_multiple(parts, (int)held);
+}
+
+static void declare_bundles(struct episode *episode)
+{
+    uint64_t *luck = &episode->program->own;
+
+    for (size_t next = 0, count; next < episode->task_count; next += count) {
+        count = random_below(luck, 2) ? 1 : 1 + random_below(luck, PARTS_MAX);
+        count = min_size(count, episode->task_count - next);
+        episode->bundles[episode->bundle_count++] = (struct bundle){
+            declare_bundle(&episode->tasks[next], count, luck), &episode->tasks[next], count};
+    }
+}
+
+static void move_to_new_buffer(const struct bundle *bundle, uint64_t *luck)
+{
+    struct task *task = bundle->tasks;
+
+    if (bundle->count != 1 || task->kind == SUM || task->shape != CONTIGUOUS)
+        return;
+    struct buffer old = task->buffer;
+
+    task->buffer = buffer_create((enum memory)random_below(luck, MEMORIES), CONTIGUOUS, old.bytes);
+    CHECK_OK(
+        QMP_change_address(bundle->handle, task->buffer.storage + task->buffer.blocks->offset));
+    buffer_destroy(&old);
+}
+
+/* ---- Running ---- */
+
+static void prepare(struct task *task)
+{
+    task->seed = mix(task->seed, 1);
+    if (task->kind == SUM)
+        terms_fill(task->values, task->bytes / 8, task->seed);
+    else if (is_send(task))
+        buffer_fill(&task->buffer, task->seed);
+    else
+        buffer_clear(&task->buffer);
+}
+
+/* A send buffer is spoilt at once, which shows a send that has completed too early. */
+static void check(const struct task *task)
+{
+    if (task->kind == SUM) {
+        sums_check(task->group, task->values, task->bytes / 8, task->seed);
+        return;
+    }
+    buffer_check(&task->buffer, task->seed, task->bytes);
+    if (is_send(task))
+        buffer_clear(&task->buffer);
+}
+
+static void start_bundles(struct episode *episode)
+{
+    uint64_t *luck = &episode->program->own;
+
+    for (size_t i = 0; i < episode->bundle_count; i++) {
+        struct bundle *bundle = &episode->bundles[i];
+
+        if (random_below(luck, 8) == 0)
+            move_to_new_buffer(bundle, luck);
+        for (size_t part = 0; part < bundle->count; part++)
+            prepare(&bundle->tasks[part]);
+        CHECK_OK(QMP_start(bundle->handle));
+        if (bundle->count == 1 && is_send(bundle->tasks) && bundle->tasks->bytes <= 64 * KIB &&
+            random_below(luck, 6) == 0)
+            CHECK_OK(QMP_wait(bundle->handle));
+        for (size_t polls = random_below(luck, 4) ? 0 : random_below(luck, 50); polls; polls--)
+            QMP_is_complete(episode->bundles[random_below(luck, i + 1)].handle);
+    }
+}
+
+static void orphan(struct bundle *bundle)
+{
+    for (size_t i = 0; i < bundle->count; i++)
+        if (bundle->tasks[i].kind == SUM || orphan_count + i >= ORPHANS_MAX)
+            return;
+    QMP_free_msghandle(bundle->handle);
+    bundle->is_orphaned = true;
+    for (size_t i = 0; i < bundle->count; i++)
+        orphans[orphan_count++] = bundle->tasks[i];
+}
+
+/* Returns the place of one that has ended. */
+static size_t await_one(QMP_msghandle_t handles[], size_t count, uint64_t *luck)
+{
+    size_t chosen = random_below(luck, count), manner = random_below(luck, 16);
+    int index = -1;
+
+    if (manner < 4)
+        CHECK_OK(QMP_wait_any(handles, (int)count, &index));
+    else if (manner == 4)
+        CHECK_OK(QMP_wait_all(handles, (int)count));
+    else if (manner < 8)
+        while (!QMP_is_complete(handles[chosen]))
+            chosen = random_below(luck, count);
+    else
+        CHECK_OK(QMP_wait(handles[chosen]));
+    return index < 0 ? chosen : (size_t)index;
+}
+
+static void await_bundles(struct episode *episode)
+{
+    const struct bundle *open[TASKS_MAX];
+    QMP_msghandle_t handles[TASKS_MAX];
+    size_t count = 0;
+
+    for (size_t i = 0; i < episode->bundle_count; i++) {
+        open[count] = &episode->bundles[i];
+        handles[count] = open[count]->handle;
+        count += !open[count]->is_orphaned;
+    }
+    while (count) {
+        size_t ended = await_one(handles, count, &episode->program->own);
+
+        for (size_t part = 0; part < open[ended]->count; part++)
+            check(&open[ended]->tasks[part]);
+        open[ended] = open[--count];
+        handles[ended] = handles[count];
+    }
+}
+
+static void free_bundles(struct episode *episode)
+{
+    while (episode->bundle_count) {
+        struct bundle *bundle =
+            &episode->bundles[random_below(&episode->program->own, episode->bundle_count)];
+
+        if (!bundle->is_orphaned)
+            QMP_free_msghandle(bundle->handle);
+        for (size_t i = 0; !bundle->is_orphaned && i < bundle->count; i++)
+            if (bundle->tasks[i].kind == SUM)
+                free(bundle->tasks[i].values);
+            else
+                buffer_destroy(&bundle->tasks[i].buffer);
+        *bundle = episode->bundles[--episode->bundle_count];
+    }
+}
+
+/* Handles and communicators may be freed while messages are in flight. */
+static void free_early(struct episode *episode, bool is_last)
+{
+    struct program *program = episode->program;
+
+    for (size_t i = 0; i < episode->bundle_count; i++)
+        if (random_below(&program->own, 200) == 0)
+            orphan(&episode->bundles[i]);
+    for (size_t i = 0; is_last && i < program->group_count; i++)
+        if (random_below(&program->own, 2))
+            group_free(&program->groups[i]);
+}
+
+void run_episode(struct program *program, bool is_last)
+{
+    struct episode *episode = test_allocate(sizeof *episode);
+
+    episode->program = program;
+    for (size_t i = 0; i < program->group_count; i++)
+        draw_tasks(episode, &program->groups[i]);
+    shuffle(episode);
+    declare_bundles(episode);
+    for (size_t runs = 1 + random_below(&program->common, 3); runs; runs--) {
+        start_bundles(episode);
+        for (size_t calls = random_below(&program->common, 4); calls; calls--)
+            run_collective(&program->groups[random_below(&program->common, program->group_count)]);
+        if (runs == 1)
+            free_early(episode, is_last);
+        await_bundles(episode);
+    }
+    free_bundles(episode);
+    free(episode);
+}
+
+void check_orphans(void)
+{
+    for (size_t i = 0; i < orphan_count; i++) {
+        check(&orphans[i]);
+        buffer_destroy(&orphans[i].buffer);
+    }
+}

@@ -1,0 +1,56 @@
+/*
+ * A transport that does all that transport.h allows, and verbs may do, as awkwardly as it can. The
+ * linker puts it in the place of shm, which still carries its packets.
+ *
+ *   - A link comes up late. It has one to three credits, and its packets may be tiny.
+ *   - Packets, notices and completions are each held back, and so overtake one another.
+ *   - A packet is spoilt at the next poll.
+ *   - Puts and gets go in slices, forwards or backwards, several at once, and end in any order.
+ *   - Each slice checks that the region is still registered, with the right that it needs.
+ *   - Registration fails now and then.
+ *
+ * TEST_SEED chooses the limits and the luck. TEST_FLIP=packet or transfer makes rank 1 flip one
+ * bit.
+ */
+#pragma once
+
+#include "base/list.h"
+#include "check.h"
+#include "transport.h"
+
+struct simulated_link {
+    struct link base;
+    struct link *carrier;
+    int pid;
+    unsigned polls_until_up, credits, owed_credits;
+    struct envelope *reserved;
+    struct list packets, notices; /* that have arrived, and are held back */
+};
+
+extern uint64_t luck;
+
+static inline bool one_in(size_t count)
+{
+    return random_below(&luck, count) == 0;
+}
+
+/* Whether this is the time for TEST_FLIP. */
+bool is_due_to_flip(const char *what);
+
+/* False without a credit. */
+bool send_notice(struct simulated_link *link, uint32_t notice);
+
+/* ---- transfers.c ---- */
+
+struct region *simulated_register(struct endpoint *endpoint, const struct memory_range *range,
+                                  unsigned access);
+void simulated_deregister(struct region *region);
+struct transfer *simulated_prepare(struct link *link, const struct transfer_plan *plan);
+void simulated_release(struct transfer *transfer);
+bool simulated_put(struct transfer *transfer, const struct remote_place *to, uint32_t notice);
+bool simulated_get(struct transfer *transfer, const struct remote_place *from, size_t bytes);
+
+/* Moves some slices. Returns whether it has made an event. */
+bool transfers_go_on(struct event *event);
+void transfers_abandon(void);
+void transfers_check_all_released(void);

@@ -1,0 +1,221 @@
+/* Puts and gets, by the kernel's copies between processes. */
+#include "simulated.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/uio.h>
+
+/* A peer reads it from our memory, to see what it may do. */
+struct grant {
+    uint64_t serial; /* 0 once it is withdrawn */
+    char *start;
+    size_t bytes;
+    unsigned access;
+};
+
+struct key {
+    const struct grant *grant;
+    uint64_t serial;
+};
+
+struct simulated_region {
+    struct region base;
+    struct grant grant;
+    struct key key;
+    size_t transfers;
+};
+
+struct piece {
+    char *start;
+    size_t offset, bytes;
+};
+
+struct transfer {
+    struct list node;
+    struct simulated_link *link;
+    struct simulated_region *region;
+    struct transfer_plan plan;
+
+    /* The run that is under way; the bytes from `low` to `high` are still to move. */
+    struct key key;
+    uint64_t offset;
+    size_t low, high;
+    uint32_t notice;
+    bool owes_notice;
+
+    struct piece pieces[];
+};
+
+static struct list running = LIST_EMPTY_AT(running);
+static size_t running_count, region_count;
+
+struct region *simulated_register(struct endpoint *endpoint, const struct memory_range *range,
+                                  unsigned access)
+{
+    static uint64_t serial;
+
+    /* A refusal of the pool would last, and leave little to test. */
+    if (range->file < 0 && one_in(20)) {
+        fault_set(&endpoint->fault, "the simulator is out of luck");
+        return NULL;
+    }
+    struct simulated_region *region = test_allocate(sizeof *region);
+
+    region->base = (struct region){endpoint, range->start, &region->key, sizeof region->key};
+    region->grant = (struct grant){++serial, range->start, range->bytes, access};
+    region->key = (struct key){&region->grant, serial};
+    region_count++;
+    return &region->base;
+}
+
+void simulated_deregister(struct region *base)
+{
+    struct simulated_region *region = container_of(base, struct simulated_region, base);
+
+    CHECK_EQUAL(region->transfers, 0);
+    explicit_bzero(region, sizeof *region);
+    free(region);
+    region_count--;
+}
+
+struct transfer *simulated_prepare(struct link *link, const struct transfer_plan *plan)
+{
+    struct transfer *transfer =
+        test_allocate(sizeof *transfer + plan->piece_count * sizeof(struct piece));
+    size_t offset = 0;
+
+    list_init(&transfer->node);
+    transfer->link = container_of(link, struct simulated_link, base);
+    transfer->region = container_of(plan->region, struct simulated_region, base);
+    transfer->region->transfers++;
+    transfer->plan = *plan;
+    const struct grant *own = &transfer->region->grant;
+
+    CHECK(plan->direction == DIRECTION_PUT || own->access & ACCESS_LOCAL_WRITE);
+    for (struct piece *piece = transfer->pieces; piece < transfer->pieces + plan->piece_count;
+         offset += piece++->bytes) {
+        piece->start = plan->next_piece(plan->pieces, &piece->bytes);
+        piece->offset = offset;
+        CHECK(piece->bytes && piece->start >= own->start &&
+              piece->start + piece->bytes <= own->start + own->bytes);
+    }
+    CHECK_EQUAL(offset, plan->bytes);
+    return transfer;
+}
+
+void simulated_release(struct transfer *transfer)
+{
+    CHECK(!list_is_linked(&transfer->node));
+    transfer->region->transfers--;
+    free(transfer);
+}
+
+static bool launch(struct transfer *transfer, const struct remote_place *place, size_t bytes)
+{
+    CHECK(!list_is_linked(&transfer->node) && place->key_bytes == sizeof transfer->key);
+    CHECK(bytes && bytes <= transfer->plan.bytes);
+    memcpy(&transfer->key, place->key, sizeof transfer->key);
+    transfer->offset = place->offset;
+    transfer->low = 0;
+    transfer->high = bytes;
+    list_append(&running, &transfer->node);
+    running_count++;
+    return true;
+}
+
+bool simulated_put(struct transfer *transfer, const struct remote_place *to, uint32_t notice)
+{
+    CHECK(transfer->plan.direction == DIRECTION_PUT);
+    transfer->notice = notice;
+    transfer->owes_notice = true;
+    return launch(transfer, to, transfer->plan.bytes);
+}
+
+bool simulated_get(struct transfer *transfer, const struct remote_place *from, size_t bytes)
+{
+    CHECK(transfer->plan.direction == DIRECTION_GET);
+    return launch(transfer, from, bytes);
+}
+
+static void copy(const struct transfer *transfer, bool writes, void *own, const void *its,
+                 size_t bytes)
+{
+    struct iovec here = {own, bytes}, there = {(void *)its, bytes};
+
+    CHECK_EQUAL((writes ? process_vm_writev : process_vm_readv)(transfer->link->pid, &here, 1,
+                                                                &there, 1, 0),
+                bytes);
+}
+
+static void move_slice(struct transfer *transfer, size_t low, size_t high)
+{
+    bool writes = transfer->plan.direction == DIRECTION_PUT;
+    struct grant grant = {0};
+
+    copy(transfer, false, &grant, transfer->key.grant, sizeof grant);
+    CHECK(grant.serial == transfer->key.serial && transfer->offset + high <= grant.bytes);
+    CHECK(grant.access & (writes ? ACCESS_REMOTE_WRITE : ACCESS_REMOTE_READ));
+    for (size_t i = 0; i < transfer->plan.piece_count; i++) {
+        const struct piece *piece = &transfer->pieces[i];
+        size_t from = max_size(low, piece->offset),
+               to = min_size(high, piece->offset + piece->bytes);
+
+        if (from >= to)
+            continue;
+        char *own = piece->start + (from - piece->offset);
+
+        copy(transfer, writes, own, grant.start + transfer->offset + from, to - from);
+        if (!writes && is_due_to_flip("transfer"))
+            own[0] ^= 4;
+    }
+}
+
+static void move_some(struct transfer *transfer)
+{
+    size_t left = transfer->high - transfer->low;
+    size_t bytes = one_in(2) ? left : 1 + random_below(&luck, left);
+
+    if (one_in(2)) {
+        move_slice(transfer, transfer->low, transfer->low + bytes);
+        transfer->low += bytes;
+    } else {
+        move_slice(transfer, transfer->high - bytes, transfer->high);
+        transfer->high -= bytes;
+    }
+}
+
+bool transfers_go_on(struct event *event)
+{
+    struct list *node = running.next;
+
+    if (!running_count || one_in(3))
+        return false;
+    for (size_t skipped = random_below(&luck, running_count); skipped; skipped--)
+        node = node->next;
+    struct transfer *transfer = container_of(node, struct transfer, node);
+
+    if (transfer->low < transfer->high) {
+        move_some(transfer);
+    } else if (transfer->owes_notice) {
+        transfer->owes_notice = !send_notice(transfer->link, transfer->notice);
+    } else {
+        list_remove(node);
+        running_count--;
+        *event = (struct event){EVENT_TRANSFERRED, transfer->link->base.rank,
+                                .owner = transfer->plan.owner};
+        return true;
+    }
+    return false;
+}
+
+void transfers_abandon(void)
+{
+    list_for_each_safe(node, &running)
+        list_remove(node);
+    running_count = 0;
+}
+
+void transfers_check_all_released(void)
+{
+    CHECK_EQUAL(region_count, 0);
+}
