@@ -58,8 +58,8 @@ add_executable(list_settings programs/list_settings.c)
 target_link_libraries(list_settings PRIVATE qmp_base ${system_libraries})
 
 add_executable(unit
-    support/check.c support/unit_main.c unit/grid.c unit/launcher.c unit/layout.c unit/pool.c
-    unit/rails.c unit/ring.c unit/settings.c unit/settings_file.c ../src/tools/run/binding.c)
+    support/check.c support/unit_main.c unit/crc32c.c unit/grid.c unit/launcher.c unit/layout.c
+    unit/pool.c unit/rails.c unit/ring.c unit/settings.c unit/settings_file.c ../src/tools/run/binding.c)
 target_include_directories(unit PRIVATE support)
 target_link_libraries(unit PRIVATE qmp_base qmp_rte qmp_mem qmp_place qmp_core ${system_libraries})
 
@@ -71,7 +71,9 @@ if(with_verbs)
     target_sources(unit PRIVATE unit/verbs.c)
     target_include_directories(unit PRIVATE "${PROJECT_SOURCE_DIR}/verbs")
     target_link_libraries(unit PRIVATE qmp_verbs)
-    add_test_program(strict_suite strict/strict_verbs.c $<TARGET_OBJECTS:suite_cases>)
+    add_test_program(strict_suite strict/memory.c strict/mishaps.c strict/strict_verbs.c
+        $<TARGET_OBJECTS:suite_cases>)
+    target_compile_definitions(strict_suite PRIVATE WITH_RDMACM=$<BOOL:${with_rdmacm}>)
     target_include_directories(strict_suite SYSTEM PRIVATE "${QMP_VERBS_INCLUDE_DIR}")
     target_link_options(strict_suite PRIVATE LINKER:--wrap=dlsym)
 endif()
@@ -175,7 +177,8 @@ if(with_verbs)
     set(on_verbs LABELS rdma ENVIRONMENT QMP_TRANSPORT=verbs TEST_TRANSPORT=verbs)
     add_qmp_test(verbs.strict.small COMMAND ${run} 2 "${bin}/strict_suite" ${sample}
         long_messages_between_different_layouts receives_that_are_longer_than_their_messages
-        ten_thousand_sends_then_a_barrier_then_their_receives ${on_verbs} TEST_ADAPTER=small)
+        ten_thousand_sends_then_a_barrier_then_their_receives
+        a_message_is_split_at_the_limit_of_the_device ${on_verbs} TEST_ADAPTER=small)
     add_qmp_test(verbs.strict.infiniband COMMAND ${run} 4 "${bin}/strict_suite" ${sample}
         ${on_verbs} TEST_ADAPTER=infiniband)
     add_qmp_test(verbs.strict.lossy_setup COMMAND ${run} 8 "${bin}/strict_suite"
@@ -201,7 +204,7 @@ if(with_verbs AND with_rdmacm)
         one_buffer_goes_to_every_rank_at_once random_traffic ${on_verbs})
     add_qmp_test(verbs.rdmacm.endings COMMAND "${scripts}/endings.sh" ${on_verbs})
     add_qmp_test(verbs.failures COMMAND "${scripts}/verbs_failures.sh"
-        LABELS rdma ENVIRONMENT QMP_TRANSPORT=verbs)
+        LABELS rdma root ENVIRONMENT QMP_TRANSPORT=verbs)
 endif()
 
 # add_ucx_tests(NAME [name=value...])

@@ -25,3 +25,57 @@ if(with_verbs)
     add_qmp_test(verbs.generator COMMAND "${generate}" generate 4 131072
         LABELS rdma ENVIRONMENT QMP_TRANSPORT=verbs TEST_PROGRAMS=3)
 endif()
+
+add_test_program(mistakes programs/mistakes.c)
+add_qmp_test(diagnosis COMMAND "${scripts}/diagnosis.sh")
+add_qmp_test(shm.checksum.suite COMMAND ${run} 3 "${bin}/suite" ENVIRONMENT QMP_CHECKSUM=on)
+
+# A sanitizer's own memory is not flat.
+if(NOT QMP_SANITIZE)
+    add_test_program(scale programs/scale.c support/job_main.c)
+    add_qmp_test(scale.ranks COMMAND "${scripts}/scale.sh")
+    add_qmp_test(scale.cycles COMMAND ${run} 2 "${bin}/scale" a_million_declarations a_hundred_thousand_splits)
+    add_qmp_test(scale.bytes COMMAND ${run} 2 "${bin}/scale" five_gibibytes)
+    add_qmp_test(aarch64 COMMAND "${scripts}/aarch64.sh")
+endif()
+
+# The rest gets between the library and the system, which the linker can do only in an archive.
+if(BUILD_SHARED_LIBS)
+    return()
+endif()
+
+add_executable(passive_launcher programs/passive_launcher.c support/check.c ../src/base/parse.c
+    ../src/rte/pmi_line.c ../src/tools/run/pmi_server.c)
+target_include_directories(passive_launcher PRIVATE support "${PROJECT_SOURCE_DIR}/src")
+add_test_program(faults programs/faults.c)
+target_link_options(faults PRIVATE LINKER:--wrap=send)
+add_test_program(exhaustion programs/exhaustion.c)
+foreach(call calloc dlsym eventfd fopen ftruncate malloc memfd_create mmap open pipe2 pthread_create reallocarray)
+    target_link_options(exhaustion PRIVATE LINKER:--wrap=${call})
+endforeach()
+
+set(exhaust "${scripts}/exhaustion.sh")
+set(on_one_host shm)
+if(with_ucx)
+    list(APPEND on_one_host ucx)
+endif()
+add_qmp_test(faults COMMAND "${scripts}/faults.sh" ${on_one_host} LABELS root)
+set_tests_properties(faults PROPERTIES COST 1000)
+add_qmp_test(isolation COMMAND "${scripts}/isolation.sh" LABELS root)
+add_qmp_test(shm.exhaustion COMMAND "${exhaust}" once on
+    ENVIRONMENT QMP_TRANSPORT=shm QMP_WORKERS=1 QMP_STATISTICS=on QMP_CHECK=on)
+if(with_ucx)
+    add_qmp_test(ucx.exhaustion COMMAND "${exhaust}" once ENVIRONMENT QMP_TRANSPORT=ucx)
+    add_test_program(ucx_stranger programs/ucx_stranger.c $<TARGET_OBJECTS:suite_cases>)
+    target_include_directories(ucx_stranger SYSTEM PRIVATE "${QMP_UCX_INCLUDE_DIR}")
+    target_link_options(ucx_stranger PRIVATE LINKER:--wrap=dlsym)
+    add_qmp_test(ucx.stranger COMMAND "${scripts}/ucx_stranger.sh")
+endif()
+if(with_verbs)
+    add_qmp_test(verbs.exhaustion COMMAND "${exhaust}" once LABELS rdma ENVIRONMENT QMP_TRANSPORT=verbs)
+    add_qmp_test(verbs.network_faults COMMAND "${scripts}/network_faults.sh" LABELS guest)
+endif()
+if(with_verbs AND with_rdmacm)
+    add_qmp_test(verbs.adapter_faults COMMAND "${scripts}/adapter_faults.sh"
+        LABELS guest ENVIRONMENT QMP_TRANSPORT=verbs)
+endif()

@@ -1,6 +1,7 @@
 /* The two ways in which ranks tell each other their queue pairs. */
 #pragma once
 
+#include "base/log.h"
 #include "state.h"
 
 /* Registered memory that the endpoint keeps for the method, after the packet slots. */
@@ -46,6 +47,12 @@ static inline struct greeting greeting_for(const struct verbs_link *link, uint64
 
 static inline bool greeting_is_for_us(const struct verbs *verbs, const struct greeting *greeting)
 {
-    return greeting->secret == verbs->address.secret && greeting->rank >= 0 &&
-           greeting->rank < verbs->size && greeting->rank != verbs->rank && greeting->window > 0;
+    bool is_for_us = greeting->secret == verbs->address.secret && greeting->rank >= 0 &&
+                     greeting->rank < verbs->size && greeting->rank != verbs->rank &&
+                     greeting->window > 0;
+
+    if (!is_for_us)
+        log_detail(1, "%s has turned away a connection request from another job",
+                   verbs->base.device);
+    return is_for_us;
 }

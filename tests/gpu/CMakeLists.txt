@@ -61,6 +61,8 @@ add_gpu_tests(gpu.shm.ipc ipc)
 add_gpu_tests(gpu.shm.staged staged ENVIRONMENT QMP_GPU_IPC=off)
 add_qmp_test(gpu.shm.nothing_eager COMMAND ${run} 3 "${bin}/gpu_suite" ${sample}
     ENVIRONMENT ${on_stand_in} TEST_MEMORY=device QMP_EAGER_LIMIT=0 QMP_WORKERS=2)
+add_qmp_test(gpu.shm.checksum COMMAND ${run} 2 "${bin}/gpu_suite" ${sample}
+    ENVIRONMENT ${on_stand_in} TEST_MEMORY=mixed QMP_GPU_PIECE=32k QMP_CHECKSUM=on QMP_CHECK=on)
 add_qmp_test(gpu.endings COMMAND "${scripts}/gpu_endings.sh" ENVIRONMENT ${on_stand_in})
 add_qmp_test(gpu.stencil COMMAND "${scripts}/stencil.sh" ENVIRONMENT ${on_stand_in})
 

@@ -67,9 +67,15 @@ await_file() {
     fail "$1 never appeared"
 }
 
+is_running() {
+    local state=Z
+    { read -r _ _ state _ <"/proc/$1/stat"; } 2>/dev/null || true
+    [[ ${state:-Z} != Z ]]
+}
+
 await_end_of() {
     for _ in $(seq 600); do
-        [[ $(cut -d' ' -f3 "/proc/$1/stat" 2>/dev/null || echo Z) != Z ]] || return 0
+        is_running "$1" || return 0
         sleep 0.05
     done
     fail "process $1 is still there"

@@ -11,3 +11,13 @@ says 'abort with code 42'
 expect 0 "${open_mpirun[@]}" -n 3 scenario abort_with_0
 expect 0 "${open_mpirun[@]}" -n 1 qmp-run -n 2 scenario hello
 says_times 2 'n2@.* by shm'
+
+# Its ranks are not ended for it.
+[[ -x $BIN/faults ]] || exit 0
+# shellcheck source=tests/scripts/aftermath.sh
+source "$(dirname "$0")/aftermath.sh"
+# shellcheck disable=SC2016 # the ranks expand it
+TMPDIR=$scratch begin_job orphans "${open_mpirun[@]}" -n 2 sh -c 'exec faults wait_for_nothing >>"$TEST_FOLDER/output" 2>&1'
+kill -KILL "${launcher_of[orphans]}"
+await_job orphans 137 10
+says 'rank . on .* has lost its launcher'

@@ -3,19 +3,20 @@
 # shellcheck disable=SC2016 # the ranks expand these
 # shellcheck source=tests/scripts/common.sh
 source "$(dirname "$0")/common.sh"
+need_root
 host=$(uname -n)
 
-# A shell outlives the dead rank, so the launcher sees nothing; the other rank only receives.
-for method in ud rdmacm; do
-    QMP_VERBS_CONNECT=$method QMP_VERBS_TIMEOUT=15 \
-        expect 1 qmp-run -n 2 sh -c 'scenario killed; exec sleep 100'
-    says "the link from rank 0 on $host to rank 1 on $host over verbs \\([a-z0-9_]+:[0-9]\\) has failed"
-    says 'retry counter exceeded.*Most likely the peer has died'
-    says 'error function on node 0: a peer or the link to it is dead'
-done
+# A shell outlives the dead rank, so the launcher sees nothing; the other rank only receives. Its
+# process cannot be watched from another namespace.
+QMP_VERBS_CONNECT=rdmacm QMP_VERBS_TIMEOUT=15 \
+    expect 1 qmp-run -n 2 unshare --pid --fork --kill-child sh -c 'scenario killed; exec sleep 100'
+says "the link from rank 0 on $host to rank 1 on $host over verbs \\([a-z0-9_]+:[0-9]\\) has failed"
+says 'retry counter exceeded.*Most likely the peer has died'
+says 'error function on node 0: a peer or the link to it is dead'
 
-QMP_VERBS_PATIENCE=1 expect 0 qmp-run -n 2 scenario busy_at_first_contact
-says_times 1 'm0,n2.* warning: rank 1 at .* has not answered a connection request'
+# These two are no partners in collectives, so init has not connected them.
+QMP_VERBS_PATIENCE=1 expect 0 qmp-run -n 4 scenario busy_at_first_contact
+says_times 1 'm2,n4.* warning: rank 1 at .* has not answered a connection request'
 
 QMP_VERBOSE=2 expect 0 qmp-run -n 2 scenario hello
 device=$(sed -n 's/.*reached by verbs (\(.*\))/\1/p' <<<"$output" | head -n 1)

@@ -5,12 +5,19 @@
  *   small       has tiny limits
  *   infiniband  has a LID, and takes no GRH within its subnet
  *   lossy       loses most connection requests
+ *
+ * or one of the mishaps.
  */
 #include "check.h"
+#include "memory.h"
+#include "mishaps.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <infiniband/verbs.h>
+#if WITH_RDMACM
+#include <rdma/rdma_cma.h>
+#endif
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,6 +26,9 @@
 #undef ibv_query_port
 
 enum { QPS_MAX = 64, DEPTH_MAX = 1024, PRETENDED_LID = 77 };
+
+/* What the entries of queues take on a ConnectX. */
+enum { SEND_ENTRY_BYTES = 256, RECEIVE_ENTRY_BYTES = 32, COMPLETION_BYTES = 64 };
 
 enum {
     SMALL_DEPTH = 6,
@@ -31,22 +41,30 @@ enum {
     SMALL_COMPLETIONS = 200,
 };
 
-#define WRAPPED(X)      \
-    X(ibv_open_device)  \
-    X(ibv_close_device) \
-    X(ibv_query_device) \
-    X(ibv_query_port)   \
-    X(ibv_reg_mr_iova2) \
-    X(ibv_dereg_mr)     \
-    X(ibv_dealloc_pd)   \
-    X(ibv_create_cq)    \
-    X(ibv_destroy_cq)   \
-    X(ibv_create_srq)   \
-    X(ibv_destroy_srq)  \
-    X(ibv_create_qp)    \
-    X(ibv_modify_qp)    \
-    X(ibv_destroy_qp)   \
-    X(ibv_create_ah)
+#if WITH_RDMACM
+#define WRAPPED_OF_RDMACM(X) X(rdma_connect)
+#else
+#define WRAPPED_OF_RDMACM(X)
+#endif
+
+#define WRAPPED(X)         \
+    X(ibv_open_device)     \
+    X(ibv_close_device)    \
+    X(ibv_query_device)    \
+    X(ibv_query_port)      \
+    X(ibv_reg_mr_iova2)    \
+    X(ibv_dereg_mr)        \
+    X(ibv_dealloc_pd)      \
+    X(ibv_create_cq)       \
+    X(ibv_destroy_cq)      \
+    X(ibv_create_srq)      \
+    X(ibv_destroy_srq)     \
+    X(ibv_create_qp)       \
+    X(ibv_modify_qp)       \
+    X(ibv_destroy_qp)      \
+    X(ibv_create_ah)       \
+    X(ibv_get_async_event) \
+    WRAPPED_OF_RDMACM(X)
 
 #define POINTER(name) __typeof__(name) *(name);
 static struct {
@@ -69,13 +87,6 @@ static struct ibv_cq *the_cq;
 static size_t completions_asked, receives_out;
 static int contexts, regions, queues;
 static bool is_pretending_infiniband;
-
-static bool adapter_is(const char *trait)
-{
-    const char *traits = getenv("TEST_ADAPTER");
-
-    return traits && strstr(traits, trait);
-}
 
 static struct watched_qp *watched(uint32_t number)
 {
@@ -136,6 +147,8 @@ static int strict_post_send(struct ibv_qp *qp, struct ibv_send_wr *chain, struct
     if (qp->qp_type == IBV_QPT_RC && !watch->has_sent)
         CHECK(access(receiving_mark(watch->peer), F_OK) == 0);
     watch->has_sent = true;
+    if (mishap_before_send(qp, chain))
+        real.ibv_modify_qp(qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);
     luck += (uint64_t)getpid();
     if (qp->qp_type == IBV_QPT_UD && adapter_is("lossy") && random_below(&luck, 3))
         chain->wr.ud.remote_qkey++;
@@ -153,6 +166,7 @@ static int strict_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *chain,
                                 struct ibv_recv_wr **bad)
 {
     count_receives(chain);
+    mishap_note_receives(chain);
     return real.ops.post_srq_recv(srq, chain, bad);
 }
 
@@ -171,6 +185,7 @@ static int strict_poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *completion
 
         if (completions[i].opcode & IBV_WC_RECV) {
             receives_out--;
+            mishap_after_receive(&completions[i]);
             continue;
         }
         do
@@ -223,6 +238,7 @@ static int strict_ibv_query_port(struct ibv_context *context, uint8_t number,
 
     if (adapter_is("small"))
         port->max_msg_sz = SMALL_MESSAGE;
+    longest_request = port->max_msg_sz;
     if (adapter_is("infiniband") && port->link_layer == IBV_LINK_LAYER_ETHERNET) {
         is_pretending_infiniband = true;
         port->link_layer = IBV_LINK_LAYER_INFINIBAND;
@@ -256,8 +272,13 @@ static struct ibv_ah *strict_ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr
 static struct ibv_mr *strict_ibv_reg_mr_iova2(struct ibv_pd *pd, void *start, size_t bytes,
                                               uint64_t iova, unsigned access)
 {
+    memory_check_rights(start, bytes, access);
+    if (!memory_charge(pages_under(start, bytes)))
+        return NULL;
     struct ibv_mr *mr = real.ibv_reg_mr_iova2(pd, start, bytes, iova, access);
 
+    if (!mr)
+        memory_refund(pages_under(start, bytes));
     regions += mr != NULL;
     return mr;
 }
@@ -265,14 +286,29 @@ static struct ibv_mr *strict_ibv_reg_mr_iova2(struct ibv_pd *pd, void *start, si
 static int strict_ibv_dereg_mr(struct ibv_mr *mr)
 {
     regions--;
+    memory_refund(pages_under(mr->addr, mr->length));
     CHECK(real.ibv_dereg_mr(mr) == 0);
     return 0;
+}
+
+static size_t power_of_two_from(size_t entries)
+{
+    return entries > 1 ? (size_t)2 << floor_log2(entries - 1) : entries;
+}
+
+/* With a page for its doorbell. */
+static size_t charge_for_qp(struct ibv_qp_cap limits)
+{
+    return power_of_two_from(limits.max_send_wr) * SEND_ENTRY_BYTES +
+           power_of_two_from(limits.max_recv_wr) * RECEIVE_ENTRY_BYTES + 4 * KIB;
 }
 
 static struct ibv_cq *strict_ibv_create_cq(struct ibv_context *context, int entries, void *owner,
                                            struct ibv_comp_channel *channel, int vector)
 {
     CHECK(!the_cq && (!adapter_is("small") || entries <= SMALL_COMPLETIONS));
+    if (!memory_charge(power_of_two_from((size_t)entries + 1) * COMPLETION_BYTES))
+        return NULL;
     queues++;
     completions_asked = (size_t)entries;
     return the_cq = real.ibv_create_cq(context, entries, owner, channel, vector);
@@ -287,6 +323,8 @@ static int strict_ibv_destroy_cq(struct ibv_cq *cq)
 
 static struct ibv_srq *strict_ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *wanted)
 {
+    if (!memory_charge(power_of_two_from(wanted->attr.max_wr + 1) * RECEIVE_ENTRY_BYTES))
+        return NULL;
     CHECK(queues++ == 1 && (!adapter_is("small") || wanted->attr.max_wr <= SMALL_RECEIVES));
     return real.ibv_create_srq(pd, wanted);
 }
@@ -315,6 +353,8 @@ static struct ibv_qp *strict_ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init
         errno = EINVAL;
         return NULL;
     }
+    if (!memory_charge(charge_for_qp(asked)))
+        return NULL;
     while (watch->qp)
         CHECK(++watch < qps + QPS_MAX);
     CHECK(asked.max_send_wr <= DEPTH_MAX && (wanted->qp_type != IBV_QPT_RC || wanted->srq));
@@ -330,8 +370,11 @@ static int strict_ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *wanted, i
     CHECK(!(mask & IBV_QP_MAX_QP_RD_ATOMIC) || wanted->max_rd_atomic <= reads_max);
     CHECK(!(mask & IBV_QP_MAX_DEST_RD_ATOMIC) || wanted->max_dest_rd_atomic <= reads_max);
     CHECK(!(mask & IBV_QP_MIN_RNR_TIMER) || wanted->min_rnr_timer != 0); /* 0 is 655 ms */
-    if (mask & IBV_QP_AV)
+    CHECK(!(mask & IBV_QP_ACCESS_FLAGS) || !(wanted->qp_access_flags & IBV_ACCESS_REMOTE_ATOMIC));
+    if (mask & IBV_QP_AV) {
+        mishap_before_connecting();
         resolve_lid(qp->context, &wanted->ah_attr);
+    }
     int error = real.ibv_modify_qp(qp, wanted, mask);
 
     if (mask & IBV_QP_DEST_QPN) {
@@ -347,10 +390,24 @@ static int strict_ibv_destroy_qp(struct ibv_qp *qp)
 {
     CHECK(!qp->srq || qp->state == IBV_QPS_ERR || qp->state == IBV_QPS_RESET);
     unlink(receiving_mark(qp->qp_num));
+    memory_refund(charge_for_qp(watched(qp->qp_num)->limits));
     watched(qp->qp_num)->qp = NULL;
     CHECK(real.ibv_destroy_qp(qp) == 0);
     return 0;
 }
+
+static int strict_ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
+{
+    return mishap_event(event) ? 0 : real.ibv_get_async_event(context, event);
+}
+
+#if WITH_RDMACM
+static int strict_rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *parameters)
+{
+    mishap_before_calling(parameters->private_data);
+    return real.rdma_connect(id, parameters);
+}
+#endif
 
 __attribute__((destructor)) static void check_all_was_used_and_released(void)
 {

@@ -1,0 +1,45 @@
+/* Sends each of the first messages twice: once before, as if from another job, and with other data.
+ */
+#include "check.h"
+
+#include <string.h>
+#include <ucp/api/ucp.h>
+
+enum { COPIES = 4, COPIED_BYTES_MAX = 64 };
+
+static __typeof__(ucp_am_send_nbx) *real_send;
+
+/* An envelope begins with the addressee's secret. */
+static ucs_status_ptr_t send_twice(ucp_ep_h ep, unsigned id, const void *header,
+                                   size_t header_bytes, const void *data, size_t bytes,
+                                   const ucp_request_param_t *how)
+{
+    static char copies[COPIES][COPIED_BYTES_MAX];
+    static size_t copied;
+
+    if (copied < COPIES && bytes <= COPIED_BYTES_MAX) {
+        char *copy = memcpy(copies[copied++], data, bytes);
+
+        copy[0] ^= 1;
+        copy[bytes - 1] ^= 1;
+        CHECK(!UCS_PTR_IS_ERR(real_send(ep, id, NULL, 0, copy, bytes, &(ucp_request_param_t){0})));
+    }
+    return real_send(ep, id, header, header_bytes, data, bytes, how);
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap fixes these names
+void *__real_dlsym(void *library, const char *name);
+void *__wrap_dlsym(void *library, const char *name);
+
+void *__wrap_dlsym(void *library, const char *name)
+{
+    __typeof__(ucp_am_send_nbx) *stand_in = send_twice;
+    void *symbol = __real_dlsym(library, name);
+
+    if (strcmp(name, "ucp_am_send_nbx") == 0) {
+        memcpy(&real_send, &symbol, sizeof symbol);
+        memcpy(&symbol, &stand_in, sizeof symbol);
+    }
+    return symbol;
+}
+// NOLINTEND(bugprone-reserved-identifier)

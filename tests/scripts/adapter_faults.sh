@@ -1,0 +1,33 @@
+#!/bin/bash
+# What only the strict layer can make happen. Each rank has a host name of its own.
+# shellcheck disable=SC2016 # the ranks expand these
+# shellcheck source=tests/scripts/common.sh
+source "$(dirname "$0")/common.sh"
+need_root
+export QMP_VERBS_TIMEOUT=15 TEST_ROUNDS=3
+job=(passive_launcher 2 unshare -u sh -c 'hostname "host$PMI_RANK"; exec "$@"' rank strict_suite random_traffic)
+trap 'rm -rf "$scratch" /dev/shm/strict-verbs-*' EXIT
+
+both_end() {
+    TEST_SECONDS=10 expect 1 "${job[@]}"
+    says_times 2 '^rank . ended with 1$'
+}
+
+TEST_ADAPTER=broken_queue_pair both_end
+says 'the link from rank 1 on host1 to rank 0 on host0 over verbs .* has failed: .*[Ff]lush'
+TEST_ADAPTER=fatal_event TEST_ROUNDS=1000 both_end
+says 'rank 1 on host1 has lost verbs .*: .*(catastrophic|fatal).*the adapter has failed'
+
+TEST_ADAPTER=death_in_connecting QMP_VERBS_PATIENCE=1 TEST_SECONDS=10 expect 1 "${job[@]}"
+says 'rank 0 on host0 has heard nothing from rank 1 on host1 over verbs .* has died or cannot be reached'
+
+TEST_ADAPTER=flipped_bit expect 1 "${job[@]}"
+says '^FAILED random_traffic'
+TEST_ADAPTER=flipped_bit QMP_CHECKSUM=on both_end
+says 'the link from rank 0 on host0 to rank 1 on host1 over verbs .* has corrupted data'
+says_times 0 FAILED
+
+for method in ud rdmacm; do
+    TEST_ADAPTER=stranger QMP_VERBS_CONNECT=$method QMP_VERBOSE=1 TEST_ROUNDS=1 expect 0 "${job[@]}"
+    says 'has turned away a connection request from another job'
+done

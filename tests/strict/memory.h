@@ -1,0 +1,18 @@
+/* What is pinned: the lock limit as an adapter's driver charges it, and the rights that are given.
+ */
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+
+/* Queues count too. False, with errno set, past the limit. */
+bool memory_charge(size_t bytes);
+void memory_refund(size_t bytes);
+
+size_t pages_under(const void *start, size_t bytes);
+
+/* Only the pool may be both read and written from afar. */
+void memory_check_rights(const void *start, size_t bytes, unsigned access);
+
+/* Of the port, for the case of a message that is longer. */
+extern size_t longest_request;

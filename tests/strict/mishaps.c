@@ -1,0 +1,90 @@
+#include "mishaps.h"
+
+#include "check.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { SENDS_BEFORE_MISHAP = 20, SLOTS_MAX = 4096 };
+
+static unsigned sends;
+static struct {
+    uint64_t id;
+    char *memory;
+} slots[SLOTS_MAX];
+
+bool adapter_is(const char *trait)
+{
+    const char *traits = getenv("TEST_ADAPTER");
+
+    return traits && strstr(traits, trait);
+}
+
+static bool befalls_us(const char *trait)
+{
+    const char *rank = getenv("PMI_RANK");
+
+    return adapter_is(trait) && rank && strcmp(rank, "1") == 0;
+}
+
+/* A greeting begins with the addressee's secret, a rank and a queue pair. Taken up, it would hang.
+ */
+void mishap_before_calling(const void *greeting)
+{
+    static unsigned calls;
+    uint32_t words[4];
+
+    if (!adapter_is("stranger") || calls++ >= 2)
+        return;
+    memcpy(words, greeting, sizeof words);
+    words[0] ^= 1;
+    words[3] += 1000;
+    memcpy((void *)greeting, words, sizeof words);
+}
+
+bool mishap_before_send(const struct ibv_qp *qp, const struct ibv_send_wr *chain)
+{
+    if (qp->qp_type == IBV_QPT_UD) {
+        mishap_before_calling((const void *)(uintptr_t)chain->sg_list->addr);
+        return false;
+    }
+    return ++sends == SENDS_BEFORE_MISHAP && befalls_us("broken_queue_pair");
+}
+
+void mishap_before_connecting(void)
+{
+    if (befalls_us("death_in_connecting"))
+        raise(SIGKILL);
+}
+
+void mishap_note_receives(const struct ibv_recv_wr *chain)
+{
+    for (; chain; chain = chain->next) {
+        slots[chain->wr_id / sizeof *chain % SLOTS_MAX].id = chain->wr_id;
+        slots[chain->wr_id / sizeof *chain % SLOTS_MAX].memory =
+            (char *)(uintptr_t)chain->sg_list->addr;
+    }
+}
+
+/* In a full packet, where a frame's head is unlikely to be. */
+void mishap_after_receive(const struct ibv_wc *completion)
+{
+    static bool has_flipped;
+    size_t place = completion->wr_id / sizeof(struct ibv_recv_wr) % SLOTS_MAX;
+
+    if (has_flipped || completion->opcode != IBV_WC_RECV || completion->byte_len < 8 * KIB ||
+        !befalls_us("flipped_bit"))
+        return;
+    CHECK(slots[place].id == completion->wr_id);
+    slots[place].memory[5000] ^= 4;
+    has_flipped = true;
+}
+
+bool mishap_event(struct ibv_async_event *event)
+{
+    if (sends < SENDS_BEFORE_MISHAP || !befalls_us("fatal_event"))
+        return false;
+    *event = (struct ibv_async_event){.event_type = IBV_EVENT_DEVICE_FATAL};
+    return true;
+}

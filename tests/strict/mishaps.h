@@ -1,0 +1,26 @@
+/*
+ * What TEST_ADAPTER can make happen to rank 1:
+ *
+ *   broken_queue_pair    one enters the error state in the middle of the traffic
+ *   fatal_event          the device reports that it has failed
+ *   death_in_connecting  the process is killed when it is about to connect a queue pair
+ *   flipped_bit          in a packet that it receives
+ *   stranger             its first connection requests are as if from another job (on all ranks)
+ */
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+
+bool adapter_is(const char *trait);
+
+/* Returns whether the queue pair is to be broken now. */
+bool mishap_before_send(const struct ibv_qp *qp, const struct ibv_send_wr *chain);
+
+void mishap_before_connecting(void);
+void mishap_note_receives(const struct ibv_recv_wr *chain);
+void mishap_after_receive(const struct ibv_wc *completion);
+void mishap_before_calling(const void *greeting);
+
+/* Returns whether it has made one up. */
+bool mishap_event(struct ibv_async_event *event);
