@@ -18,13 +18,14 @@ import shutil
 import statistics
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.sax.saxutils import escape
 
 USUAL_ARGUMENTS = ["lat", "bw", "halo", "-s", "8:4M", "--touch"]
 FORMAT_VERSION = 1
+FORMAT_MARK = r'"format":\s*"qmp-perf"'
 
 
 class Failure(Exception):
@@ -61,12 +62,26 @@ class Series(NamedTuple):
 Curve = dict[int, list[float]]
 
 
+class Conditions(NamedTuple):
+    """What results must share to be compared."""
+
+    ranks: int
+    data: str
+
+    def __str__(self) -> str:
+        return f"{self.ranks} rank{'' if self.ranks == 1 else 's'} and {self.data} data"
+
+
 @dataclass
 class Contender:
-    name: str
-    curves: dict[Series, Curve]
+    origin: str
+    name: str = ""
+    conditions: Conditions | None = None
+    transports: set[str] = field(default_factory=set)
+    curves: dict[Series, Curve] = field(default_factory=dict)
 
     def add(self, result: dict[str, Any]) -> None:
+        self.conditions = Conditions(int(result["ranks"]), str(result["data"]))
         for row in result["rows"]:
             choices = [MESSAGE_RATE] if row["test"] in ("rate", "birate") else MEASURES
             measure = next((each for each in choices if row.get(each.key)), None)
@@ -75,6 +90,7 @@ class Contender:
                 value = row[measure.key] / measure.divisor
                 if not (0 < value < math.inf and 0 <= row["bytes"] < 2**63):
                     raise ValueError("a figure is out of range")
+                self.transports.add(str(row["transport"]))
                 self.curves.setdefault(series, {}).setdefault(int(row["bytes"]), []).append(value)
 
     def medians(self, series: Series) -> dict[int, float]:
@@ -82,9 +98,16 @@ class Contender:
         return {size: statistics.median(curve[size]) for size in sorted(curve)}
 
 
-def read_result(text: str, origin: str, contender: Contender) -> None:
+def read_result(text: str, contender: Contender) -> None:
     """Launchers and MPIs may print before and after the result."""
-    start = re.search(r'\{\s*"format":\s*"qmp-perf"', text)
+    origin = contender.origin
+    count = len(re.findall(FORMAT_MARK, text))
+    if count > 1:
+        raise Failure(
+            f"{origin} holds {count} results, as when a launcher of another library starts each "
+            "rank as a job of its own; see --launcher and --mpi-launcher"
+        )
+    start = re.search(r"\{\s*" + FORMAT_MARK, text)
     try:
         result = json.JSONDecoder().raw_decode(text, start.start() if start else text.index("{"))[0]
         if result["format"] != "qmp-perf":
@@ -94,8 +117,23 @@ def read_result(text: str, origin: str, contender: Contender) -> None:
         version = " ".join(str(result["library_version"]).split())
         contender.name = version if result["library"] == "MPI" else str(result["library"])
         contender.add(result)
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+    except (
+        ValueError,
+        KeyError,
+        TypeError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         raise Failure(f"{origin} is no result of qmp-perf --json ({error!r})") from error
+
+
+def check_alike(first: Contender, other: Contender) -> None:
+    if other.conditions != first.conditions:
+        raise Failure(
+            f"these cannot be compared: {first.origin} has {first.conditions}, "
+            f"but {other.origin} has {other.conditions}"
+        )
 
 
 def find_program(name: str) -> str:
@@ -116,7 +154,7 @@ def run_contenders(options: argparse.Namespace) -> list[Contender]:
         ]
     except ValueError as error:
         raise Failure(f"a launcher cannot be split into words: {error}") from error
-    contenders = [Contender("", {}) for _ in commands]
+    contenders = [Contender(f"the output of {command[-1]}") for command in commands]
     for round_number in range(options.rounds):
         for command, contender in zip(commands, contenders):
             words = shlex.join([*command, *arguments])
@@ -126,14 +164,16 @@ def run_contenders(options: argparse.Namespace) -> list[Contender]:
             )
             if ended.returncode:
                 raise Failure(f"status {ended.returncode} from: {words}")
-            read_result(ended.stdout, f"the output of {command[-1]}", contender)
+            read_result(ended.stdout, contender)
+            check_alike(contenders[0], contender)
     return contenders
 
 
 def load_contenders(paths: list[Path]) -> list[Contender]:
-    contenders = [Contender("", {}) for _ in paths]
+    contenders = [Contender(str(path)) for path in paths]
     for path, contender in zip(paths, contenders):
-        read_result(path.read_text(encoding="utf-8", errors="replace"), str(path), contender)
+        read_result(path.read_text(encoding="utf-8", errors="replace"), contender)
+        check_alike(contenders[0], contender)
     if len({each.name for each in contenders}) < len(contenders):
         for path, contender in zip(paths, contenders):
             contender.name = path.stem
@@ -277,6 +317,9 @@ def main() -> None:
         )
         if not all_series(contenders):
             raise Failure("these results have no rows that can be compared")
+        for each in contenders:
+            transports = ", ".join(sorted(each.transports)) or "none"
+            print(f"# {each.name}: {each.conditions}; transport {transports}")
         if len(contenders) > 1:
             print(f"# The speed-up is that of {contenders[0].name} over the best of the others.")
         for series in all_series(contenders):

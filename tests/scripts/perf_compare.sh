@@ -20,6 +20,8 @@ print([len(line.get("points").split()) for line in tree.parse(sys.argv[1]).finda
 
 expect 0 qmp-perf-compare --launcher "${launcher[*]} -n 2" --rounds 1 --svg sweep.svg -- lat bw -s 8:64 -n 5
 says_times 8 '^ +(8|16|32|64)( +[0-9.]+){3}$'
+says '^# QMP: 2 ranks and untouched data; transport shm$'
+says ': 2 ranks and untouched data; transport mpi$'
 curves sweep.svg
 says '^\[4, 4, 4, 4\]$'
 
@@ -32,6 +34,15 @@ expect 0 qmp-perf-compare --results "$stored" rival.json --svg stored.svg
 for factor in 2 3 4; do says_times 3 " $factor\.00$"; done
 curves stored.svg
 says '^\[3, 3, 3, 3, 3, 3\]$'
+
+expect 1 qmp-perf-compare --launcher 'qmp-run -n 3' --mpi-launcher "${launcher[*]} -n 2" -- barrier -n 1
+says 'qmp-perf has 3 ranks and untouched data, but .*qmp-perf-mpi has 2 ranks'
+jq '.data = "touched"' "$stored" >touched.json
+expect 1 qmp-perf-compare --results "$stored" touched.json
+says 'but touched.json has 2 ranks and touched data'
+cat "$stored" "$stored" >twice.json
+expect 1 qmp-perf-compare --results twice.json
+says 'twice.json holds 2 results'
 
 jq '.version = 2' "$stored" >newer.json
 expect 1 qmp-perf-compare --results newer.json
