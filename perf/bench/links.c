@@ -20,6 +20,10 @@ enum { COLOURS = 3, ATTEMPTS = 3, USUAL_TRIPS = 20, TRIPS_MAX = 100000, SHORT_TR
 enum { SHORT_BYTES = 8 };
 enum { SHORT, LONG, LENGTHS };
 
+enum verdict { OK, UNCOMPARED, SLOW, CORRUPT, VERDICTS };
+
+static const char *const verdict_names[VERDICTS] = {"ok", "uncompared", "slow", "corrupt"};
+
 /* What the rank at each end knows; the times are those of the rank that it belongs to. */
 struct finding {
     double microseconds[LENGTHS]; /* of half a round trip */
@@ -33,7 +37,10 @@ struct survey {
     size_t bytes, trips;
     struct finding own[AXES];
     struct finding (*all)[AXES];
-    double typical[2][LENGTHS]; /* between hosts, and within one */
+    struct kind {
+        size_t links;
+        double typical[LENGTHS];
+    } kinds[2]; /* between hosts, and within one */
 };
 
 /* On an axis of two ranks, ahead and behind are the same link. */
@@ -61,13 +68,32 @@ static bool is_within_host(const struct survey *survey, int rank, int axis)
     return strcmp(host_of(rank), host_of(far_end(survey, rank, axis))) == 0;
 }
 
+static const struct kind *kind_of(const struct survey *survey, int rank, int axis)
+{
+    return &survey->kinds[is_within_host(survey, rank, axis)];
+}
+
+static double bandwidth_of(const struct survey *survey, const double microseconds[LENGTHS])
+{
+    return (double)survey->bytes * 1e6 / microseconds[LONG];
+}
+
+static bool breaks_limits(const struct survey *survey, const double microseconds[LENGTHS])
+{
+    const struct options *options = &survey->options;
+
+    return (options->max_latency > 0 && microseconds[SHORT] > options->max_latency) ||
+           bandwidth_of(survey, microseconds) < (double)options->min_bandwidth;
+}
+
 static bool is_slow(const struct survey *survey, int rank, int axis)
 {
-    const double *typical = survey->typical[is_within_host(survey, rank, axis)];
+    const double *typical = kind_of(survey, rank, axis)->typical;
     const double *own = survey->all[rank][axis].microseconds;
     double factor = 1 + (double)survey->options.tolerance / 100;
 
-    return own[SHORT] > factor * typical[SHORT] || own[LONG] > factor * typical[LONG];
+    return own[SHORT] > factor * typical[SHORT] || own[LONG] > factor * typical[LONG] ||
+           breaks_limits(survey, own);
 }
 
 static void run(void *exchange)
@@ -138,8 +164,9 @@ static void run_round(struct survey *survey, int axis, int colour, bool only_slo
 }
 
 /* The lower median, so that of two links the slow one stands out. */
-static double typical_time(const struct survey *survey, bool within_host, int length)
+static void find_typical_time(struct survey *survey, bool within_host, int length)
 {
+    struct kind *kind = &survey->kinds[within_host];
     double *times = allocate((size_t)ranks.count * AXES, sizeof *times);
     size_t count = 0;
 
@@ -149,10 +176,9 @@ static double typical_time(const struct survey *survey, bool within_host, int le
                 times[count++] = survey->all[rank][axis].microseconds[length];
     if (count)
         median_of(times, count);
-    double typical = times[count ? (count - 1) / 2 : 0];
-
+    kind->links = count;
+    kind->typical[length] = times[count ? (count - 1) / 2 : 0];
     free(times);
-    return typical;
 }
 
 static void attempt(struct survey *survey, bool only_slow)
@@ -163,7 +189,7 @@ static void attempt(struct survey *survey, bool only_slow)
     library_allgather(survey->all, survey->own, sizeof survey->own);
     for (int within_host = 0; within_host < 2; within_host++)
         for (int length = SHORT; length < LENGTHS; length++)
-            survey->typical[within_host][length] = typical_time(survey, within_host, length);
+            find_typical_time(survey, within_host, length);
 }
 
 /* Rows outlive the survey. */
@@ -177,22 +203,29 @@ static const char *lasting_name(const char *transport)
     return "unknown";
 }
 
-static const char *verdict_on(const struct survey *survey, int rank, int axis)
+static enum verdict verdict_on(const struct survey *survey, int rank, int axis)
 {
     if (survey->all[rank][axis].is_corrupt[0] ||
         survey->all[far_end(survey, rank, axis)][axis].is_corrupt[1])
-        return "corrupt";
-    return is_slow(survey, rank, axis) ? "slow" : "ok";
+        return CORRUPT;
+    if (is_slow(survey, rank, axis))
+        return SLOW;
+    bool has_limit = survey->options.min_bandwidth || survey->options.max_latency > 0;
+
+    return has_limit || kind_of(survey, rank, axis)->links > 1 ? OK : UNCOMPARED;
 }
 
-/* Returns how many are not well. */
-static size_t report_links(const struct survey *survey, size_t *count)
+static struct row blank_row(const struct options *options, size_t bytes)
 {
-    struct buffer sample = buffer_create(&survey->options, survey->bytes);
+    struct buffer sample = buffer_create(options, bytes);
     struct row row = row_of("links", &sample, ranks.own);
-    size_t named = 0;
 
     buffer_destroy(&sample);
+    return row;
+}
+
+static void report_links(const struct survey *survey, struct row row, size_t counts[VERDICTS])
+{
     row.iterations = survey->trips;
     for (row.from = 0; row.from < ranks.count; row.from++)
         for (int axis = 0; axis < AXES; axis++) {
@@ -200,16 +233,16 @@ static size_t report_links(const struct survey *survey, size_t *count)
 
             if (!has_link(survey, row.from, axis))
                 continue;
+            enum verdict verdict = verdict_on(survey, row.from, axis);
+
             row.to = far_end(survey, row.from, axis);
             row.transport = lasting_name(finding->transport);
-            row.verdict = verdict_on(survey, row.from, axis);
+            row.verdict = verdict_names[verdict];
             row.figures[T_MEDIAN] = finding->microseconds[SHORT];
-            row.figures[BANDWIDTH] = (double)row.bytes * 1e6 / finding->microseconds[LONG];
+            row.figures[BANDWIDTH] = bandwidth_of(survey, finding->microseconds);
             report_row(&row);
-            ++*count;
-            named += strcmp(row.verdict, "ok") != 0;
+            counts[verdict]++;
         }
-    return named;
 }
 
 static void name_culprits(const struct survey *survey)
@@ -218,17 +251,18 @@ static void name_culprits(const struct survey *survey)
         for (int axis = 0; axis < AXES; axis++) {
             int far = far_end(survey, rank, axis);
 
-            if (has_link(survey, rank, axis) && strcmp(verdict_on(survey, rank, axis), "ok") != 0)
+            if (has_link(survey, rank, axis) && verdict_on(survey, rank, axis) >= SLOW)
                 report_remark("%s: the link between rank %d on %s and rank %d on %s",
-                              verdict_on(survey, rank, axis), rank, host_of(rank), far,
-                              host_of(far));
+                              verdict_names[verdict_on(survey, rank, axis)], rank, host_of(rank),
+                              far, host_of(far));
         }
 }
 
 bool check_links(const struct options *options, size_t bytes)
 {
-    struct survey survey = {*options, grid_of(options), bytes, USUAL_TRIPS};
-    size_t count = 0;
+    struct row row = blank_row(options, bytes);
+    struct survey survey = {*options, grid_of(options), row.bytes, USUAL_TRIPS};
+    size_t counts[VERDICTS] = {0};
 
     survey.options.verifies = true;
     if (options->iterations != OPTION_UNSET)
@@ -243,10 +277,14 @@ bool check_links(const struct options *options, size_t bytes)
     }
     for (int i = 0; i < ATTEMPTS; i++)
         attempt(&survey, i > 0);
-    size_t named = report_links(&survey, &count);
+    report_links(&survey, row, counts);
+    size_t named = counts[SLOW] + counts[CORRUPT];
 
     name_culprits(&survey);
-    report_remark("slow or corrupt links: %zu of %zu", named, count);
+    if (counts[UNCOMPARED])
+        report_remark("uncompared: no other link is of that kind; give --min-bw or --max-lat");
+    report_remark("slow or corrupt links: %zu of %zu", named,
+                  named + counts[OK] + counts[UNCOMPARED]);
     free(survey.all);
     return !named;
 }

@@ -4,13 +4,15 @@
 #include "library.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define FIELD(member) offsetof(struct options, member)
 #define BYTES_MAX (INT64_C(1) << 30)
 
-enum value { FLAG, COUNT, SIZE, SIZES, SECONDS, EXTENTS, MEMORY, NAME, PATH };
+enum value { FLAG, COUNT, SIZE, SIZES, SECONDS, LATENCY, EXTENTS, MEMORY, NAME, PATH };
 
 struct option {
     char letter;
@@ -59,6 +61,10 @@ static const struct option table[] = {
      "the grid of ranks, X fastest (default: as even as possible)"},
     {0, "tolerance", "PERCENT", FOR_PERF, COUNT, FIELD(tolerance), 1, 100000000,
      "how much longer than its like a link may take (default: 100)"},
+    {0, "min-bw", "BYTES", FOR_PERF, SIZE, FIELD(min_bandwidth), 1, INT64_C(1) << 40,
+     "a link that moves less in a second is slow; such as 10G"},
+    {0, "max-lat", "USEC", FOR_PERF, LATENCY, FIELD(max_latency),
+     .help = "so is one with a longer latency; such as 2.5"},
     {0, "rounds", "N", FOR_IB, COUNT, FIELD(rounds), 1, 1000,
      "how often verbs and QMP take turns (default: 9)"},
     {0, "threads", "", FOR_BOTH, FLAG, FIELD(for_threads), .help = "ask for thread level MULTIPLE"},
@@ -128,6 +134,16 @@ static bool parse_seconds(const char *text, int64_t *microseconds)
     return parse_duration(text, 1000000, microseconds);
 }
 
+/* Latencies need fractions of a microsecond, which parse_duration does not keep. */
+static bool parse_latency(const char *text, double *microseconds)
+{
+    char *unit;
+
+    *microseconds = strtod(text, &unit);
+    return *microseconds > 0 && isfinite(*microseconds) &&
+           (parse_is_word(unit, "") || parse_is_word(unit, "us"));
+}
+
 static bool parse_memory(const char *text, int64_t *memory)
 {
     for (*memory = 0; memory_names[*memory]; ++*memory)
@@ -149,6 +165,8 @@ static bool store(const struct option *option, const char *text, void *field)
         return parse_sizes(option, text, field);
     case SECONDS:
         return parse_seconds(text, field) && is_within(option, *(int64_t *)field);
+    case LATENCY:
+        return parse_latency(text, field);
     case EXTENTS:
         return parse_extents(option, text, field);
     case MEMORY:
@@ -166,6 +184,7 @@ static bool refuse(const struct option *option, const char *text, struct fault *
         [SIZE] = "a size such as 192 or 4k",
         [SIZES] = "a size such as 8 or 64k, or MIN:MAX",
         [SECONDS] = "a time such as 5, 0.5 or 20ms",
+        [LATENCY] = "microseconds, such as 2 or 1.5",
         [EXTENTS] = "four extents such as 8,8,8,16",
         [MEMORY] = "pool, malloc, strided or device",
         [NAME] = "a short name",

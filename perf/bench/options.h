@@ -20,6 +20,8 @@ struct options {
     int64_t block;
     int64_t lattice[AXES], grid[AXES], site_bytes; /* extents of 0 are unset */
     int64_t tolerance, rounds;
+    int64_t min_bandwidth; /* bytes per second, or 0 */
+    double max_latency;    /* microseconds, or 0 */
     int64_t port, gid_index;
     const char *device, *transport, *csv, *json;
     bool all_sizes, is_two_way, touches, verifies, for_threads, in_gigabits, wants_help, is_ignored;

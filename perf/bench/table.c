@@ -42,7 +42,7 @@ void table_write_titles(const struct row *row, bool in_gigabits)
     for (size_t i = 0; i < FIGURES; i++)
         if (!isnan(row->figures[i]))
             printf("  %s%s", columns[i].title, unit_after_title(&columns[i], in_gigabits));
-    printf("%s\n", row->verdict ? "  verdict  link" : "");
+    printf("%s\n", row->verdict ? "  verdict     link" : "");
 }
 
 static void write_figure(const struct column *column, double figure, bool in_gigabits)
@@ -64,7 +64,7 @@ void table_write_row(const struct row *row, bool in_gigabits)
         if (!isnan(row->figures[i]))
             write_figure(&columns[i], row->figures[i], in_gigabits);
     if (row->verdict)
-        printf("  %-7s  rank %d on %s - rank %d on %s (%s)", row->verdict, row->from,
+        printf("  %-10s  rank %d on %s - rank %d on %s (%s)", row->verdict, row->from,
                host_of(row->from), row->to, host_of(row->to), row->transport);
     printf("\n");
 }

@@ -34,11 +34,22 @@ expect 0 qmp-perf halo churn collectives -n 2 --verify
 links=(qmp-perf-faulty links -s 4k -n 1 --tolerance 100000000)
 report 0 qmp-run -n 12 "${links[@]}" --grid 3,1,2,2 --json -
 holds '[.rows[] | [.from, .to] | sort] | length == 24 and (unique | length) == 24'
+holds 'all(.rows[]; .verdict == "ok")'
 TEST_FAULT=corrupt expect 1 qmp-run -n 4 "${links[@]}"
 says '^# corrupt: the link between rank 2 on .* and rank 3 on '
 says '^# slow or corrupt links: 1 of 4$'
 TEST_FAULT=slow expect 1 qmp-run -n 4 "${links[@]}" --tolerance 100
 says '^# slow: the link between rank 2 on .* and rank 3 on '
+
+# A lone link can be judged only by limits.
+report 0 qmp-run -n 2 "${links[@]}" --json -
+holds '[.rows[].verdict] == ["uncompared"]'
+report 0 qmp-run -n 2 "${links[@]}" --min-bw 1 --max-lat 1e9 --json -
+holds '[.rows[].verdict] == ["ok"]'
+for limit in --max-lat=10000 --min-bw=400k; do
+    TEST_FAULT=slow expect 1 qmp-run -n 2 "${links[@]}" $limit
+    says '^# slow: the link between rank 0 on .* and rank 1 on '
+done
 
 for test in lat bw; do
     TEST_FAULT=corrupt expect 1 qmp-run -n 2 qmp-perf-faulty $test -s 1001 -n 1 --verify

@@ -68,6 +68,8 @@ TEST(benchmark_flags_work_as_people_type_them)
     CHECK_EQUAL(options.microseconds, 500000);
     CHECK(PARSES("-D20ms", "-L", "4x6X8, 10", "--grid=2"));
     CHECK(options.microseconds == 20000 && options.lattice[3] == 10 && options.grid[3] == 2);
+    CHECK(PARSES("--max-lat", "1.5us", "--min-bw", "2G"));
+    CHECK(options.max_latency == 1.5 && options.min_bandwidth == INT64_C(2) << 30);
     CHECK(PARSES("-a"));
     struct sweep sweep = options_sweep(&options, 0);
     int sizes = 1;
@@ -87,6 +89,9 @@ TEST(wrong_benchmark_flags_are_named)
     REFUSES("--iters takes a whole number", "-n");
     REFUSES("--iters takes a whole number", "-n", "0");
     REFUSES("--duration takes a time", "-D", "5x");
+    REFUSES("--max-lat takes microseconds", "--max-lat", "2ms");
+    REFUSES("--max-lat takes microseconds", "--max-lat", "0");
+    REFUSES("--max-lat takes microseconds", "--max-lat", "nan");
     REFUSES("--lattice takes four extents", "-L", "8,8,8");
     REFUSES("--memory takes pool, malloc", "--memory=heap");
     REFUSES("--all takes no value", "--all=yes");
