@@ -9,7 +9,8 @@ bool grid_fits(const struct options *options, struct fault *fault)
     for (int axis = 0; axis < AXES; axis++)
         product *= (double)options->grid[axis];
     return product == 0 || product == ranks.count ||
-           fault_set(fault, "--grid has %.0f ranks, and this job %d", product, ranks.count);
+           fault_set(fault, "the four axes of --grid or -qmp-geom have %.0f ranks, and this job %d",
+                     product, ranks.count);
 }
 
 static int largest_prime_factor(int number)

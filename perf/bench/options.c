@@ -58,7 +58,7 @@ static const struct option table[] = {
     {0, "site-bytes", "BYTES", FOR_PERF, SIZE, FIELD(site_bytes), 1, MIB,
      "what a halo holds of each site (default: 96)"},
     {0, "grid", "X,Y,Z,T", FOR_PERF, EXTENTS, FIELD(grid), 1, INT32_MAX,
-     "the grid of ranks, X fastest (default: as even as possible)"},
+     "the grid of ranks, X fastest (default: -qmp-geom, or an even one)"},
     {0, "tolerance", "PERCENT", FOR_PERF, COUNT, FIELD(tolerance), 1, 100000000,
      "how much longer than its like a link may take (default: 100)"},
     {0, "min-bw", "BYTES", FOR_PERF, SIZE, FIELD(min_bandwidth), 1, INT64_C(1) << 40,
@@ -214,6 +214,7 @@ struct parser {
     enum program program;
     char *const *next, *const *end;
     struct fault *fault;
+    int64_t geometry[AXES], jobs[AXES]; /* of -qmp-geom and -qmp-job */
 };
 
 /* By its letter if `length` is 0. */
@@ -264,15 +265,41 @@ static bool take_letters(struct parser *parser, const char *letters)
     return true;
 }
 
+/* QMP judges its own flags when it starts. Axes without a number get 1. */
+static void take_numbers(struct parser *parser, int64_t extents[AXES])
+{
+    int64_t number;
+
+    for (size_t axis = 0; axis < AXES; axis++)
+        extents[axis] = 1;
+    for (size_t axis = 0; parser->next < parser->end && parse_integer(*parser->next, &number);
+         axis++) {
+        if (axis < AXES && number > 1)
+            extents[axis] = number;
+        parser->next++;
+    }
+}
+
+/* From the command line and not from QMP, so that the build over MPI has the same grid. */
+static void adopt_geometry(const struct parser *parser)
+{
+    for (size_t axis = 0; axis < AXES; axis++) {
+        int64_t extent = parser->geometry[axis], cuts = parser->jobs[axis];
+
+        parser->options->grid[axis] = cuts && extent % cuts == 0 ? extent / cuts : extent;
+    }
+}
+
 static bool take_argument(struct parser *parser)
 {
     const char *argument = *parser->next++;
     struct options *options = parser->options;
-    int64_t number;
+    int64_t unused[AXES];
 
     if (strncmp(argument, "-qmp-", 5) == 0) {
-        while (parser->next < parser->end && parse_integer(*parser->next, &number))
-            parser->next++;
+        take_numbers(parser, strcmp(argument, "-qmp-geom") == 0  ? parser->geometry
+                             : strcmp(argument, "-qmp-job") == 0 ? parser->jobs
+                                                                 : unused);
         return true;
     }
     if (argument[0] == '-' && argument[1])
@@ -323,5 +350,7 @@ bool options_parse(struct options *options, enum program program, int argc, char
     while (parser.next < parser.end)
         if (!take_argument(&parser))
             return false;
+    if (!options->grid[0])
+        adopt_geometry(&parser);
     return reconcile(options, fault);
 }

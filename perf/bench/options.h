@@ -30,7 +30,7 @@ struct options {
     size_t word_count;
 };
 
-/* Passes over QMP's own flags, which its start removes later. */
+/* Of QMP's own flags, which its start removes later, it takes only the grid. */
 bool options_parse(struct options *options, enum program program, int argc, char *const argv[],
                    struct fault *fault);
 

@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 TEST(percentiles_agree_with_those_of_the_sorted_times)
 {
@@ -77,6 +78,19 @@ TEST(benchmark_flags_work_as_people_type_them)
     while (sweep_advance(&sweep))
         sizes++;
     CHECK_EQUAL(sizes, 23);
+}
+
+static bool grid_is(int64_t x, int64_t y, int64_t z, int64_t t)
+{
+    return memcmp(options.grid, (int64_t[]){x, y, z, t}, sizeof options.grid) == 0;
+}
+
+TEST(the_geometry_is_the_grid_unless_one_is_given)
+{
+    CHECK(PARSES("-qmp-geom", "4", "2", "halo") && grid_is(4, 2, 1, 1));
+    CHECK(PARSES("-qmp-job", "2", "1", "-qmp-geom", "4", "3") && grid_is(2, 3, 1, 1));
+    CHECK(PARSES("--grid", "1,2,1,2", "-qmp-geom", "4") && grid_is(1, 2, 1, 2));
+    CHECK(PARSES("-qmp-job", "2", "-qmp-logic-map", "1", "0") && grid_is(0, 0, 0, 0));
 }
 
 #define REFUSES(words, ...) (CHECK(!PARSES(__VA_ARGS__)), CHECK_CONTAINS(fault.text, words))
