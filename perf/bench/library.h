@@ -38,6 +38,12 @@ void library_free(void *receipt);
 
 /* ---- Messages ---- */
 
+/*
+ * A collective. Tells the library that this rank's neighbours in a periodic grid, on the axes from
+ * `first_axis` on, are those with which it exchanges most. The first axis runs fastest.
+ */
+void library_name_neighbours(const int extents[], int axes, int first_axis);
+
 /* Messages between two ranks that run together are started in order of tag, on both sides. */
 struct message {
     const struct buffer *buffer;

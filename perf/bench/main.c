@@ -134,8 +134,13 @@ static const char *name_in_rows(const struct test *test, const struct options *o
 static bool run_test(const struct test *test, const struct options *options)
 {
     struct sweep sweep = options_sweep(options, test->usual_bytes);
+    struct grid grid = grid_of(options);
 
     announce(test, options);
+    if (test->kind == BETWEEN_PAIRS)
+        pairs_become_neighbours();
+    else
+        library_name_neighbours(grid.extents, AXES, 0);
     if (test->kind == OF_LINKS)
         return check_links(options, sweep.last);
     do {

@@ -117,6 +117,10 @@ void library_free(void *receipt)
     MPI_Free_mem(receipt);
 }
 
+void library_name_neighbours(UNUSED const int extents[], UNUSED int axes, UNUSED int first_axis)
+{
+}
+
 static void declare_one(const struct message *message, MPI_Request *request)
 {
     const struct buffer *buffer = message->buffer;

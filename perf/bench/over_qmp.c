@@ -131,6 +131,27 @@ static void *declared(void *object)
     return object;
 }
 
+/*
+ * On verbs, a peer gets a wide window for good once a relative message to it has been declared. A
+ * communicator takes only one topology, so each grid has its own.
+ */
+void library_name_neighbours(const int extents[], int axes, int first_axis)
+{
+    static const char nothing;
+    QMP_msgmem_t memory = declared(QMP_declare_msgmem(&nothing, 0));
+    QMP_comm_t grid;
+
+    if (QMP_comm_split(QMP_comm_get_default(), 0, ranks.own, &grid) != QMP_SUCCESS ||
+        QMP_comm_declare_logical_topology(grid, extents, axes) != QMP_SUCCESS)
+        give_up("cannot declare a topology: %s", QMP_get_error_string(NULL));
+    for (int axis = first_axis; axis < axes; axis++)
+        for (int way = -1; way <= 1; way += 2)
+            QMP_free_msghandle(
+                declared(QMP_comm_declare_send_relative(grid, memory, axis, way, 0)));
+    QMP_comm_free(grid);
+    QMP_free_msgmem(memory);
+}
+
 static QMP_msghandle_t declare_one(const struct message *message)
 {
     const struct buffer *buffer = message->buffer;

@@ -45,6 +45,11 @@ int pair_partner(void)
     return (ranks.own + ranks.count / 2) % ranks.count;
 }
 
+void pairs_become_neighbours(void)
+{
+    library_name_neighbours((int[]){ranks.count / 2, 2}, 2, 1);
+}
+
 static void batch_declare(struct batch *batch, const struct options *options, size_t bytes)
 {
     size_t post_list = (size_t)options->post_list;

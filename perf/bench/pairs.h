@@ -6,6 +6,9 @@
 bool pairs_can_be_formed(struct fault *fault);
 int pair_partner(void);
 
+/* A collective. */
+void pairs_become_neighbours(void);
+
 /* Collectives. They return a row without a test's name. */
 struct row measure_latency(const struct options *options, const struct carrier *carrier,
                            size_t bytes);

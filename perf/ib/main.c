@@ -86,6 +86,7 @@ static bool run(const struct options *options)
 
     if (!is_open)
         give_up("%s needs an RDMA port: %s", comparison->program, obstacle.text);
+    pairs_become_neighbours();
     report_heading("%s on %s; medians of %d turns", comparison->summary, bare_port_name(),
                    (int)options->rounds);
     do {

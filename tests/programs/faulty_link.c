@@ -1,7 +1,7 @@
 /*
  * Through the profiling interface, spoils what the last rank receives from the one before it:
  * TEST_FAULT is "slow" or "corrupt". "sums" spoils its sums, and "faces" swaps its relative
- * receives.
+ * receives. "strangers" ends the job if it sends to a rank that no relative send has named.
  */
 #include <QMP_profiling.h>
 #include <stdbool.h>
@@ -9,8 +9,11 @@
 #include <string.h>
 #include <time.h>
 
+enum { AXES_MAX = 4, RANKS_MAX = 64 };
+
 static char *last_declared, *spoilt_byte;
 static QMP_msghandle_t victim;
+static bool is_neighbour[RANKS_MAX];
 
 static bool has_fault(const char *name)
 {
@@ -40,6 +43,24 @@ QMP_msghandle_t QMP_declare_receive_from(QMP_msgmem_t msgmem, int node, int prio
 QMP_msghandle_t QMP_declare_receive_relative(QMP_msgmem_t msgmem, int axis, int dir, int priority)
 {
     return PQMP_declare_receive_relative(msgmem, axis, has_fault("faces") ? -dir : dir, priority);
+}
+
+QMP_msghandle_t QMP_comm_declare_send_relative(QMP_comm_t comm, QMP_msgmem_t msgmem, int axis,
+                                               int dir, int priority)
+{
+    int place[AXES_MAX];
+
+    PQMP_comm_get_logical_coordinates_from2(comm, place, PQMP_comm_get_node_number(comm));
+    place[axis] += dir;
+    is_neighbour[PQMP_comm_get_node_number_from(comm, place)] = true;
+    return PQMP_comm_declare_send_relative(comm, msgmem, axis, dir, priority);
+}
+
+QMP_msghandle_t QMP_declare_send_to(QMP_msgmem_t msgmem, int node, int priority)
+{
+    if (has_fault("strangers") && !is_neighbour[node])
+        PQMP_abort_string(EXIT_FAILURE, "a send to a rank that is no neighbour");
+    return PQMP_declare_send_to(msgmem, node, priority);
 }
 
 void QMP_free_msghandle(QMP_msghandle_t handle)

@@ -32,6 +32,11 @@ says 'grid 1x4x1x1$'
 expect 0 qmp-run -n 5 qmp-perf halo collectives -s 0:2 -n 2 --verify
 expect 0 qmp-perf halo churn collectives -n 2 --verify
 
+# QMP learns who the neighbours are, as it does from a lattice code.
+for test in lat halo links; do
+    TEST_FAULT=strangers expect 0 qmp-run -n 6 qmp-perf-faulty $test -s 8 -n 1 --grid 2,1,3,1 --tolerance 100000000
+done
+
 # Each pair of neighbours, once.
 links=(qmp-perf-faulty links -s 4k -n 1 --tolerance 100000000)
 report 0 qmp-run -n 12 "${links[@]}" --grid 3,1,2,2 --json -
