@@ -9,6 +9,7 @@
 #include "port_list.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -50,24 +51,51 @@ static struct session {
     uint64_t offered, expected, arrived; /* receives */
 } session;
 
+/* Leaves the first that the settings allow in `port_name`, and returns how many they allow. */
+static size_t find_ports(size_t *on_host, struct fault *fault)
+{
+    struct port_summary *ports = port_list(&adapter.settings, on_host, fault);
+    size_t allowed = 0;
+
+    for (size_t i = 0; i < *on_host; i++)
+        if (ports[i].is_eligible && !allowed++)
+            memcpy(port_name, ports[i].name, sizeof port_name);
+    free(ports);
+    return allowed;
+}
+
+/* The rank is not known yet. A last value without ranks gives way only to those with ranks. */
+void bare_confine_library(void)
+{
+    const char *given = getenv("QMP_VERBS_DEVICE");
+    struct fault ignored;
+    size_t on_host = 0;
+    char *values;
+
+    if (settings_load(&adapter.settings, process_environment, RANK_UNKNOWN, 1, &ignored) &&
+        find_ports(&on_host, &ignored) &&
+        asprintf(&values, "%s;%s", given ? given : "", port_name) >= 0) {
+        setenv("QMP_VERBS_DEVICE", values, true);
+        free(values);
+    }
+    if (on_host)
+        setenv("QMP_TRANSPORT", "verbs", true);
+}
+
 bool bare_open(enum bare_verb chosen, struct fault *fault)
 {
-    size_t count;
+    size_t on_host;
 
     verb = chosen;
-    if (!settings_load(&adapter.settings, process_environment, RANK_UNKNOWN, 1, fault))
+    if (!settings_load(&adapter.settings, process_environment, ranks.own, ranks.count, fault))
         return false;
-    struct port_summary *ports = port_list(&adapter.settings, &count, fault);
+    size_t allowed = find_ports(&on_host, fault);
 
-    while (count--)
-        if (ports[count].is_eligible)
-            memcpy(port_name, ports[count].name, sizeof port_name);
-    free(ports);
-    if (!port_name[0] || !ibverbs_load(&adapter.api, fault) ||
+    if (allowed > 1)
+        return fault_set(fault, "QMP_VERBS_DEVICE gives this rank %zu of them; name one", allowed);
+    if (!allowed || !ibverbs_load(&adapter.api, fault) ||
         !port_open(&adapter.port, &adapter.api, port_name, &adapter.settings, fault))
         return false;
-    setenv("QMP_TRANSPORT", "verbs", true);
-    setenv("QMP_VERBS_DEVICE", port_name, true);
     adapter.pd = adapter.api.ibv_alloc_pd(adapter.port.context);
     return adapter.pd || fault_set(fault, "%s gives no protection domain", port_name);
 }

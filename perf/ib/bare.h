@@ -10,7 +10,10 @@
 /* By SEND, as in ib_send_lat; or by WRITE, as in ib_write_bw, with an immediate as the notice. */
 enum bare_verb { BARE_SEND, BARE_WRITE };
 
-/* Before QMP starts: opens the first port that QMP would use, and has QMP use only that one. */
+/* Before QMP starts: has it use one port, the first that it may unless a rank is given its own. */
+void bare_confine_library(void);
+
+/* After QMP has started: opens that port. */
 bool bare_open(enum bare_verb verb, struct fault *fault);
 void bare_close(void);
 

@@ -28,8 +28,6 @@ static const struct comparison comparisons[] = {
 };
 
 static const struct comparison *const comparison = &comparisons[MEASURES_BANDWIDTH];
-static struct fault obstacle;
-static bool is_open;
 
 static void print_usage(void)
 {
@@ -39,7 +37,7 @@ static void print_usage(void)
 
 static void prepare(void)
 {
-    is_open = bare_open(comparison->verb, &obstacle);
+    bare_confine_library();
 }
 
 static bool accepts(const struct options *options, struct fault *fault)
@@ -83,8 +81,9 @@ static struct row compare(const struct options *options, size_t bytes)
 static bool run(const struct options *options)
 {
     struct sweep sweep = options_sweep(options, comparison->usual_bytes);
+    struct fault obstacle;
 
-    if (!is_open)
+    if (!bare_open(comparison->verb, &obstacle))
         give_up("%s needs an RDMA port: %s", comparison->program, obstacle.text);
     pairs_become_neighbours();
     report_heading("%s on %s; medians of %d turns", comparison->summary, bare_port_name(),

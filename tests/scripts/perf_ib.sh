@@ -11,6 +11,7 @@ port=$(jq -r .settings.QMP_VERBS_DEVICE <<<"$output")
 expect 0 qmp-run -n 2 qmp_ib_bw -d "$port" -s 32k -n 8 -t 4 -l 3 --rounds 2 --verify
 says '^ +#bytes +#iterations +BW verbs\[MiB/sec\] +BW QMP\[MiB/sec\] +QMP/verbs$'
 says '^ +32768 +16( +[0-9.]+){3}$'
-expect 0 qmp-run -n 2 qmp_ib_bw -b -s 16 -n 200 --rounds 1 --verify
+QMP_VERBS_DEVICE="none; $port@0,1" expect 0 qmp-run -n 2 qmp_ib_bw -b -s 16 -n 200 --rounds 1 --verify
+says " on $port; "
 expect 0 qmp-run -n 2 qmp-perf lat -d "$port" -n 5
 says '^# transport verbs'
