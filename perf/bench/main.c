@@ -48,8 +48,8 @@ static const struct test tests[] = {
     {"declare", "declaring and freeing that exchange, per message", ON_HALOS, LATTICE,
      measure_declaring},
     {"churn", "allocating, declaring, one exchange, and freeing", ON_HALOS, LATTICE, measure_churn},
-    {"links", "each pair of neighbours: latency at 8 bytes, bandwidth, and a verdict", OF_LINKS,
-     MIB, NULL},
+    {"links", "each pair of neighbours, verified: latency at 8 bytes, bandwidth, a verdict",
+     OF_LINKS, MIB, NULL},
     {NULL},
 };
 
@@ -74,6 +74,15 @@ static bool names_collective(const char *word, const struct collective *collecti
 {
     return parse_is_word(word, collective->name) || parse_is_word(word, "collectives") ||
            parse_is_word(word, "all");
+}
+
+/* The links are always verified, so a run of nothing else is reported as such. */
+static void prepare(struct options *options)
+{
+    for (size_t i = 0; i < options->word_count; i++)
+        if (!parse_is_word(options->words[i], "links"))
+            return;
+    options->verifies = true;
 }
 
 static bool can_run(const struct test *test, const struct options *options, struct fault *fault)
@@ -184,5 +193,5 @@ static bool run(const struct options *options)
 int main(int argc, char **argv)
 {
     return benchmark_main(
-        &(struct benchmark){"qmp-perf", FOR_PERF, print_usage, NULL, accepts, run}, argc, argv);
+        &(struct benchmark){"qmp-perf", FOR_PERF, print_usage, prepare, accepts, run}, argc, argv);
 }

@@ -24,7 +24,7 @@ int benchmark_main(const struct benchmark *benchmark, int argc, char **argv)
     if (is_valid)
         library_configure(&options);
     if (is_valid && benchmark->prepare)
-        benchmark->prepare();
+        benchmark->prepare(&options);
     /* Even for a wrong command line, so that only one rank says what is wrong. */
     library_start(&argc, &argv, options.for_threads);
     if (is_valid && benchmark->accepts(&options, &fault)) {

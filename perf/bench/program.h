@@ -8,7 +8,7 @@ struct benchmark {
     enum program program;
     void (*print_usage)(void);
     /* Optional, before the library starts. */
-    void (*prepare)(void);
+    void (*prepare)(struct options *options);
     /* Whether this job can run what the options ask for. All ranks give the same answer. */
     bool (*accepts)(const struct options *options, struct fault *fault);
     /* False if it has found something wrong. */

@@ -35,7 +35,7 @@ static void print_usage(void)
            comparison->program, comparison->summary);
 }
 
-static void prepare(void)
+static void prepare(UNUSED struct options *options)
 {
     bare_confine_library();
 }

@@ -50,7 +50,7 @@ says '^# slow: the link between rank 2 on .* and rank 3 on '
 
 # A lone link can be judged only by limits.
 report 0 qmp-run -n 2 "${links[@]}" --json -
-holds '[.rows[].verdict] == ["uncompared"]'
+holds '[.rows[].verdict] == ["uncompared"] and .data == "verified"'
 report 0 qmp-run -n 2 "${links[@]}" --min-bw 1 --max-lat 1e9 --json -
 holds '[.rows[].verdict] == ["ok"]'
 for limit in --max-lat=10000 --min-bw=400k; do
