@@ -98,17 +98,32 @@ static void compute(uint64_t work)
     kept = value;
 }
 
-static void halo_exchange(struct halo *halo)
+static void halo_write(struct halo *halo)
 {
     halo->iteration++;
     for (size_t i = 0; i < halo->faces; i++)
         buffer_write(&halo->face[i].out, ranks.own, (int)i, halo->iteration);
+}
+
+static void halo_transfer(const struct halo *halo)
+{
     library.start(halo->exchange);
     if (halo->work)
         compute(halo->work);
     library.wait(halo->exchange);
+}
+
+static void halo_check(const struct halo *halo)
+{
     for (size_t i = 0; i < halo->faces; i++)
         buffer_check(&halo->face[i].in, halo->face[i].source, (int)i, halo->iteration);
+}
+
+static void halo_exchange(struct halo *halo)
+{
+    halo_write(halo);
+    halo_transfer(halo);
+    halo_check(halo);
 }
 
 static void halo_compute(struct halo *halo)
@@ -150,6 +165,27 @@ static void repeat(void *state, uint64_t steps, struct stopwatch *stopwatch)
 static struct timing time_steps(struct halo *halo, void (*step)(struct halo *halo))
 {
     return measure(halo->options, (struct workload){repeat, &(struct repetition){halo, step}, 1});
+}
+
+/* No computation can hide writing and checking, here or at a peer, so they are outside the laps. */
+static void repeat_transfer(void *state, uint64_t steps, struct stopwatch *stopwatch)
+{
+    struct halo *halo = state;
+
+    while (steps--) {
+        halo_write(halo);
+        if (halo->face->out.spacing)
+            library_barrier();
+        stopwatch_restart(stopwatch);
+        halo_transfer(halo);
+        stopwatch_lap(stopwatch);
+        halo_check(halo);
+    }
+}
+
+static struct timing time_transfers(struct halo *halo)
+{
+    return measure(halo->options, (struct workload){repeat_transfer, halo, 1});
 }
 
 /* Leaves the halo with its buffers. */
@@ -208,10 +244,10 @@ struct row measure_overlap(const struct options *options, size_t face_bytes)
     double *figures = row.figures;
 
     halo_declare(&halo);
-    figures[T_EXCHANGE] = median_microseconds(time_steps(&halo, halo_exchange));
+    figures[T_EXCHANGE] = median_microseconds(time_transfers(&halo));
     halo.work = (uint64_t)ceil(figures[T_EXCHANGE] * library_max(work_per_microsecond()));
     figures[T_COMPUTE] = median_microseconds(time_steps(&halo, halo_compute));
-    struct timing overall = time_steps(&halo, halo_exchange);
+    struct timing overall = time_transfers(&halo);
 
     row.iterations = overall.iterations;
     figures[T_OVERALL] = median_microseconds(overall);
