@@ -85,6 +85,12 @@ static void prepare(struct options *options)
     options->verifies = true;
 }
 
+/* An odd job is no reason to refuse the rest of "all". */
+static bool is_left_out(const char *word, const struct test *test)
+{
+    return parse_is_word(word, "all") && test->kind == BETWEEN_PAIRS && ranks.count % 2;
+}
+
 static bool can_run(const struct test *test, const struct options *options, struct fault *fault)
 {
     if (test->kind == BETWEEN_PAIRS)
@@ -104,7 +110,8 @@ static bool accepts_word(const char *word, const struct options *options, struct
     struct fault obstacle;
 
     for (const struct test *test = tests; test->name; test++) {
-        if (names_test(word, test) && !can_run(test, options, &obstacle))
+        if (names_test(word, test) && !is_left_out(word, test) &&
+            !can_run(test, options, &obstacle))
             return fault_set(fault, "%s: %s", test->name, obstacle.text);
         is_known |= names_test(word, test);
     }
@@ -181,7 +188,9 @@ static bool run(const struct options *options)
 
     for (size_t i = 0; i < options->word_count; i++) {
         for (const struct test *test = tests; test->name; test++)
-            if (names_test(options->words[i], test))
+            if (is_left_out(options->words[i], test))
+                report_remark("%s is left out: it needs an even number of ranks", test->name);
+            else if (names_test(options->words[i], test))
                 is_well &= run_test(test, options);
         for (const struct collective *each = collectives; each->name; each++)
             if (names_collective(options->words[i], each))

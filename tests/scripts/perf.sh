@@ -30,7 +30,9 @@ holds '[.rows[] | [.test, .bytes, .block]] == [["bibw", 900, 300], ["lat", 900, 
 expect 0 qmp-run -n 4 qmp-perf halo -n 1 -qmp-geom 1 4 1 1
 says 'grid 1x4x1x1$'
 expect 0 qmp-run -n 5 qmp-perf halo collectives -s 0:2 -n 2 --verify
-expect 0 qmp-perf halo churn collectives -n 2 --verify
+expect 0 qmp-perf all -n 2 --verify
+says_times 4 '^# (lat|bw|bibw|rate) is left out'
+says '^# halo: '
 
 # QMP learns who the neighbours are, as it does from a lattice code.
 for test in lat halo links; do
