@@ -153,6 +153,8 @@ static bool run_test(const struct test *test, const struct options *options)
     struct grid grid = grid_of(options);
 
     announce(test, options);
+    if (test->measure == latency)
+        remark_on_latency(options);
     if (test->kind == BETWEEN_PAIRS)
         pairs_become_neighbours();
     else

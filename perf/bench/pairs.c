@@ -129,6 +129,12 @@ static void introduce(const struct carrier *carrier)
         carrier->introduce(pair_partner());
 }
 
+void remark_on_latency(const struct options *options)
+{
+    if (options->is_two_way)
+        report_remark("-b does not apply to a latency: one message is under way at a time");
+}
+
 struct row measure_latency(const struct options *options, const struct carrier *carrier,
                            size_t bytes)
 {

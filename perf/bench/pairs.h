@@ -9,6 +9,9 @@ int pair_partner(void);
 /* A collective. */
 void pairs_become_neighbours(void);
 
+/* Says so if the options have one that a latency does not take. */
+void remark_on_latency(const struct options *options);
+
 /* Collectives. They return a row without a test's name. */
 struct row measure_latency(const struct options *options, const struct carrier *carrier,
                            size_t bytes);

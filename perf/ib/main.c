@@ -88,6 +88,8 @@ static bool run(const struct options *options)
     pairs_become_neighbours();
     report_heading("%s on %s; medians of %d turns", comparison->summary, bare_port_name(),
                    (int)options->rounds);
+    if (!MEASURES_BANDWIDTH)
+        remark_on_latency(options);
     do {
         struct row row = compare(options, sweep.bytes);
 

@@ -27,6 +27,8 @@ report 0 qmp-run -n 4 qmp-perf halo -L 2,4,6,8 --site-bytes 10 --grid 2,1,1,2 -D
 holds '.rows[0] | .bytes == 1920 and (.bytes_per_s * .mean_us / 1e6 | round) == 2 * (1920 + 480)'
 report 0 qmp-run -n 4 qmp-perf bw lat -b -s 1000 --block 300 -n 5 --touch --threads --json - -qmp-geom 4
 holds '[.rows[] | [.test, .bytes, .block]] == [["bibw", 900, 300], ["lat", 900, 300]]'
+expect 0 cat "$scratch/errors"
+says_times 1 '^# -b does not apply to a latency'
 expect 0 qmp-run -n 4 qmp-perf halo -n 1 -qmp-geom 1 4 1 1
 says 'grid 1x4x1x1$'
 expect 0 qmp-run -n 5 qmp-perf halo collectives -s 0:2 -n 2 --verify
