@@ -269,13 +269,13 @@ void *library_declare_sum(double values[], size_t count)
 }
 
 /* Persistent collectives came only with MPI 4. */
-void library_run_sum(void *declared)
+void library_run_sum(void *sum)
 {
-    const struct sum *sum = declared;
+    const struct sum *declared = sum;
     MPI_Request request;
 
-    MPI_Iallreduce(MPI_IN_PLACE, sum->values, sum->count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD,
-                   &request);
+    MPI_Iallreduce(MPI_IN_PLACE, declared->values, declared->count, MPI_DOUBLE, MPI_SUM,
+                   MPI_COMM_WORLD, &request);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
