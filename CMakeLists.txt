@@ -51,7 +51,9 @@ if(is_top_level)
 endif()
 
 # The tests make their own builds with MPI, and run under qmp-run otherwise.
-if(QMP_TESTS AND NOT QMP_MPI)
+if(QMP_TESTS AND QMP_SANITIZE MATCHES fuzzer)
+    add_subdirectory(tests/fuzz)
+elseif(QMP_TESTS AND NOT QMP_MPI)
     enable_testing()
     add_subdirectory(tests)
 endif()

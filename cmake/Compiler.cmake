@@ -40,6 +40,8 @@ function(qmp_add_layer name)
         POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden INTERPROCEDURAL_OPTIMIZATION OFF)
     target_include_directories(qmp_${name} PUBLIC
         "${PROJECT_SOURCE_DIR}/src" "${PROJECT_SOURCE_DIR}/include" "${PROJECT_BINARY_DIR}/include")
-    target_compile_options(qmp_${name} PRIVATE ${joint_optimisation})
+    # Arm orders memory weakly, so every atomic access has to name the ordering that it relies on.
+    target_compile_options(qmp_${name} PRIVATE ${joint_optimisation}
+        $<$<C_COMPILER_ID:Clang>:-Werror=atomic-implicit-seq-cst>)
     set_property(GLOBAL APPEND PROPERTY QMP_LAYERS ${name})
 endfunction()

@@ -146,7 +146,8 @@ bool port_open(struct port *port, const struct ibverbs *api, const char *name,
     struct ibv_device **devices = api->ibv_get_device_list(NULL);
     size_t length = (size_t)(strrchr(name, ':') - name);
 
-    errno = ENODEV;
+    if (devices)
+        errno = ENODEV;
     for (struct ibv_device **device = devices; device && *device && !port->context; device++)
         if (strncmp((*device)->name, name, length) == 0 && !(*device)->name[length])
             port->context = api->ibv_open_device(*device);

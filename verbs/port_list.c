@@ -14,6 +14,7 @@ struct listing {
     const struct settings *settings;
     struct port_summary *ports;
     size_t count;
+    bool is_out_of_memory;
 };
 
 static const char infiniband[] = "InfiniBand";
@@ -109,6 +110,7 @@ static struct port_summary *add_summary(struct listing *listing, const char *dev
 {
     struct port_summary *ports = heap_resize(listing->ports, listing->count + 1, sizeof *ports);
 
+    listing->is_out_of_memory |= !ports;
     if (!ports)
         return NULL;
     listing->ports = ports;
@@ -182,12 +184,17 @@ struct port_summary *port_list(const struct settings *settings, size_t *count, s
     }
     struct ibv_device **devices = listing.api.ibv_get_device_list(NULL);
 
+    if (!devices && (errno == ENOMEM || errno == EMFILE || errno == ENFILE)) {
+        fault_set(fault, "the RDMA devices cannot be listed: %s", strerror(errno));
+        return NULL;
+    }
     for (struct ibv_device **device = devices; device && *device; device++)
         list_device(&listing, *device);
     if (devices)
         listing.api.ibv_free_device_list(devices);
     if (!listing.count) {
-        fault_set(fault, "this host has no RDMA device");
+        fault_set(fault,
+                  listing.is_out_of_memory ? "out of memory" : "this host has no RDMA device");
         return NULL;
     }
     qsort(listing.ports, listing.count, sizeof *listing.ports, by_name);

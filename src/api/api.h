@@ -78,7 +78,7 @@ void api_review(void);
 
 static inline void api_set_phase(enum phase phase)
 {
-    api.phase = phase;
+    atomic_store_explicit(&api.phase, phase, memory_order_relaxed);
     api_review();
 }
 

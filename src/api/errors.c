@@ -5,16 +5,26 @@
 
 #include <stdlib.h>
 
-/* Each stands alone, so relaxed accesses would do; none is on a fast path. */
+/* Release and acquire, so that the function sees what the program has set up for it. */
 static _Atomic(QMP_errfuncptr_t) error_function;
-static _Atomic(QMP_status_t) last_error;
+static _Atomic(QMP_status_t) last_error; /* relaxed: it stands alone */
+
+static QMP_errfuncptr_t current_function(void)
+{
+    return atomic_load_explicit(&error_function, memory_order_acquire);
+}
+
+static void note_error(QMP_status_t status)
+{
+    atomic_store_explicit(&last_error, status, memory_order_relaxed);
+}
 
 enum severity { RETURNED, ENDS_JOB_UNLESS_HANDLED };
 
 static PRINTF_LIKE(4, 0) void report(const char *call, QMP_status_t status, enum severity severity,
                                      const char *format, va_list values)
 {
-    QMP_errfuncptr_t function = error_function;
+    QMP_errfuncptr_t function = current_function();
     char cause[1024];
 
     vsnprintf(cause, sizeof cause, format, values);
@@ -29,7 +39,7 @@ QMP_status_t misuse(const char *call, QMP_status_t status, const char *format, .
 {
     va_list values;
 
-    last_error = status;
+    note_error(status);
     va_start(values, format);
     report(call, status, ENDS_JOB_UNLESS_HANDLED, format, values);
     va_end(values);
@@ -40,7 +50,7 @@ QMP_status_t setback(const char *call, QMP_status_t status, const char *format, 
 {
     va_list values;
 
-    last_error = status;
+    note_error(status);
     va_start(values, format);
     report(call, status, RETURNED, format, values);
     va_end(values);
@@ -72,10 +82,10 @@ void misuse_of_phase(const char *call)
 
 void end_failed_job(int status)
 {
-    QMP_errfuncptr_t function = error_function;
+    QMP_errfuncptr_t function = current_function();
 
     api_set_phase(PHASE_FAILED);
-    last_error = (QMP_status_t)status;
+    note_error((QMP_status_t)status);
     if (function)
         function(status);
     rte_abort(EXIT_FAILURE);
@@ -83,12 +93,12 @@ void end_failed_job(int status)
 
 QMP_status_t last_general_error(void)
 {
-    return last_error;
+    return atomic_load_explicit(&last_error, memory_order_relaxed);
 }
 
 QMP_errfuncptr_t PQMP_set_error_function(QMP_errfuncptr_t function)
 {
-    return atomic_exchange(&error_function, function);
+    return atomic_exchange_explicit(&error_function, function, memory_order_acq_rel);
 }
 EXPORT(set_error_function);
 

@@ -3,20 +3,19 @@
 
 #include "core/route.h"
 
-/* An error function may want to say where it is, although the job has failed. */
-static bool is_known(const char *call, const struct comm *comm)
-{
-    return (api_phase() == PHASE_FAILED && comm) || !check_comm(call, comm);
-}
-
+/* An error function may want to say where it is, although the job has failed, even within init. */
 static int number_of_nodes(const char *call, const struct comm *comm)
 {
-    return is_known(call, comm) ? comm->size : -1;
+    if (api_phase() == PHASE_FAILED)
+        return comm ? comm->size : job.size;
+    return check_comm(call, comm) ? -1 : comm->size;
 }
 
 static int node_number(const char *call, const struct comm *comm)
 {
-    return is_known(call, comm) ? comm->rank : -1;
+    if (api_phase() == PHASE_FAILED)
+        return comm ? comm->rank : job.rank;
+    return check_comm(call, comm) ? -1 : comm->rank;
 }
 
 ON_COMM_ALONE(int, get_number_of_nodes, number_of_nodes(CALL, on));

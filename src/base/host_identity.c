@@ -2,7 +2,10 @@
 
 #include "base/log.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <qmp.h>
+#include <string.h>
 #include <unistd.h>
 
 static uint64_t fnv1a(uint64_t hash, const char *text)
@@ -13,15 +16,26 @@ static uint64_t fnv1a(uint64_t hash, const char *text)
 }
 
 /* Cloned machines share a name, and containers that pose as hosts share a boot id. */
-uint64_t host_identity(void)
+static uint64_t find_identity(void)
 {
     char boot_id[64] = "";
     int file = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
 
+    /* Going without would put this rank on a host of its own. */
+    if (file < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
+        fatal(QMP_NOMEM_ERR, "cannot find out which host this is: %s", strerror(errno));
     if (file >= 0) {
         if (read(file, boot_id, sizeof boot_id - 1) < 0)
             boot_id[0] = '\0';
         close(file);
     }
     return fnv1a(fnv1a(UINT64_C(0xcbf29ce484222325), host_name()), boot_id);
+}
+
+/* The first call is in init, before there are other threads. */
+uint64_t host_identity(void)
+{
+    static uint64_t identity;
+
+    return identity ? identity : (identity = find_identity());
 }

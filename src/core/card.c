@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 static unsigned card_round;
-static uint64_t own_host, own_pid_namespace;
+static uint64_t own_pid_namespace;
 
 static const struct setting *next_job_wide(const struct setting *setting)
 {
@@ -61,7 +61,7 @@ bool card_publish(const cpu_set_t *binding, struct fault *fault)
     memset(&card, 0, sizeof card);
     card.wire_version = WIRE_VERSION;
     snprintf(card.host, sizeof card.host, "%s", host_name());
-    card.host_identity = own_host = host_identity();
+    card.host_identity = host_identity();
     card.pid_namespace = own_pid_namespace = proc_has_our_numbers() ? namespace_identity("pid") : 0;
     card.pid = getpid();
     card.binding = *binding;
@@ -88,7 +88,7 @@ bool card_look_up(int rank, struct card *card, struct fault *fault)
 
 int card_local_pid(const struct card *card)
 {
-    bool is_here = own_pid_namespace && card->host_identity == own_host &&
+    bool is_here = own_pid_namespace && card->host_identity == host_identity() &&
                    card->pid_namespace == own_pid_namespace;
 
     return is_here && card->pid > 0 ? card->pid : 0;

@@ -29,17 +29,15 @@ bool ledger_open(struct fault *fault)
 void ledger_note_start(struct message *message)
 {
     message->start_time = clock_now();
-    message->accepted_bytes = SIZE_MAX * !message->resident;
+    message->accepted_bytes = 0;
 }
 
-/* A put does not tell its target how long it was. */
+/* A receive that is pushed to before it has seen the offer never learns the message's length. */
 static size_t bytes_moved(const struct message *message, enum way way)
 {
-    if (!message->is_send && way == WAY_CHUNKED)
-        return message->moved;
-    if (message->is_send || (message->resident && !message->accepted_bytes))
+    if (message->is_send || (way == WAY_PUSHED && !message->accepted_bytes))
         return message->layout.bytes;
-    return min_size(message->accepted_bytes, message->layout.bytes);
+    return way == WAY_CHUNKED ? message->moved : message->accepted_bytes;
 }
 
 void ledger_note_finish(const struct message *message, enum way way)

@@ -206,7 +206,7 @@ bool workers_start(size_t count, struct fault *fault)
     if (!count)
         return true;
     lock_require();
-    is_running = true;
+    atomic_store_explicit(&is_running, true, memory_order_relaxed);
     chores_open(count, on_chore);
     lock_acquire();
     while (worker_count < count && !error) {
@@ -214,7 +214,7 @@ bool workers_start(size_t count, struct fault *fault)
         error = start(&workers[worker_count]);
         worker_count += !error;
     }
-    is_running = !error;
+    atomic_store_explicit(&is_running, !error, memory_order_relaxed);
     lock_release();
     return !error || fault_set(fault, "cannot start a worker thread: %s", strerror(error));
 }
@@ -249,7 +249,7 @@ int worker_cpu(size_t number)
 
 void workers_stop(void)
 {
-    is_running = false;
+    atomic_store_explicit(&is_running, false, memory_order_relaxed);
     for (size_t i = 0; i < worker_count; i++)
         ring(&workers[i]);
     for (size_t i = 0; i < worker_count; i++)

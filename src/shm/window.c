@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static bool same_range(const struct window_key *a, const struct window_key *b)
@@ -30,10 +31,18 @@ static bool drop_oldest(struct windows *windows)
 static char *map_range(struct windows *windows, int pid, const struct window_key *key)
 {
     int file = memory_file_open(pid, (int)key->file);
+    struct stat status;
     char *start;
 
     if (file < 0)
         return NULL;
+    /* Past the end of the file, an access would raise SIGBUS. */
+    if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode) ||
+        ((uint64_t)key->first + key->length) * WINDOW_UNIT > (uint64_t)status.st_size) {
+        close(file);
+        errno = EINVAL;
+        return NULL;
+    }
     /* Under `ulimit -v`, the other windows may be what stands in the way. */
     while (!(start = memory_file_map(file, key->first * WINDOW_UNIT, key->length * WINDOW_UNIT)) &&
            drop_oldest(windows))

@@ -57,6 +57,10 @@ only_in gpu cuda
 only_in src/place hwloc
 only_in src/rte 'pmix\.h|mpi\.h'
 
+# Clang, which builds the fuzzers, finds plain accesses to atomics.
+output=$(grep -rnE '\batomic_(load|store|exchange|compare_exchange_[a-z]+|fetch_[a-z]+)\(' src verbs ucx gpu || true)
+[[ -z $output ]] || fail "an atomic access does not name its ordering"
+
 output=$(symbols 0 "$joined")
 says_times 0 '^([^PQ]|P[^Q]|Q[^M])'
 while read -r name; do

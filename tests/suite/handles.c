@@ -102,7 +102,7 @@ TEST(time_inside_is_counted_only_on_request)
     double start = QMP_time();
 
     CHECK_OK(QMP_barrier());
-    usleep(10000);
+    test_sleep(10000);
     CHECK_OK(QMP_barrier());
     CHECK_EQUAL(QMP_profcontrol(0), 1);
     double inside = QMP_get_total_qmp_time();

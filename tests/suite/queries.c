@@ -1,6 +1,7 @@
 /* Nodes, topology, memory and output: what needs no message. */
 #include "buffer.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -83,7 +84,7 @@ TEST(a_forked_child_does_not_inherit_allocated_memory)
         QMP_finalize_msg_passing();
         _exit(is_mapped);
     }
-    CHECK(waitpid(child, &status, 0) == child);
+    CHECK(TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child);
     CHECK_EQUAL(status, 0);
     bytes_check(data, 4096, 7);
     QMP_free_memory(memory);
@@ -120,6 +121,6 @@ TEST(time_counts_seconds)
 {
     double start = QMP_time();
 
-    usleep(20000);
+    test_sleep(20000);
     CHECK(QMP_time() - start >= 0.02 && QMP_time() - start < 20);
 }

@@ -114,3 +114,11 @@ void *test_allocate(size_t bytes)
     CHECK(memory);
     return memory;
 }
+
+void test_sleep(long microseconds)
+{
+    struct timespec left = {microseconds / 1000000, microseconds % 1000000 * 1000};
+
+    while (nanosleep(&left, &left) != 0)
+        continue;
+}

@@ -43,6 +43,9 @@ void check_text(const char *file, int line, const char *text, const char *expect
 /* Zeroed memory, or the end of the test. */
 void *test_allocate(size_t bytes);
 
+/* The whole time, whatever signals come. */
+void test_sleep(long microseconds);
+
 /* SplitMix64. Property tests keep their own seeded state. */
 static inline uint64_t random_next(uint64_t *state)
 {

@@ -1,0 +1,17 @@
+# With -DQMP_SANITIZE=fuzzer-no-link,... and clang; scripts/fuzz builds and runs them.
+add_custom_target(fuzzers)
+
+function(add_fuzzer name)
+    add_executable(fuzz_${name} ${name}.c ${ARGN})
+    target_link_libraries(fuzz_${name} PRIVATE qmp_base ${system_libraries})
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    add_dependencies(fuzzers fuzz_${name})
+endfunction()
+
+add_fuzzer(flags "${PROJECT_SOURCE_DIR}/src/api/flags.c")
+add_fuzzer(pmi_line $<TARGET_OBJECTS:qmp_rte>)
+add_fuzzer(rank_list)
+add_fuzzer(settings)
+add_fuzzer(wire)
+target_link_libraries(fuzz_wire PRIVATE qmp_rte qmp_mem qmp_place qmp_core)
+target_link_options(fuzz_wire PRIVATE LINKER:--wrap=route_find,--wrap=poll)
