@@ -69,7 +69,7 @@ static void merge_ranks(struct histogram *laps)
 struct timing measure(const struct options *options, struct workload workload)
 {
     struct extent_of_run extent = extent_for(options, workload.iterations_per_step);
-    double warm_up_steps = extent.steps ? fmin(extent.steps, WARM_UP_STEPS) : WARM_UP_STEPS;
+    double warm_up_steps = extent.steps > 0 ? fmin(extent.steps, WARM_UP_STEPS) : WARM_UP_STEPS;
 
     /* The first step connects and registers, and would use up the time for warming the caches. */
     run_batches(workload, (struct extent_of_run){1, 0, INFINITY});

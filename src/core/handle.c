@@ -113,7 +113,7 @@ bool handle_move(struct handle *handle, void *const bases[], struct fault *fault
         handle->has_invitations |= message->invites;
         handle->has_residents |= resident != NULL;
     }
-    if (handle->course != COURSE_GENERAL)
+    if (handle->first && handle->course != COURSE_GENERAL)
         handle->course =
             (uint8_t)(handle->has_residents ? COURSE_GENERAL : course_for(handle->first));
     return true;

@@ -104,11 +104,11 @@ static void write_all(FILE *out)
 
     for (uint64_t i = first; i < span_count; i++)
         earliest = min_size(earliest, spans[i % SPANS_MAX].start);
+    /* The events come first, since Perfetto stops at a key that it does not know. */
     fprintf(out,
-            "{\"otherData\":{\"format\":\"qmp-timeline\",\"version\":%d,\"rank\":%d,\"ranks\":%d,"
-            "\"dropped\":%" PRIu64 "},\n\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n"
+            "{\"traceEvents\":[\n"
             "{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":%d,\"args\":{\"name\":\"rank %d on ",
-            FORMAT_VERSION, job.rank, job.size, first, job.rank + 1, job.rank);
+            job.rank + 1, job.rank);
     for (const unsigned char *letter = (const unsigned char *)host_name(); *letter; letter++)
         if (*letter < ' ' || *letter > '~' || *letter == '"' || *letter == '\\')
             fprintf(out, "\\u%04x", *letter);
@@ -117,7 +117,11 @@ static void write_all(FILE *out)
     fputs("\"}}", out);
     for (uint64_t i = first, shift = shift_to_wall_clock(earliest); i < span_count; i++)
         write_span(out, i, shift);
-    fputs("\n]}\n", out);
+    fprintf(
+        out,
+        "\n],\"otherData\":{\"format\":\"qmp-timeline\",\"version\":%d,\"rank\":%d,\"ranks\":%d,"
+        "\"dropped\":%" PRIu64 "}}\n",
+        FORMAT_VERSION, job.rank, job.size, first);
 }
 
 /* The job's results are not lost with its timeline, so a failure is only a warning. */

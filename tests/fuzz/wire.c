@@ -127,7 +127,8 @@ bool __wrap_route_find(UNUSED int rank, struct route *route, UNUSED struct fault
 {
     route->paths[0] = (struct path){&endpoint};
     route->path_count = 1;
-    route->pid = route->host[0] = 0;
+    route->pid = 0;
+    route->host[0] = '\0';
     return true;
 }
 

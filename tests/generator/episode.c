@@ -11,8 +11,8 @@ enum kind { PLAIN_SEND, PLAIN_RECEIVE, RELATIVE_SEND, RELATIVE_RECEIVE, SUM };
 
 /* This rank's side of a message, or its part in a declared sum. */
 struct task {
-    enum kind kind;
     struct group *group;
+    enum kind kind;
     int peer, axis, direction;
     size_t bytes; /* of the message; a receive's buffer may be longer */
     uint64_t seed;
@@ -69,9 +69,9 @@ static void draw_plain(struct episode *episode, struct group *group, uint64_t se
     size_t bytes = random_length(&group->luck, longest_message);
 
     if (to == group->own)
-        add(episode, (struct task){PLAIN_RECEIVE, group, from, .bytes = bytes, .seed = seed});
+        add(episode, (struct task){group, PLAIN_RECEIVE, from, .bytes = bytes, .seed = seed});
     if (from == group->own)
-        add(episode, (struct task){PLAIN_SEND, group, to, .bytes = bytes, .seed = seed});
+        add(episode, (struct task){group, PLAIN_SEND, to, .bytes = bytes, .seed = seed});
 }
 
 /* Each sender has a length of its own. */
@@ -84,9 +84,9 @@ static void draw_shift(struct episode *episode, struct group *group, uint64_t se
     size_t in_bytes = random_length(&in, longest_message);
     size_t out_bytes = random_length(&out, longest_message);
 
-    add(episode, (struct task){RELATIVE_RECEIVE, group, from, axis, -direction, in_bytes, in});
+    add(episode, (struct task){group, RELATIVE_RECEIVE, from, axis, -direction, in_bytes, in});
     add(episode,
-        (struct task){RELATIVE_SEND, group, group_neighbour(group, group->own, axis, direction),
+        (struct task){group, RELATIVE_SEND, group_neighbour(group, group->own, axis, direction),
                       axis, direction, out_bytes, out});
 }
 
@@ -101,7 +101,7 @@ static void draw_tasks(struct episode *episode, struct group *group)
         else if (kind < 9)
             draw_shift(episode, group, seed);
         else
-            add(episode, (struct task){SUM, group, .seed = seed,
+            add(episode, (struct task){group, SUM, .seed = seed,
                                        .bytes = random_length(&group->luck, longest_message / 4)});
     }
 }

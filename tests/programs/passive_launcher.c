@@ -48,7 +48,7 @@ static void start_rank(struct launch *launch, int number)
 /* The dead stay zombies until all have ended. */
 int main(int argc, char **argv)
 {
-    static struct rank ranks[SIZE_MAX_HERE];
+    struct rank *ranks = test_allocate(SIZE_MAX_HERE * sizeof *ranks);
     struct launch launch = {.ranks = ranks, .command = argv + 2};
     struct pollfd sockets[SIZE_MAX_HERE];
     int failures = 0, status;
@@ -74,5 +74,6 @@ int main(int argc, char **argv)
         failures += status != 0;
     }
     pmi_forget_values(&launch);
+    free(ranks);
     return failures > 0;
 }

@@ -48,7 +48,7 @@ static void meet(atomic_int *arrivals)
 int main(int argc, char **argv)
 {
     QMP_thread_level_t provided;
-    uint64_t in, out;
+    uint64_t in = UINT64_MAX, out = 0;
 
     QMP_init_msg_passing(&argc, &argv, QMP_THREAD_SINGLE, &provided);
     int peer = 1 - QMP_get_node_number(), file = open(argv[1], O_RDWR | O_CREAT, 0600);

@@ -1,7 +1,6 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2154,SC2034 # common.sh, which comes first, sets scratch and reads output
 # For jobs of the program faults: running them beside the script, and seeing what they leave.
-# The script has sourced common.sh.
-# shellcheck disable=SC2154 # that sets scratch
 
 declare -A launcher_of
 
@@ -22,7 +21,7 @@ await_job() {
         for file in "$scratch/$1"/pid.*; do
             read -r pid <"$file"
             if is_running "$pid"; then
-                ((tenths < 10 * $3)) || { kill -KILL "$pid" && fail "$1 has not ended in $3 seconds"; }
+                ((tenths < 10 * $3)) || { kill -KILL "$pid"; fail "$1 has not ended in $3 seconds"; }
                 sleep 0.1
                 continue 2
             fi

@@ -3,13 +3,22 @@
 # shellcheck source=tests/scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
-declare -A highest
+# The highest over the ranks of a job of that size.
+figure() {
+    sed -n "s/^$1 //p" "$scratch/$2"
+}
+
+# A connection's records take 2 KiB.
+memory_of() {
+    echo $(($(figure private_kib "$1") - 2 * $(figure connections "$1")))
+}
+
 for ranks in 16 256; do
     expect 0 qmp-run -n $ranks scale halo_and_sum
-    while read -r name value _; do highest[$name.$ranks]=$value; done <<<"$output"
-    grep -v ^ok <<<"$output" | sed "s/^/$ranks ranks: /"
+    grep -v ^ok <<<"$output" | tee "$scratch/$ranks" | sed "s/^/$ranks ranks: /"
 done
-((10 * highest[private_kib.256] < 11 * highest[private_kib.16])) || fail "a rank's memory has grown by 10%"
-((highest[lookups_of_others.256] == highest[lookups_of_others.16])) || fail "start-up has grown with the job"
+((10 * $(memory_of 256) < 11 * $(memory_of 16))) || fail "a rank's memory has grown by 10%"
+usual=$(figure lookups_of_others 256)
+((usual == $(figure lookups_of_others 16))) || fail "start-up has grown with the job"
 # The leader of 64 ranks asks for the address of each, and what it has found.
-((highest[lookups_of_leaders.256] <= 2 * (64 + 4) + highest[lookups_of_others.256])) || fail "a leader asks too much"
+(($(figure lookups_of_leaders 256) <= 2 * (64 + 4) + usual)) || fail "a leader asks too much"

@@ -65,7 +65,8 @@ static struct capabilities choose_capabilities(uint64_t *job_luck)
 
 static struct endpoint *simulated_open(const struct endpoint_request *request, struct fault *fault)
 {
-    uint64_t job_luck = getenv("TEST_SEED") ? strtoull(getenv("TEST_SEED"), NULL, 10) : 1;
+    const char *seed = getenv("TEST_SEED");
+    uint64_t job_luck = seed ? strtoull(seed, NULL, 10) : 1;
     struct endpoint_request awake = *request;
 
     awake.may_sleep = false;

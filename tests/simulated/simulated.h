@@ -44,7 +44,7 @@ bool send_notice(struct simulated_link *link, uint32_t notice);
 
 struct region *simulated_register(struct endpoint *endpoint, const struct memory_range *range,
                                   unsigned access);
-void simulated_deregister(struct region *region);
+void simulated_deregister(struct region *base);
 struct transfer *simulated_prepare(struct link *link, const struct transfer_plan *plan);
 void simulated_release(struct transfer *transfer);
 bool simulated_put(struct transfer *transfer, const struct remote_place *to, uint32_t notice);

@@ -58,5 +58,6 @@ static inline uint64_t random_next(uint64_t *state)
 
 static inline size_t random_below(uint64_t *state, size_t bound)
 {
+    CHECK(bound > 0);
     return random_next(state) % bound;
 }
