@@ -62,7 +62,6 @@ static NOINLINE void send_in_turn(const struct hop *hop, uint8_t tag, void *data
     prepare(&send, hop, tag, data, bytes, &step.completion);
     list_init(&send.in_queue);
     message_take_number(&send);
-    send_note_start(&send);
     send_eagerly(&send);
     peers_flush();
     step_await(&step);
@@ -113,11 +112,15 @@ void reduce_short(struct comm *comm, uint8_t tag, void *data, size_t bytes,
 {
     _Alignas(CACHE_LINE) char scratch[SHORT_REDUCTION_MAX];
 
-    call_begin(&comm->calls, tag, bytes, 0);
     for (const struct hop *hop = likely(comm->hops) ? comm->hops : plan_hops(comm, tag); hop->peer;
          hop++) {
-        if (hop->sends && unlikely(!express_can_send(hop->peer, bytes) ||
-                                   !express_send(hop->peer, hop->lane, tag, data, bytes)))
+        bool is_sent = !hop->sends || (express_can_send(hop->peer, bytes) &&
+                                       express_send(hop->peer, hop->lane, tag, data, bytes));
+
+        /* While the first message is on its way. */
+        if (hop == comm->hops)
+            call_begin(&comm->calls, tag, bytes, 0);
+        if (unlikely(!is_sent))
             send_in_turn(hop, tag, data, bytes);
         if (!hop->receives)
             continue;

@@ -1,7 +1,6 @@
 #include "core/endpoints.h"
 
 #include "core/census.h"
-#include "core/ledger.h"
 #include "core/ports.h"
 #include "core/route.h"
 #include "core/staff.h"
@@ -33,7 +32,7 @@ static struct endpoint *open_endpoint(const struct transport *transport, const c
     if (job.settings.eager_limit != SETTING_AUTO)
         can->eager_bytes = (size_t)job.settings.eager_limit;
     can->eager_bytes = min_size(can->eager_bytes, can->packet_payload);
-    if (job.trailer_bytes || ledger_is_on)
+    if (job.is_watched)
         can->express_packet = 0;
     endpoint->index = (unsigned)job.endpoint_count;
     endpoint->fault_rank = -1;

@@ -115,8 +115,7 @@ static ALWAYS_INLINE void handle_listen(struct handle *handle)
         return;
     copy_bytes(layout_start(&receive->layout), body, receive->layout.bytes);
     job.unsettled--;
-    receive->state = MESSAGE_IDLE;
-    handle->completion.pending--;
+    message_finish_unwatched(receive);
 }
 
 /* For one that has messages pending. */

@@ -49,6 +49,7 @@ bool job_open(const struct transport_set *transports, int thread_level, environm
     if (!load_settings(lookup, fault) || !ledger_open(fault) ||
         !card_publish(host_take_binding(), fault) || !staff_plan(thread_level, lookup, fault))
         return false;
+    job.is_watched = job.trailer_bytes || ledger_is_on;
     if (!endpoints_open(transports, fault) || !peers_open(fault)) {
         endpoints_close();
         return false;

@@ -14,6 +14,7 @@ struct job {
     bool needs_workers; /* for some rank's transport; all ranks agree on it */
     bool has_network;   /* some ranks are not joined by shared memory; all agree on it too */
     bool is_finalizing;
+    bool is_watched;      /* by checksums or the ledger; the usual ways test only this */
     size_t trailer_bytes; /* of a checksum, or 0 */
 
     /*

@@ -101,12 +101,17 @@ void message_move(struct message *message, const struct layout *layout, struct r
 /* Unless the links are closed, it must be idle. */
 void message_destroy(struct message *message);
 
+static inline void message_finish_unwatched(struct message *message)
+{
+    message->state = MESSAGE_IDLE;
+    message->completion->pending--;
+}
+
 static inline void message_finish(struct message *message, enum way way)
 {
     if (unlikely(ledger_is_on))
         ledger_note_finish(message, way);
-    message->state = MESSAGE_IDLE;
-    message->completion->pending--;
+    message_finish_unwatched(message);
 }
 
 static inline struct message *message_of_ticket(struct ticket *ticket)

@@ -14,8 +14,6 @@
 extern struct list deferred_messages;
 
 void send_launch(struct message *message);
-/* What a launch does first, for the checksum and the ledger. */
-void send_note_start(struct message *message);
 /* Whatever the eager limit and the allowance say. */
 void send_eagerly(struct message *message);
 void send_on_invite(struct peer *peer, const struct frame *frame);

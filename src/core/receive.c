@@ -77,7 +77,7 @@ static void expect_data(struct message *message)
     message->notices = 0;
 }
 
-static inline void take_eager(struct message *message, const struct frame *frame)
+static NOINLINE void take_any_eager(struct message *message, const struct frame *frame)
 {
     size_t bytes = frame->length - job.trailer_bytes;
 
@@ -85,6 +85,21 @@ static inline void take_eager(struct message *message, const struct frame *frame
         layout_unpack(&message->layout, frame + 1, bytes);
     peer_refund(message->peer, frame->length);
     finish(message, WAY_EAGER);
+}
+
+static ALWAYS_INLINE void take_eager(struct message *message, const struct frame *frame)
+{
+    size_t bytes = frame->length;
+
+    if (unlikely(job.is_watched || frame->tag != message->tag || bytes != message->layout.bytes)) {
+        take_any_eager(message, frame);
+        return;
+    }
+    message->accepted_bytes = bytes;
+    layout_unpack(&message->layout, frame + 1, bytes);
+    peer_refund(message->peer, bytes);
+    settle(message->tag);
+    message_finish_unwatched(message);
 }
 
 /*
@@ -128,9 +143,9 @@ static ALWAYS_INLINE void take_offer(struct message *message, const struct frame
     const char *data = announcement_in_window(message->peer, frame);
     size_t bytes = message->layout.bytes;
 
-    if (!data || head->bytes != bytes || frame->tag != message->tag || message->is_eager ||
-        message->invites || message->resident || !layout_is_contiguous(&message->layout) ||
-        chores_want(bytes)) {
+    if (!data || job.is_watched || head->bytes != bytes || frame->tag != message->tag ||
+        message->is_eager || message->invites || message->resident ||
+        !layout_is_contiguous(&message->layout) || chores_want(bytes)) {
         take_any_offer(message, frame);
         return;
     }
@@ -138,10 +153,13 @@ static ALWAYS_INLINE void take_offer(struct message *message, const struct frame
     message->accepted_bytes = bytes;
     counter_add(COUNTER_MAPPED_BYTES, bytes);
     copy_bytes(layout_start(&message->layout), data, bytes);
-    if (likely(list_is_empty(&message->peer->backlog) && peer_add_done(message->peer, head->token)))
-        finish(message, WAY_FETCHED);
-    else
+    if (unlikely(!list_is_empty(&message->peer->backlog) ||
+                 !peer_add_done(message->peer, head->token))) {
         say_done(message);
+        return;
+    }
+    settle(message->tag);
+    message_finish_unwatched(message);
 }
 
 /* False if nothing is parked for this receive. */

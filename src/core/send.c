@@ -9,27 +9,29 @@
 /* Two ranks that stream at each other must also take turns at reading. */
 enum { CHUNKS_PER_PASS = 2 };
 
-static inline bool emit_eager(struct message *message)
+static ALWAYS_INLINE bool emit_eager(struct message *message, bool is_watched)
 {
-    size_t bytes = message->layout.bytes;
-    void *body =
-        peer_add_frame(message->peer, (struct frame){FRAME_EAGER, message->tag,
-                                                     (uint16_t)(bytes + job.trailer_bytes),
-                                                     message->ticket.number, message->lane->id});
+    size_t bytes = message->layout.bytes, trailer = is_watched ? job.trailer_bytes : 0;
+    char *body = peer_add_frame(
+        message->peer, (struct frame){FRAME_EAGER, message->tag, (uint16_t)(bytes + trailer),
+                                      message->ticket.number, message->lane->id});
 
     if (unlikely(!body))
         return false;
     layout_pack(body, &message->layout);
-    if (unlikely(job.trailer_bytes))
-        memcpy((char *)body + bytes, &message->checksum, sizeof message->checksum);
     counter_add(COUNTER_EAGER_BYTES, bytes);
-    message_finish(message, WAY_EAGER);
+    if (trailer)
+        memcpy(body + bytes, &message->checksum, sizeof message->checksum);
+    if (is_watched)
+        message_finish(message, WAY_EAGER);
+    else
+        message_finish_unwatched(message);
     return true;
 }
 
 bool send_emit(struct message *message)
 {
-    return message->owed_frame == FRAME_EAGER ? emit_eager(message)
+    return message->owed_frame == FRAME_EAGER ? emit_eager(message, job.is_watched)
                                               : announcement_send(message, FRAME_OFFER);
 }
 
@@ -115,7 +117,22 @@ static NOINLINE void drop_invite(struct message *message)
         parked_free(invite);
 }
 
-void send_note_start(struct message *message)
+static ALWAYS_INLINE void launch_eagerly(struct message *message, bool is_watched)
+{
+    struct peer *peer = message->peer;
+
+    peer->allowance -=
+        (ptrdiff_t)eager_charge(message->layout.bytes + (is_watched ? job.trailer_bytes : 0));
+    if (unlikely(!list_is_empty(&message->lane->invites)))
+        drop_invite(message);
+    if (likely(list_is_empty(&peer->backlog)) && emit_eager(message, is_watched))
+        return;
+    message->state = MESSAGE_QUEUED;
+    message->owed_frame = FRAME_EAGER;
+    message_join_backlog(message);
+}
+
+static NOINLINE void note_start(struct message *message)
 {
     if (ledger_is_on)
         ledger_note_start(message);
@@ -123,31 +140,28 @@ void send_note_start(struct message *message)
         message->checksum = checksum_of_message(message, message->layout.bytes);
 }
 
+NOINLINE void send_eagerly(struct message *message)
+{
+    note_start(message);
+    launch_eagerly(message, job.is_watched);
+}
+
 void send_launch(struct message *message)
 {
-    if (unlikely(ledger_is_on | (job.trailer_bytes != 0)))
-        send_note_start(message);
     job.unsettled += message->tag == TAG_PROGRAM;
-    if (message->is_eager && likely(peer_allows(message->peer, message->layout.bytes)))
-        send_eagerly(message);
-    else if (list_is_empty(&message->lane->invites))
+    if (message->is_eager && likely(peer_allows(message->peer, message->layout.bytes))) {
+        if (unlikely(job.is_watched))
+            send_eagerly(message);
+        else
+            launch_eagerly(message, false);
+        return;
+    }
+    if (unlikely(job.is_watched))
+        note_start(message);
+    if (list_is_empty(&message->lane->invites))
         offer(message);
     else
         start_large(message);
-}
-
-inline void send_eagerly(struct message *message)
-{
-    struct peer *peer = message->peer;
-
-    peer->allowance -= (ptrdiff_t)eager_charge(message->layout.bytes + job.trailer_bytes);
-    if (unlikely(!list_is_empty(&message->lane->invites)))
-        drop_invite(message);
-    if (likely(list_is_empty(&peer->backlog)) && emit_eager(message))
-        return;
-    message->state = MESSAGE_QUEUED;
-    message->owed_frame = FRAME_EAGER;
-    message_join_backlog(message);
 }
 
 /* The plea must follow the offer. If the link is full, the wait will come back to it. */

@@ -190,7 +190,10 @@ static void begin_job(uint8_t traits)
                                    .release = release,
                                    .put = put,
                                    .get = get};
-    job = (struct job){.size = 2, .settings.early_budget = 64 * KIB, .trailer_bytes = traits & 4};
+    job = (struct job){.size = 2,
+                       .settings.early_budget = 64 * KIB,
+                       .is_watched = traits & 4,
+                       .trailer_bytes = traits & 4};
     endpoint.capabilities = (struct capabilities){.packet_payload = PAYLOAD - 8,
                                                   .eager_bytes = 64,
                                                   .push_bytes = traits & 2 ? 4096 : SIZE_MAX,

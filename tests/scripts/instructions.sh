@@ -7,7 +7,8 @@ source "$(dirname "$0")/common.sh"
 need_program valgrind
 rounds=256
 
-expect 0 qmp-run -n 2 valgrind --quiet --tool=callgrind --toggle-collect='counted_*' --compress-strings=no \
+# A rank that has once found its core shared, as is likely under valgrind, takes the long way.
+QMP_YIELD=off expect 0 qmp-run -n 2 valgrind --quiet --tool=callgrind --toggle-collect='counted_*' --compress-strings=no \
     --compress-pos=no --callgrind-out-file="$scratch/counts.%q{PMI_RANK}" short_messages "$scratch/meeting"
 
 # The line after a call has the cost of the callee.
