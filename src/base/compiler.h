@@ -11,6 +11,7 @@
 #define COLD __attribute__((cold))
 #define UNUSED __attribute__((unused))
 #define ALWAYS_INLINE inline __attribute__((always_inline))
+#define INLINED_WHEN_JOINED ALWAYS_INLINE /* on a definition that other files call */
 #define NOINLINE __attribute__((noinline))
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
 

@@ -8,13 +8,13 @@
 
 /* Returns the place for the keys, or NULL. */
 static ALWAYS_INLINE char *begin(struct message *message, enum frame_type type,
-                                 struct announcement_head head)
+                                 struct announcement_head head, size_t trailer_bytes)
 {
     size_t length = sizeof head + (size_t)head.key_count * head.key_words * 8 +
                     head.run_count * sizeof(struct run);
     char *body =
         peer_add_frame(message->peer, (struct frame){(uint8_t)type, message->tag,
-                                                     (uint16_t)(length + job.trailer_bytes),
+                                                     (uint16_t)(length + trailer_bytes),
                                                      message->ticket.number, message->lane->id});
 
     if (unlikely(!body))
@@ -24,7 +24,7 @@ static ALWAYS_INLINE char *begin(struct message *message, enum frame_type type,
     *place = head;
     place->bytes = message->layout.bytes;
     place->token = slab_index(message);
-    if (unlikely(job.trailer_bytes))
+    if (trailer_bytes)
         memcpy(body + length, type == FRAME_OFFER ? &message->checksum : &(uint32_t){0},
                sizeof message->checksum);
     return body + sizeof head;
@@ -36,7 +36,8 @@ static bool show(struct message *message, enum frame_type type, const struct sho
                       (struct announcement_head){.offset = place->offset,
                                                  .key_words = (uint8_t)(place->key_bytes / 8),
                                                  .is_device_key = place->is_device_key,
-                                                 .key_count = place->key_bytes > 0});
+                                                 .key_count = place->key_bytes > 0},
+                      job.trailer_bytes);
 
     if (key)
         copy_bytes(key, place->key, place->key_bytes);
@@ -53,7 +54,7 @@ static NOINLINE bool send_any(struct message *message, enum frame_type type)
     if (unlikely(message->resident) && resident_shows(message, &place))
         return show(message, type, &place);
     if (!message->exposure.is_announced)
-        return begin(message, type, (struct announcement_head){0}) != NULL;
+        return begin(message, type, (struct announcement_head){0}, job.trailer_bytes) != NULL;
     bool contiguous = layout_is_contiguous(layout);
     struct announcement_head head = {
         .offset = (uintptr_t)(contiguous ? layout_start(layout) : layout->base) -
@@ -62,7 +63,7 @@ static NOINLINE bool send_any(struct message *message, enum frame_type type)
         .key_count = unlikely(stripes) ? (uint8_t)message->peer->rail_count : 1,
         .run_count = contiguous ? 0 : (uint8_t)layout_run_count(layout),
     };
-    char *keys = begin(message, type, head);
+    char *keys = begin(message, type, head, job.trailer_bytes);
 
     if (unlikely(!keys))
         return false;
@@ -80,12 +81,13 @@ bool announcement_send(struct message *message, enum frame_type type)
     const struct exposure *exposure = &message->exposure;
     const struct region *region = exposure->region;
 
-    if (!exposure->is_announced || region->key_bytes != 16 || exposure->stripes ||
+    if (!exposure->is_announced || region->key_bytes != 16 || exposure->stripes || job.is_watched ||
         message->resident || !layout_is_contiguous(&message->layout))
         return send_any(message, type);
     uint64_t offset = (uintptr_t)layout_start(&message->layout) - (uintptr_t)region->start;
-    char *key = begin(message, type,
-                      (struct announcement_head){.offset = offset, .key_words = 2, .key_count = 1});
+    char *key =
+        begin(message, type,
+              (struct announcement_head){.offset = offset, .key_words = 2, .key_count = 1}, 0);
 
     if (likely(key))
         memcpy(key, region->key, 16);

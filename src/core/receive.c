@@ -189,7 +189,7 @@ static NOINLINE void try_to_invite(struct message *message)
         expect_data(message);
 }
 
-void receive_launch(struct message *message)
+INLINED_WHEN_JOINED void receive_launch(struct message *message)
 {
     if (unlikely(ledger_is_on))
         ledger_note_start(message);
@@ -244,7 +244,7 @@ static NOINLINE void keep_for_later(struct peer *peer, struct lane *lane, const 
     parked_dismiss_all(&homeless);
 }
 
-void receive_on_eager(struct peer *peer, const struct frame *frame)
+INLINED_WHEN_JOINED void receive_on_eager(struct peer *peer, const struct frame *frame)
 {
     struct lane *lane = frame_lane(peer, frame);
     struct message *message = likely(lane) ? claim_posted(lane, frame) : NULL;
@@ -255,7 +255,7 @@ void receive_on_eager(struct peer *peer, const struct frame *frame)
         keep_for_later(peer, lane, frame);
 }
 
-void receive_on_offer(struct peer *peer, const struct frame *frame)
+INLINED_WHEN_JOINED void receive_on_offer(struct peer *peer, const struct frame *frame)
 {
     struct lane *lane = frame_lane(peer, frame);
     struct message *message = likely(lane) ? claim_posted(lane, frame) : NULL;

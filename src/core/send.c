@@ -146,7 +146,7 @@ NOINLINE void send_eagerly(struct message *message)
     launch_eagerly(message, job.is_watched);
 }
 
-void send_launch(struct message *message)
+INLINED_WHEN_JOINED void send_launch(struct message *message)
 {
     job.unsettled += message->tag == TAG_PROGRAM;
     if (message->is_eager && likely(peer_allows(message->peer, message->layout.bytes))) {
