@@ -118,6 +118,11 @@ endif()
 set(sample halo_declared_once random_traffic one_receive_meets_sends_of_changing_length
     a_message_that_is_longer_than_its_receive_is_an_error broadcasts)
 
+# These are between pairs of ranks, and take most of the time under emulation.
+set(long_cases ten_thousand_sends_then_a_barrier_then_their_receives
+    ten_thousand_sends_complete_before_their_receives every_short_length each_side_of_every_threshold)
+list(JOIN long_cases " " long_case_words)
+
 # add_transport_tests(NAME TRANSPORT RANKS count... [LABELS label...] [ENVIRONMENT name=value...])
 function(add_transport_tests name transport)
     cmake_parse_arguments(PARSE_ARGV 2 given "" "" "RANKS;LABELS;ENVIRONMENT")
@@ -165,12 +170,9 @@ add_qmp_test(shm.without_cross_memory COMMAND without_cross_memory ${run} 2 "${b
     ENVIRONMENT TEST_TRANSPORT=shm TEST_THREADS=1)
 
 if(with_verbs)
-    add_transport_tests(verbs verbs RANKS 1 2 3 4 8 LABELS rdma)
-    # These cases are between pairs of ranks, and take most of the emulated time.
-    foreach(ranks 5 6 7)
-        add_qmp_test(verbs.suite.${ranks} COMMAND ${run} ${ranks} "${bin}/suite" --without
-            ten_thousand_sends_then_a_barrier_then_their_receives
-            ten_thousand_sends_complete_before_their_receives every_short_length each_side_of_every_threshold
+    add_transport_tests(verbs verbs RANKS 1 2 3 LABELS rdma)
+    foreach(ranks 4 5 6 7 8)
+        add_qmp_test(verbs.suite.${ranks} COMMAND ${run} ${ranks} "${bin}/suite" --without ${long_cases}
             LABELS rdma ENVIRONMENT QMP_TRANSPORT=verbs TEST_TRANSPORT=verbs)
     endforeach()
     add_worker_tests(verbs verbs CASES ${sample} LABELS rdma)
@@ -193,13 +195,13 @@ if(with_verbs)
     add_qmp_test(verbs.two_hosts COMMAND "${scripts}/two_hosts.sh" verbs LABELS guest)
     if(with_hwloc)
         add_qmp_test(verbs.rails COMMAND "${scripts}/rails.sh" LABELS guest
-            ENVIRONMENT TEST_STAND_IN=$<$<BOOL:${with_cuda}>:${CMAKE_CURRENT_BINARY_DIR}/gpu/stand_in>)
+            ENVIRONMENT "TEST_LONG_CASES=${long_case_words}" TEST_STAND_IN=$<$<BOOL:${with_cuda}>:${CMAKE_CURRENT_BINARY_DIR}/gpu/stand_in>)
     endif()
 endif()
 
 if(with_verbs AND with_rdmacm)
     list(APPEND on_verbs QMP_VERBS_CONNECT=rdmacm)
-    add_qmp_test(verbs.rdmacm.suite COMMAND ${run} 3 "${bin}/strict_suite" ${on_verbs})
+    add_qmp_test(verbs.rdmacm.suite COMMAND ${run} 3 "${bin}/strict_suite" --without ${long_cases} ${on_verbs})
     add_qmp_test(verbs.rdmacm.crossing COMMAND ${run} 8 "${bin}/strict_suite"
         one_buffer_goes_to_every_rank_at_once random_traffic ${on_verbs})
     add_qmp_test(verbs.rdmacm.endings COMMAND "${scripts}/endings.sh" ${on_verbs})

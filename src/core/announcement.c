@@ -173,7 +173,10 @@ bool announcement_copy(const struct announcement *announcement, struct message *
     if (chores_want(bytes) &&
         chore_submit(message, &copy, region, max_size(announcement->run_count, 1)))
         return false;
-    copy_run(&copy);
+    if (copy.streams)
+        gauge_copy(&message->peer->buffer_gauge, &copy.to, &copy.from, bytes);
+    else
+        copy_run(&copy);
     return true;
 }
 

@@ -67,6 +67,11 @@ void cursor_copy(struct cursor *to, struct cursor *from, size_t bytes)
     walk(to, from, bytes, copy_pieces);
 }
 
+void cursor_prefetch(struct cursor *to, struct cursor *from, size_t bytes)
+{
+    walk(to, from, bytes, prefetch_pieces);
+}
+
 void cursor_stream(struct cursor *to, struct cursor *from, size_t bytes)
 {
     walk(to, from, bytes, stream_pieces);
@@ -88,7 +93,7 @@ void cursor_pack(void *to, struct cursor *from, size_t bytes)
     struct layout packed = layout_contiguous(to, bytes);
     struct cursor cursor = cursor_at_start(&packed);
 
-    walk(&cursor, from, bytes, prefetch_pieces);
+    cursor_prefetch(&cursor, from, bytes);
 }
 
 void cursor_unpack(struct cursor *to, const void *from, size_t bytes)
@@ -96,7 +101,7 @@ void cursor_unpack(struct cursor *to, const void *from, size_t bytes)
     struct layout packed = layout_contiguous(from, bytes);
     struct cursor cursor = cursor_at_start(&packed);
 
-    walk(to, &cursor, bytes, prefetch_pieces);
+    cursor_prefetch(to, &cursor, bytes);
 }
 
 char *cursor_next_block(struct cursor *cursor, size_t *bytes)

@@ -37,7 +37,7 @@ struct peer {
     struct list dismissed;  /* parked offers that no receive can meet any more */
     struct list in_busy;
     size_t absorbed_bytes;
-    struct gauge gauge;
+    struct gauge ring_gauge, buffer_gauge;
 
     bool has_told_path[2], has_refused_mapping; /* of device memory, in the diagnostics */
 

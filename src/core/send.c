@@ -247,7 +247,8 @@ bool send_chunks(struct peer *peer)
         if (!body)
             break;
         if (peer->maps && bytes == full_chunk)
-            gauge_pack(&peer->gauge, body, &message->cursor, bytes);
+            gauge_copy(&peer->ring_gauge, &(struct cursor){body, &(struct run){0, bytes, 1, 0}},
+                       &message->cursor, bytes);
         else
             cursor_pack(body, &message->cursor, bytes);
         counter_add(COUNTER_CHUNKED_BYTES, bytes);

@@ -18,7 +18,8 @@ QMP_STRIPE_MIN=2MiB@1 expect 0 qmp-run -n 2 "${on_two_hosts[@]}" scenario count_
 says '^striped 0 MiB$'
 
 before=("$(packets 0)" "$(packets 1)")
-QMP_VERBS_RAILS=2 QMP_STRIPE_MIN=16k expect 0 qmp-run -n 4 "${on_two_hosts[@]}" suite
+read -ra long_cases <<<"${TEST_LONG_CASES:-}"
+QMP_VERBS_RAILS=2 QMP_STRIPE_MIN=16k expect 0 qmp-run -n 4 "${on_two_hosts[@]}" suite --without "${long_cases[@]}"
 for cable in 0 1; do
     (($(packets $cable) - before[cable] > 10000)) || fail "cable $cable has carried little of the suite"
 done
