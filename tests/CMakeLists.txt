@@ -71,7 +71,7 @@ if(with_verbs)
     target_sources(unit PRIVATE unit/verbs.c)
     target_include_directories(unit PRIVATE "${PROJECT_SOURCE_DIR}/verbs")
     target_link_libraries(unit PRIVATE qmp_verbs)
-    add_test_program(strict_suite strict/memory.c strict/mishaps.c strict/strict_verbs.c
+    add_test_program(strict_suite strict/memory.c strict/mishaps.c strict/strict_verbs.c support/stand_ins.c
         $<TARGET_OBJECTS:suite_cases>)
     target_compile_definitions(strict_suite PRIVATE WITH_RDMACM=$<BOOL:${with_rdmacm}>)
     target_include_directories(strict_suite SYSTEM PRIVATE "${QMP_VERBS_INCLUDE_DIR}")

@@ -4,6 +4,7 @@
  * later ones. It checks every byte, and itself asks for nothing that is counted.
  */
 #include "job.h"
+#include "stand_ins.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -77,34 +78,16 @@ FAILING(int, pthread_create,
 
 typedef intptr_t loaded_function(intptr_t, intptr_t, intptr_t, intptr_t, intptr_t);
 
-#define STAND_IN(name, failure)                                                                \
+#define FAILING_LOADED(name, failure)                                                          \
     static loaded_function *real_##name;                                                       \
     static intptr_t failing_##name(intptr_t a, intptr_t b, intptr_t c, intptr_t d, intptr_t e) \
     {                                                                                          \
         return fails(#name, ENOMEM) ? failure : real_##name(a, b, c, d, e);                    \
     }
-LOADED(STAND_IN)
+LOADED(FAILING_LOADED)
 
-void *__real_dlsym(void *library, const char *name);
-void *__wrap_dlsym(void *library, const char *name);
-
-void *__wrap_dlsym(void *library, const char *name)
-{
-#define ROW(function, failure) {#function, &real_##function, failing_##function},
-    static const struct {
-        const char *name;
-        loaded_function **real, *stand_in;
-    } rows[] = {LOADED(ROW)};
-    void *symbol = __real_dlsym(library, name);
-
-    for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        if (strcmp(name, rows[i].name) == 0) {
-            memcpy(rows[i].real, &symbol, sizeof symbol);
-            memcpy(&symbol, &rows[i].stand_in, sizeof symbol);
-        }
-    }
-    return symbol;
-}
+#define ROW(name, failure) STAND_IN(name, real_##name, failing_##name)
+const struct stand_in stand_ins[] = {LOADED(ROW){NULL}};
 // NOLINTEND(bugprone-reserved-identifier,bugprone-macro-parentheses)
 
 static QMP_status_t give_up(int code)

@@ -1,6 +1,7 @@
 /* Sends each of the first messages twice: once before, as if from another job, and with other data.
  */
 #include "check.h"
+#include "stand_ins.h"
 
 #include <string.h>
 #include <ucp/api/ucp.h>
@@ -27,19 +28,4 @@ static ucs_status_ptr_t send_twice(ucp_ep_h ep, unsigned id, const void *header,
     return real_send(ep, id, header, header_bytes, data, bytes, how);
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap fixes these names
-void *__real_dlsym(void *library, const char *name);
-void *__wrap_dlsym(void *library, const char *name);
-
-void *__wrap_dlsym(void *library, const char *name)
-{
-    __typeof__(ucp_am_send_nbx) *stand_in = send_twice;
-    void *symbol = __real_dlsym(library, name);
-
-    if (strcmp(name, "ucp_am_send_nbx") == 0) {
-        memcpy(&real_send, &symbol, sizeof symbol);
-        memcpy(&symbol, &stand_in, sizeof symbol);
-    }
-    return symbol;
-}
-// NOLINTEND(bugprone-reserved-identifier)
+const struct stand_in stand_ins[] = {STAND_IN(ucp_am_send_nbx, real_send, send_twice){NULL}};

@@ -11,6 +11,7 @@
 #include "check.h"
 #include "memory.h"
 #include "mishaps.h"
+#include "stand_ins.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -414,26 +415,5 @@ __attribute__((destructor)) static void check_all_was_used_and_released(void)
     CHECK(the_cq && contexts == 0 && regions == 0 && queues == 0);
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap fixes these names
-void *__real_dlsym(void *library, const char *name);
-void *__wrap_dlsym(void *library, const char *name);
-
-void *__wrap_dlsym(void *library, const char *name)
-{
-#define ROW(function) {#function, &real.function, (void (*)(void))strict_##function},
-    static const struct {
-        const char *name;
-        void *real;
-        void (*stand_in)(void);
-    } rows[] = {WRAPPED(ROW)};
-    void *symbol = __real_dlsym(library, name);
-
-    for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        if (strcmp(name, rows[i].name) == 0) {
-            memcpy(rows[i].real, &symbol, sizeof symbol);
-            memcpy(&symbol, &rows[i].stand_in, sizeof symbol);
-        }
-    }
-    return symbol;
-}
-// NOLINTEND(bugprone-reserved-identifier)
+#define ROW(name) STAND_IN(name, real.name, strict_##name)
+const struct stand_in stand_ins[] = {WRAPPED(ROW){NULL}};
