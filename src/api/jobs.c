@@ -88,6 +88,7 @@ void create_first_comms(void)
     struct comm *own_job = comm_of_job(&parts, SERIAL_JOB);
     struct comm *default_comm = comm_of_job(&parts, SERIAL_DEFAULT);
 
+    job.has_subjobs = parts.count > 1;
     own_job->color = parts.number;
     own_job->colors = parts.count;
     if (api.flags.geometry.count)

@@ -82,7 +82,7 @@ QMP_status_t PQMP_init_msg_passing(int *argc, char ***argv, QMP_thread_level_t r
     create_first_comms();
     if (pthread_atfork(NULL, NULL, enter_forked_child) != 0)
         fatal(QMP_NOMEM_ERR, "out of memory in %s", CALL);
-    lock.is_needed = required == QMP_THREAD_MULTIPLE;
+    lock.is_needed = job.has_threads;
     if (!staff_hire(&fault))
         return misuse(CALL, QMP_INITSVC_ERR, "%s", fault.text);
     if (provided)

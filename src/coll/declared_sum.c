@@ -156,6 +156,8 @@ struct task *coll_declare_sum(struct comm *comm, double *values, size_t count,
     if (memory)
         data.start = sum->mirror.staging->data;
     sum->task.type = &type;
+    sum->task.comm = comm;
+    sum->task.call = (struct call){data.bytes, .collective = COLLECTIVE_DECLARED_SUM};
     list_init(&sum->task.in_running);
     comm->users++;
     schedule_begin(&sum->schedule, comm, COLLECTIVE_DECLARED_SUM);

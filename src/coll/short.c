@@ -73,6 +73,7 @@ static NOINLINE const void *receive_in_turn(struct step_messages *step, bool is_
     const void *body = NULL;
 
     step->send = NULL;
+    step->declaration_time = 0;
     if (!is_posted) {
         receive->resident = NULL;
         receive->is_absorber = false;

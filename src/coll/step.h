@@ -9,6 +9,7 @@
 struct step_messages {
     struct message *send, *receive; /* either may be NULL */
     struct completion completion;
+    uint64_t declaration_time; /* 0 until the wait has lasted; the highest once it is declared */
 };
 
 COLD _Noreturn void collective_out_of_memory(uint8_t tag);
@@ -18,7 +19,7 @@ COLD _Noreturn void collective_mismatch(const struct message *receive);
 COLD void collective_check_for_desertion(const struct message *receive);
 
 /* That, and all else that a blocking collective does about a wait that lasts. */
-COLD void collective_keep_watch(const struct step_messages *step);
+COLD void collective_keep_watch(struct step_messages *step);
 
 enum { TURNS_PER_WATCH = 256 };
 
@@ -58,6 +59,7 @@ static inline void step_start(struct step_messages *messages_of_step, struct com
     struct completion *completion = &messages_of_step->completion;
 
     *completion = (struct completion){0};
+    messages_of_step->declaration_time = 0;
     messages_of_step->send = step_start_part(comm, tag, step->to, true, step->send, completion);
     messages_of_step->receive =
         step_start_part(comm, tag, step->from, false, step->receive, completion);
@@ -78,14 +80,14 @@ static inline void step_release(struct step_messages *step)
         message_destroy(step->receive);
 }
 
-static inline void step_take_turn(const struct step_messages *step, unsigned turns)
+static inline void step_take_turn(struct step_messages *step, unsigned turns)
 {
     if (unlikely(turns % TURNS_PER_WATCH == 0))
         collective_keep_watch(step);
     progress_turn();
 }
 
-static inline void step_await(const struct step_messages *step)
+static inline void step_await(struct step_messages *step)
 {
     for (unsigned turns = 1; !step_is_over(step); turns++)
         step_take_turn(step, turns);

@@ -7,7 +7,7 @@
 
 #include <qmp.h>
 
-#define QUIET_BEFORE_DECLARING SECOND
+#define WAIT_BEFORE_DECLARING SECOND
 
 void collective_out_of_memory(uint8_t tag)
 {
@@ -79,26 +79,42 @@ static void check_patience(const struct peer *peer)
               peer->link->endpoint->device, (int)job.settings.verbs_patience);
 }
 
-static void declare_call(const struct step_messages *step, struct comm *comm)
+static bool is_posted(const struct message *receive)
 {
-    if (comm->calls.count_when_declared != comm->calls.count &&
-        (!is_pending(step->receive) || call_declare(comm, step->receive->peer)) &&
-        (!is_pending(step->send) || call_declare(comm, step->send->peer)))
-        comm->calls.count_when_declared = comm->calls.count;
+    return receive && receive->state == MESSAGE_POSTED;
+}
+
+/* By the step's own clock, so that another thread's messages do not put it off. */
+static void declare_when_due(struct step_messages *step, const struct comm *comm)
+{
+    uint64_t now = clock_now();
+
+    if (!step->declaration_time)
+        step->declaration_time = now + WAIT_BEFORE_DECLARING;
+    if (now < step->declaration_time)
+        return;
+    if ((!is_pending(step->send) || call_declare(comm, step->send->peer, false)) &&
+        (!is_pending(step->receive) ||
+         call_declare(comm, step->receive->peer, is_posted(step->receive))))
+        step->declaration_time = UINT64_MAX;
     peers_flush();
 }
 
-void collective_keep_watch(const struct step_messages *step)
+void collective_keep_watch(struct step_messages *step)
 {
     const struct message *awaited = is_pending(step->receive) ? step->receive : step->send;
 
     if (step->receive)
         collective_check_for_desertion(step->receive);
-    if (!awaited || vigil.quiet < QUIET_BEFORE_DECLARING)
+    if (!awaited)
         return;
+    const struct comm *comm = lane_channel(awaited->lane)->comm;
+
+    declare_when_due(step, comm);
+    if (is_posted(step->receive))
+        call_check_for_deadlock(comm, step->receive->peer);
     if (awaited->tag == COLLECTIVE_INIT)
         check_patience(awaited->peer);
-    declare_call(step, lane_channel(awaited->lane)->comm);
     if (vigil.owes_report)
         stall_report_collective(step->send, step->receive);
 }

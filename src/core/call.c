@@ -1,7 +1,7 @@
 #include "core/call.h"
 
+#include "core/description.h"
 #include "core/job.h"
-#include "core/lane.h"
 
 #include <inttypes.h>
 #include <qmp.h>
@@ -43,11 +43,11 @@ void call_report_other(unsigned own_tag, const struct peer *peer, unsigned its_t
           call_name(own_tag), peer->rank, peer->host, call_name(its_tag));
 }
 
-bool call_declare(const struct comm *comm, struct peer *peer)
+bool call_declare(const struct comm *comm, struct peer *peer, bool awaits_its_message)
 {
-    struct call *body =
-        peer_add_frame(peer, (struct frame){FRAME_DECLARATION, .length = sizeof *body,
-                                            comm->calls.count - 1, comm->id});
+    struct call *body = peer_add_frame(
+        peer, (struct frame){FRAME_DECLARATION, awaits_its_message && !job.has_threads,
+                             sizeof *body, comm->calls.count - 1, comm->id});
 
     if (body)
         *body = *call_current(&comm->calls);
@@ -74,8 +74,15 @@ static void compare(const struct call *own, const struct peer *peer, const struc
 static bool examine(struct peer *peer)
 {
     struct declaration *its = &peer->declaration;
-    const struct comm *comm = its->call.collective ? comm_find(its->comm_id) : NULL;
 
+    if (!its->call.collective)
+        return false;
+    const struct comm *comm = comm_find(its->comm_id);
+
+    /* Only the peer knows whether it still waits. */
+    if (!comm && !peer_add_frame(
+                     peer, (struct frame){FRAME_ABSENCE, job.is_finalizing, .lane = its->comm_id}))
+        return true;
     if (comm && !serial_before(its->number, comm->calls.count)) {
         if (job.is_finalizing && its->call.collective != COLLECTIVE_FINALIZE)
             call_report_other(COLLECTIVE_FINALIZE, peer, its->call.collective);
@@ -91,9 +98,42 @@ void call_on_declaration(struct peer *peer, const struct frame *frame)
 {
     if (frame->length != sizeof(struct call))
         peer_misbehaved(peer, "a malformed declaration of a collective");
-    peer->declaration =
-        (struct declaration){frame->lane, frame->number, *(const struct call *)(frame + 1)};
+    peer->declaration = (struct declaration){frame->lane, frame->number, frame->tag,
+                                             *(const struct call *)(frame + 1)};
     has_declarations |= examine(peer);
+}
+
+/* All that the peer has sent on that communicator has come before this. */
+void call_on_absence(struct peer *peer, const struct frame *frame)
+{
+    const struct lane *lane =
+        lane_of(peer, frame->lane - frame->lane % LANE_KINDS + LANE_COLLECTIVE);
+
+    if (!lane || list_is_empty(&lane->posted))
+        return;
+    uint8_t tag = container_of(lane->posted.next, struct message, ticket.node)->tag;
+
+    if (frame->tag)
+        call_report_other(tag, peer, COLLECTIVE_FINALIZE);
+    fatal(QMP_BAD_MESSAGE, "rank %d is in %s, but rank %d on %s has called QMP_comm_free instead",
+          job.rank, call_name(tag), peer->rank, peer->host);
+}
+
+void call_check_for_deadlock(const struct comm *comm, struct peer *peer)
+{
+    const struct declaration *its = &peer->declaration;
+    const struct comm *other =
+        its->call.collective && its->is_blocked ? comm_find(its->comm_id) : NULL;
+    struct fault own_comm = {""}, its_comm = {""};
+
+    if (job.has_threads || !other || other == comm ||
+        serial_before(its->number, other->calls.count))
+        return;
+    describe_comm(comm, &own_comm);
+    describe_comm(other, &its_comm);
+    fatal(QMP_BAD_MESSAGE, "rank %d is in %s on %s, but rank %d on %s has called %s on %s",
+          job.rank, call_name(call_current(&comm->calls)->collective), own_comm.text, peer->rank,
+          peer->host, call_name(its->call.collective), its_comm.text);
 }
 
 void calls_compare(void)
@@ -103,4 +143,5 @@ void calls_compare(void)
     has_declarations = false;
     for (struct peer *peer = peers.all; peer; peer = peer->next)
         has_declarations |= examine(peer);
+    peers_flush();
 }

@@ -42,10 +42,9 @@ struct call {
 
 enum { CALLS_KEPT = 16 };
 
-/* The blocking collectives of one communicator. */
+/* The collectives of one communicator, with the starts of declared sums. */
 struct call_log {
     uint32_t count;
-    uint32_t count_when_declared;
     struct call last[CALLS_KEPT];
 };
 
@@ -53,6 +52,7 @@ struct call_log {
 struct declaration {
     uint64_t comm_id;
     uint32_t number;
+    bool is_blocked;  /* it can do nothing more until this rank makes that call */
     struct call call; /* without a collective if there is none */
 };
 
@@ -76,8 +76,12 @@ const char *call_name(unsigned tag);
 COLD _Noreturn void call_report_other(unsigned own_tag, const struct peer *peer, unsigned its_tag);
 
 /* False if the link is full. */
-bool call_declare(const struct comm *comm, struct peer *peer);
+bool call_declare(const struct comm *comm, struct peer *peer, bool awaits_its_message);
 void call_on_declaration(struct peer *peer, const struct frame *frame);
+void call_on_absence(struct peer *peer, const struct frame *frame);
+
+/* For a blocking call that awaits this peer's message. Ends the job if the peer awaits ours. */
+void call_check_for_deadlock(const struct comm *comm, struct peer *peer);
 
 /* Ends the job if a peer has declared another call than this rank has made in its place. */
 void calls_compare(void);

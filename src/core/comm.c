@@ -15,7 +15,7 @@ struct comm *comm_create(uint64_t id, int rank, int size, int *members)
         return NULL;
     *comm = (struct comm){.id = id, .rank = rank, .size = size, .users = 1, .colors = 1};
     comm->members = members;
-    comm->calls.count = comm->calls.count_when_declared = FIRST_SERIAL;
+    comm->calls.count = FIRST_SERIAL;
     list_init(&comm->channels);
     list_insert_after(&comms, &comm->in_job);
     return comm;

@@ -33,8 +33,10 @@ static void take_numbers(struct message *first)
 static NOINLINE void start_slowly(struct handle *handle)
 {
     take_numbers(handle->first);
-    for (struct task *task = handle->tasks; task; task = task->next_part)
+    for (struct task *task = handle->tasks; task; task = task->next_part) {
+        task_log_call(task);
         take_numbers(task->messages);
+    }
     handle_launch(handle);
 }
 

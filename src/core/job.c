@@ -41,6 +41,7 @@ bool job_open(const struct transport_set *transports, int thread_level, environm
               struct fault *fault)
 {
     gpus = transports->gpus;
+    job.has_threads = thread_level == QMP_THREAD_MULTIPLE;
     rte_expect_threads(thread_level);
     if (!rte_open(lookup, &job.rank, &job.size, fault))
         return false;

@@ -13,6 +13,8 @@ struct job {
     size_t endpoint_count;
     bool needs_workers; /* for some rank's transport; all ranks agree on it */
     bool has_network;   /* some ranks are not joined by shared memory; all agree on it too */
+    bool has_threads;   /* that may be in the library at once */
+    bool has_subjobs;   /* by -qmp-job */
     bool is_finalizing;
     bool is_watched;      /* by checksums or the ledger; the usual ways test only this */
     size_t trailer_bytes; /* of a checksum, or 0 */

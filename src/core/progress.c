@@ -68,6 +68,9 @@ static inline void handle_frame(struct peer *peer, const struct frame *frame)
     case FRAME_DECLARATION:
         call_on_declaration(peer, frame);
         break;
+    case FRAME_ABSENCE:
+        call_on_absence(peer, frame);
+        break;
     default:
         peer_misbehaved(peer, "a frame of an unknown type");
     }

@@ -90,8 +90,10 @@ void stream_run_queue(struct stream_run *run, struct handle *handle)
     device_work.late_starts++;
     handle->state = HANDLE_ACTIVE;
     reserve_numbers(run, handle->first);
-    for (struct task *task = handle->tasks; task; task = task->next_part)
+    for (struct task *task = handle->tasks; task; task = task->next_part) {
+        task_log_call(task);
         reserve_numbers(run, task->messages);
+    }
     enlist(run, handle);
 }
 

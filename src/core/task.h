@@ -7,6 +7,8 @@ struct task {
     const struct task_type *type;
     struct completion *completion; /* its handle's */
     struct message *messages;      /* a chain, in the order of their numbers */
+    struct comm *comm;
+    struct call call;
     struct task *next_part;
     struct list in_running;
 };
@@ -18,6 +20,12 @@ struct task_type {
     /* It may be running only if the links are closed. */
     void (*destroy)(struct task *task);
 };
+
+/* When its messages take their numbers, which fixes its place among the collectives. */
+static inline void task_log_call(const struct task *task)
+{
+    call_begin(&task->comm->calls, task->call.collective, task->call.bytes, 0);
+}
 
 /* Its messages have their numbers. */
 void task_start(struct task *task);

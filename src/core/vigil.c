@@ -17,7 +17,7 @@
 #define DEATH_DELAY_IN_FENCE (4 * SECOND)
 
 /* A look at a process takes system calls, so a job that is getting on makes few. */
-enum { PEERS_PER_QUIET_LOOK = 64, LOOKS_PER_BUSY_CHECK = 10 };
+enum { PEERS_PER_QUIET_LOOK = 64, LOOKS_PER_LAUNCHER_CHECK = 10 };
 
 struct vigil vigil;
 
@@ -87,7 +87,7 @@ void vigil_keep(uint64_t now)
         vigil.quiet = report_time = 0;
         vigil.owes_report = false;
     }
-    if (is_quiet || ++looks % LOOKS_PER_BUSY_CHECK == 0)
+    if (is_quiet || ++looks % LOOKS_PER_LAUNCHER_CHECK == 0)
         check_launcher();
     calls_compare();
     if (!vigil.has_waited)
@@ -95,7 +95,7 @@ void vigil_keep(uint64_t now)
     vigil.has_waited = false;
     vigil.quiet += is_quiet ? step : 0;
     vigil.owes_report |= is_due(vigil.quiet, &report_time);
-    check_peers(is_quiet ? PEERS_PER_QUIET_LOOK : looks % LOOKS_PER_BUSY_CHECK == 0, now);
+    check_peers(is_quiet ? PEERS_PER_QUIET_LOOK : 1, now);
 }
 
 void vigil_watch_in_fences(size_t place, int rank, int pid)
@@ -132,7 +132,8 @@ void vigil_keep_in_fence(uint64_t waited)
 
 void vigil_end_report(void)
 {
-    if (job.settings.stall_fatal)
+    /* A job that has finished may have to wait for hours for the others. */
+    if (job.settings.stall_fatal && !(job.is_finalizing && job.has_subjobs))
         fatal(QMP_TIMEOUT,
               "rank %d on %s has made no progress for QMP_STALL_TIME, and QMP_STALL_FATAL is on",
               job.rank, host_name());

@@ -32,6 +32,7 @@ enum frame_type {
     FRAME_UNMAPPED,
 
     FRAME_DECLARATION, /* a struct call, the `number`th on the communicator `lane` */
+    FRAME_ABSENCE,     /* its answer, if that has been freed; the tag says if finalize has begun */
 };
 
 /* Messages of the program. A collective's frames carry another tag, which names the operation. */

@@ -53,6 +53,44 @@ TEST(computes_between_polls)
     ring_pair_free(&pair);
 }
 
+static void start_and_wait(QMP_msghandle_t handle)
+{
+    CHECK_OK(QMP_start(handle));
+    CHECK_OK(QMP_wait(handle));
+}
+
+/* The first job finishes long before the second. */
+TEST(jobs_of_unequal_length)
+{
+    for (int i = 0; QMP_get_job_number() == 1 && i < 18; i++) {
+        CHECK_OK(QMP_barrier());
+        usleep(100000);
+    }
+}
+
+/* Ranks 0 and 3 are no partners in finalize. */
+TEST(frees_a_communicator_too_soon)
+{
+    QMP_comm_t comm;
+
+    CHECK_OK(QMP_comm_split(QMP_comm_get_default(), rank % 3 == 0, 0, &comm));
+    if (rank == 0)
+        QMP_comm_sum_int(comm, &(int){0});
+    CHECK_OK(QMP_comm_free(comm));
+}
+
+/* No mistake: the root is long gone, and has freed all, when the others' declarations reach it. */
+TEST(root_is_late_and_leaves_at_once)
+{
+    QMP_comm_t comm;
+
+    CHECK_OK(QMP_comm_split(QMP_comm_get_default(), 0, 0, &comm));
+    if (rank == 0)
+        usleep(1500000);
+    CHECK_OK(QMP_comm_broadcast(comm, &(int){0}, sizeof(int)));
+    CHECK_OK(QMP_comm_free(comm));
+}
+
 static void call(const char *name, QMP_comm_t comm)
 {
     static double data[64 * KIB];
@@ -71,14 +109,20 @@ static void call(const char *name, QMP_comm_t comm)
         QMP_comm_broadcast(comm, data, (size_t)number);
     else if (strncmp(name, "alltoall", 8) == 0)
         QMP_comm_alltoall(comm, (char *)data, (char *)(data + 32 * KIB), number);
+    else if (strncmp(name, "declared", 8) == 0)
+        start_and_wait(QMP_comm_declare_sum_double_array(comm, data, number));
+    else if (strncmp(name, "elsewhere", 9) == 0)
+        QMP_max_double(data);
     else
         CHECK_TEXT(name, "finalize");
 }
 
-/* TEST_LAST is the last rank's call, and TEST_OTHERS that of the others. */
+/* TEST_ODD is the call of the last rank, or of the first with TEST_FIRST; the others make
+ * TEST_OTHERS. */
 TEST(disagree)
 {
-    const char *name = getenv(rank == ranks - 1 ? "TEST_LAST" : "TEST_OTHERS");
+    const char *name =
+        getenv(rank == (getenv("TEST_FIRST") ? 0 : ranks - 1) ? "TEST_ODD" : "TEST_OTHERS");
     QMP_comm_t comm;
 
     CHECK(name);
@@ -202,9 +246,9 @@ TEST(one_of_each_protocol)
 
 int main(int argc, char **argv)
 {
-    CHECK(argc == 2);
     setvbuf(stdout, NULL, _IOLBF, 0);
-    job_join();
+    job_join_with(&argc, &argv);
+    CHECK(argc == 2);
     QMP_set_error_function(report_error);
     test_run(argc, argv, false, NULL);
     QMP_finalize_msg_passing();

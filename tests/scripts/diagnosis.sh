@@ -19,11 +19,13 @@ QMP_STALL_TIME=1s expect 0 qmp-run -n 2 mistakes late_for_a_sum
 says_times 1 'no progress for 1 s while waiting in QMP_sum_double'
 says "awaited: receive of 8 bytes from rank 1 on $host by shm, on the collective lane"
 QMP_STALL_TIME=1 QMP_STALL_FATAL=on expect 0 qmp-run -n 2 mistakes computes_between_polls
+QMP_STALL_TIME=1 QMP_STALL_FATAL=on expect 0 qmp-run -n 4 mistakes jobs_of_unequal_length -qmp-job 2
+says 'no progress for 1 s while waiting in QMP_finalize'
 
 # ---- Collectives ----
-# disagree RANKS OTHERS LAST WORDS...: one line has all the words.
+# disagree RANKS OTHERS ODD WORDS...: one line has all the words.
 disagree() {
-    TEST_OTHERS=$2 TEST_LAST=$3 expect 1 qmp-run -n "$1" mistakes disagree
+    TEST_OTHERS=$2 TEST_ODD=$3 expect 1 qmp-run -n "$1" mistakes disagree
     for word in "${@:4}"; do
         output=$(grep -E -- "error: .*$word" <<<"$output") || fail "no error has /$word/ after $2 and $3"
     done
@@ -40,6 +42,11 @@ disagree 4 from:3 finalize QMP_broadcast QMP_finalize
 disagree 2 from:1 from:0 QMP_broadcast 'different roots'
 disagree 2 from:0 from:1 QMP_broadcast 'different roots'
 disagree 3 barrier from:0 QMP_barrier QMP_broadcast
+TEST_FIRST=1 disagree 3 broadcast declared QMP_broadcast 'declared sum'
+disagree 2 barrier elsewhere 'QMP_barrier on the communicator of 2 ranks from split 1' 'QMP_max_double.* on the default'
+expect 1 qmp-run -n 4 mistakes frees_a_communicator_too_soon
+says "rank 0 is in QMP_sum_int, but rank 3 on $host has called QMP_finalize"
+expect 0 qmp-run -n 4 mistakes root_is_late_and_leaves_at_once
 
 # ---- QMP_CHECK ----
 QMP_CHECK=on expect 0 qmp-run -n 2 mistakes changes_a_send_buffer
@@ -89,5 +96,5 @@ expect 0 diff <(jq "$shape" "$SOURCE/tests/formats/timeline-1.json") <(jq "$shap
 QMP_TIMELINE=missing/run expect 1 qmp-run -n 2 mistakes one_of_each_protocol
 says 'QMP_TIMELINE cannot write missing/run...json: No such file'
 echo "an earlier run" >qmp-timeline.0.json
-QMP_TIMELINE=on@0 TEST_OTHERS=sum TEST_LAST=max expect 1 qmp-run -n 2 mistakes disagree
+QMP_TIMELINE=on@0 TEST_OTHERS=sum TEST_ODD=max expect 1 qmp-run -n 2 mistakes disagree
 [[ $(<qmp-timeline.0.json) == "an earlier run" && ! -e qmp-timeline.1.json ]] || fail "a failed job has spoilt a timeline"

@@ -13,7 +13,12 @@ static int real_stderr = -1;
 
 void job_join(void)
 {
-    CHECK_OK(QMP_init_msg_passing(NULL, NULL, QMP_THREAD_SINGLE, NULL));
+    job_join_with(NULL, NULL);
+}
+
+void job_join_with(int *argc, char ***argv)
+{
+    CHECK_OK(QMP_init_msg_passing(argc, argv, QMP_THREAD_SINGLE, NULL));
     rank = QMP_get_node_number();
     ranks = QMP_get_number_of_nodes();
     next_rank = (rank + 1) % ranks;

@@ -13,6 +13,7 @@ extern int next_rank, previous_rank; /* around a ring */
 
 /* Init for a program without job_main.c. */
 void job_join(void);
+void job_join_with(int *argc, char ***argv);
 
 /* An error function that says so on the standard output. */
 QMP_status_t report_error(int code);
