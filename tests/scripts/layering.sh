@@ -48,7 +48,7 @@ done
 
 # only_in FOLDER HEADERS
 only_in() {
-    output=$(grep -rlE "#include <($2)" include src verbs ucx gpu perf | grep -Ev "^perf/(stencil/|bench/over_mpi)" | grep -v "^$1/" || true)
+    output=$(grep -rlE "#include <($2)" include src verbs ucx gpu perf | grep -Ev "^perf/(stencil/|(bench|yardstick)/over_mpi)" | grep -v "^$1/" || true)
     [[ -z $output ]] || fail "$2 is included outside $1"
 }
 only_in verbs 'infiniband/|rdma/'

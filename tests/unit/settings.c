@@ -4,6 +4,8 @@
 #include "core/card.h"
 #include "environment.h"
 
+#include <string.h>
+
 static struct settings settings;
 static struct fault fault;
 
@@ -99,6 +101,31 @@ TEST(times_are_read_as_people_type_them)
 
     for (size_t i = 0; i < COUNT_OF(spellings); i++)
         CHECK(load("QMP_WORKER_INTERVAL", spellings[i]) && settings.worker_interval == 1500);
+}
+
+TEST(a_stall_time_without_a_unit_is_in_seconds)
+{
+    static const char *const spellings[] = {"5400",          "5400 S", "90min",
+                                            " 90 Minutes\r", "90m",    "1.5h"};
+    static const char *const nevers[] = {"off", "0", "Never", "no"};
+
+    for (size_t i = 0; i < COUNT_OF(spellings); i++)
+        CHECK(load("QMP_STALL_TIME", spellings[i]) && settings.stall_time == INT64_C(5400000000));
+    for (size_t i = 0; i < COUNT_OF(nevers); i++)
+        CHECK(load("QMP_STALL_TIME", nevers[i]) && settings.stall_time == 0);
+    CHECK(load("QMP_STALL_TIME", "") && settings.stall_time == 600000000);
+    CHECK(!load("QMP_STALL_TIME", "10ms") && !load("QMP_STALL_TIME", "on"));
+    CHECK_CONTAINS(fault.text, "from 1s to 1000h, or off");
+}
+
+TEST(a_path_keeps_its_case_and_its_spaces)
+{
+    char too_long[SETTING_PATH_BYTES + 1] = "";
+
+    CHECK(load("QMP_TIMELINE", " Runs/my run \r\n"));
+    CHECK_TEXT(settings.timeline, "Runs/my run");
+    CHECK(load("QMP_TIMELINE", "OFF") && !settings.timeline[0]);
+    CHECK(!load("QMP_TIMELINE", memset(too_long, 'a', SETTING_PATH_BYTES)));
 }
 
 /* Each of 8 ranks' verbosity as a digit, or - if it is not set. */
