@@ -47,13 +47,15 @@ function(add_gpu_tests name path)
         list(APPEND on ${on_stand_in} LABELS ${given_LABELS})
     endif()
     set(mixed_cases ${sample} receives_that_are_longer_than_their_messages)
-    set(ranks 2)
-    if(NOT "guest" IN_LIST given_LABELS) # where these take a minute
+    set(suite_cases "")
+    if("guest" IN_LIST given_LABELS) # where these take a minute
+        set(suite_cases --without ten_thousand_sends_complete_before_their_receives
+            ten_thousand_sends_then_a_barrier_then_their_receives)
+    else()
         list(APPEND mixed_cases long_messages_between_different_layouts)
-        set(ranks 3)
     endif()
     add_qmp_test(${name}.cases COMMAND ${run} 2 "${bin}/gpu_cases" ${on})
-    add_qmp_test(${name}.suite COMMAND ${run} ${ranks} "${bin}/gpu_suite"
+    add_qmp_test(${name}.suite COMMAND ${run} 3 "${bin}/gpu_suite" ${suite_cases}
         ENVIRONMENT TEST_MEMORY=device QMP_GPU_PIECE=32k ${on})
     add_qmp_test(${name}.mixed COMMAND ${run} 2 "${bin}/gpu_suite" ${mixed_cases}
         ENVIRONMENT TEST_MEMORY=mixed QMP_GPU_PIECE=32k ${on})
