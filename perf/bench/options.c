@@ -129,11 +129,6 @@ static bool parse_extents(const struct option *option, const char *text, int64_t
     return count == 1 || count == AXES;
 }
 
-static bool parse_seconds(const char *text, int64_t *microseconds)
-{
-    return parse_duration(text, 1000000, microseconds);
-}
-
 /* Latencies need fractions of a microsecond, which parse_duration does not keep. */
 static bool parse_latency(const char *text, double *microseconds)
 {
@@ -164,7 +159,7 @@ static bool store(const struct option *option, const char *text, void *field)
     case SIZES:
         return parse_sizes(option, text, field);
     case SECONDS:
-        return parse_seconds(text, field) && is_within(option, *(int64_t *)field);
+        return parse_duration(text, 1000000, field) && is_within(option, *(int64_t *)field);
     case LATENCY:
         return parse_latency(text, field);
     case EXTENTS:

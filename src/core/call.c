@@ -124,11 +124,12 @@ void call_check_for_deadlock(const struct comm *comm, struct peer *peer)
     const struct declaration *its = &peer->declaration;
     const struct comm *other =
         its->call.collective && its->is_blocked ? comm_find(its->comm_id) : NULL;
-    struct fault own_comm = {""}, its_comm = {""};
 
     if (job.has_threads || !other || other == comm ||
         serial_before(its->number, other->calls.count))
         return;
+    struct fault own_comm = {""}, its_comm = {""};
+
     describe_comm(comm, &own_comm);
     describe_comm(other, &its_comm);
     fatal(QMP_BAD_MESSAGE, "rank %d is in %s on %s, but rank %d on %s has called %s on %s",

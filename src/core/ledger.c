@@ -9,7 +9,7 @@
 #include <inttypes.h>
 #include <qmp.h>
 
-const char *const way_names[WAYS] = {"eager", "fetched", "pushed", "chunked", "absorbed"};
+static const char *const way_names[WAYS] = {"eager", "fetched", "pushed", "chunked", "absorbed"};
 
 bool ledger_is_on;
 

@@ -15,8 +15,6 @@ enum way {
     WAYS
 };
 
-extern const char *const way_names[WAYS];
-
 /* One peer's, by whether they were sent. */
 struct account {
     struct entry {
