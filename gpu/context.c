@@ -1,5 +1,6 @@
 #include "context.h"
 
+#include "base/descriptor.h"
 #include "base/heap.h"
 
 #include <string.h>
@@ -114,10 +115,14 @@ struct context *context_for_ordinal(int ordinal, struct fault *fault)
         return NULL;
     while (context && !(context->is_primary && context->device == device))
         context = context->next;
-    if (!context &&
-        cuda_did(cuda.DevicePrimaryCtxRetain(&primary, device), "create a context", fault) &&
+    if (context)
+        return context;
+    unsigned held = standard_streams_hold();
+
+    if (cuda_did(cuda.DevicePrimaryCtxRetain(&primary, device), "create a context", fault) &&
         (context = context_for(primary, fault)))
         context->is_primary = true;
+    standard_streams_release(held);
     return context;
 }
 

@@ -1,5 +1,6 @@
 #include "cuda_api.h"
 
+#include "base/descriptor.h"
 #include "base/library.h"
 #include "base/log.h"
 
@@ -56,7 +57,11 @@ bool cuda_is_in_use(void)
 
 bool cuda_start(struct fault *fault)
 {
-    return (is_loaded || load(fault)) && cuda_did(cuda.Init(0), "start", fault);
+    unsigned held = standard_streams_hold();
+    bool has_started = (is_loaded || load(fault)) && cuda_did(cuda.Init(0), "start", fault);
+
+    standard_streams_release(held);
+    return has_started;
 }
 
 bool cuda_did(CUresult result, const char *attempt, struct fault *fault)

@@ -1,5 +1,6 @@
 #include "gpudirect.h"
 
+#include "base/descriptor.h"
 #include "context.h"
 
 #include <unistd.h>
@@ -64,11 +65,13 @@ int gpudirect_open_dma_buf(struct gpu *gpu, const char *start, size_t bytes, str
         return -1;
     }
     bool has_entered = context_enter(context_of(gpu));
+    unsigned held = standard_streams_hold();
     bool is_open = cuda_did(cuda.MemGetHandleForAddressRange(
                                 &file, (uintptr_t)start - before, align_up(before + bytes, page),
                                 CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0),
                             "export the buffer as a DMA-BUF", fault);
 
+    standard_streams_release(held);
     context_leave(has_entered);
     return is_open ? file : -1;
 }

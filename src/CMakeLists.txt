@@ -1,13 +1,16 @@
 # Dependencies point one way: api -> coll -> core -> transport.h <- self, shm, tcp, verbs, ucx.
 # tests/scripts/layering.sh holds the objects and the sources to that.
 qmp_add_layer(base
-    base/counters.c base/crc32c.c base/fabric.c base/fault.c base/hash.c base/heap.c
-    base/host_identity.c base/library.c base/log.c base/memory_file.c base/near_miss.c base/parse.c
-    base/process.c base/random.c base/rank_list.c base/setting_table.c base/setting_value.c
-    base/settings.c base/settings_file.c base/siphash.c base/slab.c)
+    base/counters.c base/crc32c.c base/descriptor.c base/fabric.c base/fault.c base/hash.c
+    base/heap.c base/host_identity.c base/library.c base/log.c base/mappings.c base/near_miss.c
+    base/pages.c base/parse.c base/process.c base/random.c base/rank_list.c base/seccomp.c
+    base/setting_table.c base/setting_value.c base/settings.c base/settings_file.c base/siphash.c
+    base/slab.c)
 qmp_add_layer(rte
     rte/lone_task.c rte/pmi1.c rte/pmi_line.c rte/pmi_port.c rte/rank_map.c rte/rte.c rte/single.c)
-qmp_add_layer(mem mem/pool.c mem/segment.c)
+qmp_add_layer(mem
+    mem/allocator.c mem/arena.c mem/device_pool.c mem/history.c mem/monitor.c mem/numa.c mem/pool.c
+    mem/private_block.c mem/regcache.c mem/region_set.c mem/segment.c)
 qmp_add_layer(place place/choice.c place/grid.c place/survey.c place/view.c)
 qmp_add_layer(self self/self.c)
 qmp_add_layer(shm shm/bell.c shm/domain.c shm/inbox.c shm/shm.c shm/window.c)
@@ -21,9 +24,9 @@ qmp_add_layer(core
     core/handle.c core/handle_run.c core/host.c core/idle.c core/inspection.c core/job.c core/lane.c
     core/layout.c core/ledger.c core/lock.c core/message.c core/mirror.c core/pairing.c
     core/parked.c core/peer.c core/ports.c core/progress.c core/receive.c core/relay.c
-    core/resident.c core/resident_run.c core/route.c core/send.c core/sharing.c core/staff.c
-    core/stall.c core/stream.c core/stripe.c core/task.c core/timeline.c core/topology.c
-    core/vigil.c core/worker.c)
+    core/resident.c core/resident_run.c core/route.c core/send.c core/sharing.c
+    core/single_copy.c core/staff.c core/stall.c core/stream.c core/stripe.c core/task.c
+    core/timeline.c core/topology.c core/vigil.c core/worker.c)
 qmp_add_layer(coll
     coll/arithmetic.c coll/broadcast.c coll/declared_sum.c coll/gather.c coll/reduce.c
     coll/schedule.c coll/short.c coll/split.c coll/watch.c)

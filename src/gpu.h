@@ -13,7 +13,7 @@ enum { GPU_NAME_BYTES = 16, GPU_SIGNALS = 8192 };
 /* One context on one GPU. The driver embeds it in its own state. */
 struct gpu {
     char name[GPU_NAME_BYTES]; /* its PCI address */
-    struct pool *pool;         /* core's */
+    struct device_pool *pool;  /* core's */
 };
 
 /* One allocation. */

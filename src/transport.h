@@ -35,8 +35,11 @@ struct capabilities {
     size_t push_bytes;
     /* Pieces that are shorter on average are better packed than gathered by `put` or `get`. */
     size_t gather_bytes;
-    /* Whether `register_memory` can do anything with memory that is not in a file. */
+    /* Whether `register_memory` takes the program's private memory, and a fork then does no harm.
+     */
     bool registers_private_memory;
+    /* Whether `read` may be tried. */
+    bool reads_private_memory;
     /* For device memory; without a DMA-BUF it takes the address, perhaps only through that module.
      */
     bool takes_dma_buf, needs_peer_memory;
@@ -77,7 +80,7 @@ struct memory_range {
     char *start;
     size_t bytes;
     enum memory_kind kind;
-    int file; /* the memory file that it maps, or its DMA-BUF; or -1 */
+    int file; /* the id of the shared pages that it is part of, or its DMA-BUF; or -1 */
     uint64_t file_offset;
 };
 
@@ -152,6 +155,7 @@ struct port_summary {
 struct endpoint_request {
     const struct settings *settings;
     int rank, size;
+    size_t nearby_ranks;  /* at most so many are on this host */
     const char *port;     /* from `list_ports`, or NULL */
     size_t port_count;    /* how many this rank opens, and shares its limits among */
     bool may_sleep;       /* whether `arm` may be called */
@@ -162,6 +166,8 @@ struct transport {
     const char *name;
     /* Its library may hold back committed packets until a later poll, so a worker has to poll. */
     bool needs_worker;
+    /* Its library opens descriptors at any time, so closed standard streams have to stay held. */
+    bool opens_descriptors_later;
 
     /*
      * Optional. The host's ports, in the same order on like hosts; the caller frees them. Unless
@@ -238,8 +244,13 @@ struct transport {
     bool (*put)(struct transfer *transfer, const struct remote_place *to, uint32_t notice);
     bool (*get)(struct transfer *transfer, const struct remote_place *from, size_t bytes);
 
-    /* Or this: where a peer's region is, and how long, until the next `map` on this link. */
+    /*
+     * Or this: where a peer's region is, and how long, until the next `map` on this link. NULL is
+     * no failure.
+     */
     char *(*map)(struct link *link, const void *key, size_t key_bytes, size_t *region_bytes);
     /* Optional. Keeps what `map` has returned for longer; at most MAPPINGS_KEPT_MAX at once. */
     void (*keep_mapped)(struct link *link, const char *region, bool keep);
+    /* Optional beside `map`. Copies from any address of the peer's process. False is no failure. */
+    bool (*read)(struct link *link, char *to, uint64_t from, size_t bytes);
 };

@@ -1,4 +1,5 @@
 /* Opens, polls and closes the UCX endpoint, and ties the transport's parts together. */
+#include "base/fabric.h"
 #include "base/heap.h"
 #include "base/host_identity.h"
 #include "base/random.h"
@@ -27,6 +28,8 @@ static ucs_status_t create_context(struct ucx *ucx)
     /* A rank that only receives learns of a death by this, which UCX does every 20 seconds. */
     if (!getenv("UCX_KEEPALIVE_INTERVAL"))
         ucx->api.ucp_config_modify(configuration, "KEEPALIVE_INTERVAL", "1s");
+    /* Its cache would keep what ours lets go, and misses unmappings that bypass its hooks. */
+    ucx->api.ucp_config_modify(configuration, "RCACHE_ENABLE", "n");
     status = policy_restrict(&ucx->api, ucx->settings, configuration);
     if (status == UCS_OK)
         status = ucx->api.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &parameters, configuration,
@@ -143,7 +146,7 @@ static struct endpoint *ucx_open(const struct endpoint_request *request, struct 
         .eager_bytes = PACKET_PAYLOAD,
         .push_bytes = SIZE_MAX,
         .gather_bytes = 8 * KIB,
-        .registers_private_memory = true,
+        .registers_private_memory = fork_copies_pinned_pages(),
         .device_bytes_min = 8 * KIB,
     };
     ucx->settings = request->settings;
@@ -204,6 +207,7 @@ static bool ucx_is_quiet(struct endpoint *endpoint)
 const struct transport ucx_transport = {
     .name = "ucx",
     .needs_worker = true,
+    .opens_descriptors_later = true,
     .open = ucx_open,
     .disconnect = ucx_disconnect,
     .close = ucx_close,

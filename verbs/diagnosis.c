@@ -46,6 +46,16 @@ bool diagnose_lock_shortage(struct verbs *verbs, size_t buffer_bytes)
         verbs->base.device, needed / KIB, verbs->lock_limit / KIB, how_to_raise_lock_limit);
 }
 
+void diagnose_fork(struct verbs *verbs)
+{
+    if (!verbs->is_fork_safe && verbs->settings->registration_cache)
+        fault_set(&verbs->base.warning,
+                  "a fork could corrupt what %s registers, so messages in private memory are "
+                  "copied, which is slower. That ends with Linux 5.12 and rdma-core 35; "
+                  "QMP_REGISTRATION_CACHE=0 accepts it quietly",
+                  verbs->base.device);
+}
+
 void diagnose_lock_limit(struct verbs *verbs)
 {
     if (verbs->lock_limit < COMFORTABLE_LOCK_LIMIT)

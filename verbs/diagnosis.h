@@ -16,5 +16,6 @@ COLD bool diagnose_completion(struct verbs *verbs, const struct verbs_link *link
 /* Warns, once, that a link's calls go unanswered. It may yet come up. */
 COLD void diagnose_silence(struct verbs_link *link);
 
-/* Sets the endpoint's warning if the lock limit is too low for full speed. */
+/* These set the endpoint's warning if it cannot run at full speed. */
+void diagnose_fork(struct verbs *verbs);
 void diagnose_lock_limit(struct verbs *verbs);

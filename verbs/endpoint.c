@@ -2,6 +2,7 @@
 #include "base/fabric.h"
 #include "base/heap.h"
 #include "base/log.h"
+#include "base/mappings.h"
 #include "base/random.h"
 #include "diagnosis.h"
 #include "health.h"
@@ -15,6 +16,8 @@
 #include "verbs.h"
 
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 static bool choose_setup(struct verbs *verbs)
 {
@@ -33,6 +36,7 @@ static bool start(struct verbs *verbs, const struct endpoint_request *request)
 {
     if (!ibverbs_load(&verbs->api, &verbs->base.fault))
         return false;
+    verbs->is_fork_safe = ibverbs_prepare_for_fork(&verbs->api);
     verbs->lock_limit = lock_limit_raise();
     verbs->lock_share = verbs->lock_limit / verbs->port_count;
     if (!port_open(&verbs->port, &verbs->api, request->port, verbs->settings, &verbs->base.fault))
@@ -64,6 +68,25 @@ static void verbs_close(struct endpoint *endpoint)
     free(verbs);
 }
 
+/*
+ * Queue pairs live, and answer their peers, for as long as any process has the device open or its
+ * queues mapped.
+ */
+static void verbs_disown(struct endpoint *endpoint)
+{
+    const struct verbs *verbs = verbs_of(endpoint);
+    struct mappings all;
+    struct mapping each;
+
+    close(verbs->port.context->cmd_fd);
+    if (!mappings_open(&all))
+        return;
+    while (mappings_next(&all, &each))
+        if (strstr(each.name, "/dev/infiniband/uverbs") == each.name)
+            munmap((void *)each.start, each.end - each.start);
+    mappings_close(&all);
+}
+
 static void describe(struct verbs *verbs)
 {
     verbs->base.capabilities = (struct capabilities){
@@ -72,7 +95,7 @@ static void describe(struct verbs *verbs)
         .eager_bytes = PACKET_PAYLOAD,
         .push_bytes = 0,
         .gather_bytes = KIB,
-        .registers_private_memory = true,
+        .registers_private_memory = verbs->is_fork_safe,
         .takes_dma_buf = region_takes_dma_buf(verbs),
         .needs_peer_memory = true,
         /* ConnectX puts up to 64 bytes of a READ into its completion, and polling copies them out.
@@ -81,6 +104,7 @@ static void describe(struct verbs *verbs)
     };
     verbs->base.address = &verbs->address;
     verbs->base.address_bytes = sizeof verbs->address;
+    diagnose_fork(verbs);
     diagnose_lock_limit(verbs);
     log_detail(2,
                "%s: %s, GID %d, window %u, queue depth %u, %u bytes inline, %u pieces, %zu KiB "
@@ -149,6 +173,7 @@ const struct transport verbs_transport = {
     .open = verbs_open,
     .disconnect = verbs_disconnect,
     .close = verbs_close,
+    .disown = verbs_disown,
     .reaches = verbs_reaches,
     .connect = link_connect,
     .favour = link_favour,

@@ -1,7 +1,7 @@
 #include "ibverbs.h"
 
+#include "base/fabric.h"
 #include "base/library.h"
-#include "base/log.h"
 
 #define SYMBOL(name) {#name, offsetof(struct ibverbs, name), .optional = false},
 
@@ -15,12 +15,13 @@ bool ibverbs_load(struct ibverbs *api, struct fault *fault)
         {"ibv_reg_dmabuf_mr", offsetof(struct ibverbs, ibv_reg_dmabuf_mr), true},
         IBVERBS_FUNCTIONS(SYMBOL)};
 
-    if (!library_load("libibverbs.so.1", symbols, COUNT_OF(symbols), api, fault))
-        return false;
+    return library_load("libibverbs.so.1", symbols, COUNT_OF(symbols), api, fault);
+}
+
+/* ibv_fork_init fails if another library has registered memory before us. */
+bool ibverbs_prepare_for_fork(const struct ibverbs *api)
+{
     if (api->ibv_is_fork_initialized && api->ibv_is_fork_initialized() == FORK_UNNEEDED)
         return true;
-    /* It fails if another library has registered memory before us; that one then decides. */
-    if (api->ibv_fork_init() != 0)
-        log_detail(1, "registered memory is not protected from fork; set RDMAV_FORK_SAFE=1");
-    return true;
+    return api->ibv_fork_init() == 0 && fork_copies_pinned_pages();
 }

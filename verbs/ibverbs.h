@@ -47,5 +47,7 @@ struct ibverbs {
                                         uint64_t iova, int file, int access); /* NULL before 34 */
 };
 
-/* Also makes registered memory safe from fork, where the kernel does not. */
 bool ibverbs_load(struct ibverbs *api, struct fault *fault);
+
+/* Before the first registration. Returns whether private memory may be registered too. */
+bool ibverbs_prepare_for_fork(const struct ibverbs *api);

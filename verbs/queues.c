@@ -1,7 +1,7 @@
 #include "queues.h"
 
 #include "base/heap.h"
-#include "base/memory_file.h"
+#include "base/pages.h"
 #include "diagnosis.h"
 #include "region.h"
 #include "setup.h"
@@ -47,9 +47,10 @@ static uint32_t completions_for(const struct verbs *verbs, uint32_t links)
 static bool register_buffers(struct verbs *verbs)
 {
     verbs->buffer_bytes = buffer_bytes_for(&verbs->provision);
-    verbs->buffers = memory_file_map(-1, 0, verbs->buffer_bytes);
+    verbs->buffers = pages_map(verbs->buffer_bytes);
     if (!verbs->buffers)
         return false;
+    madvise(verbs->buffers, verbs->buffer_bytes, MADV_DONTFORK);
     verbs->buffers_mr = region_pin(verbs, verbs->buffers, verbs->buffer_bytes, ACCESS_LOCAL_WRITE);
     if (!verbs->buffers_mr) {
         munmap(verbs->buffers, verbs->buffer_bytes);

@@ -157,6 +157,7 @@ struct verbs {
     struct ibv_mr *buffers_mr;
     size_t lock_limit, lock_share, locked_bytes; /* the process's limit; this port's part of it */
     size_t port_count;
+    bool is_fork_safe;
     struct ibv_comp_channel *channel; /* NULL unless a worker sleeps on it */
     struct slab regions, transfers;
 

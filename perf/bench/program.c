@@ -1,5 +1,6 @@
 #include "program.h"
 
+#include "base/descriptor.h"
 #include "base/parse.h"
 #include "machine.h"
 #include "report.h"
@@ -42,6 +43,7 @@ int benchmark_main(const struct benchmark *benchmark, int argc, char **argv)
             print_help(benchmark);
         return EXIT_SUCCESS;
     }
+    standard_streams_hold(); /* so that no result file gets what is printed */
     if (is_valid)
         library_configure(&options);
     if (is_valid && benchmark->prepare)

@@ -2,21 +2,29 @@
 #include "api/api.h"
 
 #include "api/transports.h"
+#include "base/descriptor.h"
 #include "coll/coll.h"
 #include "core/inspection.h"
 #include "core/staff.h"
+#include "mem/allocator.h"
 #include "rte/rte.h"
 
 #include <pthread.h>
 
 struct api api;
 
+/*
+ * The monitor raises its flag and then ends the bypass. We do the reverse, all in one sequentially
+ * consistent order, so the bypass cannot stay on with an event unseen.
+ */
 void api_review(void)
 {
     atomic_store_explicit(&lock.is_bypassed,
                           api_phase() == PHASE_RUNNING && !is_profiling() && !lock.is_needed &&
                               !ledger_is_on && !job.settings.check,
-                          memory_order_relaxed);
+                          memory_order_seq_cst);
+    if (regcache_has_work())
+        lock_end_bypass();
 }
 
 NOINLINE void api_enter_with_care(void)
@@ -24,6 +32,9 @@ NOINLINE void api_enter_with_care(void)
     if (is_profiling())
         stopwatch_start();
     lock_acquire();
+    /* So the first call after an unmapping, whichever it is, unpins the pages. */
+    if (regcache_has_work())
+        regcache_progress();
 }
 
 NOINLINE void api_enter_wait_with_care(const char *call)
@@ -39,12 +50,17 @@ NOINLINE void api_leave_with_care(void)
         ledger_end_wait();
     if (is_profiling())
         stopwatch_stop();
+    if (regcache_has_work())
+        regcache_progress();
+    if (!lock.is_needed)
+        api_review();
     worker_take_over();
     lock_release();
 }
 
 static void enter_forked_child(void)
 {
+    allocator_after_fork_in_child();
     if (api_phase() == PHASE_RUNNING)
         job_disown();
     api_set_phase(PHASE_FORKED);
@@ -63,39 +79,53 @@ static QMP_status_t check_init(const char *call, QMP_thread_level_t required)
     return QMP_SUCCESS;
 }
 
-QMP_status_t PQMP_init_msg_passing(int *argc, char ***argv, QMP_thread_level_t required,
-                                   QMP_thread_level_t *provided)
+static QMP_status_t init(const char *call, int *argc, char ***argv, QMP_thread_level_t required)
 {
-    QMP_status_t status = check_init(CALL, required);
     struct fault fault;
 
-    if (status)
-        return status;
     fatal_set_handler(end_failed_job);
     if (!job_open(&built_transports, (int)required, process_environment, &fault))
-        return misuse(CALL, QMP_INITSVC_ERR, "%s", fault.text);
+        return misuse(call, QMP_INITSVC_ERR, "%s", fault.text);
     int words = argc && argv && *argv ? *argc : 0;
 
     if (!flags_read(&api.flags, words, words ? *argv : NULL, &fault) ||
         !flags_fit(&api.flags, job.size, &fault))
-        return misuse(CALL, QMP_INVALID_ARG, "%s", fault.text);
+        return misuse(call, QMP_INVALID_ARG, "%s", fault.text);
     if (words > 0)
         *argc = flags_remove(words, *argv);
     create_first_comms();
-    if (pthread_atfork(NULL, NULL, enter_forked_child) != 0)
-        fatal(QMP_NOMEM_ERR, "out of memory in %s", CALL);
+    if (pthread_atfork(allocator_before_fork, allocator_after_fork_in_parent, enter_forked_child) !=
+        0)
+        fatal(QMP_NOMEM_ERR, "out of memory in %s", call);
     lock.is_needed = job.has_threads;
     if (!staff_hire(&fault))
-        return misuse(CALL, QMP_INITSVC_ERR, "%s", fault.text);
-    if (provided)
-        *provided = required;
+        return misuse(call, QMP_INITSVC_ERR, "%s", fault.text);
     if (job.has_network && !api.doubts_network) {
-        api_enter_wait(CALL);
+        api_enter_wait(call);
         coll_meet(api.everyone);
         api_leave();
     }
     api_set_phase(PHASE_RUNNING);
     return QMP_SUCCESS;
+}
+
+QMP_status_t PQMP_init_msg_passing(int *argc, char ***argv, QMP_thread_level_t required,
+                                   QMP_thread_level_t *provided)
+{
+    QMP_status_t status = check_init(CALL, required);
+
+    if (status)
+        return status;
+    unsigned held = standard_streams_hold();
+
+    status = init(CALL, argc, argv, required);
+    for (size_t i = 0; i < job.endpoint_count; i++)
+        if (job.endpoints[i]->transport->opens_descriptors_later)
+            held = 0;
+    standard_streams_release(held);
+    if (!status && provided)
+        *provided = required;
+    return status;
 }
 EXPORT(init_msg_passing);
 

@@ -79,7 +79,7 @@ QMP_status_t PQMP_get_counter(const char *name, uint64_t *value)
         if (strcmp(name, counter_names[i]) != 0)
             continue;
         api_enter();
-        *value = counters[i];
+        *value = counter_read((enum counter)i);
         api_leave();
         return QMP_SUCCESS;
     }

@@ -2,15 +2,22 @@
 
 #include "core/device_memory.h"
 #include "core/device_work.h"
+#include "mem/allocator.h"
 
+/* Host memory takes no lock of the library, so any thread may ask for it, and a forked child too.
+ */
 static QMP_mem_t *allocate(const char *call, size_t bytes, size_t alignment)
 {
-    if (check_running(call))
+    if (api_phase() != PHASE_FORKED && check_running(call))
         return NULL;
-    api_enter();
-    struct block *block = pool_allocate(bytes, alignment);
+    bool is_timed = is_profiling();
 
-    api_leave();
+    if (is_timed)
+        stopwatch_start();
+    struct block *block = block_allocate(bytes, alignment);
+
+    if (is_timed)
+        stopwatch_stop();
     if (unlikely(!block))
         setback(call, QMP_NOMEM_ERR, "out of memory for %zu bytes, aligned to %zu", bytes,
                 alignment);
@@ -38,7 +45,7 @@ static struct block *live_block(const char *call, QMP_mem_t *memory)
 {
     struct block *block = (struct block *)memory;
 
-    if (likely(pool_block_is_live(block)))
+    if (likely(allocator_owns(block) || device_pool_owns(block)))
         return block;
     misuse(call, QMP_BAD_MEMORY, "the memory has been freed already");
     return NULL;
@@ -65,18 +72,34 @@ void *PQMP_get_memory_pointer(QMP_mem_t *memory)
 }
 EXPORT(get_memory_pointer);
 
-void PQMP_free_memory(QMP_mem_t *memory)
+static NOINLINE void free_on_gpu(const char *call, QMP_mem_t *memory)
 {
-    struct block *block = memory && may_free() ? live_block(CALL, memory) : NULL;
+    struct block *block = may_free() ? live_block(call, memory) : NULL;
 
     if (!block)
         return;
     api_enter();
-    bool is_on_gpu = block->pool != &host_pool;
-
-    pool_free(block);
-    if (unlikely(is_on_gpu) && api_phase() == PHASE_RUNNING)
+    device_pool_free(block);
+    if (api_phase() == PHASE_RUNNING)
         device_work_after_freeing();
     api_leave();
+}
+
+void PQMP_free_memory(QMP_mem_t *memory)
+{
+    struct block *block = (struct block *)memory;
+    bool is_timed = is_profiling();
+
+    if (!block)
+        return;
+    if (unlikely(!allocator_owns(block))) {
+        free_on_gpu(CALL, memory);
+        return;
+    }
+    if (is_timed)
+        stopwatch_start();
+    block_free(block);
+    if (is_timed)
+        stopwatch_stop();
 }
 EXPORT(free_memory);

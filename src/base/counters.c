@@ -29,4 +29,8 @@ const char *const counter_names[COUNTERS] = {
     [COUNTER_VERIFIED_BYTES] = "verified_bytes",
     [COUNTER_SPLIT_MESSAGES] = "split_messages",
     [COUNTER_LOOKUPS] = "lookups",
+    [COUNTER_SINGLE_COPY_BYTES] = "single_copy_bytes",
+    [COUNTER_CACHE_PINNED_BYTES] = "cache_pinned_bytes",
+    [COUNTER_CACHE_INVALIDATIONS] = "cache_invalidations",
+    [COUNTER_CACHE_EVICTIONS] = "cache_evictions",
 };

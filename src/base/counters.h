@@ -30,6 +30,10 @@ enum counter {
     COUNTER_VERIFIED_BYTES,
     COUNTER_SPLIT_MESSAGES,
     COUNTER_LOOKUPS,
+    COUNTER_SINGLE_COPY_BYTES,
+    COUNTER_CACHE_PINNED_BYTES,
+    COUNTER_CACHE_INVALIDATIONS,
+    COUNTER_CACHE_EVICTIONS,
     COUNTERS
 };
 
@@ -39,4 +43,15 @@ extern const char *const counter_names[COUNTERS];
 static inline void counter_add(enum counter counter, uint64_t amount)
 {
     counters[counter] += amount;
+}
+
+/* For a counter that is only ever changed this way, without the library's lock. */
+static inline void counter_add_from_any_thread(enum counter counter, uint64_t amount)
+{
+    __atomic_fetch_add(&counters[counter], amount, __ATOMIC_RELAXED);
+}
+
+static inline uint64_t counter_read(enum counter counter)
+{
+    return __atomic_load_n(&counters[counter], __ATOMIC_RELAXED);
 }

@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 bool fabric_find_device(const char *classes, char name[FABRIC_NAME_BYTES])
@@ -53,3 +54,10 @@ const char how_to_raise_lock_limit[] =
     "Raise it with `ulimit -l unlimited`; if that is refused, with \"memlock unlimited\" in "
     "/etc/security/limits.conf, LimitMEMLOCK=infinity for the batch system's daemon, or a "
     "container's --ulimit memlock=-1";
+
+bool fork_copies_pinned_pages(void)
+{
+    struct utsname system;
+
+    return uname(&system) == 0 && strverscmp(system.release, "5.12") >= 0;
+}

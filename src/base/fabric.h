@@ -16,3 +16,9 @@ bool fabric_find_device(const char *classes, char name[FABRIC_NAME_BYTES]);
 size_t lock_limit_raise(void);
 
 extern const char how_to_raise_lock_limit[];
+
+/*
+ * Whether a fork leaves registered private memory alone. On older kernels the parent's next write
+ * moves it away from the adapter, and the only cure takes those pages from the child.
+ */
+bool fork_copies_pinned_pages(void);

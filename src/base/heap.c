@@ -5,13 +5,19 @@
 
 void *heap_allocate(size_t count, size_t item_bytes)
 {
-    counter_add(COUNTER_ALLOCATIONS, 1);
+    counter_add_from_any_thread(COUNTER_ALLOCATIONS, 1);
     return calloc(max_size(count, 1), item_bytes);
+}
+
+void *heap_allocate_lines(size_t bytes)
+{
+    counter_add_from_any_thread(COUNTER_ALLOCATIONS, 1);
+    return aligned_alloc(CACHE_LINE, bytes);
 }
 
 void *heap_resize(void *memory, size_t count, size_t item_bytes)
 {
-    counter_add(COUNTER_ALLOCATIONS, 1);
+    counter_add_from_any_thread(COUNTER_ALLOCATIONS, 1);
     return reallocarray(memory, max_size(count, 1), item_bytes);
 }
 

@@ -7,6 +7,9 @@
 /* Zeroed memory for `count` items, or NULL. */
 void *heap_allocate(size_t count, size_t item_bytes);
 
+/* Whole cache lines with undefined contents, or NULL. */
+void *heap_allocate_lines(size_t bytes);
+
 /* Like realloc. The added part is not zeroed. */
 void *heap_resize(void *memory, size_t count, size_t item_bytes);
 

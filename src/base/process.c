@@ -1,5 +1,6 @@
 #include "base/process.h"
 
+#include "base/descriptor.h"
 #include "base/parse.h"
 
 #include <errno.h>
@@ -36,7 +37,7 @@ static bool is_zombie(int pid)
     char path[64], line[512] = "";
 
     snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    int file = open(path, O_RDONLY | O_CLOEXEC);
+    int file = descriptor_open(path, O_RDONLY, 0);
 
     if (file < 0)
         return false;

@@ -6,7 +6,7 @@
 /* A container may have new process numbers, and yet the host's /proc. */
 bool proc_has_our_numbers(void);
 
-/* Of "pid", "user" or "net"; 0 if /proc does not say. */
+/* Of "pid", "ipc" or "net"; 0 if /proc does not say. */
 uint64_t namespace_identity(const char *kind);
 
 /* For a number of our own namespace. In doubt, it has not. */

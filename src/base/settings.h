@@ -32,6 +32,8 @@ struct settings {
     int64_t verbose;
     int64_t eager_limit;
     int64_t early_budget;
+    int64_t registration_cache;
+    int64_t single_copy;
     int64_t stripe_min;
     int64_t yield;
     int64_t workers;

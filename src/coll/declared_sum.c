@@ -9,7 +9,7 @@
 #include "core/device_work.h"
 #include "core/mirror.h"
 #include "core/task.h"
-#include "mem/pool.h"
+#include "mem/allocator.h"
 
 struct declared_sum {
     struct task task;
@@ -107,7 +107,7 @@ static void destroy(struct task *task)
 
     for (size_t i = 0; i < sum->schedule.step_count; i++)
         step_release(&sum->steps[i]);
-    pool_free(sum->scratch);
+    block_free(sum->scratch);
     if (sum->mirror.gpu)
         mirror_destroy(&sum->mirror);
     comm_drop(sum->schedule.comm);
@@ -147,10 +147,10 @@ struct task *coll_declare_sum(struct comm *comm, double *values, size_t count,
     struct declared_sum *sum = heap_allocate(1, sizeof *sum);
 
     fault_set(fault, "out of memory");
-    if (!sum || !(sum->scratch = pool_allocate(data.bytes, 0)) ||
+    if (!sum || !(sum->scratch = block_allocate(data.bytes, 0)) ||
         (memory && !mirror_create(&sum->mirror, &layout, memory, fault))) {
         if (sum && sum->scratch)
-            pool_free(sum->scratch);
+            block_free(sum->scratch);
         free(sum);
         return NULL;
     }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "coll/schedule.h"
+#include "core/exposure.h"
 #include "core/progress.h"
 #include "core/protocol.h"
 
@@ -46,6 +47,8 @@ static inline struct message *step_start_part(struct comm *comm, uint8_t tag, in
 
     if (unlikely(!message))
         collective_out_of_memory(tag);
+    if (unlikely(message->exposure.cache_use))
+        expose_at_start(message);
     completion->pending++;
     message_start(message);
     peers_flush();

@@ -44,6 +44,14 @@ static bool show(struct message *message, enum frame_type type, const struct sho
     return key != NULL;
 }
 
+static uint64_t readable_address(const struct message *message)
+{
+    bool is_readable = message->is_send && message->peer->allows_single_copy &&
+                       !message->resident && layout_is_contiguous(&message->layout);
+
+    return is_readable ? (uintptr_t)layout_start(&message->layout) : 0;
+}
+
 static NOINLINE bool send_any(struct message *message, enum frame_type type)
 {
     const struct layout *layout = &message->layout;
@@ -54,7 +62,8 @@ static NOINLINE bool send_any(struct message *message, enum frame_type type)
     if (unlikely(message->resident) && resident_shows(message, &place))
         return show(message, type, &place);
     if (!message->exposure.is_announced)
-        return begin(message, type, (struct announcement_head){0}, job.trailer_bytes) != NULL;
+        return begin(message, type, (struct announcement_head){.offset = readable_address(message)},
+                     job.trailer_bytes) != NULL;
     bool contiguous = layout_is_contiguous(layout);
     struct announcement_head head = {
         .offset = (uintptr_t)(contiguous ? layout_start(layout) : layout->base) -
@@ -113,6 +122,7 @@ struct announcement announcement_read(struct peer *peer, const struct frame *fra
         .token = head->token,
         .place = {key, head->is_device_key ? 0 : key_bytes, head->offset},
         .key_count = head->key_count,
+        .address = key_bytes ? 0 : head->offset,
         .runs = (const void *)(key + all_keys),
         .run_count = head->run_count,
         .device_key = head->is_device_key ? (const void *)key : NULL,
@@ -134,14 +144,20 @@ static bool lies_within(const struct announcement *announcement, size_t region_b
            (size_t)(extent.high - extent.low) <= region_bytes - low;
 }
 
-static char *map_region(const struct announcement *announcement, struct peer *peer)
+char *announcement_map(const struct announcement *announcement, struct peer *peer)
 {
     const struct remote_place *place = &announcement->place;
     size_t region_bytes;
+
+    if (!place->key_bytes || !peer->maps)
+        return NULL;
     char *region = peer->transport->map(peer->link, place->key, place->key_bytes, &region_bytes);
 
-    if (unlikely(!region))
-        peer_failed(peer);
+    if (unlikely(!region)) {
+        peer->window.bytes = 0;
+        peer_tell_of_copies(peer);
+        return NULL;
+    }
     peer->window.start = region;
     peer->window.bytes = place->key_bytes == sizeof peer->window.key ? region_bytes : 0;
     if (peer->window.bytes)
@@ -151,10 +167,9 @@ static char *map_region(const struct announcement *announcement, struct peer *pe
     return region;
 }
 
-bool announcement_copy(const struct announcement *announcement, struct message *message,
-                       size_t bytes)
+bool announcement_copy(const struct announcement *announcement, char *region,
+                       struct message *message, size_t bytes)
 {
-    char *region = map_region(announcement, message->peer);
     char *base = address_at(region, (ptrdiff_t)announcement->place.offset);
 
     counter_add(COUNTER_MAPPED_BYTES, bytes);
@@ -183,7 +198,11 @@ bool announcement_copy(const struct announcement *announcement, struct message *
 void announcement_copy_part(const struct announcement *invite, struct message *message,
                             size_t start, size_t bytes)
 {
-    char *base = address_at(map_region(invite, message->peer), (ptrdiff_t)invite->place.offset);
+    char *region = announcement_map(invite, message->peer);
+
+    if (!region)
+        peer_failed(message->peer);
+    char *base = address_at(region, (ptrdiff_t)invite->place.offset);
     struct run whole = {0, invite->bytes, 1, 0};
     struct cursor theirs = {base, invite->run_count ? invite->runs : &whole, 0, 0};
 

@@ -9,6 +9,7 @@ struct announcement {
     uint32_t token;
     struct remote_place place; /* without key_bytes, the data has to be asked for */
     size_t key_count;          /* those of further rails follow the place's */
+    uint64_t address;          /* without a key: where a single copy can read it, or 0 */
     const struct run *runs;
     size_t run_count;
     const struct device_key *device_key; /* in place of the transport's, or NULL */
@@ -42,12 +43,16 @@ static inline const char *announcement_in_window(const struct peer *peer, const 
     return peer->window.start + head->offset;
 }
 
+/* The region of the announced buffer, until the next call for this peer; NULL if it is not mapped.
+ */
+char *announcement_map(const struct announcement *announcement, struct peer *peer);
+
 /*
  * Copies between the message's buffer and the announced one, in the message's direction. False if
  * it has left that to a worker.
  */
-bool announcement_copy(const struct announcement *announcement, struct message *message,
-                       size_t bytes);
+bool announcement_copy(const struct announcement *announcement, char *region,
+                       struct message *message, size_t bytes);
 
 /* Copies a part of a contiguous send, at once. */
 void announcement_copy_part(const struct announcement *invite, struct message *message,

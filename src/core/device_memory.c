@@ -13,8 +13,7 @@ enum { RUNS_CHECKED_MAX = 128 };
 const struct gpu_driver *gpus;
 
 struct gpu_pool {
-    struct pool pool;
-    struct memory_source source;
+    struct device_pool pool;
     struct gpu *gpu;
     struct fault fault; /* of the last segment that could not be had */
     struct gpu_pool *next;
@@ -63,7 +62,7 @@ enum location device_locate_slowly(const struct layout *layout, struct gpu_memor
 
 static struct gpu_pool *pool_of(struct memory_source *source)
 {
-    return container_of(source, struct gpu_pool, source);
+    return container_of(source, struct gpu_pool, pool.source);
 }
 
 static bool allocate_segment(struct memory_source *source, struct memory_range *range)
@@ -101,7 +100,7 @@ static struct block *take(struct gpu_pool *pool, size_t bytes, size_t alignment,
                           struct fault *fault)
 {
     fault_set(&pool->fault, "out of memory");
-    struct block *block = pool_take(&pool->pool, bytes, alignment);
+    struct block *block = device_pool_allocate(&pool->pool, bytes, alignment);
 
     if (!block)
         fault_set(fault, "%zu bytes %s cannot be had: %s", bytes,
@@ -118,8 +117,8 @@ struct block *device_allocate(struct gpu *gpu, size_t bytes, size_t alignment, s
             fault_set(fault, "out of memory");
             return NULL;
         }
-        pool->source = (struct memory_source){MEMORY_DEVICE, allocate_segment, release_segment};
-        pool->pool.source = &pool->source;
+        device_pool_init(&pool->pool,
+                         (struct memory_source){MEMORY_DEVICE, allocate_segment, release_segment});
         pool->gpu = gpu;
         pool->next = staging.next;
         staging.next = pool;
@@ -133,8 +132,8 @@ struct block *device_allocate(struct gpu *gpu, size_t bytes, size_t alignment, s
 struct block *device_allocate_staging(struct gpu *gpu, size_t bytes, struct fault *fault)
 {
     if (!staging.gpu) {
-        staging.source = (struct memory_source){MEMORY_HOST, pin_segment, unpin_segment};
-        staging.pool.source = &staging.source;
+        device_pool_init(&staging.pool,
+                         (struct memory_source){MEMORY_HOST, pin_segment, unpin_segment});
         staging.gpu = gpu;
     }
     return take(&staging, bytes, 0, fault);
@@ -144,7 +143,7 @@ void device_memory_let_go(void)
 {
     segments_let_go();
     for (struct gpu_pool *pool = &staging; pool; pool = pool->next)
-        pool_trim(&pool->pool);
+        device_pool_trim(&pool->pool);
 }
 
 bool device_is_close_to(const char *gpu_name, const char *port, struct fault *fault)

@@ -3,7 +3,7 @@
 
 #include "core/layout.h"
 #include "gpu.h"
-#include "mem/pool.h"
+#include "mem/device_pool.h"
 #include "transport.h"
 
 /* NULL in builds without one. */
@@ -19,7 +19,7 @@ static inline enum location device_locate(const struct layout *layout, struct gp
     return gpus && layout->bytes ? device_locate_slowly(layout, memory, fault) : LOCATION_HOST;
 }
 
-/* NULL, with a fault, if they fail. Blocks of both go back by pool_free. */
+/* NULL, with a fault, if they fail. Blocks of both go back by device_pool_free. */
 struct block *device_allocate(struct gpu *gpu, size_t bytes, size_t alignment, struct fault *fault);
 struct block *device_allocate_staging(struct gpu *gpu, size_t bytes, struct fault *fault);
 

@@ -13,12 +13,24 @@ _Static_assert(sizeof(struct listing) <= RTE_VALUE_BYTES, "launchers must be abl
 
 struct attachment attachments[TRANSPORT_CHOICES];
 
+/* A launcher may take one host for several, so there is always room for some more. */
+static size_t count_nearby_ranks(void)
+{
+    enum { ASSUMED = 256 };
+    size_t nearby = 0;
+
+    if (job.size > ASSUMED)
+        free(rte_nearby_ranks(&nearby));
+    return min_size((size_t)job.size, max_size(nearby, ASSUMED));
+}
+
 static struct endpoint *open_endpoint(const struct transport *transport, const char *port,
                                       size_t port_count, struct fault *fault)
 {
     struct endpoint_request request = {&job.settings,
                                        job.rank,
                                        job.size,
+                                       count_nearby_ranks(),
                                        port,
                                        port_count,
                                        .may_sleep = staff_may_sleep(transport),

@@ -1,24 +1,35 @@
 /*
- * Makes a message's buffer reachable without a copy, when it is declared. Pool memory shares its
- * segment's registration. Other memory is registered for this one message, with only the rights
- * that it needs; there is no cache that could outlive a mapping.
+ * Makes a message's buffer reachable without a copy. A buffer in a segment shares that segment's
+ * registration from its declaration on. One in private memory goes through the registration cache,
+ * which has to be asked again at every start, since the pages may have been replaced.
  */
 #pragma once
 
 #include "core/message.h"
 
-/* Cannot fail: what is not exposed is copied. */
+/* Once the endpoints are open. */
+void exposures_open(void);
+
+/* At the declaration. Cannot fail: what is not exposed is copied. */
 void expose(struct message *message);
 
-/* The same memory as a region of another rail, or NULL. Unless it is pool memory, the caller owns
- * it. */
+/* Before the launch of a chain of idle messages, if any of them uses the cache. */
+void expose_at_start(struct message *first);
+
+/* The same memory as a region of another rail, or NULL. */
 struct region *expose_also_on(struct message *message, struct endpoint *endpoint);
 
 /* For bytes of the message that lie in a region of its link's endpoint. NULL when out of memory. */
 struct transfer *expose_transfer(struct message *message, const struct region *region,
                                  const struct layout *layout);
 
+/* Whether its regions are for this message alone, and end with it. */
+static inline bool exposure_owns_regions(const struct exposure *exposure)
+{
+    return !exposure->segment && !exposure->cached.entry;
+}
+
 /* One that has a region, and no stripes. */
-void exposure_release(const struct exposure *exposure, const struct transport *transport);
+void exposure_release(struct exposure *exposure, const struct transport *transport);
 
 void unexpose(struct message *message);

@@ -27,11 +27,21 @@ static enum handle_course course_for(const struct message *message)
     const struct layout *layout = &message->layout;
 
     if (!express_can_send(message->peer, layout->bytes) || !layout_is_contiguous(layout) ||
-        message->exposure.region)
+        message->exposure.region || message->exposure.cache_use)
         return COURSE_GENERAL;
     if (message->is_send)
         return message->is_eager ? COURSE_EXPRESS_SEND : COURSE_GENERAL;
     return COURSE_EXPRESS_RECEIVE;
+}
+
+/* A message that uses the cache is taken to be registered, as it soon will be. */
+static inline void note_traits(struct handle *handle, const struct message *message)
+{
+    bool uses_cache = message->exposure.cache_use;
+
+    handle->uses_cache |= uses_cache;
+    handle->polls_first |= message->exposure.transfer || uses_cache;
+    handle->has_invitations |= message->invites || (uses_cache && !message->is_send);
 }
 
 struct handle *handle_create(const struct message_request *request, const struct layout *layout)
@@ -50,8 +60,7 @@ struct handle *handle_create(const struct message_request *request, const struct
         peer_note_neighbour(message->peer);
     request->comm->users++;
     handle->first = handle->last = message;
-    handle->polls_first = message->exposure.transfer != NULL;
-    handle->has_invitations = message->invites;
+    note_traits(handle, message);
     handle->course = (uint8_t)course_for(message);
     return handle;
 }
@@ -82,6 +91,8 @@ struct handle *handle_create_for_task(struct task *task)
     }
     handle->tasks = task;
     task->completion = &handle->completion;
+    for (const struct message *message = task->messages; message; message = message->next_part)
+        handle->uses_cache |= message->exposure.cache_use;
     return handle;
 }
 
@@ -103,6 +114,7 @@ bool handle_move(struct handle *handle, void *const bases[], struct fault *fault
         if (locate_at(message, *base++, &layout, &memory, fault) == LOCATION_UNUSABLE)
             return false;
     handle->polls_first = handle->has_invitations = handle->has_residents = false;
+    handle->uses_cache = false;
     for (struct message *message = handle->first; message; message = message->next_part) {
         struct resident *resident = NULL;
 
@@ -112,8 +124,7 @@ bool handle_move(struct handle *handle, void *const bases[], struct fault *fault
             layout = resident_staging(resident);
         }
         message_move(message, &layout, resident);
-        handle->polls_first |= message->exposure.transfer != NULL;
-        handle->has_invitations |= message->invites;
+        note_traits(handle, message);
         handle->has_residents |= resident != NULL;
     }
     if (handle->first && handle->course != COURSE_GENERAL)
@@ -147,6 +158,7 @@ void handle_consume(struct handle *multiple, struct handle *part)
     multiple->polls_first |= part->polls_first;
     multiple->has_invitations |= part->has_invitations;
     multiple->has_residents |= part->has_residents;
+    multiple->uses_cache |= part->uses_cache;
     multiple->last_consumed->consumed = part;
     multiple->last_consumed = part->last_consumed;
     part->first = part->last = NULL;

@@ -33,6 +33,7 @@ struct handle {
     bool polls_first; /* whether an announcement that is already here would save a trip */
     bool has_invitations;
     bool has_residents;
+    bool uses_cache;    /* of registrations */
     uint8_t stream_use; /* enum stream_use; like the state, only the program's thread changes it */
     int status;         /* of its last operation, a QMP_status_t */
     struct handle *consumed, *last_consumed; /* a chain through `consumed` */

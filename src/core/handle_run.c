@@ -1,5 +1,6 @@
 /* Starting a handle, and waiting for it. */
 #include "base/clock.h"
+#include "core/exposure.h"
 #include "core/handle.h"
 #include "core/resident.h"
 #include "core/stall.h"
@@ -9,9 +10,19 @@
 /* A receive that is merely a little late should not pay for a second copy. */
 #define PLEA_DELAY (20 * MICROSECOND)
 
+static void expose_all(const struct handle *handle)
+{
+    if (handle->first)
+        expose_at_start(handle->first);
+    for (const struct task *task = handle->tasks; task; task = task->next_part)
+        expose_at_start(task->messages);
+}
+
 void handle_launch(struct handle *handle)
 {
     handle->plea_time = 0;
+    if (handle->uses_cache)
+        expose_all(handle);
     for (struct message *message = handle->first; message; message = message->next_part)
         if (message->resident)
             resident_prepare(message);
@@ -56,6 +67,8 @@ int handle_start_generally(struct handle *handle)
         start_slowly(handle);
         return QMP_SUCCESS;
     }
+    if (handle->uses_cache)
+        expose_at_start(handle->first);
     /* Receives that have nothing to announce are posted while the sends are on their way. */
     bool sends_first = !handle->has_invitations;
 

@@ -1,5 +1,6 @@
 #include "core/host.h"
 
+#include "base/descriptor.h"
 #include "base/heap.h"
 #include "base/host_identity.h"
 #include "core/card.h"
@@ -37,9 +38,11 @@ const struct view *host_view(enum survey_depth depth)
         return &view;
     struct survey_request request = {CPU_COUNT(&binding) ? binding : survey_binding(),
                                      depth == WITH_DEVICES, ""};
+    unsigned held = standard_streams_hold();
 
     view_release(&view);
     has_view = survey(&view, &request);
+    standard_streams_release(held);
     has_devices = request.with_devices;
     if (view.shortcoming.text[0])
         log_detail(1, "this host's layout is unknown: %s", view.shortcoming.text);

@@ -4,6 +4,7 @@
 #include "core/card.h"
 #include "core/comm.h"
 #include "core/endpoints.h"
+#include "core/exposure.h"
 #include "core/handle.h"
 #include "core/host.h"
 #include "core/ledger.h"
@@ -56,6 +57,7 @@ bool job_open(const struct transport_set *transports, int thread_level, environm
         endpoints_close();
         return false;
     }
+    exposures_open();
     budget_open();
     host_place_pool();
     if (job.rank == 0)
@@ -92,6 +94,7 @@ void job_close(void)
     exports_close();
     comms_close();
     peers_close();
+    regcache_close();
     segments_deregister();
     endpoints_close();
     rte_close();
@@ -99,6 +102,7 @@ void job_close(void)
 
 void job_disown(void)
 {
+    monitor_disown();
     for (size_t i = 0; i < job.endpoint_count; i++)
         if (job.endpoints[i]->transport->disown)
             job.endpoints[i]->transport->disown(job.endpoints[i]);

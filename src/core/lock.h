@@ -19,11 +19,17 @@ struct lock {
 
 extern struct lock lock;
 
+/* From any thread: sends the program's next call the long way. See api_review for the ordering. */
+static inline void lock_end_bypass(void)
+{
+    atomic_store_explicit(&lock.is_bypassed, false, memory_order_seq_cst);
+}
+
 static inline void lock_require(void)
 {
     if (!lock.is_needed) /* else other threads may be reading it */
         lock.is_needed = true;
-    atomic_store_explicit(&lock.is_bypassed, false, memory_order_relaxed);
+    lock_end_bypass();
 }
 
 void lock_await(uint32_t ticket);

@@ -7,6 +7,14 @@
 
 struct slab messages = SLAB_OF(struct message);
 
+/* The offer is needed to check a collective's operation and length, and for its checksum. */
+void message_plan_invitation(struct message *message)
+{
+    message->invites = !message->is_send && message->exposure.is_announced &&
+                       message->layout.bytes >= peer_capabilities(message->peer)->push_bytes &&
+                       message->tag == TAG_PROGRAM && !job.trailer_bytes;
+}
+
 /* Chooses the protocol, as far as one side can. */
 static inline void plan(struct message *message)
 {
@@ -19,11 +27,9 @@ static inline void plan(struct message *message)
     if (bytes <= can->eager_bytes)
         return;
     expose(message);
-    message->is_eager &= !message->exposure.region && bytes <= can->packet_payload;
-    /* The offer is needed to check a collective's operation and length, and for its checksum. */
-    message->invites = !message->is_send && message->exposure.is_announced &&
-                       bytes >= can->push_bytes && message->tag == TAG_PROGRAM &&
-                       !job.trailer_bytes;
+    message->is_eager &=
+        !message->exposure.region && !message->exposure.cache_use && bytes <= can->packet_payload;
+    message_plan_invitation(message);
 }
 
 static inline struct message *create(struct peer *peer, struct lane *lane, bool is_send,

@@ -8,6 +8,7 @@
 #include "core/cursor.h"
 #include "core/lane.h"
 #include "core/ledger.h"
+#include "mem/regcache.h"
 
 /* Counts the running messages of a handle, or of a collective's step. */
 struct completion {
@@ -28,13 +29,22 @@ enum message_state {
     MESSAGE_TRANSFERRING, /* the transport has a put or get of it, or a worker a copy */
 };
 
-/* How a peer, or the adapter, gets at the buffer. All NULL if it has to be copied. */
+enum cache_use {
+    CACHE_UNUSED,
+    CACHE_BEFORE_FIRST_START,
+    CACHE_BEFORE_SECOND_START, /* which shows that the message is persistent */
+    CACHE_LATER,
+};
+
+/* How a peer, or the adapter, gets at the buffer. Without a region it has to be copied. */
 struct exposure {
     struct region *region;
-    struct segment *segment; /* whose region that is; NULL if it is the message's own */
+    struct segment *segment; /* whose region that is, or NULL */
     struct transfer *transfer;
     struct stripes *stripes; /* if it is exposed on further rails too */
     bool is_announced;       /* whether the peer is given the key */
+    uint8_t cache_use;       /* enum cache_use */
+    struct regcache_user cached;
 };
 
 struct message {
@@ -63,6 +73,7 @@ struct message {
     struct parked *met; /* what it found at its start, and leaves for the progress loop */
     struct cursor cursor;
     size_t moved;
+    uint64_t source; /* of a single copy, in the sender's process */
     size_t accepted_bytes, refused_bytes;
 
     /* For diagnosis. */
@@ -94,6 +105,9 @@ struct message *message_create(const struct message_request *request, const stru
 /* A receive for the library's own use, which is never started and takes no number. */
 struct message *message_create_on_lane(struct peer *peer, struct lane *lane,
                                        const struct layout *layout, struct completion *completion);
+
+/* For an idle one, whenever its exposure has changed. */
+void message_plan_invitation(struct message *message);
 
 /* What the program has declared. */
 const struct layout *message_declared_layout(const struct message *message);

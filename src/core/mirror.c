@@ -77,9 +77,9 @@ void mirror_destroy(struct mirror *mirror)
 {
     layout_release(&mirror->layout);
     if (mirror->staging)
-        pool_free(mirror->staging);
+        device_pool_free(mirror->staging);
     if (mirror->packing)
-        pool_free(mirror->packing);
+        device_pool_free(mirror->packing);
 }
 
 static void move_face(struct mirror *mirror, enum gpu_queue queue, size_t bytes)

@@ -1,5 +1,6 @@
 #include "core/peer.h"
 
+#include "base/descriptor.h"
 #include "base/heap.h"
 #include "core/card.h"
 #include "core/parked.h"
@@ -55,6 +56,9 @@ static void find_route(int rank, struct route *route)
 static struct link *connect_path(int rank, const struct route *route, size_t rail)
 {
     struct endpoint *endpoint = route->paths[rail].endpoint;
+
+    if (endpoint->transport->opens_descriptors_later)
+        standard_streams_hold();
     struct link *link = endpoint->transport->connect(endpoint, rank, route->paths[rail].address);
 
     if (!link)
@@ -78,9 +82,11 @@ struct peer *peer_connect(int rank)
     peer->transport = peer->link->endpoint->transport;
     peer->maps = peer->transport->map != NULL;
     peer->may_hold_packets = peer->transport->holds_packets != NULL;
+    peer->allows_single_copy = peer_capabilities(peer)->reads_private_memory;
     peer->allowance = EAGER_ALLOWANCE;
     list_init(&peer->backlog);
     list_init(&peer->streams);
+    list_init(&peer->single_copies);
     list_init(&peer->unsent);
     list_init(&peer->fresh_offers);
     list_init(&peer->absorbable);
@@ -109,6 +115,14 @@ void peer_note_neighbour(struct peer *peer)
     peer->is_neighbour = true;
     if (peer->transport->favour)
         peer->transport->favour(peer->link);
+}
+
+void peer_tell_of_copies(struct peer *peer)
+{
+    if (!peer->has_told_of_copies)
+        log_detail(2, "some messages of rank %d are copied twice: %s", peer->rank,
+                   peer->link->endpoint->fault.text);
+    peer->has_told_of_copies = true;
 }
 
 void endpoint_failed(const struct endpoint *endpoint, int rank)

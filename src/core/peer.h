@@ -15,10 +15,11 @@ struct peer {
     char *packet;
     struct frame *last_done; /* in the open packet, or NULL */
     struct peer *next_dirty;
-    bool is_dirty;         /* the next peers_flush has work here */
-    bool maps;             /* its registered memory is reached by mapping, not by put and get */
-    bool may_hold_packets; /* after a flush */
-    bool is_neighbour;     /* in some topology */
+    bool is_dirty;           /* the next peers_flush has work here */
+    bool maps;               /* its registered memory is reached by mapping, not by put and get */
+    bool may_hold_packets;   /* after a flush */
+    bool allows_single_copy; /* until the kernel has refused one */
+    bool is_neighbour;       /* in some topology */
     struct link *link;
     const struct transport *transport;
     struct channel *channel; /* the one that was used last, or NULL */
@@ -34,16 +35,19 @@ struct peer {
     struct list fresh_offers;             /* parked since its last plea */
 
     /* Work that the progress loop owes. While there is any, the peer is among the busy ones. */
-    struct list backlog;    /* messages whose next frame found no room */
-    struct list streams;    /* sends that are going out in chunks */
-    struct list unsent;     /* messages that end when the link holds no packets */
-    struct list absorbable; /* parked offers whose senders have pleaded */
-    struct list absorbing;  /* and those of them that are being fetched */
-    struct list dismissed;  /* parked offers that no receive can meet any more */
+    struct list backlog;       /* messages whose next frame found no room */
+    struct list streams;       /* sends that are going out in chunks */
+    struct list single_copies; /* receives that the kernel is copying */
+    struct list unsent;        /* messages that end when the link holds no packets */
+    struct list absorbable;    /* parked offers whose senders have pleaded */
+    struct list absorbing;     /* and those of them that are being fetched */
+    struct list dismissed;     /* parked offers that no receive can meet any more */
     struct list in_busy;
     struct gauge ring_gauge, buffer_gauge;
 
     bool has_told_path[2], has_refused_mapping; /* of device memory, in the diagnostics */
+
+    bool has_told_of_copies;
 
     size_t rail_count;
     struct link *rails[RAILS_MAX]; /* `link`, and others once a message is to be striped */
@@ -87,6 +91,9 @@ static inline struct peer *peer_of(int rank)
 
 COLD void peer_connect_rails(struct peer *peer);
 COLD void peer_note_neighbour(struct peer *peer);
+
+/* In the diagnostics, once: messages take the ring for the reason in the endpoint's fault. */
+COLD void peer_tell_of_copies(struct peer *peer);
 
 /* These end the job. The first two report the endpoint's fault; `rank` may be -1. */
 COLD _Noreturn void endpoint_failed(const struct endpoint *endpoint, int rank);

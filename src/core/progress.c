@@ -10,6 +10,7 @@
 #include "core/lock.h"
 #include "core/protocol.h"
 #include "core/sharing.h"
+#include "core/single_copy.h"
 #include "core/vigil.h"
 #include "rte/rte.h"
 
@@ -188,13 +189,14 @@ static bool serve_peer(struct peer *peer)
     /* The backlog goes first, so that a long stream holds up no handshake and no barrier. */
     moved |= drain_backlog(peer);
     moved |= absorptions_advance(peer);
+    moved |= single_copies_advance(peer);
     parked_send_dismissals(peer);
     if (list_is_empty(&peer->backlog))
         moved |= send_chunks(peer);
     if (list_is_empty(&peer->backlog) && list_is_empty(&peer->streams) &&
         list_is_empty(&peer->unsent) && list_is_empty(&peer->absorbable) &&
         list_is_empty(&peer->absorbing) && list_is_empty(&peer->dismissed) &&
-        !peer_owes_refund(peer))
+        list_is_empty(&peer->single_copies) && !peer_owes_refund(peer))
         list_remove(&peer->in_busy);
     return moved;
 }
@@ -268,6 +270,8 @@ static NOINLINE void tend(uint64_t now)
     }
     device_work_tend(now);
     handles_reap_orphans();
+    if (regcache_has_work())
+        regcache_progress();
     vigil_keep(now);
 }
 

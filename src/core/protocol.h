@@ -38,6 +38,8 @@ void receive_on_offer(struct peer *peer, const struct frame *frame);
 void receive_on_chunk(struct peer *peer, const struct frame *frame);
 void receive_on_placed(struct peer *peer, const struct frame *frame);
 void receive_on_notice(struct peer *peer, uint32_t notice);
+/* Answers the offer that it has accepted by leaving the data to the sender. */
+void receive_invite(struct message *message);
 void receive_on_fetched(struct message *message);
 /* False while the data that it waits for is still being absorbed. */
 bool receive_resume(struct message *message);

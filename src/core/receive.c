@@ -6,7 +6,8 @@
 #include "core/parked.h"
 #include "core/protocol.h"
 #include "core/resident.h"
-#include "mem/pool.h"
+#include "core/single_copy.h"
+#include "mem/block.h"
 
 static inline void settle(uint8_t tag)
 {
@@ -115,10 +116,17 @@ static bool prefers_to_invite(const struct message *message, size_t bytes)
     return message->invites && bytes >= peer_capabilities(message->peer)->push_bytes;
 }
 
+void receive_invite(struct message *message)
+{
+    expect_data(message);
+    answer(message, FRAME_INVITE);
+}
+
 static NOINLINE void take_any_offer(struct message *message, const struct frame *frame)
 {
     struct peer *peer = message->peer;
     struct announcement offer = announcement_read(peer, frame);
+    char *region;
 
     message->partner = offer.token;
     if (unlikely(message->is_eager)) {
@@ -129,14 +137,14 @@ static NOINLINE void take_any_offer(struct message *message, const struct frame 
     } else if (message->state == MESSAGE_INVITED ||
                (unlikely(message->resident) && resident_fetches(message, &offer))) {
         return; /* the announcements have crossed, or the data goes straight to a GPU */
-    } else if (offer.place.key_bytes && peer->maps && !prefers_to_invite(message, offer.bytes)) {
-        if (announcement_copy(&offer, message, offer.bytes))
+    } else if (!prefers_to_invite(message, offer.bytes) &&
+               (region = announcement_map(&offer, peer))) {
+        if (announcement_copy(&offer, region, message, offer.bytes))
             say_done(message);
     } else if (offer.place.key_bytes && message->exposure.transfer) {
         announcement_transfer(&offer, message, offer.bytes);
-    } else {
-        expect_data(message);
-        answer(message, FRAME_INVITE);
+    } else if (!single_copy_begin(message, &offer)) {
+        receive_invite(message);
     }
 }
 

@@ -104,7 +104,8 @@ bool relay_advance(struct resident *resident)
     struct announcement invite = announcement_read(message->peer, resident->invite->frame);
     size_t staged = mirror_staged_bytes(&resident->mirror);
 
-    if (!invite.place.key_bytes || !(message->peer->maps || resident->pieces[0])) {
+    if (!message->moved && !(invite.place.key_bytes &&
+                             (resident->pieces[0] || announcement_map(&invite, message->peer)))) {
         if (staged < message->layout.bytes)
             return false;
         relay_end(resident);

@@ -32,15 +32,15 @@ static struct region *find_region(struct resident *resident, struct endpoint *en
 {
     const struct mirror *mirror = &resident->mirror;
     struct segment *segment = segment_containing(mirror->packed, mirror->layout.bytes);
+    struct region_set *regions = segment ? &segment->regions : NULL;
 
-    if (segment && !segment->regions[endpoint->index] &&
-        segment_is_due_to_register(segment, endpoint))
-        segment_note_region(segment, endpoint,
-                            device_register(endpoint, mirror->gpu, segment->range.start,
-                                            segment->range.bytes, ACCESS_ALL, fault));
-    if (segment && segment->regions[endpoint->index]) {
+    if (regions && !region_set_find(regions, endpoint) && region_set_is_due(regions, endpoint))
+        region_set_note(regions, endpoint,
+                        device_register(endpoint, mirror->gpu, segment->range.start,
+                                        segment->range.bytes, ACCESS_ALL, fault));
+    if (regions && region_set_find(regions, endpoint)) {
         segment_hold(resident->direct.segment = segment);
-        return segment->regions[endpoint->index];
+        return region_set_find(regions, endpoint);
     }
     return device_register(endpoint, mirror->gpu, mirror->packed, mirror->layout.bytes,
                            resident->message->is_send ? ACCESS_REMOTE_READ

@@ -67,14 +67,15 @@ void send_on_copied(struct message *message)
 /* Moves the data to a receive that is long enough, in the best way that both sides allow. */
 static void answer_invite(struct message *message, const struct announcement *invite)
 {
-    struct peer *peer = message->peer;
     size_t bytes = message->layout.bytes;
 
     message->partner = invite->token;
     if (unlikely(message->resident) && resident_answers(message, invite))
         return;
-    if (invite->place.key_bytes && peer->maps) {
-        if (announcement_copy(invite, message, bytes))
+    char *region = announcement_map(invite, message->peer);
+
+    if (region) {
+        if (announcement_copy(invite, region, message, bytes))
             send_on_copied(message);
     } else if (invite->place.key_bytes && message->exposure.transfer) {
         announcement_transfer(invite, message, bytes);

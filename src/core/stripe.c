@@ -83,7 +83,7 @@ void stripes_release(struct message *message)
     for (size_t rail = 0; rail < RAILS_MAX; rail++) {
         if (stripes->transfers[rail])
             transport->release(stripes->transfers[rail]);
-        if (rail && stripes->regions[rail] && !message->exposure.segment)
+        if (rail && stripes->regions[rail] && exposure_owns_regions(&message->exposure))
             transport->deregister_memory(stripes->regions[rail]);
     }
     slab_give(&records, stripes);

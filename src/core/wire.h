@@ -7,7 +7,7 @@
 
 #include "transport.h"
 
-enum { WIRE_VERSION = 4 };
+enum { WIRE_VERSION = 5 };
 
 enum frame_type {
     /* These name a lane, and a message by its number on that lane. */
@@ -56,7 +56,11 @@ _Static_assert(sizeof(struct frame) == PACKET_OVERHEAD, "a full packet is one fr
  * layout. */
 struct announcement_head {
     uint64_t bytes;
-    uint64_t offset; /* of the layout's base in the region; it wraps if the base lies below */
+    /*
+     * Of the layout's base in the region; it wraps if the base lies below. Without a key, the
+     * address of a contiguous buffer that a rank of the same host may read, or 0.
+     */
+    uint64_t offset;
     uint32_t token;
     uint8_t key_words;     /* of 8 bytes, in each */
     uint8_t is_device_key; /* a struct device_key, and not the transport's */

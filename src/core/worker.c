@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/counters.h"
+#include "base/descriptor.h"
 #include "base/thread.h"
 #include "core/chore.h"
 #include "core/job.h"
@@ -190,7 +191,11 @@ static void *work(void *argument)
 
 static int start(struct worker *worker)
 {
-    if ((worker->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+    unsigned held = standard_streams_hold();
+
+    worker->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    standard_streams_release(held);
+    if (worker->bell < 0)
         return errno;
     int error = thread_start(&worker->thread, work, worker);
 

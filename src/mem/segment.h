@@ -1,12 +1,13 @@
 /*
- * A segment is a range of this process's memory file: mapped once, registered at most once per
- * endpoint, and visible to the other ranks of the host.
+ * A segment is the unit in which a pool's memory is registered with an endpoint and mapped by the
+ * other ranks of the host. Its pages stay the same for as long as it lives.
  */
 #pragma once
 
-#include "transport.h"
+#include "base/pages.h"
+#include "mem/region_set.h"
 
-#define SEGMENT_UNIT (2 * MIB)
+#define SEGMENT_UNIT HUGE_PAGE
 
 /* For segments that are on a GPU, or are pinned for one. */
 struct memory_source {
@@ -18,14 +19,11 @@ struct memory_source {
 
 struct segment {
     struct memory_range range;
-    struct memory_source *source; /* or NULL */
+    struct memory_source *source; /* NULL for one of the arena */
     struct segment *next_staying;
     bool has_left_pool;
     size_t holders; /* the pool, and each message that relies on the registrations */
-    struct region *regions[ENDPOINTS_MAX];
-    struct backoff {
-        uint16_t length, left; /* in requests that are turned down without a try */
-    } backoffs[ENDPOINTS_MAX];
+    struct region_set regions;
 };
 
 /* A new segment with one holder, or NULL. `bytes` is a multiple of SEGMENT_UNIT. */
@@ -50,28 +48,27 @@ static inline void segment_drop(struct segment *segment)
         segment_destroy(segment);
 }
 
+static inline bool segment_contains(const struct segment *segment, const char *start, size_t bytes)
+{
+    size_t offset = (uintptr_t)start - (uintptr_t)segment->range.start;
+
+    return offset < segment->range.bytes && bytes <= segment->range.bytes - offset;
+}
+
 /* The segment that contains all of this range, or NULL. */
 struct segment *segment_containing(const char *start, size_t bytes);
-
-/*
- * For a segment without a region there. A registration may fail for a shortage that passes, and
- * may be slow to fail, so it is tried again at growing intervals.
- */
-bool segment_is_due_to_register(struct segment *segment, const struct endpoint *endpoint);
-void segment_note_region(struct segment *segment, const struct endpoint *endpoint,
-                         struct region *region);
 
 struct region *segment_register(struct segment *segment, struct endpoint *endpoint);
 
 /* Registers on first use; NULL if the endpoint will not have it now. */
 static inline struct region *segment_region(struct segment *segment, struct endpoint *endpoint)
 {
-    struct region *region = segment->regions[endpoint->index];
+    struct region *region = region_set_find(&segment->regions, endpoint);
 
     return likely(region) ? region : segment_register(segment, endpoint);
 }
 
-/* Where the pages of segments are to be when first touched, by any process; -1 for anywhere. */
+/* Where the pages of allocated memory are to be when first touched; -1 for anywhere. */
 void segments_prefer_numa_node(int node);
 
 /* Deregisters the device memory that no message uses, and returns whether there was any. */

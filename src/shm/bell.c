@@ -1,5 +1,7 @@
 #include "shm/bell.h"
 
+#include "base/descriptor.h"
+
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -10,7 +12,7 @@ static int bell_open(int pid, int descriptor)
     char path[64];
 
     snprintf(path, sizeof path, "/proc/%d/fd/%d", pid, descriptor);
-    return open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+    return descriptor_open(path, O_RDWR | O_NONBLOCK, 0);
 }
 
 int bell_create(void)
@@ -33,10 +35,13 @@ void bell_close(int bell)
 }
 
 /* A pipe that is full is ringing already. */
-void bell_ring(struct remote_bell *bell)
+void bell_ring(struct remote_bell *bell, struct ring *ring)
 {
-    if (bell->opened < 0)
-        bell->opened = bell_open(bell->pid, bell->descriptor);
+    if (bell->opened < 0 && (bell->opened = bell_open(bell->pid, bell->descriptor)) < 0) {
+        bell->descriptor = -1;
+        atomic_store_explicit(&ring->is_writer_mute, 1, memory_order_relaxed);
+        return;
+    }
     UNUSED ssize_t written = write(bell->opened, "", 1);
 }
 

@@ -19,14 +19,19 @@ struct remote_bell {
 int bell_create(void);
 void bell_close(int bell);
 
-/* If it cannot be opened, the worker finds its packets when its sleep times out. */
-COLD void bell_ring(struct remote_bell *bell);
+/*
+ * A writer in another user namespace cannot open it, nor can any if its owner is not dumpable. The
+ * ring then says so, and the worker, once its sleep has timed out, only naps from then on.
+ */
+COLD void bell_ring(struct remote_bell *bell, struct ring *ring);
 void bell_silence(int bell);
 
-static inline void bell_await(struct ring *ring)
+/* False if the writer cannot ring. */
+static inline bool bell_await(struct ring *ring)
 {
     if (atomic_load_explicit(&ring->is_reader_awake, memory_order_relaxed))
         atomic_store_explicit(&ring->is_reader_awake, 0, memory_order_relaxed);
+    return !atomic_load_explicit(&ring->is_writer_mute, memory_order_relaxed);
 }
 
 static inline void bell_ring_if_asleep(struct remote_bell *bell, struct ring *ring)
@@ -34,5 +39,5 @@ static inline void bell_ring_if_asleep(struct remote_bell *bell, struct ring *ri
     if (likely(atomic_load_explicit(&ring->is_reader_awake, memory_order_relaxed)))
         return;
     atomic_store_explicit(&ring->is_reader_awake, 1, memory_order_relaxed);
-    bell_ring(bell);
+    bell_ring(bell, ring);
 }

@@ -1,4 +1,4 @@
-/* Which processes can open one another's memory through /proc. */
+/* Which processes can attach one another's shared pages, and watch one another's life. */
 #pragma once
 
 #include "base/fault.h"
@@ -6,8 +6,7 @@
 struct domain {
     uint64_t host; /* a hash of the host's name and boot id */
     uint64_t pid_namespace;
-    uint64_t user_namespace;
-    uint32_t user, group;
+    uint64_t ipc_namespace;
 };
 
 bool domain_describe(struct domain *domain, struct fault *fault);

@@ -1,5 +1,5 @@
 /*
- * A rank's inbox is a sparse memory file: a door, then one ring for each rank that has written to
+ * A rank's inbox is sparse shared memory: a door, then one ring for each rank that has written to
  * it. A writer claims a ring by itself, so first contact needs no answer.
  */
 #pragma once
@@ -11,12 +11,12 @@ enum { INBOX_RINGS_MAX = 4096 };
 
 struct inbox_address {
     uint64_t secret;
-    int32_t pid;
-    int32_t file;
+    int32_t id; /* of the shared pages */
+    uint32_t unused;
 };
 
 struct door {
-    uint64_t secret; /* tells the inbox from whatever else a recycled pid may hold */
+    uint64_t secret; /* tells the inbox from whatever else a recycled id may hold */
     uint32_t ring_count;
     _Atomic uint32_t claimed;
     _Atomic uint32_t has_sleeper;              /* relaxed: see bell.h */

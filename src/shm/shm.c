@@ -3,6 +3,7 @@
 #include "base/bytes.h"
 #include "base/counters.h"
 #include "base/heap.h"
+#include "base/seccomp.h"
 #include "base/slab.h"
 #include "shm/bell.h"
 #include "shm/domain.h"
@@ -11,6 +12,9 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 #define PACKET_PAYLOAD (16 * KIB)
 #define EAGER_BYTES ((size_t)512)
@@ -23,8 +27,8 @@ enum { RECENT_SOURCES_MAX = 24, RARE_SOURCES_PER_POLL = 8 };
 struct shm_address {
     struct domain domain;
     struct inbox_address inbox;
+    int32_t pid;
     int32_t bell; /* a descriptor of that process, or -1 */
-    uint32_t unused;
 };
 
 struct shm_link {
@@ -47,7 +51,8 @@ struct shm_endpoint {
     size_t source_count;
     size_t first_source; /* where the next poll starts, among the recent ones */
     size_t next_rare, next_victim;
-    bool is_armed; /* so that no further poll is sure to come */
+    bool is_armed;        /* so that no further poll is sure to come */
+    bool has_mute_writer; /* that cannot ring the bell */
     struct inbox inbox;
     struct shm_address address;
     struct shm_link *links;
@@ -80,11 +85,12 @@ static struct endpoint *shm_open_endpoint(const struct endpoint_request *request
         return NULL;
     }
     if (!domain_describe(&shm->address.domain, fault) ||
-        !inbox_create(&shm->inbox, (size_t)request->size - 1, fault)) {
+        !inbox_create(&shm->inbox, request->nearby_ranks - 1, fault)) {
         free(shm);
         return NULL;
     }
     shm->address.inbox = shm->inbox.address;
+    shm->address.pid = getpid();
     shm->address.bell = shm->base.descriptor = request->may_sleep ? bell_create() : -1;
     shm->base.transport = &shm_transport;
     shm->base.capabilities = (struct capabilities){
@@ -92,6 +98,8 @@ static struct endpoint *shm_open_endpoint(const struct endpoint_request *request
         .express_packet = EAGER_BYTES + PACKET_OVERHEAD,
         .eager_bytes = EAGER_BYTES,
         .push_bytes = 256 * KIB,
+        .reads_private_memory =
+            request->settings->single_copy != 0 && seccomp_spares(SYS_process_vm_readv),
     };
     strcpy(shm->base.device, "shared memory");
     shm->base.address = &shm->address;
@@ -134,7 +142,9 @@ static bool shm_reaches(struct endpoint *endpoint, const void *address)
     struct shm_address peer;
 
     memcpy(&peer, address, sizeof peer);
-    return domains_are_equal(&shm_of(endpoint)->address.domain, &peer.domain, &endpoint->fault);
+    return domains_are_equal(&shm_of(endpoint)->address.domain, &peer.domain, &endpoint->fault) &&
+           (!shared_pages_are_another_users(peer.inbox.id) ||
+            fault_set(&endpoint->fault, "the ranks belong to different users"));
 }
 
 static struct link *shm_connect(struct endpoint *endpoint, int rank, const void *address)
@@ -154,7 +164,7 @@ static struct link *shm_connect(struct endpoint *endpoint, int rank, const void 
         return NULL;
     }
     link->base = (struct link){endpoint, rank};
-    link->pid = peer.inbox.pid;
+    link->pid = peer.pid;
     link->bell = (struct remote_bell){link->pid, peer.bell, -1};
     link->next = shm->links;
     shm->links = link;
@@ -289,13 +299,15 @@ static void shm_arm(struct endpoint *endpoint)
     bell_silence(endpoint->descriptor);
     shm->is_armed = true;
     for (size_t i = 0; i < shm->source_count; i++)
-        bell_await(shm->sources[i].reader.ring);
+        shm->has_mute_writer |= !bell_await(shm->sources[i].reader.ring);
 }
 
 /* A poll takes in one new writer. */
 static bool shm_is_quiet(struct endpoint *endpoint)
 {
-    return inbox_writer(&shm_of(endpoint)->inbox, shm_of(endpoint)->source_count) < 0;
+    const struct shm_endpoint *shm = shm_of(endpoint);
+
+    return !shm->has_mute_writer && inbox_writer(&shm->inbox, shm->source_count) < 0;
 }
 
 static struct region *shm_register(struct endpoint *endpoint, const struct memory_range *range,
@@ -305,12 +317,12 @@ static struct region *shm_register(struct endpoint *endpoint, const struct memor
 
     (void)access;
     if (!region) {
-        fault_set(&endpoint->fault, "the memory is not in a file that a peer could map");
+        fault_set(&endpoint->fault, "the memory is private, so no peer could map it");
         return NULL;
     }
     region->base = (struct region){endpoint, range->start, &region->key, sizeof region->key};
     region->key = (struct window_key){
-        .file = (uint32_t)range->file,
+        .id = range->file,
         .first = (uint32_t)(range->file_offset / WINDOW_UNIT),
         .length = (uint32_t)(range->bytes / WINDOW_UNIT),
     };
@@ -331,11 +343,10 @@ static char *shm_map(struct link *link, const void *key, size_t key_bytes, size_
         return NULL;
     }
     memcpy(&range, key, sizeof range);
-    char *start = windows_open(&link_of(link)->windows, link_of(link)->pid, &range);
+    char *start = windows_open(&link_of(link)->windows, &range);
 
     if (unlikely(!start))
-        fault_set(&link->endpoint->fault, "cannot map the peer's memory: %s%s", strerror(errno),
-                  errno == ENOENT ? "; most likely its process has ended" : "");
+        fault_set(&link->endpoint->fault, "cannot map the peer's memory: %s", strerror(errno));
     *region_bytes = range.length * WINDOW_UNIT;
     return start;
 }
@@ -343,6 +354,17 @@ static char *shm_map(struct link *link, const void *key, size_t key_bytes, size_
 static void shm_keep_mapped(struct link *link, const char *region, bool keep)
 {
     windows_keep(&link_of(link)->windows, region, keep);
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): the kernel writes there
+static bool shm_read(struct link *link, char *to, uint64_t from, size_t bytes)
+{
+    struct iovec ours = {to, bytes}, theirs = {(void *)(uintptr_t)from, bytes};
+    ssize_t copied = process_vm_readv(link_of(link)->pid, &ours, 1, &theirs, 1, 0);
+
+    return (size_t)copied == bytes ||
+           fault_set(&link->endpoint->fault, "process_vm_readv has failed: %s",
+                     strerror(copied < 0 ? errno : EFAULT));
 }
 
 const struct transport shm_transport = {
@@ -362,4 +384,5 @@ const struct transport shm_transport = {
     .deregister_memory = shm_deregister,
     .map = shm_map,
     .keep_mapped = shm_keep_mapped,
+    .read = shm_read,
 };

@@ -1,16 +1,14 @@
 #include "shm/window.h"
 
-#include "base/memory_file.h"
-
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
+
+enum { PAUSE_AFTER_FAILURE = 1024 };
 
 static bool same_range(const struct window_key *a, const struct window_key *b)
 {
-    return a->first == b->first && a->length == b->length && a->file == b->file;
+    return a->first == b->first && a->length == b->length && a->id == b->id;
 }
 
 /* False if all are kept. */
@@ -28,33 +26,23 @@ static bool drop_oldest(struct windows *windows)
     return false;
 }
 
-static char *map_range(struct windows *windows, int pid, const struct window_key *key)
+/* Under `ulimit -v` it would be no better next time, and dropping others would only move the miss.
+ */
+static char *map_range(struct windows *windows, const struct window_key *key)
 {
-    int file = memory_file_open(pid, (int)key->file);
-    struct stat status;
-    char *start;
-
-    if (file < 0)
-        return NULL;
-    /* Past the end of the file, an access would raise SIGBUS. */
-    if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode) ||
-        ((uint64_t)key->first + key->length) * WINDOW_UNIT > (uint64_t)status.st_size) {
-        close(file);
-        errno = EINVAL;
+    if (windows->pause) {
+        windows->pause--;
+        errno = EAGAIN;
         return NULL;
     }
-    /* Under `ulimit -v`, the other windows may be what stands in the way. */
-    while (!(start = memory_file_map(file, key->first * WINDOW_UNIT, key->length * WINDOW_UNIT)) &&
-           drop_oldest(windows))
-        continue;
-    int cause = errno;
+    char *start = shared_pages_attach(key->id, key->first * WINDOW_UNIT, key->length * WINDOW_UNIT);
 
-    close(file);
-    errno = cause;
+    if (!start)
+        windows->pause = PAUSE_AFTER_FAILURE;
     return start;
 }
 
-static NOINLINE char *bring_to_front(struct windows *windows, int pid, const struct window_key *key)
+static NOINLINE char *bring_to_front(struct windows *windows, const struct window_key *key)
 {
     struct window wanted = {.key = *key};
     size_t place = 0;
@@ -66,7 +54,7 @@ static NOINLINE char *bring_to_front(struct windows *windows, int pid, const str
     } else {
         if (windows->count == WINDOWS_PER_PEER)
             drop_oldest(windows);
-        wanted.start = map_range(windows, pid, key);
+        wanted.start = map_range(windows, key);
         if (!wanted.start)
             return NULL;
         place = windows->count++;
@@ -76,11 +64,11 @@ static NOINLINE char *bring_to_front(struct windows *windows, int pid, const str
     return wanted.start;
 }
 
-char *windows_open(struct windows *windows, int pid, const struct window_key *key)
+char *windows_open(struct windows *windows, const struct window_key *key)
 {
     if (likely(windows->count && same_range(&windows->entries[0].key, key)))
         return windows->entries[0].start;
-    return bring_to_front(windows, pid, key);
+    return bring_to_front(windows, key);
 }
 
 void windows_keep(struct windows *windows, const char *start, bool keep)

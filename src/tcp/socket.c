@@ -1,6 +1,8 @@
 /* Sockets that never block, in the endpoint's epoll set. */
 #include "tcp/state.h"
 
+#include "base/descriptor.h"
+
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
@@ -65,11 +67,13 @@ static struct tcp_socket *adopt(struct tcp *tcp, int descriptor, const struct tc
 struct tcp_socket *tcp_socket_create(struct tcp *tcp, const struct tcp_port *port,
                                      enum socket_role role)
 {
+    unsigned held = standard_streams_hold();
     int descriptor;
 
     do
         descriptor = socket(tcp_port_to_socket(port).any.sa_family, SOCK_STREAM | SOCKET_FLAGS, 0);
     while (descriptor < 0 && raise_descriptor_limit());
+    standard_streams_release(held);
     if (descriptor < 0)
         return NULL;
     set_options(tcp, descriptor);
@@ -79,11 +83,13 @@ struct tcp_socket *tcp_socket_create(struct tcp *tcp, const struct tcp_port *por
 /* It inherits the listener's options. */
 struct tcp_socket *tcp_socket_accept(struct tcp *tcp, const struct tcp_socket *listener)
 {
+    unsigned held = standard_streams_hold();
     int descriptor;
 
     do
         descriptor = accept4(listener->descriptor, NULL, NULL, SOCKET_FLAGS);
     while (descriptor < 0 && raise_descriptor_limit());
+    standard_streams_release(held);
     return descriptor < 0 ? NULL : adopt(tcp, descriptor, &listener->called, SOCKET_ACCEPTED);
 }
 

@@ -21,7 +21,7 @@ static void try_transport(struct report *report, size_t choice)
     const struct transport *transport = built_transports.others[choice];
     struct transport_state *state = &report->transports[choice];
     struct endpoint_request request = {&report->settings, 0, report->ranks > 1 ? report->ranks : 2,
-                                       .port_count = 1};
+                                       .nearby_ranks = 2, .port_count = 1};
 
     for (size_t i = 0; i < report->port_count; i++)
         request.has_verbs_ports |= report->ports[i].is_supported;

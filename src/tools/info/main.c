@@ -2,6 +2,7 @@
 #include "report.h"
 
 #include "api/api.h"
+#include "base/descriptor.h"
 #include "core/worker.h"
 #include "rte/rte.h"
 
@@ -105,6 +106,8 @@ int main(int argc, char **argv)
 {
     static struct report report;
     struct options options = read_options(argc, argv);
+
+    standard_streams_hold();
     int output = set_output_aside();
 
     QMP_set_error_function(go_on);

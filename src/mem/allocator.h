@@ -1,0 +1,25 @@
+/*
+ * The allocator behind QMP_allocate_memory. Blocks of a message's size come from the shared arena,
+ * and all others are private. Any thread may call it at any time, without the library's lock.
+ *
+ * Programs allocate and free around every exchange, so each thread keeps the short blocks that it
+ * has freed. Taking one of those needs no mutex.
+ */
+#pragma once
+
+#include "mem/block.h"
+
+#define SHARED_BLOCK_MAX (8 * MIB)
+
+/* NULL when out of memory. */
+struct block *block_allocate(size_t bytes, size_t alignment);
+
+void block_free(struct block *block);
+
+/* False for other memory, and for a block that has been freed until its record is used again. */
+bool allocator_owns(const struct block *block);
+
+/* The handlers that give a forked child the memory as it was at the fork. */
+void allocator_before_fork(void);
+void allocator_after_fork_in_parent(void);
+void allocator_after_fork_in_child(void);

@@ -1,0 +1,32 @@
+/* One range of memory as a region of each endpoint that has needed it. */
+#pragma once
+
+#include "transport.h"
+
+/* All zeros is an empty one. */
+struct region_set {
+    struct region *regions[ENDPOINTS_MAX];
+    struct backoff {
+        uint16_t length, left; /* in requests that are turned down without a try */
+    } backoffs[ENDPOINTS_MAX];
+};
+
+/* Or NULL. */
+static inline struct region *region_set_find(const struct region_set *set,
+                                             const struct endpoint *endpoint)
+{
+    return set->regions[endpoint->index];
+}
+
+/*
+ * For an endpoint without a region. A registration may fail for a shortage that passes, and may be
+ * slow to fail, so it is tried again at growing intervals.
+ */
+bool region_set_is_due(struct region_set *set, const struct endpoint *endpoint);
+
+/* The outcome of a try: a region, or NULL. */
+void region_set_note(struct region_set *set, const struct endpoint *endpoint,
+                     struct region *region);
+
+/* Deregisters all, and returns how many there were. */
+size_t region_set_clear(struct region_set *set);
