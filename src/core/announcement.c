@@ -46,7 +46,7 @@ static bool show(struct message *message, enum frame_type type, const struct sho
 
 static uint64_t readable_address(const struct message *message)
 {
-    bool is_readable = message->is_send && message->peer->allows_single_copy &&
+    bool is_readable = message->is_send && peer_capabilities(message->peer)->reads_private_memory &&
                        !message->resident && layout_is_contiguous(&message->layout);
 
     return is_readable ? (uintptr_t)layout_start(&message->layout) : 0;
@@ -189,7 +189,7 @@ bool announcement_copy(const struct announcement *announcement, char *region,
         chore_submit(message, &copy, region, max_size(announcement->run_count, 1)))
         return false;
     if (copy.streams)
-        gauge_copy(&message->peer->buffer_gauge, &copy.to, &copy.from, bytes);
+        gauge_copy(&message->peer->buffer_gauge, &copy.to, &copy.from, bytes, true);
     else
         copy_run(&copy);
     return true;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#if defined(__SSE2__)
+#if defined(__x86_64__)
 #include <emmintrin.h>
 #endif
 
@@ -80,7 +80,23 @@ void prefetch_pieces(const struct pieces *pieces)
         prefetch_bytes(target_of(pieces, i), source_of(pieces, i), pieces->bytes);
 }
 
-#if defined(__SSE2__)
+#if defined(__x86_64__)
+
+/* The C library leaves this instruction unused on many processors that are good at it. */
+void string_copy_pieces(const struct pieces *pieces)
+{
+    if (pieces->bytes < STREAM_PIECE_MIN) {
+        copy_pieces(pieces);
+        return;
+    }
+    for (size_t i = 0; i < pieces->count; i++) {
+        char *to = target_of(pieces, i);
+        const char *from = source_of(pieces, i);
+        size_t bytes = pieces->bytes;
+
+        __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
+    }
+}
 
 static void stream_bytes(char *to, const char *from, size_t bytes)
 {
@@ -110,6 +126,11 @@ void stream_pieces(const struct pieces *pieces)
 }
 
 #else
+
+void string_copy_pieces(const struct pieces *pieces)
+{
+    copy_pieces(pieces);
+}
 
 void stream_pieces(const struct pieces *pieces)
 {

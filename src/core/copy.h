@@ -18,5 +18,8 @@ void copy_pieces(const struct pieces *pieces);
 /* For packets, whose lines another core or an adapter has just used. */
 void prefetch_pieces(const struct pieces *pieces);
 
+/* Some processors then write whole lines without first fetching them. */
+void string_copy_pieces(const struct pieces *pieces);
+
 /* Writes past the caches where the processor can. Ordered before later stores, like any copy. */
 void stream_pieces(const struct pieces *pieces);

@@ -72,6 +72,11 @@ void cursor_prefetch(struct cursor *to, struct cursor *from, size_t bytes)
     walk(to, from, bytes, prefetch_pieces);
 }
 
+void cursor_string_copy(struct cursor *to, struct cursor *from, size_t bytes)
+{
+    walk(to, from, bytes, string_copy_pieces);
+}
+
 void cursor_stream(struct cursor *to, struct cursor *from, size_t bytes)
 {
     walk(to, from, bytes, stream_pieces);

@@ -26,6 +26,9 @@ void cursor_skip(struct cursor *cursor, size_t bytes);
 /* Like cursor_copy, for lines that another core or an adapter has just used. */
 void cursor_prefetch(struct cursor *to, struct cursor *from, size_t bytes);
 
+/* The same by the processor's own instruction for long copies. */
+void cursor_string_copy(struct cursor *to, struct cursor *from, size_t bytes);
+
 /* Like cursor_copy, for data that this core will not read and that no cache could hold. */
 void cursor_stream(struct cursor *to, struct cursor *from, size_t bytes);
 

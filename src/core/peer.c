@@ -82,11 +82,11 @@ struct peer *peer_connect(int rank)
     peer->transport = peer->link->endpoint->transport;
     peer->maps = peer->transport->map != NULL;
     peer->may_hold_packets = peer->transport->holds_packets != NULL;
-    peer->allows_single_copy = peer_capabilities(peer)->reads_private_memory;
+    peer->single_copies.are_allowed = peer_capabilities(peer)->reads_private_memory;
     peer->allowance = EAGER_ALLOWANCE;
     list_init(&peer->backlog);
     list_init(&peer->streams);
-    list_init(&peer->single_copies);
+    list_init(&peer->single_copies.receives);
     list_init(&peer->unsent);
     list_init(&peer->fresh_offers);
     list_init(&peer->absorbable);

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "core/call.h"
 #include "core/gauge.h"
+#include "core/single_copy.h"
 #include "core/wire.h"
 
 #include <string.h>
@@ -18,7 +19,6 @@ struct peer {
     bool is_dirty;           /* the next peers_flush has work here */
     bool maps;               /* its registered memory is reached by mapping, not by put and get */
     bool may_hold_packets;   /* after a flush */
-    bool allows_single_copy; /* until the kernel has refused one */
     bool is_neighbour;       /* in some topology */
     struct link *link;
     const struct transport *transport;
@@ -37,13 +37,14 @@ struct peer {
     /* Work that the progress loop owes. While there is any, the peer is among the busy ones. */
     struct list backlog;       /* messages whose next frame found no room */
     struct list streams;       /* sends that are going out in chunks */
-    struct list single_copies; /* receives that the kernel is copying */
     struct list unsent;        /* messages that end when the link holds no packets */
     struct list absorbable;    /* parked offers whose senders have pleaded */
     struct list absorbing;     /* and those of them that are being fetched */
     struct list dismissed;     /* parked offers that no receive can meet any more */
     struct list in_busy;
-    struct gauge ring_gauge, buffer_gauge;
+    struct single_copies single_copies;
+    struct gauge pack_gauge, unpack_gauge; /* for chunks */
+    struct gauge buffer_gauge;             /* for copies into its buffers */
 
     bool has_told_path[2], has_refused_mapping; /* of device memory, in the diagnostics */
 

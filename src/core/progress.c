@@ -10,7 +10,6 @@
 #include "core/lock.h"
 #include "core/protocol.h"
 #include "core/sharing.h"
-#include "core/single_copy.h"
 #include "core/vigil.h"
 #include "rte/rte.h"
 
@@ -196,7 +195,7 @@ static bool serve_peer(struct peer *peer)
     if (list_is_empty(&peer->backlog) && list_is_empty(&peer->streams) &&
         list_is_empty(&peer->unsent) && list_is_empty(&peer->absorbable) &&
         list_is_empty(&peer->absorbing) && list_is_empty(&peer->dismissed) &&
-        list_is_empty(&peer->single_copies) && !peer_owes_refund(peer))
+        list_is_empty(&peer->single_copies.receives) && !peer_owes_refund(peer))
         list_remove(&peer->in_busy);
     return moved;
 }

@@ -6,7 +6,6 @@
 #include "core/parked.h"
 #include "core/protocol.h"
 #include "core/resident.h"
-#include "core/single_copy.h"
 #include "mem/block.h"
 
 static inline void settle(uint8_t tag)
@@ -299,10 +298,15 @@ void receive_on_chunk(struct peer *peer, const struct frame *frame)
 
     if (unlikely(frame->length > message->layout.bytes - message->moved))
         peer_misbehaved(peer, "more data than was invited");
-    cursor_unpack(&message->cursor, frame + 1, frame->length);
+    gauge_copy(&peer->unpack_gauge, &message->cursor,
+               &(struct cursor){(const char *)(frame + 1), &(struct run){0, frame->length, 1, 0}},
+               frame->length, false);
     message->moved += frame->length;
-    if (frame->type == FRAME_LAST_CHUNK)
-        finish_invited(message, frame->length ? WAY_CHUNKED : WAY_PUSHED);
+    if (frame->type != FRAME_LAST_CHUNK)
+        return;
+    if (peer->single_copies.are_allowed)
+        single_copy_note_ring(message, frame->lane);
+    finish_invited(message, frame->length ? WAY_CHUNKED : WAY_PUSHED);
 }
 
 void receive_on_placed(struct peer *peer, const struct frame *frame)

@@ -243,16 +243,14 @@ bool send_chunks(struct peer *peer)
         size_t left = message->layout.bytes - message->moved;
         size_t bytes = min_size(left, full_chunk);
         uint8_t type = bytes == left ? FRAME_LAST_CHUNK : FRAME_CHUNK;
-        void *body = peer_add_frame(
-            peer, (struct frame){type, .length = (uint16_t)bytes, .number = message->partner});
+        void *body = peer_add_frame(peer, (struct frame){type, .length = (uint16_t)bytes,
+                                                         .number = message->partner,
+                                                         .lane = gauge_cost(&peer->pack_gauge)});
 
         if (!body)
             break;
-        if (peer->maps && bytes == full_chunk)
-            gauge_copy(&peer->ring_gauge, &(struct cursor){body, &(struct run){0, bytes, 1, 0}},
-                       &message->cursor, bytes);
-        else
-            cursor_pack(body, &message->cursor, bytes);
+        gauge_copy(&peer->pack_gauge, &(struct cursor){body, &(struct run){0, bytes, 1, 0}},
+                   &message->cursor, bytes, peer->maps && bytes == full_chunk);
         counter_add(COUNTER_CHUNKED_BYTES, bytes);
         message->moved += bytes;
         budget -= min_size(bytes, budget);

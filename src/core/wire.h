@@ -22,7 +22,7 @@ enum frame_type {
     FRAME_PLEA, /* the sender waits for nothing but offers, one of which has the token `number` */
 
     /* These answer an announcement, and carry its token in `number`. */
-    FRAME_CHUNK,
+    FRAME_CHUNK, /* `lane` is what the sender's copies cost; see gauge.h */
     FRAME_LAST_CHUNK,
     FRAME_DONE,   /* the receiver needs the offered buffer no more; its body has further tokens */
     FRAME_PLACED, /* the first `lane` bytes are in the invited buffer */
