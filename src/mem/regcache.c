@@ -1,6 +1,7 @@
 #include "mem/regcache.h"
 
 #include "base/counters.h"
+#include "base/heap.h"
 #include "base/log.h"
 #include "base/seccomp.h"
 #include "base/slab.h"
@@ -10,6 +11,8 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+
+#define MALLOC_KEEPS_MAX (32 * MIB)
 
 enum {
     ENTRIES_MAX = 4096,
@@ -75,6 +78,13 @@ static struct regcache_entry *find_covering(struct interval pages)
 
     return place < entry_count && interval_covers(entries[place]->pages, pages) ? entries[place]
                                                                                 : NULL;
+}
+
+static inline struct regcache_entry *find_serving(struct interval pages, unsigned access)
+{
+    struct regcache_entry *entry = find_covering(pages);
+
+    return entry && !(access & ~entry->access) ? entry : NULL;
 }
 
 /* The entries that `pages` covers start at this index. */
@@ -280,6 +290,18 @@ static int64_t cost_of_registering(struct interval pages)
     return (int64_t)(512 * KIB + length_of(pages) / 2);
 }
 
+/*
+ * A program that allocates its buffers for each exchange would have glibc give their pages back each
+ * time, and no registration could last. glibc keeps twice the longest block that it has seen freed,
+ * unless the user has set its thresholds; mallopt would override those, and end that adaptation.
+ */
+static void let_malloc_keep(struct interval pages)
+{
+    void *volatile block = heap_allocate_lines(min_size(length_of(pages), MALLOC_KEEPS_MAX / 2));
+
+    free(block);
+}
+
 /* Only now, since many jobs never need its thread. */
 static bool start_monitor(void)
 {
@@ -329,6 +351,8 @@ static struct regcache_entry *register_if_it_pays(const struct regcache_request 
         if (area->was_registered)
             pages = request->pages;
     }
+    if (!request->is_persistent && !area->was_registered)
+        let_malloc_keep(pages);
     if (!start_monitor() || (entry_count == ENTRIES_MAX && !evict_one()))
         return NULL;
     struct regcache_entry *entry = watch_and_create(request, area, pages);
@@ -351,11 +375,9 @@ void regcache_touch(struct regcache_user *user)
 
 struct region *regcache_acquire(struct regcache_user *user, const struct regcache_request *request)
 {
-    struct regcache_entry *entry = find_covering(request->pages);
+    struct regcache_entry *entry = find_serving(request->pages, request->access);
 
-    if (!entry || request->access & ~entry->access)
-        entry = register_if_it_pays(request);
-    if (!entry) {
+    if (!entry && !(entry = register_if_it_pays(request))) {
         uses++;
         return NULL;
     }
@@ -373,7 +395,8 @@ struct region *regcache_acquire(struct regcache_user *user, const struct regcach
 
 void regcache_expect(struct interval pages, unsigned access)
 {
-    history_note(pages, access);
+    if (!find_serving(pages, access))
+        history_note(pages, access);
 }
 
 bool regcache_is_usable(void)
