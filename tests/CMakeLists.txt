@@ -1,7 +1,7 @@
 # Tests labelled "rdma" need an RDMA port, and those labelled "guest" a machine of their own.
 # scripts/test runs them, and those labelled "root" if need be, in a Soft-RoCE guest. There it leaves
 # those labelled "slow" to .ci/run.
-set(support_sources support/check.c support/job.c support/buffer.c support/machine.c)
+set(support_sources support/check.c support/job.c support/buffer.c support/machine.c support/pages.c)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC support "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(test_support PUBLIC QMP::qmp)
@@ -42,8 +42,8 @@ endif()
 
 add_library(suite_cases OBJECT
     support/job_main.c suite/collectives.c suite/communicators.c suite/halo.c suite/handles.c
-    suite/hosts.c suite/layouts.c suite/matching.c suite/misuse.c suite/queries.c
-    suite/random_traffic.c suite/reductions.c suite/sizes.c)
+    suite/hosts.c suite/layouts.c suite/matching.c suite/memory.c suite/misuse.c
+    suite/queries.c suite/random_traffic.c suite/reductions.c suite/sizes.c)
 target_link_libraries(suite_cases PRIVATE test_support)
 add_test_program(suite $<TARGET_OBJECTS:suite_cases>)
 add_test_program(scenario programs/scenario.c)
@@ -54,15 +54,18 @@ add_test_program(short_messages programs/short_messages.c)
 add_test_program(early programs/early.c support/job_main.c)
 add_test_program(two_sockets programs/two_sockets.c)
 add_test_program(counts programs/counts.c support/job_main.c)
-target_link_options(counts PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=reallocarray,--wrap=mmap)
-add_executable(without_cross_memory programs/without_cross_memory.c)
+target_link_options(counts PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=reallocarray,--wrap=aligned_alloc,--wrap=mmap)
+add_test_program(allocations programs/allocations.c support/job_main.c)
+add_test_program(registrations programs/registrations.c support/job_main.c)
+add_test_program(confined programs/confined.c)
+add_executable(forbid programs/forbid.c)
 add_executable(list_settings programs/list_settings.c)
 target_link_libraries(list_settings PRIVATE qmp_base ${system_libraries})
 
 add_executable(unit
-    support/check.c support/unit_main.c unit/containers.c unit/core.c unit/crc32c.c unit/grid.c
-    unit/launcher.c unit/layout.c
-    unit/pool.c unit/rails.c unit/ring.c unit/settings.c unit/settings_file.c unit/tcp.c
+    support/check.c support/pages.c support/unit_main.c unit/allocator.c unit/containers.c
+    unit/core.c unit/crc32c.c unit/grid.c unit/launcher.c unit/layout.c unit/rails.c unit/regcache.c
+    unit/ring.c unit/settings.c unit/settings_file.c unit/tcp.c
     ../src/tools/run/binding.c)
 target_include_directories(unit PRIVATE support)
 target_link_libraries(unit PRIVATE qmp_base qmp_rte qmp_mem qmp_place qmp_core qmp_self qmp_tcp
@@ -177,8 +180,11 @@ foreach(workers 0 1)
     add_qmp_test(shm.many_links.${workers} COMMAND ${run} 36 "${bin}/suite" allgather_and_alltoall
         one_buffer_goes_to_every_rank_at_once ENVIRONMENT QMP_WORKERS=${workers} ${sleeps_for_good})
 endforeach()
-add_qmp_test(shm.without_cross_memory COMMAND without_cross_memory ${run} 2 "${bin}/suite"
-    ENVIRONMENT TEST_TRANSPORT=shm TEST_THREADS=1)
+foreach(verdict kill refuse)
+    add_qmp_test(shm.forbidden.${verdict} COMMAND forbid ${verdict} ${run} 2 "${bin}/suite"
+        ENVIRONMENT TEST_TRANSPORT=shm TEST_THREADS=1)
+endforeach()
+add_qmp_test(shm.single_copy COMMAND ${run} 3 "${bin}/suite" ENVIRONMENT QMP_SINGLE_COPY=on)
 
 add_transport_tests(tcp tcp RANKS 1 2 3 5 8)
 add_worker_tests(tcp tcp CASES ${sample})
@@ -210,6 +216,9 @@ if(with_verbs)
     if(joint_optimisation AND CMAKE_BUILD_TYPE STREQUAL "Release" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
         add_qmp_test(verbs.instructions COMMAND "${scripts}/instructions.sh" 400 ${on_verbs})
     endif()
+    add_qmp_test(verbs.registrations COMMAND "${scripts}/registrations.sh" ${on_verbs})
+    add_qmp_test(verbs.strict.no_fork_protection COMMAND ${run} 2 "${bin}/strict_suite" halo_declared_once
+        a_start_moves_what_is_at_the_address_then ${on_verbs} TEST_ADAPTER=no_fork_protection)
     add_qmp_test(verbs.lock_limit COMMAND "${scripts}/lock_limit.sh" ${on_verbs})
     add_qmp_test(verbs.two_hosts COMMAND "${scripts}/two_hosts.sh" verbs LABELS guest)
     if(with_hwloc)
@@ -234,6 +243,7 @@ set(ucx_on_soft_roce UCX_WARN_UNUSED_ENV_VARS=n UCX_UD_VERBS_ETH_DGID_CHECK=n)
 # add_ucx_tests(NAME [name=value...])
 function(add_ucx_tests name)
     add_qmp_test(${name} COMMAND "${scripts}/ucx.sh" ENVIRONMENT ${ARGN})
+    add_qmp_test(${name}.registrations COMMAND "${scripts}/registrations.sh" ENVIRONMENT QMP_TRANSPORT=ucx ${ARGN})
     add_qmp_test(${name}.containers COMMAND "${scripts}/containers.sh" LABELS root ENVIRONMENT ${ARGN})
     add_transport_tests(${name}.tcp ucx RANKS 1 2 3 5 8 ENVIRONMENT ${ARGN})
     add_transport_tests(${name}.sm ucx RANKS 2 5 ENVIRONMENT UCX_TLS=sm ${ARGN})
@@ -250,6 +260,8 @@ function(add_ucx_tests name)
     endif()
     add_qmp_test(${name}.roce.suite COMMAND ${run} 2 "${bin}/suite" ${cases}
         ${on_rxe} QMP_TRANSPORT=ucx TEST_TRANSPORT=ucx)
+    add_qmp_test(${name}.roce.registrations COMMAND ${run} 2 "${bin}/registrations"
+        ${on_rxe} QMP_TRANSPORT=ucx QMP_REGISTRATION_CACHE=1MiB)
     add_qmp_test(${name}.roce.unattended COMMAND ${run} 2 "${bin}/unattended" ${on_rxe} QMP_TRANSPORT=ucx)
 endfunction()
 

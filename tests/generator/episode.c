@@ -4,6 +4,8 @@
  */
 #include "generator.h"
 
+#include "pages.h"
+
 #include <stdlib.h>
 
 enum { DRAWS_MAX = 12, TASKS_MAX = 2 * DRAWS_MAX * GROUPS_MAX, PARTS_MAX = 6, ORPHANS_MAX = 32 };
@@ -237,6 +239,30 @@ static void check(const struct task *task)
         buffer_clear(&task->buffer);
 }
 
+/* Any part of it, while its neighbours in the heap may be in flight. */
+static void replace_pages(const struct task *task, uint64_t *luck)
+{
+    const struct buffer *buffer = &task->buffer;
+
+    if (task->kind == SUM || buffer->memory != HEAP)
+        return;
+    size_t skipped = random_below(luck, 2) * random_below(luck, buffer->storage_bytes);
+
+    pages_replace(buffer->storage + skipped, buffer->storage_bytes - skipped,
+                  (enum replacement)random_below(luck, REPLACEMENTS));
+    buffer_clear(buffer);
+}
+
+/* For a child, which finds the data of the sends, and whose writes must not reach the parent. */
+static void check_sends(void *argument)
+{
+    const struct bundle *bundle = argument;
+
+    for (size_t part = 0; part < bundle->count; part++)
+        if (is_send(&bundle->tasks[part]))
+            check(&bundle->tasks[part]);
+}
+
 static void start_bundles(struct episode *episode)
 {
     uint64_t *luck = &episode->program->own;
@@ -246,8 +272,13 @@ static void start_bundles(struct episode *episode)
 
         if (random_below(luck, 8) == 0)
             move_to_new_buffer(bundle, luck);
-        for (size_t part = 0; part < bundle->count; part++)
+        for (size_t part = 0; part < bundle->count; part++) {
+            if (random_below(luck, 5) == 0)
+                replace_pages(&bundle->tasks[part], luck);
             prepare(&bundle->tasks[part]);
+        }
+        if (random_below(luck, 100) == 0)
+            in_forked_child(check_sends, bundle);
         CHECK_OK(QMP_start(bundle->handle));
         if (bundle->count == 1 && is_send(bundle->tasks) && bundle->tasks->bytes <= 64 * KIB &&
             random_below(luck, 6) == 0)
@@ -346,7 +377,7 @@ void run_episode(struct program *program, bool is_last)
         draw_tasks(episode, &program->groups[i]);
     shuffle(episode);
     declare_bundles(episode);
-    for (size_t runs = 1 + random_below(&program->common, 3); runs; runs--) {
+    for (size_t runs = 1 + random_below(&program->common, 4); runs; runs--) {
         start_bundles(episode);
         for (size_t calls = random_below(&program->common, 4); calls; calls--)
             run_collective(&program->groups[random_below(&program->common, program->group_count)]);

@@ -25,6 +25,7 @@ static uint64_t real_allocations;
 COUNTED(malloc, (size_t bytes), (bytes))
 COUNTED(calloc, (size_t count, size_t bytes), (count, bytes))
 COUNTED(reallocarray, (void *old, size_t count, size_t bytes), (old, count, bytes))
+COUNTED(aligned_alloc, (size_t unit, size_t bytes), (unit, bytes))
 COUNTED(mmap, (void *at, size_t bytes, int use, int flags, int file, off_t offset),
         (at, bytes, use, flags, file, offset))
 // NOLINTEND(bugprone-reserved-identifier)
@@ -118,6 +119,7 @@ static struct tally repeat_exchange(enum memory kind, size_t bytes)
     test_context("%zu bytes, memory %d", bytes, kind);
     warm_up();
     exchange(faces, memory, bytes, 0);
+    exchange(faces, memory, bytes, 0); /* by now private memory is registered */
     struct tally start = tally_now();
 
     for (int round = 1; round <= ROUNDS; round++)
@@ -133,10 +135,10 @@ static struct tally repeat_exchange(enum memory kind, size_t bytes)
 TEST(the_counters_do_count)
 {
     struct tally start = tally_now();
-    struct ring_pair pair = ring_pair_declare(buffer_create(HEAP, CONTIGUOUS, 100 * KIB),
-                                              buffer_create(HEAP, CONTIGUOUS, 100 * KIB));
+    struct ring_pair pair = ring_pair_declare(buffer_create(POOL, CONTIGUOUS, 100 * KIB),
+                                              buffer_create(POOL, CONTIGUOUS, 100 * KIB));
 
-    CHECK_EQUAL(tally_since(start).registrations, has_rdma() ? 2 : 0);
+    CHECK_EQUAL(tally_since(start).registrations, has_rdma());
     ring_pair_run(&pair, TOGETHER);
     CHECK_EQUAL(tally_since(start).keys, transport_is("ucx"));
     ring_pair_free(&pair);

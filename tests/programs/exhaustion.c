@@ -47,8 +47,9 @@ FAILING(void *, reallocarray, (void *old, size_t count, size_t bytes), (old, cou
         NULL)
 FAILING(void *, mmap, (void *at, size_t bytes, int use, int flags, int file, off_t offset),
         (at, bytes, use, flags, file, offset), ENOMEM, MAP_FAILED)
-FAILING(int, ftruncate, (int file, off_t bytes), (file, bytes), ENOMEM, -1)
-FAILING(int, memfd_create, (const char *name, unsigned flags), (name, flags), EMFILE, -1)
+FAILING(void *, aligned_alloc, (size_t unit, size_t bytes), (unit, bytes), ENOMEM, NULL)
+FAILING(int, shmget, (key_t key, size_t bytes, int flags), (key, bytes, flags), ENOMEM, -1)
+FAILING(void *, shmat, (int id, const void *at, int flags), (id, at, flags), ENOMEM, MAP_FAILED)
 FAILING(int, open, (const char *path, int flags, int mode), (path, flags, mode), EMFILE, -1)
 FAILING(FILE *, fopen, (const char *path, const char *mode), (path, mode), EMFILE, NULL)
 FAILING(int, pipe2, (int ends[2], int flags), (ends, flags), EMFILE, -1)
@@ -144,13 +145,14 @@ int main(void)
     job_join();
     CHECK_OK(QMP_comm_split(QMP_comm_get_default(), 0, 0, &comm));
     CHECK_OK(QMP_comm_declare_logical_topology(comm, &ranks, 1));
-    QMP_mem_t *memory = QMP_allocate_memory(sizeof own);
-    char *pool = QMP_get_memory_pointer(memory);
+    QMP_mem_t *memory = QMP_allocate_memory(sizeof own), *large = QMP_allocate_memory(9 * MIB);
+    char *pool = QMP_get_memory_pointer(memory), *field = QMP_get_memory_pointer(large);
 
     shift(comm, own[0], pool, 1000, true);
     shift(comm, pool, own[1], 20 * KIB, true);
     shift(comm, own[0], pool, sizeof own[0], true);
     shift(comm, own[0], own[1], 20 * KIB, false);
+    shift(comm, field, field + MIB, 768 * KIB, true);
     QMP_msghandle_t sum = QMP_declare_sum_double_array(values, COUNT_OF(values));
 
     CHECK_OK(QMP_start(sum));
@@ -159,6 +161,7 @@ int main(void)
     CHECK(values[0] == ranks * ranks);
     QMP_free_msghandle(sum);
     QMP_free_memory(memory);
+    QMP_free_memory(large);
     QMP_finalize_msg_passing();
     return 0;
 }

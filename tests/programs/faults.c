@@ -329,12 +329,14 @@ TEST(fork_and_system)
 TEST(more_than_fits_in_dev_shm)
 {
     job_join();
-    struct ring_pair pair = ring_pair_declare(buffer_create(POOL, CONTIGUOUS, 70 * MIB),
-                                              buffer_create(POOL, CONTIGUOUS, 70 * MIB));
+    for (size_t bytes = 7 * MIB; bytes <= 70 * MIB; bytes *= 10) {
+        struct ring_pair pair = ring_pair_declare(buffer_create(POOL, CONTIGUOUS, bytes),
+                                                  buffer_create(POOL, CONTIGUOUS, bytes));
 
-    ring_pair_run(&pair, TOGETHER);
-    CHECK(transport_is("shm") && counter("chunked_bytes") == 0);
-    ring_pair_free(&pair);
+        ring_pair_run(&pair, TOGETHER);
+        CHECK(transport_is("shm") && counter("chunked_bytes") == 0);
+        ring_pair_free(&pair);
+    }
     QMP_finalize_msg_passing();
 }
 

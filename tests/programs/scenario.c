@@ -2,6 +2,7 @@
 #include "buffer.h"
 #include "every_call.h"
 
+#include <errno.h>
 #include <linux/mempolicy.h>
 #include <poll.h>
 #include <pthread.h>
@@ -10,6 +11,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/shm.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -166,6 +168,16 @@ TEST(message_too_long_and_never_waited_for)
     CHECK_OK(QMP_start(pair.send));
     QMP_free_msghandle(pair.receive);
     QMP_finalize_msg_passing();
+}
+
+/* As a process outside the job, to the shared memory TEST_ID. */
+TEST(attach)
+{
+    const char *id = getenv("TEST_ID");
+
+    CHECK(id);
+    puts((intptr_t)shmat((int)strtol(id, NULL, 10), NULL, SHM_RDONLY) == -1 ? strerror(errno)
+                                                                            : "attached");
 }
 
 TEST(before_init)

@@ -11,7 +11,6 @@ expect 0 cmake -S "$SOURCE" -B "$scratch" -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYST
 TEST_SECONDS=400 expect 0 cmake --build "$scratch" --parallel 2 --target suite threads
 on_arm=(qemu-aarch64 -L /usr/aarch64-linux-gnu)
 export TEST_TRANSPORT=shm
-# The emulator does not pass MADV_DONTFORK on.
-expect 0 qmp-run -n 3 "${on_arm[@]}" "$scratch/bin/suite" --without a_forked_child_does_not_inherit_allocated_memory
+expect 0 qmp-run -n 3 "${on_arm[@]}" "$scratch/bin/suite"
 QMP_CHECKSUM=on QMP_WORKERS=1 expect 0 qmp-run -n 2 "${on_arm[@]}" "$scratch/bin/suite" random_traffic
 TEST_THREADS=1 expect 0 qmp-run -n 2 "${on_arm[@]}" "$scratch/bin/threads"

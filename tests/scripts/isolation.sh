@@ -18,22 +18,26 @@ umask 0
 begin_job owned "${as_owner[@]}" ./qmp-run -n 2 ./faults endure
 pid=$(<owned/pid.0)
 
-output=$(find "/proc/$pid/fd" -lname '/memfd:qmp-*')
+# Its inbox and its arena are for their owner alone, and go with the last process that has them.
+output=$(awk -v pid="$pid" '$5 == pid { print $2, $3, $8 }' /proc/sysvipc/shm)
 says_times 2 .
-for file in $output; do
-    expect 0 "${as_owner[@]}" head -c 0 "$file"
-    expect 1 "${as_other[@]}" head -c 0 "$file"
+says_times 2 '^[0-9]+ 1600 65534$'
+for id in $(cut -d' ' -f1 <<<"$output"); do
+    TEST_ID=$id expect 0 "${as_owner[@]}" ./scenario attach
+    says '^attached$'
+    TEST_ID=$id expect 0 "${as_other[@]}" ./scenario attach
     says 'Permission denied'
-    [[ $(stat -Lc %a "$file") == 600 ]] || fail "$file is open to others"
 done
 expect 1 "${as_other[@]}" head -c 0 "/proc/$pid/mem"
 
 # Nothing that it shares has a name, and neither it nor its launcher listens on a socket.
-output=$(awk '$2 ~ /s$/ && $6 !~ /^\/memfd:/' "/proc/$pid/maps")
+output=$(awk '$2 ~ /s$/ && $6 != "/SYSV00000000"' "/proc/$pid/maps")
 says_times 0 .
 output=$(ss -lnp -A all)
 says_times 0 "pid=($pid|${launcher_of[owned]}),"
 end_job owned
+output=$(awk -v pid="$pid" '$5 == pid' /proc/sysvipc/shm)
+says_times 0 .
 
 # Even as a rank of the job, another user shares no memory with it.
 QMP_TRANSPORT=shm expect 1 ./qmp-run -n 2 sh -c 'exec setpriv --reuid $((65533 + PMI_RANK)) --regid 65534 --clear-groups ./scenario hello'

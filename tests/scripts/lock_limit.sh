@@ -5,7 +5,7 @@
 source "$(dirname "$0")/common.sh"
 
 # That user may not be able to enter the build folder.
-cp "$BIN"/{qmp-run,strict_suite,scenario} "$scratch"
+cp "$BIN"/{qmp-run,strict_suite,scenario,registrations} "$scratch"
 chmod -R a+rX "$scratch"
 cd "$scratch"
 as_user=()
@@ -30,6 +30,8 @@ says_times 1 'warning'
 says 'warning: the memory-lock limit is only 8192 KiB.*ulimit -l unlimited'
 limited 0 8388608:8388608 -n 2 ./strict_suite long_messages
 says_times 1 'warning'
+
+limited 0 6291456:6291456 -n 2 ./registrations the_cache_stays_within_its_limits_and_makes_room_for_what_is_new
 
 # A job on one host needs no adapter, and hears nothing of its limits.
 QMP_TRANSPORT=auto limited 0 65536:65536 -n 2 ./scenario hello

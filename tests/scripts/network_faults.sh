@@ -42,7 +42,7 @@ repair
 
 manners=(kill crash exit)
 turn=0
-for moment in at_first_contact in_a_transfer in_a_collective while_they_poll; do
+for moment in at_first_contact in_a_transfer in_a_collective while_they_poll with_a_forked_child; do
     TEST_DEATH=${manners[turn++ % 3]} ends 1 passive_launcher 2 "${on_two_hosts[@]}" faults $moment
     says 'the link from rank 0 on A to rank 1 on B over verbs .* has failed.*Most likely the peer has died'
     says '^error function on node 0: a peer or the link to it is dead'

@@ -49,7 +49,5 @@ says_times 2 '^[0-9]{2,}$'
 TEST_THREADS=1 expect 0 taskset -c "$one_cpu" scenario count_yields_of_polls
 says '^[0-9]$'
 
-# A limit on file sizes only makes the pool private.
-expect 0 qmp-run -n 2 bash -c 'ulimit -f 1024; exec suite halo_declared_once'
-QMP_TRANSPORT=shm,verbs QMP_VERBS_DEVICE=none expect 1 qmp-run -n 2 bash -c 'ulimit -f 16; exec scenario hello'
-says 'cannot reach rank.*not by shm.*raise ulimit -f'
+# Shared memory is in no file.
+TEST_TRANSPORT=shm expect 0 qmp-run -n 2 bash -c 'ulimit -f 16; exec suite halo_declared_once'

@@ -1,6 +1,8 @@
 /* Puts and gets, by the kernel's copies between processes. */
 #include "simulated.h"
 
+#include "pages.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/uio.h>
@@ -11,6 +13,9 @@ struct grant {
     char *start;
     size_t bytes;
     unsigned access;
+    /* An adapter would go on using the pages that were here. Past so many, they go unnoticed. */
+    size_t replaced_count;
+    struct iovec replaced[8];
 };
 
 struct key {
@@ -23,6 +28,7 @@ struct simulated_region {
     struct grant grant;
     struct key key;
     size_t transfers;
+    struct list node;
 };
 
 struct piece {
@@ -47,7 +53,32 @@ struct transfer {
 };
 
 static struct list running = LIST_EMPTY_AT(running);
-static size_t running_count, region_count;
+static struct list regions = LIST_EMPTY_AT(regions);
+static size_t running_count;
+
+static bool overlaps(const char *start, size_t bytes, struct iovec other)
+{
+    return start < (char *)other.iov_base + other.iov_len && (char *)other.iov_base < start + bytes;
+}
+
+static void note_replacement(const char *start, size_t bytes)
+{
+    struct iovec pages = {(void *)start, bytes};
+
+    list_for_each(node, &regions) {
+        struct grant *grant = &container_of(node, struct simulated_region, node)->grant;
+
+        if (overlaps(grant->start, grant->bytes, pages) &&
+            grant->replaced_count < COUNT_OF(grant->replaced))
+            grant->replaced[grant->replaced_count++] = pages;
+    }
+}
+
+static void check_not_stale(const struct grant *grant, const char *start, size_t bytes)
+{
+    for (size_t i = 0; i < min_size(grant->replaced_count, COUNT_OF(grant->replaced)); i++)
+        CHECK(!overlaps(start, bytes, grant->replaced[i]));
+}
 
 struct region *simulated_register(struct endpoint *endpoint, const struct memory_range *range,
                                   unsigned access)
@@ -64,7 +95,8 @@ struct region *simulated_register(struct endpoint *endpoint, const struct memory
     region->base = (struct region){endpoint, range->start, &region->key, sizeof region->key};
     region->grant = (struct grant){++serial, range->start, range->bytes, access};
     region->key = (struct key){&region->grant, serial};
-    region_count++;
+    list_append(&regions, &region->node);
+    pages_on_replacement = note_replacement;
     return &region->base;
 }
 
@@ -73,9 +105,9 @@ void simulated_deregister(struct region *base)
     struct simulated_region *region = container_of(base, struct simulated_region, base);
 
     CHECK_EQUAL(region->transfers, 0);
+    list_remove(&region->node);
     explicit_bzero(region, sizeof *region);
     free(region);
-    region_count--;
 }
 
 struct transfer *simulated_prepare(struct link *link, const struct transfer_plan *plan)
@@ -164,6 +196,8 @@ static void move_slice(struct transfer *transfer, size_t low, size_t high)
             continue;
         char *own = piece->start + (from - piece->offset);
 
+        check_not_stale(&transfer->region->grant, own, to - from);
+        check_not_stale(&grant, grant.start + transfer->offset + from, to - from);
         copy(transfer, writes, own, grant.start + transfer->offset + from, to - from);
         if (!writes && is_due_to_flip("transfer"))
             own[0] ^= 4;
@@ -217,5 +251,5 @@ void transfers_abandon(void)
 
 void transfers_check_all_released(void)
 {
-    CHECK_EQUAL(region_count, 0);
+    CHECK(list_is_empty(&regions));
 }

@@ -1,6 +1,8 @@
 #include "memory.h"
 
 #include "buffer.h"
+#include "mishaps.h"
+#include "pages.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -55,8 +57,7 @@ static bool is_in_pool(const void *start, size_t bytes)
     CHECK(maps);
     while (!is_found && fgets(line, sizeof line, maps))
         is_found = strtoull(line, &end, 16) <= (uintptr_t)start &&
-                   (uintptr_t)start + bytes <= strtoull(end + 1, NULL, 16) &&
-                   strstr(line, "qmp-pool");
+                   (uintptr_t)start + bytes <= strtoull(end + 1, NULL, 16) && strstr(line, "/SYSV");
     fclose(maps);
     return is_found;
 }
@@ -65,42 +66,53 @@ void memory_check_rights(const void *start, size_t bytes, unsigned access)
 {
     access &= ~(unsigned)IBV_ACCESS_RELAXED_ORDERING;
     CHECK(!(access & ~(unsigned)(REMOTE | IBV_ACCESS_LOCAL_WRITE)));
-    CHECK((access & REMOTE) != REMOTE || is_in_pool(start, bytes));
+    CHECK(!adapter_is("no_fork_protection") || !last.start || is_in_pool(start, bytes));
     CHECK(last.start || !(access & REMOTE)); /* the first is of the packet slots */
     last.start = start;
     last.bytes = bytes;
     last.access = access;
 }
 
+/* Both ranks of a pair have the same case, and an allocated buffer at its other end. */
 TEST(a_buffer_gets_only_the_rights_that_it_needs)
 {
+    enum { BLOCK = 4 * KIB, BLOCKS = 12, BYTES = BLOCK * BLOCKS };
     static const struct {
-        enum shape shape;
+        ptrdiff_t stride;
         bool is_send;
-        unsigned access;
+        unsigned remote_access;
     } cases[] = {
-        {CONTIGUOUS, true, IBV_ACCESS_REMOTE_READ},
-        {CONTIGUOUS, false, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE},
-        {LONG_STRIDED, true, 0},
-        {LONG_STRIDED, false, IBV_ACCESS_LOCAL_WRITE},
+        {BLOCK, true, IBV_ACCESS_REMOTE_READ},
+        {BLOCK, false, IBV_ACCESS_REMOTE_WRITE},
+        {2 * BLOCK, true, 0},
+        {2 * BLOCK, false, 0},
     };
+    struct buffer other = buffer_create(POOL, CONTIGUOUS, BYTES);
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct buffer buffer = buffer_create(HEAP, cases[i].shape, 48 * KIB);
-        size_t before = charged;
-        QMP_msghandle_t handle =
-            (cases[i].is_send ? QMP_declare_send_to : QMP_declare_receive_from)(buffer.msgmem,
-                                                                                next_rank, 0);
+        size_t span = (BLOCKS - 1) * (size_t)cases[i].stride + BLOCK;
+        char *memory = pages_map_apart(span);
+        QMP_msgmem_t own = QMP_declare_strided_msgmem(memory, BLOCK, BLOCKS, cases[i].stride);
+        QMP_msghandle_t parts[] = {
+            QMP_declare_send_to(cases[i].is_send ? own : other.msgmem, next_rank, 0),
+            QMP_declare_receive_from(cases[i].is_send ? other.msgmem : own, previous_rank, 0)};
+        QMP_msghandle_t both = QMP_declare_multiple(parts, 2);
 
         test_context("case %zu", i);
-        CHECK(last.start == buffer.storage + buffer.blocks->offset);
-        CHECK_EQUAL(last.access, cases[i].access);
-        CHECK(cases[i].shape != CONTIGUOUS || last.bytes == buffer.bytes);
-        before = max_size(before, charged - pages_under(last.start, last.bytes));
-        QMP_free_msghandle(handle);
+        for (int start = 0; start < 2; start++) {
+            CHECK_OK(QMP_start(both));
+            CHECK_OK(QMP_wait(both));
+        }
+        CHECK(last.start == memory && last.bytes == span);
+        CHECK_EQUAL(last.access, IBV_ACCESS_LOCAL_WRITE | cases[i].remote_access);
+        size_t before = charged - span;
+
+        pages_unmap_apart(memory, span);
+        QMP_free_msghandle(both);
         CHECK_EQUAL(charged, before);
-        buffer_destroy(&buffer);
+        QMP_free_msgmem(own);
     }
+    buffer_destroy(&other);
 }
 
 TEST(a_message_is_split_at_the_limit_of_the_device)
@@ -109,6 +121,9 @@ TEST(a_message_is_split_at_the_limit_of_the_device)
         size_t bytes = min_size(longest_request, 1024 * MIB) + excess;
         struct ring_pair pair = ring_pair_declare(buffer_create(HEAP, CONTIGUOUS, bytes),
                                                   buffer_create(HEAP, CONTIGUOUS, bytes));
+
+        if (bytes < MIB) /* so that the start which counts finds them registered */
+            ring_pair_run(&pair, TOGETHER);
         uint64_t split = counter("split_messages");
 
         ring_pair_run(&pair, TOGETHER);

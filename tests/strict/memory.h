@@ -11,7 +11,7 @@ void memory_refund(size_t bytes);
 
 size_t pages_under(const void *start, size_t bytes);
 
-/* Only the pool may be both read and written from afar. */
+/* No right is given that no message needs, and without fork protection none to private memory. */
 void memory_check_rights(const void *start, size_t bytes, unsigned access);
 
 /* Of the port, for the case of a message that is longer. */

@@ -10,6 +10,7 @@
  *   flipped_bit          in a packet that it receives
  *   stranger             its first connection requests are as if from another job (on all ranks)
  *   stray_datagrams      the first are as long as can be, or of one byte (on all ranks)
+ *   no_fork_protection   it is needed, and cannot be had any more (on all ranks)
  *   failed_datagrams     the first that come are reported as too long for their receive
  */
 #pragma once

@@ -48,23 +48,25 @@ enum {
 #define WRAPPED_OF_RDMACM(X)
 #endif
 
-#define WRAPPED(X)         \
-    X(ibv_open_device)     \
-    X(ibv_close_device)    \
-    X(ibv_query_device)    \
-    X(ibv_query_port)      \
-    X(ibv_reg_mr_iova2)    \
-    X(ibv_dereg_mr)        \
-    X(ibv_dealloc_pd)      \
-    X(ibv_create_cq)       \
-    X(ibv_destroy_cq)      \
-    X(ibv_create_srq)      \
-    X(ibv_destroy_srq)     \
-    X(ibv_create_qp)       \
-    X(ibv_modify_qp)       \
-    X(ibv_destroy_qp)      \
-    X(ibv_create_ah)       \
-    X(ibv_get_async_event) \
+#define WRAPPED(X)             \
+    X(ibv_fork_init)           \
+    X(ibv_is_fork_initialized) \
+    X(ibv_open_device)         \
+    X(ibv_close_device)        \
+    X(ibv_query_device)        \
+    X(ibv_query_port)          \
+    X(ibv_reg_mr_iova2)        \
+    X(ibv_dereg_mr)            \
+    X(ibv_dealloc_pd)          \
+    X(ibv_create_cq)           \
+    X(ibv_destroy_cq)          \
+    X(ibv_create_srq)          \
+    X(ibv_destroy_srq)         \
+    X(ibv_create_qp)           \
+    X(ibv_modify_qp)           \
+    X(ibv_destroy_qp)          \
+    X(ibv_create_ah)           \
+    X(ibv_get_async_event)     \
     WRAPPED_OF_RDMACM(X)
 
 #define POINTER(name) __typeof__(name) *(name);
@@ -277,6 +279,16 @@ static struct ibv_ah *strict_ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr
 {
     resolve_lid(pd->context, path);
     return real.ibv_create_ah(pd, path);
+}
+
+static enum ibv_fork_status strict_ibv_is_fork_initialized(void)
+{
+    return adapter_is("no_fork_protection") ? IBV_FORK_DISABLED : real.ibv_is_fork_initialized();
+}
+
+static int strict_ibv_fork_init(void)
+{
+    return adapter_is("no_fork_protection") ? EINVAL : real.ibv_fork_init();
 }
 
 static struct ibv_mr *strict_ibv_reg_mr_iova2(struct ibv_pd *pd, void *start, size_t bytes,

@@ -4,8 +4,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 TEST(nodes_are_numbered_as_the_launcher_says)
@@ -65,29 +63,6 @@ TEST(memory_is_aligned_as_asked)
         bytes_check(QMP_get_memory_pointer(memory[i]), i % 2 * 1000, i);
         QMP_free_memory(memory[i]);
     }
-}
-
-/* The child also frees the memory, as static destructors do, and that must not reach the parent. */
-TEST(a_forked_child_does_not_inherit_allocated_memory)
-{
-    QMP_mem_t *memory = QMP_allocate_aligned_memory(40 * MIB, 64 * KIB, 0);
-    void *data = QMP_get_memory_pointer(memory);
-    int status;
-
-    bytes_fill(data, 4096, 7);
-    pid_t child = fork();
-
-    if (child == 0) {
-        bool is_mapped = msync(data, 4096, MS_ASYNC) == 0;
-
-        QMP_free_memory(memory);
-        QMP_finalize_msg_passing();
-        _exit(is_mapped);
-    }
-    CHECK(TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child);
-    CHECK_EQUAL(status, 0);
-    bytes_check(data, 4096, 7);
-    QMP_free_memory(memory);
 }
 
 TEST(output_is_one_marked_line_of_any_length)

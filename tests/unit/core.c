@@ -126,7 +126,7 @@ TEST(a_segment_is_registered_after_a_passing_shortage_and_seldom_tried_during_on
     transport.register_memory = register_unless_short;
     job.endpoints[0]->transport = &transport;
     for (size_t i = 0; i < COUNT_OF(shortages); i++) {
-        struct segment *segment = segment_create(SEGMENT_UNIT, NULL);
+        struct segment segment[] = {{.range.file = -1}};
 
         registrations = 0;
         is_short_of_memory = true;
@@ -136,7 +136,7 @@ TEST(a_segment_is_registered_after_a_passing_shortage_and_seldom_tried_during_on
         is_short_of_memory = false;
         for (size_t delay = 0; !segment_region(segment, job.endpoints[0]); delay++)
             CHECK(delay < min_size(shortages[i] - 1, 1024));
-        segment_drop(segment);
+        region_set_clear(&segment->regions);
     }
     end_job();
 }

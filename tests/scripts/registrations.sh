@@ -1,0 +1,19 @@
+#!/bin/bash
+# The registration cache on QMP_TRANSPORT, and the copies that stand in for it.
+# shellcheck source=tests/scripts/common.sh
+source "$(dirname "$0")/common.sh"
+limits=the_cache_stays_within_its_limits_and_makes_room_for_what_is_new
+
+QMP_REGISTRATION_CACHE=1MiB expect 0 qmp-run -n 2 registrations
+says_times 0 warning
+
+export TEST_UNREGISTERED=1
+for verdict in refuse kill; do
+    expect 0 forbid $verdict qmp-run -n 2 registrations --without $limits
+    says_times 1 warning
+    says 'm0,.* warning: messages in private memory are copied.*userfaultfd'
+    # Once is enough under emulation.
+    [[ -z ${TEST_IN_GUEST:-} ]] || exit 0
+done
+QMP_REGISTRATION_CACHE=0 expect 0 forbid kill qmp-run -n 2 registrations
+says_times 0 warning
