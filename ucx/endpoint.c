@@ -12,6 +12,21 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
+
+/*
+ * UCX's registration caches would keep what ours lets go, and miss unmappings that bypass their
+ * hooks. Before 1.16 each adapter has one too, and naming that without an adapter gets a warning.
+ */
+static void turn_off_caches(const struct ucx *ucx, ucp_config_t *configuration)
+{
+    char device[FABRIC_NAME_BYTES];
+
+    ucx->api.ucp_config_modify(configuration, "RCACHE_ENABLE", "n");
+    if (strverscmp(ucx->api.ucp_get_version_string(), "1.16") < 0 &&
+        fabric_find_device("infiniband", device))
+        ucx->api.ucp_config_modify(configuration, "REG_METHODS", "direct");
+}
 
 static ucs_status_t create_context(struct ucx *ucx)
 {
@@ -28,8 +43,10 @@ static ucs_status_t create_context(struct ucx *ucx)
     /* A rank that only receives learns of a death by this, which UCX does every 20 seconds. */
     if (!getenv("UCX_KEEPALIVE_INTERVAL"))
         ucx->api.ucp_config_modify(configuration, "KEEPALIVE_INTERVAL", "1s");
-    /* Its cache would keep what ours lets go, and misses unmappings that bypass its hooks. */
-    ucx->api.ucp_config_modify(configuration, "RCACHE_ENABLE", "n");
+    /* Its shared memory would be opened through /proc, which is closed to others then. */
+    if (prctl(PR_GET_DUMPABLE) != 1)
+        ucx->api.ucp_config_modify(configuration, "USE_PROC_LINK", "n");
+    turn_off_caches(ucx, configuration);
     status = policy_restrict(&ucx->api, ucx->settings, configuration);
     if (status == UCS_OK)
         status = ucx->api.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &parameters, configuration,

@@ -5,6 +5,8 @@
 #include "base/host_identity.h"
 #include "core/card.h"
 #include "core/job.h"
+#include "mem/allocator.h"
+#include "mem/numa.h"
 #include "mem/segment.h"
 #include "place/survey.h"
 #include "rte/rte.h"
@@ -121,6 +123,9 @@ static bool has_several_numa_nodes(void)
 void host_place_pool(void)
 {
     if ((has_view || has_several_numa_nodes()) && host_view(CORES_AND_MEMORY) &&
-        (view.kinds[RESOURCE_NUMA_NODE].count > 1 || view.kinds[RESOURCE_NUMA_NODE].is_narrowed))
-        segments_prefer_numa_node(choose_numa_node(&view));
+        (view.kinds[RESOURCE_NUMA_NODE].count > 1 || view.kinds[RESOURCE_NUMA_NODE].is_narrowed) &&
+        numa_prefer(choose_numa_node(&view))) {
+        segments_place();
+        allocator_release_cached();
+    }
 }

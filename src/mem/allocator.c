@@ -117,24 +117,24 @@ static void release(struct list *blocks)
     pthread_mutex_unlock(&mutex);
 }
 
-static char *acquire_or_flush_cache(size_t length)
+void allocator_release_cached(void)
 {
     struct list evicted = LIST_EMPTY_AT(evicted);
-    char *start = private_memory_acquire(length);
 
-    if (start)
-        return start;
     pthread_mutex_lock(&mutex);
     private_cache_flush(&evicted);
     pthread_mutex_unlock(&mutex);
     release(&evicted);
-    return private_memory_acquire(length);
 }
 
 static struct block *create_private(size_t length)
 {
-    char *start = acquire_or_flush_cache(length);
+    char *start = private_memory_acquire(length);
 
+    if (!start) {
+        allocator_release_cached();
+        start = private_memory_acquire(length);
+    }
     if (!start)
         return NULL;
     pthread_mutex_lock(&mutex);

@@ -16,6 +16,9 @@ struct block *block_allocate(size_t bytes, size_t alignment);
 
 void block_free(struct block *block);
 
+/* Returns the private blocks that wait for reuse to the system. */
+void allocator_release_cached(void);
+
 /* False for other memory, and for a block that has been freed until its record is used again. */
 bool allocator_owns(const struct block *block);
 

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 struct arena arena;
 
@@ -82,6 +84,13 @@ void arena_snapshot_discard(void)
         munmap(snapshot, used_bytes);
 }
 
+/* Past the C library, since UCX's hook on mremap drops the new address. */
+static bool move_snapshot_into_place(void)
+{
+    return snapshot && syscall(SYS_mremap, snapshot, used_bytes, used_bytes,
+                               MREMAP_MAYMOVE | MREMAP_FIXED, arena_start()) != -1;
+}
+
 /* A child that only calls exec needs no copy. Any other must fault, and not find other data here.
  */
 void arena_snapshot_install(void)
@@ -89,9 +98,7 @@ void arena_snapshot_install(void)
     bool was_private = is_private;
 
     is_private = true;
-    if (was_private || !used_bytes ||
-        (snapshot && mremap(snapshot, used_bytes, used_bytes, MREMAP_MAYMOVE | MREMAP_FIXED,
-                            arena_start()) != MAP_FAILED))
+    if (was_private || !used_bytes || move_snapshot_into_place())
         return;
     log_error("out of memory for a forked child's copy of %zu MiB from QMP_allocate_memory; the "
               "child will crash if it uses that memory",

@@ -43,10 +43,8 @@ struct segment *segment_containing(const char *start, size_t bytes)
     return segment && segment_contains(segment, start, bytes) ? segment : NULL;
 }
 
-void segments_prefer_numa_node(int node)
+void segments_place(void)
 {
-    if (!numa_prefer(node))
-        return;
     arena_place();
     for (size_t i = 0; i < segment_count; i++)
         if (by_address[i]->range.kind == MEMORY_HOST)

@@ -68,8 +68,8 @@ static inline struct region *segment_region(struct segment *segment, struct endp
     return likely(region) ? region : segment_register(segment, endpoint);
 }
 
-/* Where the pages of allocated memory are to be when first touched; -1 for anywhere. */
-void segments_prefer_numa_node(int node);
+/* After the preferred NUMA node has changed. */
+void segments_place(void);
 
 /* Deregisters the device memory that no message uses, and returns whether there was any. */
 bool segments_evict(void);

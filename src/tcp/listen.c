@@ -102,6 +102,16 @@ void tcp_resume_listening(struct tcp *tcp)
 }
 
 /* Without a descriptor the call has to wait. If this rank needs it, its own call then fails. */
+static void pause_listening(struct tcp *tcp, int error)
+{
+    static bool has_warned;
+
+    if (!has_warned)
+        log_warning("a TCP connection has to wait: %s; see ulimit -n", strerror(error));
+    has_warned = true;
+    watch_listeners(tcp, true);
+}
+
 void tcp_on_listener(struct tcp *tcp, const struct tcp_socket *listener)
 {
     for (int i = 0; i < ACCEPTS_PER_POLL; i++) {
@@ -111,7 +121,7 @@ void tcp_on_listener(struct tcp *tcp, const struct tcp_socket *listener)
             bool is_short = errno == EMFILE || errno == ENFILE || errno == ENOMEM;
 
             if (is_short && !tcp_drop_oldest_caller(tcp))
-                watch_listeners(tcp, true);
+                pause_listening(tcp, errno);
             return;
         }
         list_append(&tcp->unknown_callers, &socket->in_unknown);

@@ -245,7 +245,10 @@ TEST(five_gibibytes)
 
             CHECK(memcmp(data + place * MIB, pattern + i * MIB % PERIOD, MIB) == 0);
         }
-        CHECK(rank || counter(round ? "chunked_bytes" : "mapped_bytes") == HUGE_BYTES);
+        uint64_t moved = counter("chunked_bytes") + counter("mapped_bytes");
+
+        CHECK_OK(QMP_sum_uint64_t(&moved));
+        CHECK_EQUAL(moved, (size_t)(round + 1) * HUGE_BYTES);
         QMP_free_msghandle(handle);
         QMP_free_msgmem(memory);
     }

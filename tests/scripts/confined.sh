@@ -11,18 +11,20 @@ run=(./qmp-run -n)
 [[ $EUID != 0 ]] || run=(setpriv --reuid 65534 --regid 65534 --clear-groups "${run[@]}")
 
 expect 0 "${run[@]}" 4 ./confined streams_closed_before_init
-# UCX accepts its TCP connections on a thread of its own.
-ranks=4
-[[ $QMP_TRANSPORT != ucx ]] || ranks=2
-expect 0 "${run[@]}" $ranks ./confined streams_closed_after_init
-for case in undumpable_after_init first_thread_exits; do
+expect 0 "${run[@]}" 2 ./confined undumpable_after_init
+# UCX's TCP accepts connections on a thread of its own, and reads /proc/self/net at its end.
+if [[ $QMP_TRANSPORT == ucx ]]; then
+    expect 0 "${run[@]}" 2 ./confined streams_closed_after_init
+    export UCX_TLS=sm
+    unset UCX_NET_DEVICES
+fi
+expect 0 "${run[@]}" 4 ./confined streams_closed_after_init
+for case in undumpable_before_init first_thread_exits; do
     expect 0 "${run[@]}" 2 ./confined $case
 done
 [[ $QMP_TRANSPORT == shm ]] || exit 0
 
-for case in undumpable_before_init little_address_space; do
-    expect 0 "${run[@]}" 2 ./confined $case
-done
+expect 0 "${run[@]}" 2 ./confined little_address_space
 expect 0 "${run[@]}" 1 ./confined no_address_space_for_a_childs_copy
 says "error: out of memory for a forked child's copy"
 

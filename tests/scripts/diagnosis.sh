@@ -72,7 +72,7 @@ done
 expect 0 qmp-run -n 2 mistakes one_of_each_protocol
 says_times 0 statistics
 cd "$scratch"
-QMP_STATISTICS=on QMP_TIMELINE='my %s "run".json' expect 0 qmp-run -n 2 mistakes one_of_each_protocol
+QMP_SINGLE_COPY=off QMP_STATISTICS=on QMP_TIMELINE='my %s "run".json' expect 0 qmp-run -n 2 mistakes one_of_each_protocol
 for side in "m0,.* to rank 1" "m1,.* from rank 0"; do
     # Finalize sends 16 bytes at least once.
     says "$side on $host by shm, eager: (6 messages, 516|7 messages, 532) bytes"

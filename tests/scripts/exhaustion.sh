@@ -29,11 +29,9 @@ for manner; do
     ((endings >= 20)) || fail "too few failures were injected"
 done
 
-# The real thing: from no descriptor to spare, up to enough.
+# The real thing: shared memory needs no descriptor, so the one that loads libraries is enough.
 [[ ${QMP_TRANSPORT:-} == shm ]] || exit 0
-endings=0
-for spare in 1 2 3 4 5 6 7 8; do
+for spare in 1 2 3 4 5; do
     # shellcheck disable=SC2016 # the ranks expand it
-    judge qmp-run -n 2 bash -c 'exec 3>&$PMI_FD {PMI_FD}>&-; PMI_FD=3 exec prlimit --nofile=$((4 + $0)) exhaustion' $spare
+    expect 0 qmp-run -n 2 bash -c 'exec 3>&$PMI_FD {PMI_FD}>&-; PMI_FD=3 exec prlimit --nofile=$((4 + $0)) exhaustion' $spare
 done
-((endings > 0 && endings < 8)) || fail "$endings of 8 limits on descriptors have ended the job"

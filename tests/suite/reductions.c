@@ -181,10 +181,27 @@ TEST(allgather_and_alltoall)
     }
 }
 
-static uint64_t bytes_moved(void)
+/* What a receiver fetches from private memory counts there, and so only towards the average. */
+struct traffic {
+    uint64_t own, fetched;
+};
+
+static struct traffic traffic_so_far(void)
 {
-    return counter("eager_bytes") + counter("chunked_bytes") + counter("mapped_bytes") +
-           counter("written_bytes") + counter("read_bytes");
+    uint64_t single = counter("single_copy_bytes");
+
+    return (struct traffic){counter("eager_bytes") + counter("chunked_bytes") +
+                                counter("mapped_bytes") - single + counter("written_bytes"),
+                            single + counter("read_bytes")};
+}
+
+static void check_traffic_since(struct traffic before, size_t limit)
+{
+    struct traffic now = traffic_so_far();
+    uint64_t own = now.own - before.own, all = own + now.fetched - before.fetched;
+
+    CHECK_OK(QMP_sum_uint64_t(&all));
+    CHECK(ranks != 8 || (own <= limit && all <= 8 * limit));
 }
 
 /* Sent whole at each distance, 8 ranks would move three times the length, and the root as much. */
@@ -192,12 +209,12 @@ TEST(long_collectives_move_a_small_multiple_of_their_data)
 {
     size_t bytes = 256 * KIB;
     double *values = test_allocate(bytes);
-    uint64_t before = bytes_moved();
+    struct traffic before = traffic_so_far();
 
     CHECK_OK(QMP_broadcast(values, bytes));
-    CHECK(ranks != 8 || bytes_moved() - before <= 2 * bytes);
-    before = bytes_moved();
+    check_traffic_since(before, 2 * bytes);
+    before = traffic_so_far();
     CHECK_OK(QMP_sum_double_array(values, (int)(bytes / sizeof *values)));
-    CHECK(ranks != 8 || bytes_moved() - before <= 2 * bytes);
+    check_traffic_since(before, 2 * bytes);
     free(values);
 }
