@@ -261,9 +261,9 @@ int QMP_get_number_of_subgrid_sites(void);
 /* ---- Memory ---- */
 
 /*
- * Memory that moves fastest: it is registered with the adapter once, and neighbours on the host
- * copy straight from it. It is aligned to 64 bytes, and a forked child does not inherit it. NULL if
- * there is not enough.
+ * Like malloc, for any thread and aligned to 64 bytes; NULL if there is not enough. Blocks of up to
+ * 8 MiB move fastest: they are registered with the adapter once, and neighbours on the host copy
+ * straight from them.
  */
 QMP_mem_t *QMP_allocate_memory(size_t bytes);
 
@@ -302,8 +302,8 @@ void QMP_free_msgmem(QMP_msgmem_t msgmem);
  * There are no tags. Between two nodes there are three lanes each way: one for messages that go in
  * the plus direction of any axis, one for the minus direction, and one for send_to. The k-th send
  * started on a lane meets the k-th receive started on it. The two layouts may differ, and the
- * receive may be longer. A buffer must stay mapped from the handle's declaration to the end of its
- * last operation. `priority` is ignored.
+ * receive may be longer. A buffer has to be valid only from a start to its completion. `priority`
+ * is ignored.
  */
 
 /* To the next node along `axis` if `dir` is positive, and else to the previous one. */

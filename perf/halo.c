@@ -18,7 +18,7 @@ static const size_t face_sizes[] = {8, 256, 6144, 49152, 786432};
 
 struct halo {
     size_t words; /* per face */
-    QMP_mem_t *memory;
+    QMP_mem_t *memory[FACES];
     uint64_t *out[FACES], *in[FACES];
     int source[FACES];
     QMP_msghandle_t exchange;
@@ -64,14 +64,13 @@ static void halo_declare(struct halo *halo, size_t bytes)
     QMP_msghandle_t parts[2 * FACES];
 
     halo->words = bytes / sizeof(uint64_t);
-    halo->memory = QMP_allocate_memory(bytes * 2 * FACES);
-    if (!halo->memory)
-        QMP_abort(EXIT_FAILURE);
-    uint64_t *next = QMP_get_memory_pointer(halo->memory);
-
-    for (int face = 0; face < FACES; face++, next += 2 * halo->words) {
-        halo->in[face] = next;
-        halo->out[face] = next + halo->words;
+    for (int face = 0; face < FACES; face++) {
+        /* Blocks of a face's size are shared with the neighbours, and those of a field's are not.
+         */
+        if (!(halo->memory[face] = QMP_allocate_memory(2 * bytes)))
+            QMP_abort(EXIT_FAILURE);
+        halo->in[face] = QMP_get_memory_pointer(halo->memory[face]);
+        halo->out[face] = halo->in[face] + halo->words;
         halo->source[face] = source_of(face);
         QMP_msgmem_t in = QMP_declare_msgmem(halo->in[face], bytes);
         QMP_msgmem_t out = QMP_declare_msgmem(halo->out[face], bytes);
@@ -174,7 +173,8 @@ int main(int argc, char **argv)
                    (double)(FACES * face_sizes[i]) / seconds / 1e6);
         fflush(stdout);
         QMP_free_msghandle(halo.exchange);
-        QMP_free_memory(halo.memory);
+        for (int face = 0; face < FACES; face++)
+            QMP_free_memory(halo.memory[face]);
     }
     QMP_barrier();
     if (prints)

@@ -35,6 +35,7 @@ static const workload workloads[] = {
     {"halo-4k-malloc", HALO, 4096, 0, 1},
     {"halo-48k-malloc", HALO, 49152, 0, 1},
     {"halo-768k-malloc", HALO, 786432, 0, 1},
+    {"halo-1536k-malloc", HALO, 1572864, 0, 1},
     {"strided-48k", HALO, 49152, 192, 0},
     {"churn-4k", CHURN, 4096, 0, 0},
     {"churn-48k", CHURN, 49152, 0, 0},

@@ -3,11 +3,13 @@
 #include "base/clock.h"
 #include "base/counters.h"
 #include "core/announcement.h"
+#include "core/chore.h"
 #include "core/job.h"
 #include "core/protocol.h"
 
-/* In one pass of the progress loop, during which nothing else moves and the lock is held. */
+/* Nothing else moves during a pass, and while a worker makes it, the program waits for the lock. */
 #define BYTES_PER_PASS (2 * MIB)
+#define BYTES_PER_WORKERS_PASS (128 * KIB)
 
 enum { MESSAGES_PER_TRIAL = 128 };
 
@@ -39,8 +41,7 @@ bool single_copy_begin(struct message *receive, const struct announcement *offer
         !peer->single_copies.are_allowed || receive->exposure.is_announced || receive->resident ||
         !layout_is_contiguous(&receive->layout))
         return false;
-    if (job.settings.single_copy == SETTING_AUTO &&
-        !is_kernels_turn(class_of(peer, offer->bytes)))
+    if (job.settings.single_copy == SETTING_AUTO && !is_kernels_turn(class_of(peer, offer->bytes)))
         return false;
     receive->state = MESSAGE_TRANSFERRING;
     receive->source = offer->address;
@@ -62,7 +63,8 @@ void single_copy_note_ring(const struct message *receive, uint64_t senders_cost)
 static bool copy_some(struct message *receive)
 {
     struct peer *peer = receive->peer;
-    size_t bytes = min_size(receive->accepted_bytes - receive->moved, BYTES_PER_PASS);
+    size_t bytes = min_size(receive->accepted_bytes - receive->moved,
+                            chores.is_delegating ? BYTES_PER_WORKERS_PASS : BYTES_PER_PASS);
     uint64_t start = clock_now();
 
     if (!peer->transport->read(peer->link, layout_start(&receive->layout) + receive->moved,
