@@ -65,8 +65,7 @@ static void halo_declare(struct halo *halo, size_t bytes)
 
     halo->words = bytes / sizeof(uint64_t);
     for (int face = 0; face < FACES; face++) {
-        /* Blocks of a face's size are shared with the neighbours, and those of a field's are not.
-         */
+        /* Blocks of a face's size are shared with the neighbours; a field's are not. */
         if (!(halo->memory[face] = QMP_allocate_memory(2 * bytes)))
             QMP_abort(EXIT_FAILURE);
         halo->in[face] = QMP_get_memory_pointer(halo->memory[face]);

@@ -35,8 +35,7 @@ struct capabilities {
     size_t push_bytes;
     /* Pieces that are shorter on average are better packed than gathered by `put` or `get`. */
     size_t gather_bytes;
-    /* Whether `register_memory` takes the program's private memory, and a fork then does no harm.
-     */
+    /* Whether `register_memory` takes private memory, and a fork then does no harm. */
     bool registers_private_memory;
     /* Whether `read` may be tried. */
     bool reads_private_memory;

@@ -4,8 +4,7 @@
 #include "core/device_work.h"
 #include "mem/allocator.h"
 
-/* Host memory takes no lock of the library, so any thread may ask for it, and a forked child too.
- */
+/* This takes no lock of the library, so any thread may call it, and a forked child too. */
 static QMP_mem_t *allocate(const char *call, size_t bytes, size_t alignment)
 {
     if (api_phase() != PHASE_FORKED && check_running(call))

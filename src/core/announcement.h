@@ -43,8 +43,7 @@ static inline const char *announcement_in_window(const struct peer *peer, const 
     return peer->window.start + head->offset;
 }
 
-/* The region of the announced buffer, until the next call for this peer; NULL if it is not mapped.
- */
+/* The announced buffer's region, until the next call for this peer; NULL if it is not mapped. */
 char *announcement_map(const struct announcement *announcement, struct peer *peer);
 
 /*

@@ -2,7 +2,8 @@
  * Chooses the instructions for long copies to and from memory that another core or an adapter uses
  * too. Which are fastest depends on the processor, and on whether the two cores share a cache: if
  * they do not, taking each line back from its last reader costs twice as much as going through
- * memory. Nothing tells which it is, and the scheduler may change it, so all are timed now and then.
+ * memory. Nothing tells which it is, and the scheduler may change it, so all are timed now and
+ * then.
  */
 #pragma once
 

@@ -16,10 +16,10 @@ struct peer {
     char *packet;
     struct frame *last_done; /* in the open packet, or NULL */
     struct peer *next_dirty;
-    bool is_dirty;           /* the next peers_flush has work here */
-    bool maps;               /* its registered memory is reached by mapping, not by put and get */
-    bool may_hold_packets;   /* after a flush */
-    bool is_neighbour;       /* in some topology */
+    bool is_dirty;         /* the next peers_flush has work here */
+    bool maps;             /* its registered memory is reached by mapping, not by put and get */
+    bool may_hold_packets; /* after a flush */
+    bool is_neighbour;     /* in some topology */
     struct link *link;
     const struct transport *transport;
     struct channel *channel; /* the one that was used last, or NULL */
@@ -35,12 +35,12 @@ struct peer {
     struct list fresh_offers;             /* parked since its last plea */
 
     /* Work that the progress loop owes. While there is any, the peer is among the busy ones. */
-    struct list backlog;       /* messages whose next frame found no room */
-    struct list streams;       /* sends that are going out in chunks */
-    struct list unsent;        /* messages that end when the link holds no packets */
-    struct list absorbable;    /* parked offers whose senders have pleaded */
-    struct list absorbing;     /* and those of them that are being fetched */
-    struct list dismissed;     /* parked offers that no receive can meet any more */
+    struct list backlog;    /* messages whose next frame found no room */
+    struct list streams;    /* sends that are going out in chunks */
+    struct list unsent;     /* messages that end when the link holds no packets */
+    struct list absorbable; /* parked offers whose senders have pleaded */
+    struct list absorbing;  /* and those of them that are being fetched */
+    struct list dismissed;  /* parked offers that no receive can meet any more */
     struct list in_busy;
     struct single_copies single_copies;
     struct gauge pack_gauge, unpack_gauge; /* for chunks */

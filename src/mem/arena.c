@@ -91,8 +91,7 @@ static bool move_snapshot_into_place(void)
                                MREMAP_MAYMOVE | MREMAP_FIXED, arena_start()) != -1;
 }
 
-/* A child that only calls exec needs no copy. Any other must fault, and not find other data here.
- */
+/* A child that only calls exec needs no copy. Any other must fault, not find other data here. */
 void arena_snapshot_install(void)
 {
     bool was_private = is_private;

@@ -291,9 +291,10 @@ static int64_t cost_of_registering(struct interval pages)
 }
 
 /*
- * A program that allocates its buffers for each exchange would have glibc give their pages back each
- * time, and no registration could last. glibc keeps twice the longest block that it has seen freed,
- * unless the user has set its thresholds; mallopt would override those, and end that adaptation.
+ * A program that allocates its buffers for each exchange would have glibc give their pages back
+ * each time, and no registration could last. glibc keeps twice the longest block that it has seen
+ * freed, unless the user has set its thresholds; mallopt would override those, and end that
+ * adaptation.
  */
 static void let_malloc_keep(struct interval pages)
 {

@@ -56,8 +56,7 @@ void regcache_close(void);
 /* False once it is known that nothing can get in. */
 bool regcache_is_usable(void);
 
-/* Tells of a buffer that may be asked for later, and so lets its neighbours' registration cover it.
- */
+/* Tells of a buffer that may be asked for later, so that a neighbour's entry can cover it. */
 void regcache_expect(struct interval pages, unsigned access);
 
 /*

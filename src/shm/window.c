@@ -26,8 +26,7 @@ static bool drop_oldest(struct windows *windows)
     return false;
 }
 
-/* Under `ulimit -v` it would be no better next time, and dropping others would only move the miss.
- */
+/* Under `ulimit -v` the next try would fail too, and dropping others would only move the miss. */
 static char *map_range(struct windows *windows, const struct window_key *key)
 {
     if (windows->pause) {

@@ -3,8 +3,7 @@
 
 #include "base/pages.h"
 
-/* Twice as many as the peer's arena can have, so that only staging buffers for GPUs ever give way.
- */
+/* Twice as many as the peer's arena can have, so only staging buffers for GPUs ever give way. */
 enum { WINDOWS_PER_PEER = 64 };
 
 /* A range of some shared pages of the peer, in units of WINDOW_UNIT. */
