@@ -9,8 +9,8 @@ qmp_add_layer(base
 qmp_add_layer(rte
     rte/lone_task.c rte/pmi1.c rte/pmi_line.c rte/pmi_port.c rte/rank_map.c rte/rte.c rte/single.c)
 qmp_add_layer(mem
-    mem/allocator.c mem/arena.c mem/device_pool.c mem/history.c mem/monitor.c mem/numa.c mem/pool.c
-    mem/private_block.c mem/regcache.c mem/region_set.c mem/segment.c)
+    mem/allocator.c mem/arena.c mem/device_pool.c mem/discards.c mem/history.c mem/monitor.c
+    mem/numa.c mem/pool.c mem/private_block.c mem/regcache.c mem/region_set.c mem/segment.c)
 qmp_add_layer(place place/choice.c place/grid.c place/survey.c place/view.c)
 qmp_add_layer(self self/self.c)
 qmp_add_layer(shm shm/bell.c shm/domain.c shm/inbox.c shm/shm.c shm/window.c)

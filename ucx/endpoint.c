@@ -167,6 +167,7 @@ static struct endpoint *ucx_open(const struct endpoint_request *request, struct 
         .device_bytes_min = 8 * KIB,
     };
     ucx->settings = request->settings;
+    ucx->lockable_bytes = policy_lockable_bytes();
     ucx->rank = request->rank;
     ucx->size = request->size;
     ucx->parcels = (struct slab)SLAB_OF(struct parcel);

@@ -50,6 +50,14 @@ bool policy_allows_ucx(const struct endpoint_request *request, struct fault *fau
                      LOCKED_BYTES_NEEDED / MIB, device, limit / KIB, how_to_raise_lock_limit);
 }
 
+size_t policy_lockable_bytes(void)
+{
+    char device[FABRIC_NAME_BYTES];
+    size_t limit = fabric_find_device("infiniband,gni", device) ? lock_limit_raise() : SIZE_MAX;
+
+    return limit - min_size(limit / 4 * 3, 2 * LOCKED_BYTES_NEEDED);
+}
+
 static ucs_status_t leave_out_tcp(const struct ucp_api *api, ucp_config_t *configuration)
 {
     const char *list = listed_transports();

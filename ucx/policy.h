@@ -14,3 +14,6 @@ bool policy_allows_ucx(const struct endpoint_request *request, struct fault *fau
  */
 ucs_status_t policy_restrict(const struct ucp_api *api, const struct settings *settings,
                              ucp_config_t *configuration);
+
+/* How much we may register. UCX needs the rest of the limit for buffers, and hangs without them. */
+size_t policy_lockable_bytes(void);

@@ -40,7 +40,8 @@ static ucs_status_t map(struct ucx *ucx, struct ucx_region *region,
         .memory_type = range->kind == MEMORY_HOST ? UCS_MEMORY_TYPE_HOST : UCS_MEMORY_TYPE_CUDA,
     };
 
-    if (slab_index(region) >= REGIONS_MAX)
+    region->locked_bytes = range->kind == MEMORY_HOST ? range->bytes : 0;
+    if (slab_index(region) >= REGIONS_MAX || region->locked_bytes > ucx->lockable_bytes)
         return UCS_ERR_EXCEEDS_LIMIT;
     counter_add(COUNTER_REGISTRATIONS, 1);
     ucs_status_t status = ucx->api.ucp_mem_map(ucx->context, &parameters, &region->handle);
@@ -52,7 +53,9 @@ static ucs_status_t map(struct ucx *ucx, struct ucx_region *region,
     region->key.head =
         (struct key_head){(uintptr_t)range->start, ++ucx->last_serial, slab_index(region)};
     status = pack_key(ucx, region);
-    if (status != UCS_OK)
+    if (status == UCS_OK)
+        ucx->lockable_bytes -= region->locked_bytes;
+    else
         ucx->api.ucp_mem_unmap(ucx->context, region->handle);
     return status;
 }
@@ -71,8 +74,7 @@ struct region *region_map(struct endpoint *endpoint, const struct memory_range *
         slab_give(&ucx->regions, region);
     if (!ucx->has_failed)
         fault_set(&endpoint->fault,
-                  "UCX cannot register %zu bytes: %s. Most likely they are read-only, or ulimit -l "
-                  "is too low",
+                  "UCX cannot register %zu bytes: %s. Most likely ulimit -l is too low",
                   range->bytes, ucx->api.ucs_status_string(status));
     return NULL;
 }
@@ -83,6 +85,7 @@ void region_unmap(struct region *region)
     struct ucx_region *own = container_of(region, struct ucx_region, base);
 
     ucx->api.ucp_mem_unmap(ucx->context, own->handle);
+    ucx->lockable_bytes += own->locked_bytes;
     slab_give(&ucx->regions, own);
 }
 

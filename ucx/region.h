@@ -13,6 +13,7 @@ struct ucx_region {
     struct region base;
     ucp_mem_h handle;
     ucs_memory_type_t type;
+    size_t locked_bytes;
     struct {
         struct key_head head;
         char packed[KEY_BYTES_MAX - sizeof(struct key_head)];

@@ -69,6 +69,7 @@ struct ucx {
     struct ucx_link *links;
     struct ucx_address *address;
     uint64_t last_serial;
+    size_t lockable_bytes; /* what is left of our share of the memory-lock limit */
     const struct settings *settings;
     int rank, size;
 };

@@ -68,6 +68,9 @@ struct api {
 
 extern struct api api;
 
+/* Whether the thread level lets no other thread communicate. */
+extern _Thread_local bool api_is_only_thread;
+
 static inline enum phase api_phase(void)
 {
     return atomic_load_explicit(&api.phase, memory_order_relaxed);

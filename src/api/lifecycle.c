@@ -12,6 +12,7 @@
 #include <pthread.h>
 
 struct api api;
+_Thread_local bool api_is_only_thread;
 
 /*
  * The monitor raises its flag and then ends the bypass. We do the reverse, all in one sequentially
@@ -32,7 +33,7 @@ NOINLINE void api_enter_with_care(void)
     if (is_profiling())
         stopwatch_start();
     lock_acquire();
-    /* So the first call after an unmapping, whichever it is, unpins the pages. */
+    /* So the first call to get here after an unmapping unpins the pages. */
     if (regcache_has_work())
         regcache_progress();
 }
@@ -60,7 +61,6 @@ NOINLINE void api_leave_with_care(void)
 
 static void enter_forked_child(void)
 {
-    allocator_after_fork_in_child();
     if (api_phase() == PHASE_RUNNING)
         job_disown();
     api_set_phase(PHASE_FORKED);
@@ -94,10 +94,10 @@ static QMP_status_t init(const char *call, int *argc, char ***argv, QMP_thread_l
     if (words > 0)
         *argc = flags_remove(words, *argv);
     create_first_comms();
-    if (pthread_atfork(allocator_before_fork, allocator_after_fork_in_parent, enter_forked_child) !=
-        0)
+    if (!allocator_handles_forks() || pthread_atfork(NULL, NULL, enter_forked_child) != 0)
         fatal(QMP_NOMEM_ERR, "out of memory in %s", call);
     lock.is_needed = job.has_threads;
+    api_is_only_thread = required <= QMP_THREAD_FUNNELED;
     if (!staff_hire(&fault))
         return misuse(call, QMP_INITSVC_ERR, "%s", fault.text);
     if (job.has_network && !api.doubts_network) {

@@ -2,7 +2,9 @@
 
 #include "core/device_memory.h"
 #include "core/device_work.h"
+#include "core/job.h"
 #include "mem/allocator.h"
+#include "mem/regcache.h"
 
 /* This takes no lock of the library, so any thread may call it, and a forked child too. */
 static QMP_mem_t *allocate(const char *call, size_t bytes, size_t alignment)
@@ -84,6 +86,16 @@ static NOINLINE void free_on_gpu(const char *call, QMP_mem_t *memory)
     api_leave();
 }
 
+/* What has gone back to the system may still be pinned, and only the library's lock can end that.
+ */
+static COLD void unpin_if_possible(void)
+{
+    if (api_phase() != PHASE_RUNNING || !(job.has_threads || api_is_only_thread))
+        return;
+    api_enter_with_care();
+    api_leave_with_care();
+}
+
 void PQMP_free_memory(QMP_mem_t *memory)
 {
     struct block *block = (struct block *)memory;
@@ -100,5 +112,7 @@ void PQMP_free_memory(QMP_mem_t *memory)
     block_free(block);
     if (is_timed)
         stopwatch_stop();
+    if (regcache_has_work())
+        unpin_if_possible();
 }
 EXPORT(free_memory);

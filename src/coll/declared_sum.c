@@ -107,7 +107,7 @@ static void destroy(struct task *task)
 
     for (size_t i = 0; i < sum->schedule.step_count; i++)
         step_release(&sum->steps[i]);
-    block_free(sum->scratch);
+    scratch_free(sum->scratch);
     if (sum->mirror.gpu)
         mirror_destroy(&sum->mirror);
     comm_drop(sum->schedule.comm);
@@ -147,10 +147,10 @@ struct task *coll_declare_sum(struct comm *comm, double *values, size_t count,
     struct declared_sum *sum = heap_allocate(1, sizeof *sum);
 
     fault_set(fault, "out of memory");
-    if (!sum || !(sum->scratch = block_allocate(data.bytes, 0)) ||
+    if (!sum || !(sum->scratch = scratch_allocate(data.bytes)) ||
         (memory && !mirror_create(&sum->mirror, &layout, memory, fault))) {
         if (sum && sum->scratch)
-            block_free(sum->scratch);
+            scratch_free(sum->scratch);
         free(sum);
         return NULL;
     }

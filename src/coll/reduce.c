@@ -96,7 +96,7 @@ static NOINLINE void reduce_by_schedule(struct comm *comm, void *data, size_t by
     if (comm->size == 1)
         return;
     call_begin(&comm->calls, reduction->collective, bytes, 0);
-    if (bytes > sizeof short_scratch && !(long_scratch = block_allocate(bytes, 0)))
+    if (bytes > sizeof short_scratch && !(long_scratch = scratch_allocate(bytes)))
         fatal(QMP_NOMEM_ERR, "out of memory for a reduction of %zu bytes", bytes);
     schedule_begin(&schedule, comm, reduction->collective);
     schedule.reduction = reduction;
@@ -104,7 +104,7 @@ static NOINLINE void reduce_by_schedule(struct comm *comm, void *data, size_t by
                        long_scratch ? long_scratch->data : short_scratch);
     schedule_run(&schedule);
     if (long_scratch)
-        block_free(long_scratch);
+        scratch_free(long_scratch);
 }
 
 void coll_reduce(struct comm *comm, void *data, size_t bytes, const struct reduction *reduction)

@@ -68,7 +68,7 @@ static bool begin(struct parked *offer)
         budget_note_blocked(peer);
         return false;
     }
-    if (!(offer->data = block_allocate(bytes, 0)))
+    if (!(offer->data = scratch_allocate(bytes)))
         parked_out_of_memory(peer);
     struct layout layout = layout_contiguous(offer->data->data, bytes);
 
@@ -134,5 +134,5 @@ void absorption_release(struct parked *offer)
     if (offer->absorption == ABSORPTION_RUNNING)
         drop_absorber(offer);
     budget_give(offer->peer, length_of(offer));
-    block_free(offer->data);
+    scratch_free(offer->data);
 }

@@ -6,6 +6,7 @@
 #include "core/stripe.h"
 #include "mem/segment.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 /* Pinning a sparse layout's gaps costs more than packing it. */
@@ -72,6 +73,13 @@ static struct interval pages_under(struct memory_range span)
 
     return (struct interval){(uintptr_t)span.start & ~(page - 1),
                              align_up((uintptr_t)span.start + span.bytes, page)};
+}
+
+static bool uses_every_page(const struct layout *layout)
+{
+    return layout_is_contiguous(layout) ||
+           (!layout->table &&
+            (size_t)labs(layout->run.stride) < layout->run.block + (size_t)getpagesize());
 }
 
 /* Where a read-only registration pins the zero page, a later write would leave it behind. */
@@ -179,6 +187,10 @@ void exposure_release(struct exposure *exposure, const struct transport *transpo
 
 void unexpose(struct message *message)
 {
+    if (!message->exposure.region) {
+        regcache_expect_no_more(pages_under(span_of(&message->layout)));
+        return;
+    }
     if (unlikely(message->exposure.stripes))
         stripes_release(message);
     exposure_release(&message->exposure, message->peer->transport);
@@ -214,6 +226,7 @@ static void consult_cache(struct message *message)
         access_for_cache(message),
         message->layout.bytes,
         .is_persistent = exposure->cache_use == CACHE_BEFORE_SECOND_START,
+        .uses_every_page = uses_every_page(&message->layout),
     };
 
     if (exposure->cache_use != CACHE_LATER)

@@ -32,4 +32,5 @@ static inline bool exposure_owns_regions(const struct exposure *exposure)
 /* One that has a region, and no stripes. */
 void exposure_release(struct exposure *exposure, const struct transport *transport);
 
+/* For one that has a region, or uses the cache. */
 void unexpose(struct message *message);

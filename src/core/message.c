@@ -94,7 +94,7 @@ static inline void leave_buffer(struct message *message)
 {
     if (unlikely(message->resident))
         resident_destroy(message->resident);
-    if (message->exposure.region)
+    if (message->exposure.region || message->exposure.cache_use)
         unexpose(message);
     layout_release(&message->layout);
 }

@@ -27,7 +27,7 @@ struct parked *park(struct peer *peer, struct lane *lane, struct list *list,
     parked->frame = (void *)parked->short_frame;
     parked->frame_storage = NULL;
     if (bytes > sizeof parked->short_frame) {
-        parked->frame_storage = block_allocate(bytes, 0);
+        parked->frame_storage = scratch_allocate(bytes);
         if (unlikely(!parked->frame_storage))
             parked_out_of_memory(peer);
         parked->frame = (void *)parked->frame_storage->data;
@@ -110,7 +110,7 @@ void parked_free(struct parked *parked)
     if (unlikely(parked->absorption != ABSORPTION_NONE))
         absorption_release(parked);
     if (parked->frame_storage)
-        block_free(parked->frame_storage);
+        scratch_free(parked->frame_storage);
     slab_give(&records, parked);
 }
 

@@ -10,19 +10,21 @@
 #define LONG_BLOCK_MIN MIB
 #define LONG_BLOCKS_LIMIT (ARENA_BYTES / 4 * 3)
 
-#define THREAD_CACHE_BYTES MIB
-#define THREAD_CACHED_BLOCK_MAX (THREAD_CACHE_BYTES / 4)
+#define CACHE_BYTES MIB
+#define CACHED_BLOCK_MAX (CACHE_BYTES / 4)
 
-enum { THREAD_CACHE_CLASSES = 4 * 12 + 1 };
+enum { CACHE_CLASSES = 4 * 12 + 1 };
 
-_Static_assert(CACHE_LINE << THREAD_CACHE_CLASSES / 4 == THREAD_CACHED_BLOCK_MAX, "one class each");
+_Static_assert(CACHE_LINE << CACHE_CLASSES / 4 == CACHED_BLOCK_MAX, "one class each");
 
-struct thread_cache {
-    size_t room; /* 0 until the thread's exit is sure to empty it */
-    struct block *by_class[THREAD_CACHE_CLASSES];
+/* Short shared blocks that have been freed. */
+struct block_cache {
+    size_t room; /* for a thread, 0 until its exit is sure to empty it */
+    struct block *by_class[CACHE_CLASSES];
 };
 
-static _Thread_local struct thread_cache thread_cache;
+static _Thread_local struct block_cache thread_cache;
+static struct block_cache scratch_cache = {CACHE_BYTES}; /* under the library's lock */
 
 /* For all below it. It is never held while the library's lock is taken. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -33,14 +35,14 @@ static size_t segment_count;
 static pthread_key_t exit_key;
 static bool has_exit_key;
 
-/* ---- A thread's cache ---- */
+/* ---- The caches ---- */
 
-static void flush_thread_cache(void)
+static void flush(struct block_cache *cache)
 {
-    for (size_t i = 0; i < THREAD_CACHE_CLASSES; i++) {
-        for (struct block *block; (block = thread_cache.by_class[i]);) {
-            thread_cache.by_class[i] = block->next_cached;
-            thread_cache.room += block->bytes;
+    for (size_t i = 0; i < CACHE_CLASSES; i++) {
+        for (struct block *block; (block = cache->by_class[i]);) {
+            cache->by_class[i] = block->next_cached;
+            cache->room += block->bytes;
             block->is_cached = false;
             pool_give(block);
         }
@@ -50,17 +52,19 @@ static void flush_thread_cache(void)
 static void on_thread_exit(UNUSED void *cache)
 {
     pthread_mutex_lock(&mutex);
-    flush_thread_cache();
+    flush(&thread_cache);
     pthread_mutex_unlock(&mutex);
     thread_cache.room = 0;
 }
 
-static void make_room_in_thread_cache(void)
+static void make_room(struct block_cache *cache)
 {
-    flush_thread_cache();
+    flush(cache);
+    if (cache->room)
+        return;
     has_exit_key = has_exit_key || pthread_key_create(&exit_key, on_thread_exit) == 0;
-    if (has_exit_key && pthread_setspecific(exit_key, &thread_cache) == 0)
-        thread_cache.room = THREAD_CACHE_BYTES;
+    if (has_exit_key && pthread_setspecific(exit_key, cache) == 0)
+        cache->room = CACHE_BYTES;
 }
 
 /* The library may be unloaded before a thread exits. */
@@ -87,7 +91,7 @@ static bool grow_arena(size_t length)
     return segment != NULL;
 }
 
-static struct block *take_shared(size_t length)
+static struct block *take_shared(struct block_cache *cache, size_t length)
 {
     if (length > SHARED_BLOCK_MAX ||
         (length > LONG_BLOCK_MIN && shared.used_bytes + length > LONG_BLOCKS_LIMIT))
@@ -96,7 +100,7 @@ static struct block *take_shared(size_t length)
 
     if (block)
         return block;
-    flush_thread_cache();
+    flush(cache);
     block = pool_take(&shared, length);
     return block || !grow_arena(length) ? block : pool_take(&shared, length);
 }
@@ -148,12 +152,12 @@ static struct block *create_private(size_t length)
     return block;
 }
 
-static NOINLINE struct block *allocate_slowly(size_t length)
+static NOINLINE struct block *allocate_slowly(struct block_cache *cache, size_t length)
 {
     if (!length)
         return NULL;
     pthread_mutex_lock(&mutex);
-    struct block *block = take_shared(length);
+    struct block *block = take_shared(cache, length);
 
     if (!block && (block = private_cache_take(length)))
         block->is_cached = false;
@@ -161,61 +165,71 @@ static NOINLINE struct block *allocate_slowly(size_t length)
     return block ? block : create_private(length);
 }
 
-static inline struct block *take_from_thread_cache(size_t length)
+static inline struct block *take_cached(struct block_cache *cache, size_t length)
 {
-    if (length - 1 >= THREAD_CACHED_BLOCK_MAX)
+    if (length - 1 >= CACHED_BLOCK_MAX)
         return NULL;
-    struct block **newest = &thread_cache.by_class[block_size_class(length)];
+    struct block **newest = &cache->by_class[block_size_class(length)];
     struct block *block = *newest;
 
     if (!block || block->bytes < length)
         return NULL;
     *newest = block->next_cached;
-    thread_cache.room += block->bytes;
+    cache->room += block->bytes;
     block->is_cached = false;
     return block;
 }
 
-struct block *block_allocate(size_t bytes, size_t alignment)
+static inline struct block *allocate(struct block_cache *cache, size_t bytes, size_t alignment)
 {
     size_t length = block_length_for(bytes, alignment);
-    struct block *block = take_from_thread_cache(length);
+    struct block *block = take_cached(cache, length);
 
-    return likely(block) || (block = allocate_slowly(length)) ? block_align(block, alignment)
-                                                              : NULL;
+    return likely(block) || (block = allocate_slowly(cache, length)) ? block_align(block, alignment)
+                                                                     : NULL;
+}
+
+struct block *block_allocate(size_t bytes, size_t alignment)
+{
+    return allocate(&thread_cache, bytes, alignment);
+}
+
+struct block *scratch_allocate(size_t bytes)
+{
+    return allocate(&scratch_cache, bytes, 0);
 }
 
 /* ---- Freeing ---- */
 
-static inline bool suits_thread_cache(const struct block *block)
+static inline bool suits_cache(const struct block *block)
 {
-    return block->pool && block->bytes <= THREAD_CACHED_BLOCK_MAX;
+    return block->pool && block->bytes <= CACHED_BLOCK_MAX;
 }
 
-static inline bool put_in_thread_cache(struct block *block)
+static inline bool put_in_cache(struct block_cache *cache, struct block *block)
 {
-    if (!suits_thread_cache(block) || block->bytes > thread_cache.room)
+    if (!suits_cache(block) || block->bytes > cache->room)
         return false;
-    struct block **newest = &thread_cache.by_class[block_size_class(block->bytes)];
+    struct block **newest = &cache->by_class[block_size_class(block->bytes)];
 
     block->is_cached = true;
     block->next_cached = *newest;
     *newest = block;
-    thread_cache.room -= block->bytes;
+    cache->room -= block->bytes;
     return true;
 }
 
-static NOINLINE void free_slowly(struct block *block)
+static NOINLINE void free_slowly(struct block_cache *cache, struct block *block)
 {
     struct list evicted = LIST_EMPTY_AT(evicted);
 
     pthread_mutex_lock(&mutex);
-    if (suits_thread_cache(block))
-        make_room_in_thread_cache();
+    if (suits_cache(block))
+        make_room(cache);
     if (!block->pool) {
         block->is_cached = true;
         private_cache_put(block, &evicted);
-    } else if (!put_in_thread_cache(block)) {
+    } else if (!put_in_cache(cache, block)) {
         pool_give(block);
     }
     pthread_mutex_unlock(&mutex);
@@ -224,8 +238,14 @@ static NOINLINE void free_slowly(struct block *block)
 
 void block_free(struct block *block)
 {
-    if (unlikely(!put_in_thread_cache(block)))
-        free_slowly(block);
+    if (unlikely(!put_in_cache(&thread_cache, block)))
+        free_slowly(&thread_cache, block);
+}
+
+void scratch_free(struct block *block)
+{
+    if (unlikely(!put_in_cache(&scratch_cache, block)))
+        free_slowly(&scratch_cache, block);
 }
 
 bool allocator_owns(const struct block *block)
@@ -235,7 +255,7 @@ bool allocator_owns(const struct block *block)
 
 /* ---- Forking ---- */
 
-void allocator_before_fork(void)
+static void before_fork(void)
 {
     pthread_mutex_lock(&mutex);
     arena_snapshot_begin();
@@ -245,14 +265,30 @@ void allocator_before_fork(void)
                 arena_snapshot_add(block->start, block->bytes);
 }
 
-void allocator_after_fork_in_parent(void)
+static void after_fork_in_parent(void)
 {
     arena_snapshot_discard();
     pthread_mutex_unlock(&mutex);
 }
 
-void allocator_after_fork_in_child(void)
+static void after_fork_in_child(void)
 {
     arena_snapshot_install();
     pthread_mutex_unlock(&mutex);
+}
+
+static bool handles_forks;
+
+/*
+ * The handlers that are installed first run nearest to the fork, as malloc's own do. So the
+ * program's may use allocated memory, and wait for threads that allocate.
+ */
+__attribute__((constructor(101))) static void install_fork_handlers(void)
+{
+    handles_forks = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0;
+}
+
+bool allocator_handles_forks(void)
+{
+    return handles_forks;
 }

@@ -16,13 +16,19 @@ struct block *block_allocate(size_t bytes, size_t alignment);
 
 void block_free(struct block *block);
 
+/*
+ * The same for the library's own use, under its lock. A worker often takes what the program's
+ * thread gives back, so these have one cache for all threads.
+ */
+struct block *scratch_allocate(size_t bytes);
+void scratch_free(struct block *block);
+
 /* Returns the private blocks that wait for reuse to the system. */
 void allocator_release_cached(void);
 
 /* False for other memory, and for a block that has been freed until its record is used again. */
 bool allocator_owns(const struct block *block);
 
-/* The handlers that give a forked child the memory as it was at the fork. */
-void allocator_before_fork(void);
-void allocator_after_fork_in_parent(void);
-void allocator_after_fork_in_child(void);
+/* Whether a forked child gets the memory as it was at the fork. Only a lack of memory prevents it.
+ */
+bool allocator_handles_forks(void);

@@ -41,6 +41,7 @@ static void absorb(struct area *area, const struct area *other)
     area->pages = interval_hull(area->pages, other->pages);
     area->access |= other->access;
     area->copied_bytes += other->copied_bytes;
+    area->declared_bytes += other->declared_bytes;
     area->failures = (uint8_t)max_size(area->failures, other->failures);
     area->was_registered |= other->was_registered;
     area->is_too_large |= other->is_too_large;
@@ -60,6 +61,13 @@ struct area *history_note(struct interval pages, unsigned access)
     shift(end, first + 1);
     areas[first] = joined;
     return &areas[first];
+}
+
+struct area *history_find(struct interval pages)
+{
+    size_t end, first = find_overlapping(pages, &end);
+
+    return first < end ? &areas[first] : NULL;
 }
 
 void history_forget(struct interval pages)

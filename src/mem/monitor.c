@@ -119,10 +119,32 @@ bool monitor_open(void (*on_event)(void), struct fault *fault)
     return fault_set(fault, "userfaultfd cannot be used: %s", strerror(error));
 }
 
+/*
+ * Closing would be enough, but for a child of a bare clone that still has the descriptor. Watching
+ * a mapping fails if it is another userfaultfd's.
+ */
+static void unwatch_all(void)
+{
+    struct mappings all;
+    struct mapping each;
+
+    if (!mappings_open(&all))
+        return;
+    while (mappings_next(&all, &each)) {
+        struct uffdio_register request = {{each.start, each.end - each.start},
+                                          UFFDIO_REGISTER_MODE_WP};
+
+        if (each.name[0] != '/' && ioctl(uffd, UFFDIO_REGISTER, &request) == 0)
+            ioctl(uffd, UFFDIO_UNREGISTER, &request.range);
+    }
+    mappings_close(&all);
+}
+
 void monitor_close(void)
 {
     if (uffd < 0)
         return;
+    unwatch_all();
     eventfd_write(stop_signal, 1);
     pthread_join(thread, NULL);
     close(stop_signal);

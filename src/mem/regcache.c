@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/seccomp.h"
 #include "base/slab.h"
+#include "mem/discards.h"
 #include "mem/history.h"
 
 #include <assert.h>
@@ -21,6 +22,7 @@ enum {
      */
     USES_UNTIL_COLD = 2 * ENTRIES_MAX,
     FAILURES_MAX = 10,
+    PINNED_PER_DECLARED_BYTE_MAX = 8,
 };
 
 static const struct regcache_hooks *hooks;
@@ -37,12 +39,6 @@ static struct slab records = SLAB_OF(struct regcache_entry);
 /* The least recently used first. */
 static struct list used = LIST_EMPTY_AT(used), unused = LIST_EMPTY_AT(unused);
 static struct list retired = LIST_EMPTY_AT(retired);
-
-/*
- * Covers the pages whose discard may still be to come. Only a buffer that is being started is known
- * to be past that, so here no neighbours are registered with it.
- */
-static struct interval discarded;
 
 atomic_bool regcache_has_retired;
 
@@ -171,10 +167,7 @@ static void invalidate(struct monitor_event event)
         retire(entries[place]);
     }
     history_forget(event.pages);
-    if (event.is_discard)
-        discarded = discarded.end ? interval_hull(discarded, event.pages) : event.pages;
-    else if (interval_covers(event.pages, discarded))
-        discarded = (struct interval){0};
+    (event.is_discard ? discards_add : discards_remove)(event.pages);
 }
 
 void regcache_progress(void)
@@ -334,22 +327,36 @@ static struct regcache_entry *watch_and_create(const struct regcache_request *re
     return entry;
 }
 
+/* As much of the buffer's area as is safe to pin; false if not even the buffer is. */
+static bool choose_pages(const struct regcache_request *request, const struct area *area,
+                         struct interval *pages)
+{
+    bool is_whole = !area->is_too_large && length_of(area->pages) <= unused_limit;
+
+    *pages = is_whole ? area->pages : request->pages;
+    if (request->uses_every_page)
+        discards_remove(request->pages);
+    return discards_avoid(request->pages, pages) || request->uses_every_page;
+}
+
 /*
  * Registers once the copies have cost as much as that does, so that no pattern of use pays more
- * than twice the least. A persistent buffer need not wait, but it pays for a whole area only once.
+ * than twice the least. A persistent buffer need not wait. It takes its area along the first time,
+ * if that is still in use.
  */
 static struct regcache_entry *register_if_it_pays(const struct regcache_request *request)
 {
     struct area *area = history_note(request->pages, request->access);
-    bool is_whole = !area->is_too_large && length_of(area->pages) <= unused_limit &&
-                    !intervals_overlap(area->pages, discarded);
-    struct interval pages = is_whole ? area->pages : request->pages;
+    struct interval pages;
 
+    if (!choose_pages(request, area, &pages))
+        return NULL;
     area->copied_bytes += (int64_t)request->bytes;
     if (area->copied_bytes < cost_of_registering(pages)) {
         if (!request->is_persistent)
             return NULL;
-        if (area->was_registered)
+        if (area->was_registered ||
+            length_of(pages) / PINNED_PER_DECLARED_BYTE_MAX > area->declared_bytes)
             pages = request->pages;
     }
     if (!request->is_persistent && !area->was_registered)
@@ -397,7 +404,15 @@ struct region *regcache_acquire(struct regcache_user *user, const struct regcach
 void regcache_expect(struct interval pages, unsigned access)
 {
     if (!find_serving(pages, access))
-        history_note(pages, access);
+        history_note(pages, access)->declared_bytes += length_of(pages);
+}
+
+void regcache_expect_no_more(struct interval pages)
+{
+    struct area *area = history_find(pages);
+
+    if (area)
+        area->declared_bytes -= min_size(area->declared_bytes, length_of(pages));
 }
 
 bool regcache_is_usable(void)
@@ -422,6 +437,6 @@ void regcache_close(void)
     assert(list_is_empty(&retired));
     monitor_close();
     history_forget((struct interval){0, UINTPTR_MAX});
-    discarded = (struct interval){0};
+    discards_remove((struct interval){0, UINTPTR_MAX});
     state = CLOSED;
 }

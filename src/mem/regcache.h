@@ -43,8 +43,9 @@ struct regcache_request {
     struct endpoint *endpoint;
     struct interval pages;
     unsigned access;
-    size_t bytes;       /* that have to be copied without a registration */
-    bool is_persistent; /* it will probably come many times more */
+    size_t bytes;         /* that have to be copied without a registration */
+    bool is_persistent;   /* it will probably come many times more */
+    bool uses_every_page; /* so that none can be another thread's to discard */
 };
 
 /* `unused_bytes_max` may stay registered without a user. With 0, nothing gets in at all. */
@@ -58,6 +59,7 @@ bool regcache_is_usable(void);
 
 /* Tells of a buffer that may be asked for later, so that a neighbour's entry can cover it. */
 void regcache_expect(struct interval pages, unsigned access);
+void regcache_expect_no_more(struct interval pages);
 
 /*
  * Drops every entry whose pages have changed before this call. No user may rely on an entry without

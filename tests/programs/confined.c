@@ -166,6 +166,34 @@ TEST(no_address_space_for_a_childs_copy)
     QMP_finalize_msg_passing();
 }
 
+static char *handlers_memory;
+
+static void write_before_fork(void)
+{
+    QMP_free_memory(QMP_allocate_memory(MIB));
+    *handlers_memory = 1;
+}
+
+static void write_in_child(void)
+{
+    ++*handlers_memory;
+}
+
+static void check_both_have_written(UNUSED void *argument)
+{
+    CHECK_EQUAL(*handlers_memory, 2);
+}
+
+TEST(fork_handlers_from_before_init)
+{
+    CHECK(pthread_atfork(write_before_fork, NULL, write_in_child) == 0);
+    job_join();
+    handlers_memory = QMP_get_memory_pointer(QMP_allocate_memory(1));
+    in_forked_child(check_both_have_written, NULL);
+    CHECK_EQUAL(*handlers_memory, 1);
+    QMP_finalize_msg_passing();
+}
+
 int main(int argc, char **argv)
 {
     CHECK(argc == 2);

@@ -156,6 +156,24 @@ TEST(nothing_stays_pinned_that_was_replaced_or_unmapped)
     }
 }
 
+/* It is too long for the allocator to keep. */
+TEST(freeing_a_field_unpins_it_although_its_handles_live)
+{
+    QMP_mem_t *field = QMP_allocate_memory(200 * MIB);
+    char *faces = QMP_get_memory_pointer(field);
+    struct exchange exchange = declare(faces, faces + FACE, FACE);
+
+    run(&exchange, 1);
+    size_t pinned = memory_figure("VmPin");
+
+    run(&exchange, 1);
+    CHECK_EQUAL(counter("cache_pinned_bytes"), if_registered(2 * FACE));
+    QMP_free_memory(field);
+    CHECK_EQUAL(memory_figure("VmPin"), pinned);
+    CHECK_EQUAL(counter("cache_pinned_bytes"), 0);
+    undeclare(&exchange);
+}
+
 TEST(a_message_in_flight_keeps_the_registration_that_its_neighbour_has_lost)
 {
     char *memory = pages_map_apart(4 * FACE);

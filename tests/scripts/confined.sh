@@ -25,6 +25,7 @@ done
 [[ $QMP_TRANSPORT == shm ]] || exit 0
 
 expect 0 "${run[@]}" 2 ./confined little_address_space
+expect 0 "${run[@]}" 1 ./confined fork_handlers_from_before_init
 expect 0 "${run[@]}" 1 ./confined no_address_space_for_a_childs_copy
 says "error: out of memory for a forked child's copy"
 

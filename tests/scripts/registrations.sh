@@ -8,7 +8,7 @@ QMP_REGISTRATION_CACHE=1MiB expect 0 qmp-run -n 2 registrations
 says_times 0 warning
 
 # UCX itself tries calls for which a filter would kill it.
-verdict=kill
+verdict="kill"
 [[ $QMP_TRANSPORT != ucx ]] || verdict=refuse
 export TEST_UNREGISTERED=1
 expect 0 forbid $verdict qmp-run -n 2 registrations --without $limits

@@ -2,13 +2,19 @@
 #include "mem/regcache.h"
 #include "base/counters.h"
 #include "check.h"
+#include "mem/discards.h"
 #include "mem/history.h"
 #include "pages.h"
 
 #include <pthread.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define UNIT (64 * KIB)
 
@@ -56,7 +62,7 @@ static struct user {
     size_t first, count; /* of units */
     unsigned access;
     struct region *region;
-    bool is_busy;
+    bool is_busy, has_gaps;
 } users[USERS];
 
 static bool is_busy(const struct regcache_user *user)
@@ -134,8 +140,8 @@ static void declare(struct user *user, size_t first, size_t count, unsigned acce
 
 static void start(struct user *user, bool is_persistent)
 {
-    struct regcache_request request = {&endpoint, pages_of(user), user->access, user->count * UNIT,
-                                       is_persistent};
+    struct regcache_request request = {&endpoint,          pages_of(user), user->access,
+                                       user->count * UNIT, is_persistent,  !user->has_gaps};
 
     CHECK(regcache_validate());
     if (user->region)
@@ -213,18 +219,93 @@ TEST(buffers_in_use_that_exceed_the_lock_limit_do_not_evict_one_another)
     end();
 }
 
-TEST(pages_whose_discard_may_be_to_come_are_registered_only_for_their_own_start)
+static void discard(size_t unit)
+{
+    declare(&users[0], unit, 1, ACCESS_ALL);
+    start(&users[0], true);
+    replace_unless_busy(unit, DISCARD);
+    CHECK(regcache_validate() && !pinned_bytes);
+}
+
+TEST(pages_whose_discard_may_be_to_come_are_registered_only_once_a_start_has_used_them)
+{
+    begin(SIZE_MAX, 4 * MIB);
+    discard(9);
+    for (size_t i = 1; i <= 4; i++)
+        declare(&users[i], 6 + i, 1, ACCESS_ALL);
+    declare(&users[5], 8, 3, ACCESS_ALL);
+    users[5].has_gaps = true;
+    start(&users[5], true);
+    CHECK_EQUAL(pinned_bytes, 0);
+    start(&users[1], true);
+    CHECK_EQUAL(pinned_bytes, 2 * UNIT);
+    start(&users[3], false);
+    start(&users[5], true);
+    CHECK(users[5].region);
+    end();
+}
+
+TEST(discards_elsewhere_do_not_keep_buffers_from_sharing_a_registration)
+{
+    begin(SIZE_MAX, 4 * MIB);
+    discard(0);
+    discard(UNITS - 1);
+    registrations = 0;
+    for (size_t i = 1; i < USERS; i++)
+        declare(&users[i], 8 + i, 1, ACCESS_ALL);
+    for (size_t i = 1; i < USERS; i++)
+        start(&users[i], true);
+    CHECK_EQUAL(registrations, 1);
+    end();
+}
+
+TEST(no_discard_is_forgotten_however_many_there_are)
+{
+    enum { PAGES = 2000 };
+    static bool is_pending[PAGES];
+    uint64_t luck = 1;
+
+    for (int step = 0; step < 5000; step++) {
+        size_t first = random_below(&luck, PAGES - 8), end = first + 1 + random_below(&luck, 8);
+        struct interval probe = {first, end}, around = {0, PAGES};
+        bool adds = random_below(&luck, 2);
+
+        if (discards_avoid(probe, &around))
+            CHECK(!memchr(is_pending + around.start, true, around.end - around.start));
+        CHECK(interval_covers(around, probe));
+        (adds ? discards_add : discards_remove)(probe);
+        memset(is_pending + first, adds, end - first);
+    }
+    discards_remove((struct interval){0, PAGES});
+}
+
+TEST(a_face_does_not_take_along_what_was_declared_there_long_ago)
+{
+    begin(SIZE_MAX, 4 * MIB);
+    declare(&users[0], 0, UNITS, ACCESS_ALL);
+    regcache_expect_no_more(pages_of(&users[0]));
+    declare(&users[0], 5, 1, ACCESS_ALL);
+    start(&users[0], true);
+    CHECK_EQUAL(pinned_bytes, UNIT);
+    end();
+}
+
+/* The child of a bare fork keeps the monitor's descriptor open. */
+TEST(nothing_waits_for_the_monitor_once_it_is_closed)
 {
     begin(SIZE_MAX, MIB);
     declare(&users[0], 0, 1, ACCESS_ALL);
     start(&users[0], true);
-    replace_unless_busy(9, DISCARD);
-    CHECK(regcache_validate());
-    declare(&users[1], 8, 1, ACCESS_ALL);
-    declare(&users[2], 9, 1, ACCESS_ALL);
-    start(&users[1], true);
-    CHECK_EQUAL(pinned_bytes, 2 * UNIT);
+    pid_t child = (pid_t)syscall(SYS_clone, (long)SIGCHLD, 0L, 0L, 0L, 0L);
+
+    if (child == 0) {
+        syscall(SYS_nanosleep, &(struct timespec){20}, NULL);
+        syscall(SYS_exit, 0L);
+    }
     end();
+    int status;
+
+    CHECK(kill(child, SIGKILL) == 0 && waitpid(child, &status, 0) == child && WIFSIGNALED(status));
 }
 
 static void *unmap_first_unit(UNUSED void *argument)
