@@ -32,14 +32,34 @@ static bool lies_with(const char *address, enum location location, const struct 
            (location == LOCATION_HOST || memory.gpu == first->gpu);
 }
 
+static uintptr_t first_break;
+
+__attribute__((constructor)) static void note_first_break(void)
+{
+    first_break = (uintptr_t)sbrk(0);
+}
+
+/* No system call, and much quicker than asking whether the driver has been loaded, or the driver.
+ */
+static bool is_in_heap(const char *address)
+{
+    return (uintptr_t)address >= first_break && (uintptr_t)address < (uintptr_t)sbrk(0);
+}
+
+static bool is_plainly_on_host(const char *address)
+{
+    const struct segment *segment = segment_containing(address, 1);
+
+    return segment ? segment->range.kind == MEMORY_HOST : is_in_heap(address);
+}
+
 enum location device_locate_slowly(const struct layout *layout, struct gpu_memory *memory,
                                    struct fault *fault)
 {
     const struct run *runs = layout_runs(layout);
     const char *first = address_at(layout->base, runs[0].offset);
-    const struct segment *segment = layout->table ? NULL : segment_containing(first, 1);
 
-    if ((segment && segment->range.kind == MEMORY_HOST) || likely(!gpus->is_in_use()))
+    if ((!layout->table && is_plainly_on_host(first)) || likely(!gpus->is_in_use()))
         return LOCATION_HOST;
     enum location location = gpus->locate(first, memory, fault);
     size_t count = layout_run_count(layout), step = count / RUNS_CHECKED_MAX + 1;

@@ -237,18 +237,22 @@ static void consult_cache(struct message *message)
     message_plan_invitation(message);
 }
 
+void expose_anew(struct message *message, bool is_valid)
+{
+    struct exposure *exposure = &message->exposure;
+
+    if (exposure->cached.entry)
+        (is_valid ? regcache_touch : withdraw)(&exposure->cached);
+    else if (exposure->cache_use && is_valid && regcache_is_usable())
+        consult_cache(message);
+}
+
 void expose_at_start(struct message *first)
 {
-    bool is_sure = regcache_validate();
+    bool is_valid = regcache_validate();
 
-    for (struct message *message = first; message; message = message->next_part) {
-        struct exposure *exposure = &message->exposure;
-
-        if (exposure->cached.entry)
-            (is_sure ? regcache_touch : withdraw)(&exposure->cached);
-        else if (exposure->cache_use && is_sure && regcache_is_usable())
-            consult_cache(message);
-    }
+    for (struct message *message = first; message; message = message->next_part)
+        expose_anew(message, is_valid);
 }
 
 /* Thousands of ranks would say the same. */

@@ -16,6 +16,9 @@ void expose(struct message *message);
 /* Before the launch of a chain of idle messages, if any of them uses the cache. */
 void expose_at_start(struct message *first);
 
+/* The same for one message, with what regcache_validate has said during this start. */
+void expose_anew(struct message *message, bool is_valid);
+
 /* The same memory as a region of another rail, or NULL. */
 struct region *expose_also_on(struct message *message, struct endpoint *endpoint);
 

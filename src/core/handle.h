@@ -34,6 +34,7 @@ struct handle {
     bool has_invitations;
     bool has_residents;
     bool uses_cache;    /* of registrations */
+    bool has_run;       /* only kept up if it does */
     uint8_t stream_use; /* enum stream_use; like the state, only the program's thread changes it */
     int status;         /* of its last operation, a QMP_status_t */
     struct handle *consumed, *last_consumed; /* a chain through `consumed` */

@@ -57,12 +57,63 @@ static inline void start_part(struct handle *handle, struct message *message)
     message_start(message);
 }
 
+static void start_receives_at_once(struct handle *handle, bool is_valid)
+{
+    unsigned count = 0;
+
+    for (struct message *message = handle->first; message; message = message->next_part) {
+        if (message->is_send)
+            continue;
+        expose_anew(message, is_valid);
+        start_part(handle, message);
+        if (++count == 1)
+            peers_flush();
+    }
+    peers_flush();
+}
+
+/* By the time that they are ready, the peer's first invitation has probably come. */
+static void start_sends_at_once(struct handle *handle, bool is_valid)
+{
+    unsigned count = 0;
+
+    for (struct message *message = handle->first; message; message = message->next_part)
+        if (message->is_send)
+            expose_anew(message, is_valid);
+    progress_listen();
+    for (struct message *message = handle->first; message; message = message->next_part) {
+        if (!message->is_send)
+            continue;
+        start_part(handle, message);
+        if (++count == 1)
+            peers_flush();
+    }
+    peers_flush();
+}
+
+/*
+ * A handle's first start has to look up its registrations and build its work requests. The first
+ * invitation and the first put go ahead of most of that, so that the wire is busy meanwhile. An
+ * adapter takes a lone request sooner than a chain.
+ */
+static NOINLINE int start_for_the_first_time(struct handle *handle)
+{
+    bool is_valid = regcache_validate();
+
+    handle->has_run = true;
+    start_receives_at_once(handle, is_valid);
+    start_sends_at_once(handle, is_valid);
+    return QMP_SUCCESS;
+}
+
 /* Receives start in order, like sends, but the two orders are independent. */
 int handle_start_generally(struct handle *handle)
 {
+    handle->plea_time = 0;
+    if (handle->uses_cache && !handle->has_run && !handle->tasks && !handle->has_residents)
+        return start_for_the_first_time(handle);
     if (handle->polls_first)
         progress_listen();
-    handle->plea_time = 0;
     if (unlikely(handle->tasks || handle->has_residents)) {
         start_slowly(handle);
         return QMP_SUCCESS;
