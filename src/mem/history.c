@@ -52,7 +52,7 @@ struct area *history_note(struct interval pages, unsigned access)
     size_t reach = max_size(GAP_BYTES, pages.end - pages.start) + 1, end;
     struct interval nearby = {pages.start - min_size(reach, pages.start), pages.end + reach};
     size_t first = find_overlapping(nearby, &end);
-    struct area joined = {pages, access};
+    struct area joined = {pages, .access = access};
 
     if (first == end && area_count == AREAS_MAX)
         first = end = area_count = 0;

@@ -10,9 +10,9 @@
 /* Buffers that lie close together, and are best registered as one. */
 struct area {
     struct interval pages;
-    unsigned access;       /* all that any of them needs */
     int64_t copied_bytes;  /* less what registrations, and failed ones, have cost */
     size_t declared_bytes; /* by messages that still exist, roughly */
+    unsigned access;       /* all that any of them needs */
     uint8_t failures;
     bool was_registered, is_too_large;
 };

@@ -161,10 +161,10 @@ static bool find_mappings(struct interval buffer, struct interval *found, struct
     struct mappings all;
     struct mapping each;
 
+    *found = (struct interval){buffer.start, buffer.start};
     if (!mappings_open(&all))
         return fault_set(fault, "the list of mappings in /proc cannot be read: %s",
                          strerror(errno));
-    *found = (struct interval){buffer.start, buffer.start};
     while (found->end < buffer.end && mappings_next(&all, &each) && each.start <= found->end) {
         if (each.end <= found->end)
             continue;

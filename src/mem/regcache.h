@@ -49,7 +49,7 @@ struct regcache_request {
 };
 
 /* `unused_bytes_max` may stay registered without a user. With 0, nothing gets in at all. */
-void regcache_open(const struct regcache_hooks *hooks, size_t unused_bytes_max);
+void regcache_open(const struct regcache_hooks *given, size_t unused_bytes_max);
 
 /* When no user is left, and before the endpoints close. */
 void regcache_close(void);

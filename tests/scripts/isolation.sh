@@ -22,7 +22,8 @@ pid=$(<owned/pid.0)
 output=$(awk -v pid="$pid" '$5 == pid { print $2, $3, $8 }' /proc/sysvipc/shm)
 says_times 2 .
 says_times 2 '^[0-9]+ 1600 65534$'
-for id in $(cut -d' ' -f1 <<<"$output"); do
+mapfile -t ids < <(cut -d' ' -f1 <<<"$output")
+for id in "${ids[@]}"; do
     TEST_ID=$id expect 0 "${as_owner[@]}" ./scenario attach
     says '^attached$'
     TEST_ID=$id expect 0 "${as_other[@]}" ./scenario attach

@@ -60,8 +60,8 @@ static struct endpoint endpoint = {&transport};
 static struct user {
     struct regcache_user base;
     size_t first, count; /* of units */
-    unsigned access;
     struct region *region;
+    unsigned access;
     bool is_busy, has_gaps;
 } users[USERS];
 
