@@ -497,12 +497,15 @@ TEST(narrow)
     QMP_finalize_msg_passing();
 }
 
-/* One message of 1 MiB around the ring, in every order, and what went over several rails. */
+/*
+ * One message around the ring, in every order, and what went over several rails. It is just long
+ * enough to be registered at its first start.
+ */
 TEST(count_stripes)
 {
     job_join();
-    struct ring_pair pair = ring_pair_declare(buffer_create(POOL, CONTIGUOUS, MIB),
-                                              buffer_create(HEAP, CONTIGUOUS, MIB));
+    struct ring_pair pair = ring_pair_declare(buffer_create(POOL, CONTIGUOUS, MIB + 16 * KIB),
+                                              buffer_create(HEAP, CONTIGUOUS, MIB + 16 * KIB));
 
     for (enum order order = 0; order < ORDERS; order++)
         ring_pair_run(&pair, order);

@@ -122,8 +122,7 @@ TEST(a_message_is_split_at_the_limit_of_the_device)
         struct ring_pair pair = ring_pair_declare(buffer_create(HEAP, CONTIGUOUS, bytes),
                                                   buffer_create(HEAP, CONTIGUOUS, bytes));
 
-        if (bytes < MIB) /* so that the start which counts finds them registered */
-            ring_pair_run(&pair, TOGETHER);
+        ring_pair_run(&pair, TOGETHER); /* the second start registers them */
         uint64_t split = counter("split_messages");
 
         ring_pair_run(&pair, TOGETHER);
