@@ -86,8 +86,7 @@ static NOINLINE void free_on_gpu(const char *call, QMP_mem_t *memory)
     api_leave();
 }
 
-/* What has gone back to the system may still be pinned, and only the library's lock can end that.
- */
+/* What has gone back to the system may still be pinned, and ending that needs the lock. */
 static COLD void unpin_if_possible(void)
 {
     if (api_phase() != PHASE_RUNNING || !(job.has_threads || api_is_only_thread))

@@ -39,8 +39,7 @@ __attribute__((constructor)) static void note_first_break(void)
     first_break = (uintptr_t)sbrk(0);
 }
 
-/* No system call, and much quicker than asking whether the driver has been loaded, or the driver.
- */
+/* No system call, and much quicker than looking for the driver, or asking it. */
 static bool is_in_heap(const char *address)
 {
     return (uintptr_t)address >= first_break && (uintptr_t)address < (uintptr_t)sbrk(0);

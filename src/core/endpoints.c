@@ -17,9 +17,9 @@ struct attachment attachments[TRANSPORT_CHOICES];
 static size_t count_nearby_ranks(void)
 {
     enum { ASSUMED = 256 };
-    size_t nearby = 0;
+    static size_t nearby; /* the same for every endpoint */
 
-    if (job.size > ASSUMED)
+    if (job.size > ASSUMED && !nearby)
         free(rte_nearby_ranks(&nearby));
     return min_size((size_t)job.size, max_size(nearby, ASSUMED));
 }

@@ -3,13 +3,13 @@
  * With TEST_FOLDER, each rank leaves its process number there, and says when it is under way.
  */
 #include "buffer.h"
+#include "pages.h"
 
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 static int fences_until_death = -1;
@@ -287,19 +287,13 @@ TEST(wait_for_nothing)
 }
 
 /* The child writes over its copy of the heap, and leaves by exit, as careless ones do. */
-static void fork_a_child(const struct buffer *heap)
+static void spoil_and_exit(void *argument)
 {
-    int status;
+    const struct buffer *heap = argument;
 
-    fflush(NULL);
-    pid_t child = fork();
-
-    if (child == 0) {
-        memset(heap->storage, 0, heap->storage_bytes);
-        QMP_finalize_msg_passing();
-        exit(EXIT_SUCCESS);
-    }
-    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    memset(heap->storage, 0, heap->storage_bytes);
+    QMP_finalize_msg_passing();
+    exit(EXIT_SUCCESS);
 }
 
 TEST(fork_and_system)
@@ -313,7 +307,7 @@ TEST(fork_and_system)
         buffer_fill(&pair.out, seed_of(rank, mix));
         CHECK_OK(QMP_start(pair.receive));
         CHECK_OK(QMP_start(pair.send));
-        fork_a_child(&neighbour);
+        in_forked_child(spoil_and_exit, &neighbour);
         CHECK(system("exit 3") == 3 << 8); // NOLINT(cert-env33-c): it is what is being tested
         CHECK_OK(QMP_wait(pair.receive));
         CHECK_OK(QMP_wait(pair.send));
