@@ -1,17 +1,45 @@
-# Those that are linked with libqmp and installed.
-set(programs qmp-halo)
+list(APPEND programs qmp-perf)
 
-add_executable(qmp-halo halo.c)
-target_link_libraries(qmp-halo PRIVATE QMP::qmp)
-
-add_executable(qmp-halo-profiled halo.c profiler.c)
-target_link_libraries(qmp-halo-profiled PRIVATE QMP::qmp)
-
-if(with_cuda)
-    add_subdirectory(stencil)
+# The benchmarks borrow the parsers of the base layer, and take their machine code as it is.
+if(joint_optimisation)
+    add_link_options(-fno-lto)
 endif()
 
-if(QMP_PERF)
-    include(Benchmarks.cmake)
+add_library(bench_frame STATIC
+    bench/buffer.c bench/csv.c bench/device.c bench/histogram.c bench/json.c bench/machine.c
+    bench/options.c bench/pairs.c bench/program.c bench/report.c bench/table.c bench/timing.c
+    ../src/tools/json_writer.c $<TARGET_OBJECTS:qmp_base>)
+target_include_directories(bench_frame PUBLIC . "${PROJECT_SOURCE_DIR}/src")
+target_link_libraries(bench_frame PUBLIC ${system_libraries})
+
+add_library(bench_tests OBJECT bench/collectives.c bench/grid.c bench/halos.c bench/links.c bench/main.c)
+target_link_libraries(bench_tests PUBLIC bench_frame)
+
+add_library(bench_over_qmp OBJECT bench/over_qmp.c)
+target_link_libraries(bench_over_qmp PUBLIC bench_frame QMP::qmp)
+
+add_executable(qmp-perf)
+target_link_libraries(qmp-perf PRIVATE bench_tests bench_over_qmp)
+
+if(MPI_C_FOUND)
+    add_executable(qmp-perf-mpi bench/over_mpi.c)
+    target_link_libraries(qmp-perf-mpi PRIVATE bench_tests MPI::MPI_C)
+    set_target_properties(qmp-perf-mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+    install(TARGETS qmp-perf-mpi COMPONENT needs_mpi)
+endif()
+configure_file(qmp_perf_compare.py "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/qmp-perf-compare" COPYONLY)
+install(PROGRAMS qmp_perf_compare.py TYPE BIN RENAME qmp-perf-compare)
+
+if(with_verbs)
+    add_library(bare_verbs STATIC ib/bare.c ib/connection.c $<TARGET_OBJECTS:qmp_verbs>)
+    target_include_directories(bare_verbs PUBLIC "${PROJECT_SOURCE_DIR}/verbs")
+    target_include_directories(bare_verbs SYSTEM PUBLIC "${QMP_VERBS_INCLUDE_DIR}")
+    target_link_libraries(bare_verbs PUBLIC bench_frame)
+    foreach(test lat bw)
+        add_executable(qmp_ib_${test} ib/main.c)
+        target_compile_definitions(qmp_ib_${test} PRIVATE MEASURES_BANDWIDTH=$<STREQUAL:${test},bw>)
+        target_link_libraries(qmp_ib_${test} PRIVATE bare_verbs bench_over_qmp)
+        list(APPEND programs qmp_ib_${test})
+    endforeach()
 endif()
 set(programs ${programs} PARENT_SCOPE)

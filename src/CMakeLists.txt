@@ -1,5 +1,5 @@
 # Dependencies point one way: api -> coll -> core -> transport.h <- self, shm, tcp, verbs, ucx.
-# tests/scripts/layering.sh holds the objects and the sources to that.
+# tests/scripts/source/layering.sh holds the objects and the sources to that.
 qmp_add_layer(base
     base/counters.c base/crc32c.c base/descriptor.c base/fabric.c base/fault.c base/hash.c
     base/heap.c base/host_identity.c base/library.c base/log.c base/mappings.c base/near_miss.c

@@ -6,17 +6,17 @@ add_executable(qmp-perf-faulty programs/faulty_link.c)
 target_link_libraries(qmp-perf-faulty PRIVATE bench_tests bench_over_qmp)
 
 # As it is built over a QMP that has no extensions.
-add_executable(qmp-cg-standard
-    "${perf}/cg/main.c" "${perf}/cg/operator.c" "${perf}/cg/solver.c" programs/faulty_link.c)
+set(cg "${PROJECT_SOURCE_DIR}/examples/cg")
+add_executable(qmp-cg-standard "${cg}/main.c" "${cg}/operator.c" "${cg}/solver.c" programs/faulty_link.c)
 target_compile_definitions(qmp-cg-standard PRIVATE WITHOUT_EXTENSIONS)
 target_link_libraries(qmp-cg-standard PRIVATE QMP::qmp m)
 
-set(workloads "${scripts}/perf_workloads.sh")
-add_qmp_test(perf COMMAND "${scripts}/perf.sh")
+set(workloads "${scripts}/perf/workloads.sh")
+add_qmp_test(perf COMMAND "${scripts}/perf/qmp_perf.sh")
 add_qmp_test(perf.shm COMMAND "${workloads}" 3:400k pool malloc strided)
-add_qmp_test(solver COMMAND "${scripts}/solver.sh")
+add_qmp_test(solver COMMAND "${scripts}/examples/cg.sh")
 if(NOT QMP_SANITIZE) # the MPIs leak
-    add_qmp_test(perf.compare COMMAND "${scripts}/perf_compare.sh" "${MPI_C_LIB_NAMES}")
+    add_qmp_test(perf.compare COMMAND "${scripts}/perf/compare.sh" "${MPI_C_LIB_NAMES}")
 endif()
 if(with_ucx)
     add_qmp_test(perf.ucx COMMAND "${workloads}" 4k:64k pool ENVIRONMENT QMP_TRANSPORT=ucx TEST_TRANSPORT=ucx)
@@ -24,5 +24,5 @@ endif()
 if(with_verbs)
     add_qmp_test(perf.verbs COMMAND "${workloads}" 8k:16k malloc
         LABELS rdma ENVIRONMENT QMP_TRANSPORT=verbs TEST_TRANSPORT=verbs)
-    add_qmp_test(perf.ib COMMAND "${scripts}/perf_ib.sh" LABELS rdma)
+    add_qmp_test(perf.ib COMMAND "${scripts}/perf/ib.sh" LABELS rdma)
 endif()

@@ -1,4 +1,4 @@
-/* Sends that are far ahead of their receives, from rank 0 to the last. early.sh sets the budget. */
+/* Sends far ahead of their receives, from rank 0 to the last, for unexpected_messages.sh. */
 #include "buffer.h"
 
 #include <stdlib.h>
