@@ -3,7 +3,7 @@ target_sources(unit PRIVATE unit/bench.c "${perf}/bench/histogram.c" "${perf}/be
 target_include_directories(unit PRIVATE "${perf}")
 
 add_executable(qmp-perf-faulty programs/faulty_link.c)
-target_link_libraries(qmp-perf-faulty PRIVATE bench_tests bench_over_qmp)
+target_link_libraries(qmp-perf-faulty PRIVATE bench_tests bench_backend_qmp)
 
 # As it is built over a QMP that has no extensions.
 set(cg "${PROJECT_SOURCE_DIR}/examples/cg")

@@ -138,7 +138,7 @@ struct field field_create(const struct block *block, bool has_halo)
     int count = 0;
 
     field.values = memset(QMP_get_memory_pointer(field.memory), 0, bytes);
-    /* A face is sent from where it lies, and lands in one piece behind the sites. */
+    /* A face is sent from where it lies, and arrives contiguously behind the sites. */
     for (int way = 0; has_halo && way < WAYS; way++) {
         int axis = way / 2, direction = direction_of(way);
         size_t run = stride_of(block->extents, axis), slab = stride_of(block->extents, axis + 1);

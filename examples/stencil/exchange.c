@@ -1,4 +1,4 @@
-/* One face each way between two nodes, beside its peers; and the speed of packing. */
+/* One face each way between two nodes, by QMP and without it; and the speed of packing. */
 #include "stencil.h"
 
 /* A site of a Wilson fermion in double precision. */

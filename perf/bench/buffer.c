@@ -14,7 +14,7 @@ void *allocate(size_t count, size_t bytes)
     void *memory = calloc(max_size(count, 1), max_size(bytes, 1));
 
     if (!memory)
-        give_up("out of memory for %zu times %zu bytes", count, bytes);
+        fatal("out of memory for %zu times %zu bytes", count, bytes);
     return memory;
 }
 
@@ -36,9 +36,9 @@ struct buffer buffer_create(const struct options *options, size_t bytes)
         buffer.shadow =
             aligned_alloc(CACHE_LINE, align_up(max_size(span_of(&buffer), 1), CACHE_LINE));
     else
-        buffer.shadow = library_allocate(span_of(&buffer), &buffer.receipt);
+        buffer.shadow = library_allocate(span_of(&buffer), &buffer.allocation);
     if (!buffer.shadow)
-        give_up("out of memory for a buffer of %zu bytes", span_of(&buffer));
+        fatal("out of memory for a buffer of %zu bytes", span_of(&buffer));
     buffer.start =
         buffer.memory == MEMORY_ON_GPU ? device_allocate(span_of(&buffer)) : buffer.shadow;
     return buffer;
@@ -48,8 +48,8 @@ void buffer_destroy(const struct buffer *buffer)
 {
     if (buffer->memory == MEMORY_ON_GPU)
         device_free(buffer->start);
-    if (buffer->receipt)
-        library_free(buffer->receipt);
+    if (buffer->allocation)
+        library_free(buffer->allocation);
     else
         free(buffer->shadow);
 }
@@ -94,7 +94,7 @@ void buffer_fill(const struct buffer *buffer, uint64_t pattern)
     buffer_upload(buffer);
 }
 
-size_t buffer_find_error(const struct buffer *buffer, uint64_t pattern)
+size_t buffer_find_mismatch(const struct buffer *buffer, uint64_t pattern)
 {
     const size_t block = buffer->block, spacing = buffer->spacing;
 
@@ -110,16 +110,16 @@ size_t buffer_find_error(const struct buffer *buffer, uint64_t pattern)
             memcmp(start + at, &(uint64_t){word_at(pattern, done + at)}, block - at) != 0)
             return done + at;
     }
-    return ALL_RIGHT;
+    return NO_MISMATCH;
 }
 
-void buffer_insist(const struct buffer *buffer, int sender, int tag, uint64_t iteration)
+void buffer_verify(const struct buffer *buffer, int sender, int tag, uint64_t iteration)
 {
-    size_t offset = buffer_find_error(buffer, pattern_of(sender, tag, iteration));
+    size_t offset = buffer_find_mismatch(buffer, pattern_of(sender, tag, iteration));
 
-    if (offset != ALL_RIGHT)
-        give_up("wrong data from rank %d on %s to rank %d on %s: in the word at byte %zu of %zu, "
-                "in iteration %" PRIu64,
-                sender, host_of(sender), ranks.own, host_of(ranks.own), offset, buffer->bytes,
-                iteration);
+    if (offset != NO_MISMATCH)
+        fatal("wrong data from rank %d on %s to rank %d on %s: in the word at byte %zu of %zu, "
+              "in iteration %" PRIu64,
+              sender, host_of(sender), ranks.own, host_of(ranks.own), offset, buffer->bytes,
+              iteration);
 }

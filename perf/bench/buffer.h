@@ -9,7 +9,7 @@ struct buffer {
     size_t block, blocks;
     enum memory memory;
     size_t spacing; /* of the words that carry a pattern; 0 if none does */
-    void *receipt;
+    void *allocation;
     char *shadow; /* where the CPU reads and writes; a copy if the buffer is on a GPU */
 };
 
@@ -39,12 +39,12 @@ static inline uint64_t pattern_of(int sender, int tag, uint64_t iteration)
            UINT64_C(0xbf58476d1ce4e5b9);
 }
 
-#define ALL_RIGHT SIZE_MAX
+#define NO_MISMATCH SIZE_MAX
 
 void buffer_fill(const struct buffer *buffer, uint64_t pattern);
 
-/* The offset in the message of the first word that is wrong, or ALL_RIGHT. */
-size_t buffer_find_error(const struct buffer *buffer, uint64_t pattern);
+/* The offset in the message of the first word that is wrong, or NO_MISMATCH. */
+size_t buffer_find_mismatch(const struct buffer *buffer, uint64_t pattern);
 
 /* These two do nothing unless the options ask for it. A wrong word ends the job. */
 static inline void buffer_write(const struct buffer *buffer, int sender, int tag,
@@ -54,11 +54,11 @@ static inline void buffer_write(const struct buffer *buffer, int sender, int tag
         buffer_fill(buffer, pattern_of(sender, tag, iteration));
 }
 
-void buffer_insist(const struct buffer *buffer, int sender, int tag, uint64_t iteration);
+void buffer_verify(const struct buffer *buffer, int sender, int tag, uint64_t iteration);
 
 static inline void buffer_check(const struct buffer *buffer, int sender, int tag,
                                 uint64_t iteration)
 {
     if (buffer->spacing)
-        buffer_insist(buffer, sender, tag, iteration);
+        buffer_verify(buffer, sender, tag, iteration);
 }

@@ -30,12 +30,12 @@ static int total(const struct operands *operands, size_t index)
     return ranks.count * term(operands, 0, index) + ranks.count / 2;
 }
 
-static void insist(const struct operands *operands, bool is_right, size_t index)
+static void verify(const struct operands *operands, bool is_right, size_t index)
 {
     if (!is_right)
-        give_up("wrong result of %s at rank %d on %s: element %zu of %zu, in iteration %" PRIu64,
-                operands->collective->name, ranks.own, host_of(ranks.own), index, operands->count,
-                operands->iteration);
+        fatal("wrong result of %s at rank %d on %s: element %zu of %zu, in iteration %" PRIu64,
+              operands->collective->name, ranks.own, host_of(ranks.own), index, operands->count,
+              operands->iteration);
 }
 
 /* Untouched values stay zero, and so never overflow. */
@@ -50,7 +50,7 @@ static void insist(const struct operands *operands, bool is_right, size_t index)
             values[i] = (type)term(operands, ranks.own, i);             \
         call;                                                           \
         for (size_t i = 0; i < checked; i += operands->spacing)         \
-            insist(operands, values[i] == (type)total(operands, i), i); \
+            verify(operands, values[i] == (type)total(operands, i), i); \
     }
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -75,12 +75,12 @@ SUM_STEP(declared_sum, double, run_declared_sum(operands))
 
 static void maximum(struct operands *operands)
 {
-    insist(operands, library_max(ranks.own) == ranks.count - 1, 0);
+    verify(operands, library_max(ranks.own) == ranks.count - 1, 0);
 }
 
 static void minimum(struct operands *operands)
 {
-    insist(operands, library_min(-ranks.own) == 1 - ranks.count, 0);
+    verify(operands, library_min(-ranks.own) == 1 - ranks.count, 0);
 }
 
 /* The terms cancel in pairs, but for the first and the last. */
@@ -89,7 +89,7 @@ static void exclusive_or(struct operands *operands)
     unsigned long value = (unsigned long)(ranks.own ^ (ranks.own + 1));
 
     library_xor(&value);
-    insist(operands, value == (unsigned long)ranks.count, 0);
+    verify(operands, value == (unsigned long)ranks.count, 0);
 }
 
 static void barrier(UNUSED struct operands *operands)
@@ -99,7 +99,7 @@ static void barrier(UNUSED struct operands *operands)
 
 static void split(struct operands *operands)
 {
-    insist(operands, library_split() == ranks.own / 2, 0);
+    verify(operands, library_split() == ranks.own / 2, 0);
 }
 
 /* Without the barrier the root would run ahead, and this would measure a pipeline. */

@@ -29,7 +29,7 @@ static void must(int error, const char *attempt)
     if (!error)
         return;
     driver.describe(error, &words);
-    give_up("CUDA cannot %s: %s (error %d)", attempt, words ? words : "an unknown error", error);
+    fatal("CUDA cannot %s: %s (error %d)", attempt, words ? words : "an unknown error", error);
 }
 
 static void open_device(void)
@@ -51,7 +51,7 @@ static void open_device(void)
     int count, device;
 
     if (!library_load("libcuda.so.1", symbols, COUNT_OF(symbols), &driver, &fault))
-        give_up("--memory device needs an NVIDIA GPU: %s", fault.text);
+        fatal("--memory device needs an NVIDIA GPU: %s", fault.text);
     must(driver.start(0), "start");
     must(driver.count(&count), "count the GPUs");
     must(driver.device(&device, count ? library_local_rank() % count : 0), "find a GPU");

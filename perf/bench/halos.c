@@ -236,7 +236,7 @@ static double work_per_microsecond(void)
     return (double)CALIBRATION_WORK * MICROSECOND / (double)shortest;
 }
 
-/* The work is fixed, and not the time: a worker that takes the program's core overlaps nothing. */
+/* The work is fixed, and not the time: a progress thread on the same core overlaps nothing. */
 struct row measure_overlap(const struct options *options, size_t face_bytes)
 {
     struct halo halo = halo_plan(options, face_bytes);

@@ -1,4 +1,4 @@
-/* All that the workloads know of the library under them: over_qmp.c or over_mpi.c. */
+/* All that the workloads know of the library under them: one of the files backend_*.c. */
 #pragma once
 
 #include "base/compiler.h"
@@ -23,7 +23,7 @@ void library_start(int *argc, char ***argv, bool for_threads);
 void library_stop(void);
 
 /* Prints the cause, and ends the whole job with status 1. */
-PRINTF_LIKE(1, 2) _Noreturn void give_up(const char *format, ...);
+PRINTF_LIKE(1, 2) _Noreturn void fatal(const char *format, ...);
 
 const char *library_version(void);
 const char *library_transport(int rank);
@@ -32,9 +32,9 @@ int library_local_rank(void);
 /* Writes the members "devices" and "settings" of the JSON object that is open. */
 void library_describe(void);
 
-/* From the library's own allocator. `*receipt` is what frees it. */
-char *library_allocate(size_t bytes, void **receipt);
-void library_free(void *receipt);
+/* From the library's own allocator. `*allocation` is what frees it. */
+char *library_allocate(size_t bytes, void **allocation);
+void library_free(void *allocation);
 
 /* ---- Messages ---- */
 
@@ -54,16 +54,16 @@ struct message {
 enum { MESSAGES_MAX = 1024 };
 
 /* Runs exchanges: sets of up to MESSAGES_MAX messages that start and end together. */
-struct carrier {
+struct backend {
     void *(*declare)(const struct message messages[], size_t count);
     /* Optional. Both ranks of a pair call it once their exchanges are declared. */
-    void (*introduce)(int peer);
+    void (*connect_peer)(int peer);
     void (*start)(void *exchange);
     void (*wait)(void *exchange);
     void (*free)(void *exchange);
 };
 
-extern const struct carrier library;
+extern const struct backend library;
 
 /* ---- Collectives, among all ranks ---- */
 

@@ -31,7 +31,7 @@ struct finding {
     char transport[8];
 };
 
-struct survey {
+struct check {
     struct options options;
     struct grid grid;
     size_t bytes, trips;
@@ -44,56 +44,56 @@ struct survey {
 };
 
 /* On an axis of two ranks, ahead and behind are the same link. */
-static bool has_link(const struct survey *survey, int rank, int axis)
+static bool has_link(const struct check *check, int rank, int axis)
 {
-    int extent = survey->grid.extents[axis];
+    int extent = check->grid.extents[axis];
 
-    return extent > 2 || (extent == 2 && !grid_coordinate(&survey->grid, rank, axis));
+    return extent > 2 || (extent == 2 && !grid_coordinate(&check->grid, rank, axis));
 }
 
-static int colour_of(const struct survey *survey, int rank, int axis)
+static int colour_of(const struct check *check, int rank, int axis)
 {
-    int extent = survey->grid.extents[axis], place = grid_coordinate(&survey->grid, rank, axis);
+    int extent = check->grid.extents[axis], place = grid_coordinate(&check->grid, rank, axis);
 
     return extent % 2 && place == extent - 1 ? 2 : place % 2;
 }
 
-static int far_end(const struct survey *survey, int rank, int axis)
+static int far_end(const struct check *check, int rank, int axis)
 {
-    return grid_neighbour(&survey->grid, rank, axis, +1);
+    return grid_neighbour(&check->grid, rank, axis, +1);
 }
 
-static bool is_within_host(const struct survey *survey, int rank, int axis)
+static bool is_within_host(const struct check *check, int rank, int axis)
 {
-    return strcmp(host_of(rank), host_of(far_end(survey, rank, axis))) == 0;
+    return strcmp(host_of(rank), host_of(far_end(check, rank, axis))) == 0;
 }
 
-static const struct kind *kind_of(const struct survey *survey, int rank, int axis)
+static const struct kind *kind_of(const struct check *check, int rank, int axis)
 {
-    return &survey->kinds[is_within_host(survey, rank, axis)];
+    return &check->kinds[is_within_host(check, rank, axis)];
 }
 
-static double bandwidth_of(const struct survey *survey, const double microseconds[LENGTHS])
+static double bandwidth_of(const struct check *check, const double microseconds[LENGTHS])
 {
-    return (double)survey->bytes * 1e6 / microseconds[LONG];
+    return (double)check->bytes * 1e6 / microseconds[LONG];
 }
 
-static bool breaks_limits(const struct survey *survey, const double microseconds[LENGTHS])
+static bool breaks_limits(const struct check *check, const double microseconds[LENGTHS])
 {
-    const struct options *options = &survey->options;
+    const struct options *options = &check->options;
 
     return (options->max_latency > 0 && microseconds[SHORT] > options->max_latency) ||
-           bandwidth_of(survey, microseconds) < (double)options->min_bandwidth;
+           bandwidth_of(check, microseconds) < (double)options->min_bandwidth;
 }
 
-static bool is_slow(const struct survey *survey, int rank, int axis)
+static bool is_slow(const struct check *check, int rank, int axis)
 {
-    const double *typical = kind_of(survey, rank, axis)->typical;
-    const double *own = survey->all[rank][axis].microseconds;
-    double factor = 1 + (double)survey->options.tolerance / 100;
+    const double *typical = kind_of(check, rank, axis)->typical;
+    const double *own = check->all[rank][axis].microseconds;
+    double factor = 1 + (double)check->options.tolerance / 100;
 
     return own[SHORT] > factor * typical[SHORT] || own[LONG] > factor * typical[LONG] ||
-           breaks_limits(survey, own);
+           breaks_limits(check, own);
 }
 
 static void run(void *exchange)
@@ -106,13 +106,13 @@ static void run(void *exchange)
  * Returns the median. The leader sends a pattern and the other answers with its own. Both write
  * theirs before, and check after, an empty round trip that keeps this work out of the time.
  */
-static double bounce(const struct survey *survey, int peer, bool leads, int length,
-                     bool *is_corrupt)
+static double time_pingpong(const struct check *check, int peer, bool leads, int length,
+                            bool *is_corrupt)
 {
-    size_t trips = survey->trips * (length == SHORT ? SHORT_TRIPS_PER_LONG : 1);
+    size_t trips = check->trips * (length == SHORT ? SHORT_TRIPS_PER_LONG : 1);
     struct buffer out =
-        buffer_create(&survey->options, length == SHORT ? SHORT_BYTES : survey->bytes);
-    struct buffer in = buffer_create(&survey->options, out.bytes);
+        buffer_create(&check->options, length == SHORT ? SHORT_BYTES : check->bytes);
+    struct buffer in = buffer_create(&check->options, out.bytes);
     struct buffer nothing = buffer_create(&(struct options){.memory = MEMORY_POOL}, 0);
     void *send = library.declare(&(struct message){&out, peer, 1, true}, 1);
     void *receive = library.declare(&(struct message){&in, peer, 1, false}, 1);
@@ -128,7 +128,7 @@ static double bounce(const struct survey *survey, int peer, bool leads, int leng
         run(leads ? send : receive);
         run(leads ? receive : send);
         times[trip] = (double)(clock_now() - start + 1) / 2 / MICROSECOND;
-        *is_corrupt |= buffer_find_error(&in, pattern_of(peer, 0, trip)) != ALL_RIGHT;
+        *is_corrupt |= buffer_find_mismatch(&in, pattern_of(peer, 0, trip)) != NO_MISMATCH;
     }
     double median = median_of(times, trips);
 
@@ -142,20 +142,20 @@ static double bounce(const struct survey *survey, int peer, bool leads, int leng
     return median;
 }
 
-static void run_round(struct survey *survey, int axis, int colour, bool only_slow)
+static void run_round(struct check *check, int axis, int colour, bool only_slow)
 {
-    struct finding *own = &survey->own[axis];
+    struct finding *own = &check->own[axis];
 
     library_barrier();
     for (int side = 0; side < 2; side++) {
-        int peer = grid_neighbour(&survey->grid, ranks.own, axis, side ? -1 : +1);
+        int peer = grid_neighbour(&check->grid, ranks.own, axis, side ? -1 : +1);
         int owner = side ? peer : ranks.own;
 
-        if (!has_link(survey, owner, axis) || colour_of(survey, owner, axis) != colour ||
-            (only_slow && !is_slow(survey, owner, axis)))
+        if (!has_link(check, owner, axis) || colour_of(check, owner, axis) != colour ||
+            (only_slow && !is_slow(check, owner, axis)))
             continue;
         for (int length = SHORT; length < LENGTHS; length++) {
-            double time = bounce(survey, peer, !side, length, &own->is_corrupt[side]);
+            double time = time_pingpong(check, peer, !side, length, &own->is_corrupt[side]);
 
             if (!side)
                 own->microseconds[length] = fmin(own->microseconds[length], time);
@@ -164,16 +164,16 @@ static void run_round(struct survey *survey, int axis, int colour, bool only_slo
 }
 
 /* The lower median, so that of two links the slow one stands out. */
-static void find_typical_time(struct survey *survey, bool within_host, int length)
+static void find_typical_time(struct check *check, bool within_host, int length)
 {
-    struct kind *kind = &survey->kinds[within_host];
+    struct kind *kind = &check->kinds[within_host];
     double *times = allocate((size_t)ranks.count * AXES, sizeof *times);
     size_t count = 0;
 
     for (int rank = 0; rank < ranks.count; rank++)
         for (int axis = 0; axis < AXES; axis++)
-            if (has_link(survey, rank, axis) && is_within_host(survey, rank, axis) == within_host)
-                times[count++] = survey->all[rank][axis].microseconds[length];
+            if (has_link(check, rank, axis) && is_within_host(check, rank, axis) == within_host)
+                times[count++] = check->all[rank][axis].microseconds[length];
     if (count)
         median_of(times, count);
     kind->links = count;
@@ -181,18 +181,18 @@ static void find_typical_time(struct survey *survey, bool within_host, int lengt
     free(times);
 }
 
-static void attempt(struct survey *survey, bool only_slow)
+static void attempt(struct check *check, bool only_slow)
 {
     for (int axis = 0; axis < AXES; axis++)
         for (int colour = 0; colour < COLOURS; colour++)
-            run_round(survey, axis, colour, only_slow);
-    library_allgather(survey->all, survey->own, sizeof survey->own);
+            run_round(check, axis, colour, only_slow);
+    library_allgather(check->all, check->own, sizeof check->own);
     for (int within_host = 0; within_host < 2; within_host++)
         for (int length = SHORT; length < LENGTHS; length++)
-            find_typical_time(survey, within_host, length);
+            find_typical_time(check, within_host, length);
 }
 
-/* Rows outlive the survey. */
+/* Rows outlive the check. */
 static const char *lasting_name(const char *transport)
 {
     static const char *const names[] = {"shm", "verbs", "ucx", "tcp", "mpi"};
@@ -203,16 +203,16 @@ static const char *lasting_name(const char *transport)
     return "unknown";
 }
 
-static enum verdict verdict_on(const struct survey *survey, int rank, int axis)
+static enum verdict verdict_on(const struct check *check, int rank, int axis)
 {
-    if (survey->all[rank][axis].is_corrupt[0] ||
-        survey->all[far_end(survey, rank, axis)][axis].is_corrupt[1])
+    if (check->all[rank][axis].is_corrupt[0] ||
+        check->all[far_end(check, rank, axis)][axis].is_corrupt[1])
         return CORRUPT;
-    if (is_slow(survey, rank, axis))
+    if (is_slow(check, rank, axis))
         return SLOW;
-    bool has_limit = survey->options.min_bandwidth || survey->options.max_latency > 0;
+    bool has_limit = check->options.min_bandwidth || check->options.max_latency > 0;
 
-    return has_limit || kind_of(survey, rank, axis)->links > 1 ? OK : UNCOMPARED;
+    return has_limit || kind_of(check, rank, axis)->links > 1 ? OK : UNCOMPARED;
 }
 
 static struct row blank_row(const struct options *options, size_t bytes)
@@ -224,67 +224,67 @@ static struct row blank_row(const struct options *options, size_t bytes)
     return row;
 }
 
-static void report_links(const struct survey *survey, struct row row, size_t counts[VERDICTS])
+static void report_links(const struct check *check, struct row row, size_t counts[VERDICTS])
 {
-    row.iterations = survey->trips;
+    row.iterations = check->trips;
     for (row.from = 0; row.from < ranks.count; row.from++)
         for (int axis = 0; axis < AXES; axis++) {
-            const struct finding *finding = &survey->all[row.from][axis];
+            const struct finding *finding = &check->all[row.from][axis];
 
-            if (!has_link(survey, row.from, axis))
+            if (!has_link(check, row.from, axis))
                 continue;
-            enum verdict verdict = verdict_on(survey, row.from, axis);
+            enum verdict verdict = verdict_on(check, row.from, axis);
 
-            row.to = far_end(survey, row.from, axis);
+            row.to = far_end(check, row.from, axis);
             row.transport = lasting_name(finding->transport);
             row.verdict = verdict_names[verdict];
             row.figures[T_MEDIAN] = finding->microseconds[SHORT];
-            row.figures[BANDWIDTH] = bandwidth_of(survey, finding->microseconds);
+            row.figures[BANDWIDTH] = bandwidth_of(check, finding->microseconds);
             report_row(&row);
             counts[verdict]++;
         }
 }
 
-static void name_culprits(const struct survey *survey)
+static void report_bad_links(const struct check *check)
 {
     for (int rank = 0; rank < ranks.count; rank++)
         for (int axis = 0; axis < AXES; axis++) {
-            int far = far_end(survey, rank, axis);
+            int far = far_end(check, rank, axis);
 
-            if (has_link(survey, rank, axis) && verdict_on(survey, rank, axis) >= SLOW)
-                report_remark("%s: the link between rank %d on %s and rank %d on %s",
-                              verdict_names[verdict_on(survey, rank, axis)], rank, host_of(rank),
-                              far, host_of(far));
+            if (has_link(check, rank, axis) && verdict_on(check, rank, axis) >= SLOW)
+                report_note("%s: the link between rank %d on %s and rank %d on %s",
+                            verdict_names[verdict_on(check, rank, axis)], rank, host_of(rank), far,
+                            host_of(far));
         }
 }
 
 bool check_links(const struct options *options, size_t bytes)
 {
     struct row row = blank_row(options, bytes);
-    struct survey survey = {*options, grid_of(options), row.bytes, USUAL_TRIPS};
+    struct check check = {*options, grid_of(options), row.bytes, USUAL_TRIPS};
     size_t counts[VERDICTS] = {0};
 
-    survey.options.verifies = true;
+    check.options.verifies = true;
     if (options->iterations != OPTION_UNSET)
-        survey.trips = min_size((size_t)options->iterations, TRIPS_MAX);
-    survey.all = allocate((size_t)ranks.count, sizeof *survey.all);
+        check.trips = min_size((size_t)options->iterations, TRIPS_MAX);
+    check.all = allocate((size_t)ranks.count, sizeof *check.all);
     for (int axis = 0; axis < AXES; axis++) {
-        struct finding *own = &survey.own[axis];
+        struct finding *own = &check.own[axis];
 
         own->microseconds[SHORT] = own->microseconds[LONG] = INFINITY;
         snprintf(own->transport, sizeof own->transport, "%s",
-                 library_transport(far_end(&survey, ranks.own, axis)));
+                 library_transport(far_end(&check, ranks.own, axis)));
     }
     for (int i = 0; i < ATTEMPTS; i++)
-        attempt(&survey, i > 0);
-    report_links(&survey, row, counts);
+        attempt(&check, i > 0);
+    report_links(&check, row, counts);
     size_t named = counts[SLOW] + counts[CORRUPT];
 
-    name_culprits(&survey);
+    report_bad_links(&check);
     if (counts[UNCOMPARED])
-        report_remark("uncompared: no other link is of that kind; give --min-bw or --max-lat");
-    report_remark("slow or corrupt links: %zu of %zu", named,
-                  named + counts[OK] + counts[UNCOMPARED]);
-    free(survey.all);
+        report_note("uncompared: no other link is of that kind; give --min-bw or --max-lat");
+    report_note("slow or corrupt links: %zu of %zu", named,
+                named + counts[OK] + counts[UNCOMPARED]);
+    free(check.all);
     return !named;
 }

@@ -15,14 +15,14 @@ struct ranks ranks;
 static struct utsname system_name;
 static char (*hosts)[sizeof system_name.nodename];
 
-void machine_survey(void)
+void machine_gather(void)
 {
     uname(&system_name);
     hosts = allocate((size_t)ranks.count, sizeof *hosts);
     library_allgather(hosts, system_name.nodename, sizeof *hosts);
 }
 
-void machine_forget(void)
+void machine_free(void)
 {
     free(hosts);
 }

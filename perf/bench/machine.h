@@ -4,8 +4,8 @@
 #include "library.h"
 
 /* A collective, which has to come before the others here. */
-void machine_survey(void);
-void machine_forget(void);
+void machine_gather(void);
+void machine_free(void);
 
 const char *host_of(int rank);
 

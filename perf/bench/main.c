@@ -107,12 +107,11 @@ static bool can_run(const struct test *test, const struct options *options, stru
 static bool accepts_word(const char *word, const struct options *options, struct fault *fault)
 {
     bool is_known = false;
-    struct fault obstacle;
+    struct fault reason;
 
     for (const struct test *test = tests; test->name; test++) {
-        if (names_test(word, test) && !is_left_out(word, test) &&
-            !can_run(test, options, &obstacle))
-            return fault_set(fault, "%s: %s", test->name, obstacle.text);
+        if (names_test(word, test) && !is_left_out(word, test) && !can_run(test, options, &reason))
+            return fault_set(fault, "%s: %s", test->name, reason.text);
         is_known |= names_test(word, test);
     }
     for (const struct collective *each = collectives; each->name; each++)
@@ -154,7 +153,7 @@ static bool run_test(const struct test *test, const struct options *options)
 
     announce(test, options);
     if (test->measure == latency)
-        remark_on_latency(options);
+        note_latency_options(options);
     if (test->kind == BETWEEN_PAIRS)
         pairs_become_neighbours();
     else
@@ -186,19 +185,19 @@ static void run_collective(const struct collective *collective, const struct opt
 
 static bool run(const struct options *options)
 {
-    bool is_well = true;
+    bool has_passed = true;
 
     for (size_t i = 0; i < options->word_count; i++) {
         for (const struct test *test = tests; test->name; test++)
             if (is_left_out(options->words[i], test))
-                report_remark("%s is left out: it needs an even number of ranks", test->name);
+                report_note("%s is left out: it needs an even number of ranks", test->name);
             else if (names_test(options->words[i], test))
-                is_well &= run_test(test, options);
+                has_passed &= run_test(test, options);
         for (const struct collective *each = collectives; each->name; each++)
             if (names_collective(options->words[i], each))
                 run_collective(each, options);
     }
-    return is_well;
+    return has_passed;
 }
 
 int main(int argc, char **argv)

@@ -11,7 +11,7 @@ enum { USUAL_DEPTH = 64 };
 
 /* Messages of one size that go one way, in exchanges of `post_list` each. */
 struct batch {
-    const struct carrier *carrier;
+    const struct backend *backend;
     size_t count, exchange_count;
     struct buffer *buffers;
     void **exchanges;
@@ -65,14 +65,14 @@ static void batch_declare(struct batch *batch, const struct options *options, si
     }
     for (size_t i = 0; i < batch->count; i += post_list)
         batch->exchanges[batch->exchange_count++] =
-            batch->carrier->declare(messages + i, min_size(post_list, batch->count - i));
+            batch->backend->declare(messages + i, min_size(post_list, batch->count - i));
     free(messages);
 }
 
 static void batch_free(const struct batch *batch)
 {
     for (size_t i = 0; i < batch->exchange_count; i++)
-        batch->carrier->free(batch->exchanges[i]);
+        batch->backend->free(batch->exchanges[i]);
     for (size_t i = 0; i < batch->count; i++)
         buffer_destroy(&batch->buffers[i]);
     free(batch->exchanges);
@@ -85,13 +85,13 @@ static inline void batch_start(struct batch *batch)
     for (size_t i = 0; batch->is_send && i < batch->count; i++)
         buffer_write(&batch->buffers[i], ranks.own, (int)i, batch->iteration);
     for (size_t i = 0; i < batch->exchange_count; i++)
-        batch->carrier->start(batch->exchanges[i]);
+        batch->backend->start(batch->exchanges[i]);
 }
 
 static inline void batch_wait(const struct batch *batch)
 {
     for (size_t i = 0; i < batch->exchange_count; i++)
-        batch->carrier->wait(batch->exchanges[i]);
+        batch->backend->wait(batch->exchanges[i]);
     for (size_t i = 0; !batch->is_send && i < batch->count && batch->buffers->spacing; i++)
         buffer_check(&batch->buffers[i], pair_partner(), (int)i, batch->iteration);
 }
@@ -123,26 +123,26 @@ static void run_pingpong(void *state, uint64_t steps, struct stopwatch *stopwatc
     }
 }
 
-static void introduce(const struct carrier *carrier)
+static void connect_peer(const struct backend *backend)
 {
-    if (carrier->introduce)
-        carrier->introduce(pair_partner());
+    if (backend->connect_peer)
+        backend->connect_peer(pair_partner());
 }
 
-void remark_on_latency(const struct options *options)
+void note_latency_options(const struct options *options)
 {
     if (options->is_two_way)
-        report_remark("-b does not apply to a latency: one message is under way at a time");
+        report_note("-b does not apply to a latency: one message is under way at a time");
 }
 
-struct row measure_latency(const struct options *options, const struct carrier *carrier,
+struct row measure_latency(const struct options *options, const struct backend *backend,
                            size_t bytes)
 {
-    struct pingpong pingpong = {{carrier, 1, .is_send = true}, {carrier, 1}};
+    struct pingpong pingpong = {{backend, 1, .is_send = true}, {backend, 1}};
 
     batch_declare(&pingpong.out, options, bytes);
     batch_declare(&pingpong.in, options, bytes);
-    introduce(carrier);
+    connect_peer(backend);
     struct row row = row_of(NULL, pingpong.out.buffers, pair_partner());
 
     row_set_times(&row, measure(options, (struct workload){run_pingpong, &pingpong, 1}), 2);
@@ -190,24 +190,24 @@ static size_t depth_for(const struct options *options, size_t bytes)
                                                : min_size(depth, (size_t)options->iterations);
 }
 
-struct row measure_bandwidth(const struct options *options, const struct carrier *carrier,
+struct row measure_bandwidth(const struct options *options, const struct backend *backend,
                              size_t bytes)
 {
     static const struct options for_signals = {.memory = MEMORY_POOL, .post_list = 1};
     size_t depth = depth_for(options, bytes);
     bool sends = leads() || options->is_two_way, receives = !leads() || options->is_two_way;
     struct stream stream = {
-        .out = {carrier, sends ? depth : 0, .first_tag = 1, .is_send = true},
-        .in = {carrier, receives ? depth : 0, .first_tag = 1},
-        .ready_out = {carrier, receives, .is_send = true},
-        .ready_in = {carrier, sends},
+        .out = {backend, sends ? depth : 0, .first_tag = 1, .is_send = true},
+        .in = {backend, receives ? depth : 0, .first_tag = 1},
+        .ready_out = {backend, receives, .is_send = true},
+        .ready_in = {backend, sends},
     };
 
     batch_declare(&stream.out, options, bytes);
     batch_declare(&stream.in, options, bytes);
     batch_declare(&stream.ready_out, &for_signals, 0);
     batch_declare(&stream.ready_in, &for_signals, 0);
-    introduce(carrier);
+    connect_peer(backend);
     struct row row = row_of(NULL, (sends ? stream.out : stream.in).buffers, pair_partner());
     struct timing timing = measure(options, (struct workload){run_stream, &stream, depth});
     double messages = (double)depth * ranks.count / (options->is_two_way ? 1 : 2);

@@ -10,10 +10,10 @@ int pair_partner(void);
 void pairs_become_neighbours(void);
 
 /* Says so if the options have one that a latency does not take. */
-void remark_on_latency(const struct options *options);
+void note_latency_options(const struct options *options);
 
 /* Collectives. They return a row without a test's name. */
-struct row measure_latency(const struct options *options, const struct carrier *carrier,
+struct row measure_latency(const struct options *options, const struct backend *backend,
                            size_t bytes);
-struct row measure_bandwidth(const struct options *options, const struct carrier *carrier,
+struct row measure_bandwidth(const struct options *options, const struct backend *backend,
                              size_t bytes);

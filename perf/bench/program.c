@@ -51,12 +51,12 @@ int benchmark_main(const struct benchmark *benchmark, int argc, char **argv)
     /* Even for a wrong command line, so that only one rank says what is wrong. */
     library_start(&argc, &argv, options.for_threads);
     if (is_valid && benchmark->accepts(&options, &fault)) {
-        machine_survey();
+        machine_gather();
         report_begin(&options, argc, argv);
-        bool is_well = benchmark->run(&options);
+        bool has_passed = benchmark->run(&options);
 
-        status = report_end() && is_well ? EXIT_SUCCESS : EXIT_FAILURE;
-        machine_forget();
+        status = report_end() && has_passed ? EXIT_SUCCESS : EXIT_FAILURE;
+        machine_free();
     } else if (!ranks.own) {
         fprintf(stderr, "%s: %s; see --help\n", benchmark->name, fault.text);
     }

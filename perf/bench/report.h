@@ -52,7 +52,7 @@ PRINTF_LIKE(1, 2) void report_heading(const char *format, ...);
 void report_row(const struct row *row);
 
 /* For people: below the table, or on standard error if there is none. */
-PRINTF_LIKE(1, 2) void report_remark(const char *format, ...);
+PRINTF_LIKE(1, 2) void report_note(const char *format, ...);
 
 /* False if a result could not be written. */
 bool report_end(void);

@@ -19,7 +19,7 @@ enum { SIGNAL_INTERVAL = 32, COMPLETIONS_PER_POLL = 16, TAGS = MESSAGES_MAX + 1 
 
 struct part {
     struct ibv_send_wr request;
-    struct ibv_sge piece;
+    struct ibv_sge sge;
     struct ibv_mr *region;
     int tag;
 };
@@ -40,15 +40,15 @@ static struct adapter adapter;
 static char port_name[PORT_NAME_BYTES];
 static enum bare_verb verb;
 
-/* From `introduce` until the first exchange is freed. */
+/* From `connect_peer` until the first exchange is freed. */
 static struct session {
     struct exchange *exchanges;
     size_t message_count;
     struct connection connection;
     int peer;
     struct ibv_recv_wr receive;
-    uint64_t posted, signaled, retired;  /* sends */
-    uint64_t offered, expected, arrived; /* receives */
+    uint64_t posted, signaled, retired;          /* sends */
+    uint64_t receives_posted, expected, arrived; /* receives */
 } session;
 
 /* Leaves the first that the settings allow in `port_name`, and returns how many they allow. */
@@ -123,14 +123,14 @@ static void declare_part(struct part *part, const struct message *message)
     if (!buffer->bytes)
         return;
     if (buffer->bytes > adapter.port.address.max_message)
-        give_up("%s takes no message over %u bytes", port_name, adapter.port.address.max_message);
+        fatal("%s takes no message over %u bytes", port_name, adapter.port.address.max_message);
     part->region = adapter.api.ibv_reg_mr_iova2(adapter.pd, buffer->start, buffer->bytes,
                                                 (uintptr_t)buffer->start, access);
     if (!part->region)
-        give_up("cannot register %zu bytes: %s; see ulimit -l", buffer->bytes, strerror(errno));
-    part->piece =
+        fatal("cannot register %zu bytes: %s; see ulimit -l", buffer->bytes, strerror(errno));
+    part->sge =
         (struct ibv_sge){(uintptr_t)buffer->start, (uint32_t)buffer->bytes, part->region->lkey};
-    part->request.sg_list = &part->piece;
+    part->request.sg_list = &part->sge;
     part->request.num_sge = 1;
     if (verb == BARE_WRITE)
         part->request.opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
@@ -156,9 +156,10 @@ static void post_receives(void)
 {
     struct ibv_recv_wr *rejected;
 
-    for (; session.offered - session.arrived < session.connection.depth; session.offered++)
+    for (; session.receives_posted - session.arrived < session.connection.depth;
+         session.receives_posted++)
         if (unlikely(ibv_post_recv(session.connection.qp, &session.receive, &rejected)))
-            give_up("cannot post a receive on %s", port_name);
+            fatal("cannot post a receive on %s", port_name);
 }
 
 static void show_targets(struct exchange *receives, struct target targets[TAGS])
@@ -166,15 +167,15 @@ static void show_targets(struct exchange *receives, struct target targets[TAGS])
     for (struct part *part = receives->parts; part < receives->parts + receives->count; part++) {
         if (!part->region)
             continue;
-        targets[part->tag] = (struct target){part->piece.addr, part->region->rkey};
+        targets[part->tag] = (struct target){part->sge.addr, part->region->rkey};
         if (verb == BARE_SEND)
-            session.receive = (struct ibv_recv_wr){RECEIVE_ID, NULL, &part->piece, 1};
+            session.receive = (struct ibv_recv_wr){RECEIVE_ID, NULL, &part->sge, 1};
     }
 }
 
 static void aim(struct exchange *sends, const struct target targets[TAGS])
 {
-    sends->is_inline = sends->parts->piece.length <= session.connection.inline_bytes;
+    sends->is_inline = sends->parts->sge.length <= session.connection.inline_bytes;
     for (struct part *part = sends->parts; part < sends->parts + sends->count; part++) {
         part->request.wr.rdma.remote_addr = targets[part->tag].address;
         part->request.wr.rdma.rkey = (uint32_t)targets[part->tag].key;
@@ -182,7 +183,7 @@ static void aim(struct exchange *sends, const struct target targets[TAGS])
     }
 }
 
-static void introduce(int peer)
+static void connect_peer(int peer)
 {
     struct target own[TAGS] = {0}, theirs[TAGS];
 
@@ -206,11 +207,11 @@ static void poll_completions(void)
     int count = ibv_poll_cq(session.connection.cq, COMPLETIONS_PER_POLL, completions);
 
     if (unlikely(count < 0))
-        give_up("cannot poll %s", port_name);
+        fatal("cannot poll %s", port_name);
     for (int i = 0; i < count; i++) {
         if (unlikely(completions[i].status != IBV_WC_SUCCESS))
-            give_up("bare verbs to rank %d: %s", session.peer,
-                    adapter.api.ibv_wc_status_str(completions[i].status));
+            fatal("bare verbs to rank %d: %s", session.peer,
+                  adapter.api.ibv_wc_status_str(completions[i].status));
         if (completions[i].wr_id == RECEIVE_ID)
             session.arrived++;
         else
@@ -237,7 +238,7 @@ static void start(void *declared)
         session.signaled = session.posted;
     }
     if (unlikely(ibv_post_send(session.connection.qp, &exchange->parts->request, &rejected)))
-        give_up("cannot post a send on %s", port_name);
+        fatal("cannot post a send on %s", port_name);
 }
 
 static void await(void *declared)
@@ -263,4 +264,4 @@ static void release(void *declared)
     free(exchange);
 }
 
-const struct carrier bare_verbs = {declare, introduce, start, await, release};
+const struct backend bare_verbs = {declare, connect_peer, start, await, release};

@@ -7,7 +7,8 @@
 #include "base/fault.h"
 #include "bench/library.h"
 
-/* By SEND, as in ib_send_lat; or by WRITE, as in ib_write_bw, with an immediate as the notice. */
+/* By SEND, as in ib_send_lat; or by WRITE, as in ib_write_bw, with an immediate for the completion.
+ */
 enum bare_verb { BARE_SEND, BARE_WRITE };
 
 /* Before QMP starts: has it use one port, the first that it may unless a rank is given its own. */
@@ -19,4 +20,4 @@ void bare_close(void);
 
 const char *bare_port_name(void);
 
-extern const struct carrier bare_verbs;
+extern const struct backend bare_verbs;

@@ -15,7 +15,7 @@ struct comparison {
     const char *program, *test, *summary;
     enum bare_verb verb;
     size_t usual_bytes;
-    struct row (*measure)(const struct options *options, const struct carrier *carrier,
+    struct row (*measure)(const struct options *options, const struct backend *backend,
                           size_t bytes);
     enum figure measured, of_verbs, of_library;
 };
@@ -50,7 +50,7 @@ static bool accepts(const struct options *options, struct fault *fault)
 
 static struct row compare(const struct options *options, size_t bytes)
 {
-    const struct carrier *const carriers[] = {&bare_verbs, &library};
+    const struct backend *const backends[] = {&bare_verbs, &library};
     size_t rounds = (size_t)options->rounds;
     double *of_verbs = allocate(4 * rounds, sizeof *of_verbs), *of_library = of_verbs + rounds;
     double *ratios = of_library + rounds, *differences = ratios + rounds;
@@ -60,7 +60,7 @@ static struct row compare(const struct options *options, size_t bytes)
 
     for (size_t round = 0; round < rounds; round++) {
         for (size_t turn = round; turn < round + 2; turn++) {
-            struct row measured = comparison->measure(options, carriers[turn % 2], bytes);
+            struct row measured = comparison->measure(options, backends[turn % 2], bytes);
 
             (turn % 2 ? of_library : of_verbs)[round] = measured.figures[comparison->measured];
             row.iterations += turn % 2 * measured.iterations;
@@ -81,15 +81,15 @@ static struct row compare(const struct options *options, size_t bytes)
 static bool run(const struct options *options)
 {
     struct sweep sweep = options_sweep(options, comparison->usual_bytes);
-    struct fault obstacle;
+    struct fault reason;
 
-    if (!bare_open(comparison->verb, &obstacle))
-        give_up("%s needs an RDMA port: %s", comparison->program, obstacle.text);
+    if (!bare_open(comparison->verb, &reason))
+        fatal("%s needs an RDMA port: %s", comparison->program, reason.text);
     pairs_become_neighbours();
     report_heading("%s on %s; medians of %d turns", comparison->summary, bare_port_name(),
                    (int)options->rounds);
     if (!MEASURES_BANDWIDTH)
-        remark_on_latency(options);
+        note_latency_options(options);
     do {
         struct row row = compare(options, sweep.bytes);
 

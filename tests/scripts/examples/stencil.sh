@@ -1,5 +1,5 @@
 #!/bin/bash
-# The GPU example, with twins of its kernels on the stand-in. It verifies its own results.
+# The GPU example, with host versions of its kernels on the mock driver. It verifies its own results.
 # shellcheck source=tests/scripts/lib/common.sh
 source "$(dirname "$0")/../lib/common.sh"
 

@@ -1,5 +1,5 @@
 #!/bin/bash
-# usage: perf_compare.sh MPI_LIBRARY
+# usage: compare.sh MPI_LIBRARY
 # The workloads over MPI, and the command that shows both libraries.
 # shellcheck source=tests/scripts/lib/common.sh
 source "$(dirname "$0")/../lib/common.sh"

@@ -1,5 +1,5 @@
 #!/bin/bash
-# usage: perf_workloads.sh SIZES MEMORY...
+# usage: workloads.sh SIZES MEMORY...
 # Every test of qmp-perf, with every byte verified, on the transport of the environment.
 # shellcheck source=tests/scripts/lib/common.sh
 source "$(dirname "$0")/../lib/common.sh"

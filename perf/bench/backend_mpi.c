@@ -48,7 +48,7 @@ void library_start(int *argc, char ***argv, bool for_threads)
     MPI_Comm_rank(MPI_COMM_WORLD, &ranks.own);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks.count);
     if (for_threads && provided < MPI_THREAD_MULTIPLE)
-        give_up("--threads needs thread level MULTIPLE, which this MPI does not provide");
+        fatal("--threads needs thread level MULTIPLE, which this MPI does not provide");
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
     MPI_Comm_rank(host, &local_rank);
     MPI_Comm_free(&host);
@@ -63,7 +63,7 @@ void library_stop(void)
     MPI_Finalize();
 }
 
-void give_up(const char *format, ...)
+void fatal(const char *format, ...)
 {
     char cause[1024];
     va_list arguments;
@@ -107,16 +107,16 @@ void library_describe(void)
     json_close('}');
 }
 
-char *library_allocate(size_t bytes, void **receipt)
+char *library_allocate(size_t bytes, void **allocation)
 {
     MPI_Alloc_mem((MPI_Aint)align_up(bytes + 1, CACHE_LINE) + (MPI_Aint)CACHE_LINE, MPI_INFO_NULL,
-                  receipt);
-    return (char *)align_up((uintptr_t)*receipt, CACHE_LINE);
+                  allocation);
+    return (char *)align_up((uintptr_t)*allocation, CACHE_LINE);
 }
 
-void library_free(void *receipt)
+void library_free(void *allocation)
 {
-    MPI_Free_mem(receipt);
+    MPI_Free_mem(allocation);
 }
 
 void library_name_neighbours(UNUSED const int extents[], UNUSED int axes, UNUSED int first_axis)
@@ -180,7 +180,7 @@ static void release(void *declared)
     free(exchange);
 }
 
-const struct carrier library = {declare, NULL, start, await, release};
+const struct backend library = {declare, NULL, start, await, release};
 
 static void reduce(void *values, size_t count, MPI_Datatype type, MPI_Op operation)
 {

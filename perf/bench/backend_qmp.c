@@ -52,7 +52,7 @@ void library_stop(void)
     QMP_finalize_msg_passing();
 }
 
-void give_up(const char *format, ...)
+void fatal(const char *format, ...)
 {
     char cause[1024];
     va_list arguments;
@@ -116,27 +116,27 @@ void library_describe(void)
     json_close('}');
 }
 
-char *library_allocate(size_t bytes, void **receipt)
+char *library_allocate(size_t bytes, void **allocation)
 {
-    *receipt = QMP_allocate_memory(bytes);
-    return *receipt ? QMP_get_memory_pointer(*receipt) : NULL;
+    *allocation = QMP_allocate_memory(bytes);
+    return *allocation ? QMP_get_memory_pointer(*allocation) : NULL;
 }
 
-void library_free(void *receipt)
+void library_free(void *allocation)
 {
-    QMP_free_memory(receipt);
+    QMP_free_memory(allocation);
 }
 
 static void *declared(void *object)
 {
     if (!object)
-        give_up("cannot declare a message: %s", QMP_get_error_string(NULL));
+        fatal("cannot declare a message: %s", QMP_get_error_string(NULL));
     return object;
 }
 
 /*
- * On verbs, a peer gets a wide window for good once a relative message to it has been declared. A
- * communicator takes only one topology, so each grid has its own.
+ * On verbs, a peer gets the larger credit window for good once a relative message to it has been
+ * declared. A communicator takes only one topology, so each grid has its own.
  */
 void library_name_neighbours(const int extents[], int axes, int first_axis)
 {
@@ -146,7 +146,7 @@ void library_name_neighbours(const int extents[], int axes, int first_axis)
 
     if (QMP_comm_split(QMP_comm_get_default(), 0, ranks.own, &grid) != QMP_SUCCESS ||
         QMP_comm_declare_logical_topology(grid, extents, axes) != QMP_SUCCESS)
-        give_up("cannot declare a topology: %s", QMP_get_error_string(NULL));
+        fatal("cannot declare a topology: %s", QMP_get_error_string(NULL));
     for (int axis = first_axis; axis < axes; axis++)
         for (int way = -1; way <= 1; way += 2)
             QMP_free_msghandle(
@@ -194,7 +194,7 @@ static void release(void *exchange)
     QMP_free_msghandle(exchange);
 }
 
-const struct carrier library = {declare, NULL, start, await, release};
+const struct backend library = {declare, NULL, start, await, release};
 
 void library_barrier(void)
 {
