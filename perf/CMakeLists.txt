@@ -12,7 +12,8 @@ add_library(bench_frame STATIC
 target_include_directories(bench_frame PUBLIC . "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(bench_frame PUBLIC ${system_libraries})
 
-add_library(bench_tests OBJECT bench/collectives.c bench/grid.c bench/halos.c bench/links.c bench/main.c)
+add_library(bench_tests OBJECT bench/collectives.c bench/grid.c bench/halos.c bench/links.c bench/main.c
+    bench/reference.c)
 target_link_libraries(bench_tests PUBLIC bench_frame)
 
 add_library(bench_backend_qmp OBJECT bench/backend_qmp.c)
@@ -20,6 +21,10 @@ target_link_libraries(bench_backend_qmp PUBLIC bench_frame QMP::qmp)
 
 add_executable(qmp-perf)
 target_link_libraries(qmp-perf PRIVATE bench_tests bench_backend_qmp)
+
+add_executable(qmp-perf-memcpy bench/backend_memcpy.c)
+target_link_libraries(qmp-perf-memcpy PRIVATE bench_tests)
+install(TARGETS qmp-perf-memcpy)
 
 if(MPI_C_FOUND)
     add_executable(qmp-perf-mpi bench/backend_mpi.c)

@@ -13,6 +13,7 @@ target_link_libraries(qmp-cg-standard PRIVATE QMP::qmp m)
 
 set(workloads "${scripts}/perf/workloads.sh")
 add_qmp_test(perf COMMAND "${scripts}/perf/qmp_perf.sh")
+add_qmp_test(perf.reference COMMAND "${scripts}/perf/reference.sh")
 add_qmp_test(perf.shm COMMAND "${workloads}" 3:400k pool malloc strided)
 add_qmp_test(solver COMMAND "${scripts}/examples/cg.sh")
 if(NOT QMP_SANITIZE) # the MPIs leak

@@ -21,6 +21,7 @@ struct sum {
 };
 
 const char library_name[] = "MPI";
+const bool library_is_baseline = false;
 
 static bool has_ignored_options;
 static int local_rank;
@@ -192,7 +193,7 @@ void library_barrier(void)
     MPI_Barrier(MPI_COMM_WORLD);
 }
 
-void library_broadcast(void *data, size_t bytes)
+static void broadcast(void *data, size_t bytes)
 {
     MPI_Bcast(data, (int)bytes, MPI_BYTE, 0, MPI_COMM_WORLD);
 }
@@ -202,17 +203,17 @@ void library_sum(double values[], size_t count)
     reduce(values, count, MPI_DOUBLE, MPI_SUM);
 }
 
-void library_sum_floats(float values[], size_t count)
+static void sum_floats(float values[], size_t count)
 {
     reduce(values, count, MPI_FLOAT, MPI_SUM);
 }
 
-void library_sum_extended(long double values[], size_t count)
+static void sum_extended(long double values[], size_t count)
 {
     reduce(values, count, MPI_LONG_DOUBLE, MPI_SUM);
 }
 
-void library_sum_int(int *value)
+static void sum_int(int *value)
 {
     reduce(value, 1, MPI_INT, MPI_SUM);
 }
@@ -229,7 +230,7 @@ double library_min(double value)
     return value;
 }
 
-void library_xor(unsigned long *value)
+static void exclusive_or(unsigned long *value)
 {
     reduce(value, 1, MPI_UNSIGNED_LONG, MPI_BXOR);
 }
@@ -239,17 +240,17 @@ void library_allgather(void *all, const void *own, size_t bytes)
     MPI_Allgather(own, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE, MPI_COMM_WORLD);
 }
 
-void library_alltoall(char *receive, char *send, size_t bytes)
+static void alltoall(char *receive, char *send, size_t bytes)
 {
     MPI_Alltoall(send, (int)bytes, MPI_BYTE, receive, (int)bytes, MPI_BYTE, MPI_COMM_WORLD);
 }
 
-void library_sum_by_function(double values[], size_t count)
+static void sum_by_function(double values[], size_t count)
 {
     reduce(values, count, MPI_DOUBLE, addition);
 }
 
-int library_split(void)
+static int split(void)
 {
     MPI_Comm half;
     int number;
@@ -260,7 +261,7 @@ int library_split(void)
     return number;
 }
 
-void *library_declare_sum(double values[], size_t count)
+static void *declare_sum(double values[], size_t count)
 {
     struct sum *sum = allocate(1, sizeof *sum);
 
@@ -269,7 +270,7 @@ void *library_declare_sum(double values[], size_t count)
 }
 
 /* Persistent collectives came only with MPI 4. */
-void library_run_sum(void *sum)
+static void run_sum(void *sum)
 {
     const struct sum *declared = sum;
     MPI_Request request;
@@ -279,7 +280,21 @@ void library_run_sum(void *sum)
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
-void library_free_sum(void *sum)
+static void free_sum(void *sum)
 {
     free(sum);
 }
+
+const struct other_collectives library_collectives = {
+    .broadcast = broadcast,
+    .sum_floats = sum_floats,
+    .sum_extended = sum_extended,
+    .sum_int = sum_int,
+    .exclusive_or = exclusive_or,
+    .alltoall = alltoall,
+    .sum_by_function = sum_by_function,
+    .split = split,
+    .declare_sum = declare_sum,
+    .run_sum = run_sum,
+    .free_sum = free_sum,
+};

@@ -11,6 +11,7 @@
 enum { RESOURCES_MAX = 64 };
 
 const char library_name[] = "QMP";
+const bool library_is_baseline = false;
 
 void library_configure(const struct options *options)
 {
@@ -201,7 +202,7 @@ void library_barrier(void)
     QMP_barrier();
 }
 
-void library_broadcast(void *data, size_t bytes)
+static void broadcast(void *data, size_t bytes)
 {
     QMP_broadcast(data, bytes);
 }
@@ -211,17 +212,17 @@ void library_sum(double values[], size_t count)
     QMP_sum_double_array(values, (int)count);
 }
 
-void library_sum_floats(float values[], size_t count)
+static void sum_floats(float values[], size_t count)
 {
     QMP_sum_float_array(values, (int)count);
 }
 
-void library_sum_extended(long double values[], size_t count)
+static void sum_extended(long double values[], size_t count)
 {
     QMP_sum_long_double_array(values, (int)count);
 }
 
-void library_sum_int(int *value)
+static void sum_int(int *value)
 {
     QMP_sum_int(value);
 }
@@ -238,7 +239,7 @@ double library_min(double value)
     return value;
 }
 
-void library_xor(unsigned long *value)
+static void exclusive_or(unsigned long *value)
 {
     QMP_xor_ulong(value);
 }
@@ -248,7 +249,7 @@ void library_allgather(void *all, const void *own, size_t bytes)
     QMP_comm_allgather(QMP_comm_get_default(), all, own, bytes);
 }
 
-void library_alltoall(char *receive, char *send, size_t bytes)
+static void alltoall(char *receive, char *send, size_t bytes)
 {
     QMP_comm_alltoall(QMP_comm_get_default(), receive, send, (int)bytes);
 }
@@ -262,13 +263,13 @@ static void add(void *sum, void *values)
         ((double *)sum)[i] += ((const double *)values)[i];
 }
 
-void library_sum_by_function(double values[], size_t count)
+static void sum_by_function(double values[], size_t count)
 {
     values_to_add = count;
     QMP_binary_reduction(values, count * sizeof *values, add);
 }
 
-int library_split(void)
+static int split(void)
 {
     QMP_comm_t half;
 
@@ -279,18 +280,32 @@ int library_split(void)
     return number;
 }
 
-void *library_declare_sum(double values[], size_t count)
+static void *declare_sum(double values[], size_t count)
 {
     return declared(QMP_declare_sum_double_array(values, (int)count));
 }
 
-void library_run_sum(void *sum)
+static void run_sum(void *sum)
 {
     QMP_start(sum);
     QMP_wait(sum);
 }
 
-void library_free_sum(void *sum)
+static void free_sum(void *sum)
 {
     QMP_free_msghandle(sum);
 }
+
+const struct other_collectives library_collectives = {
+    .broadcast = broadcast,
+    .sum_floats = sum_floats,
+    .sum_extended = sum_extended,
+    .sum_int = sum_int,
+    .exclusive_or = exclusive_or,
+    .alltoall = alltoall,
+    .sum_by_function = sum_by_function,
+    .split = split,
+    .declare_sum = declare_sum,
+    .run_sum = run_sum,
+    .free_sum = free_sum,
+};

@@ -57,20 +57,20 @@ static void verify(const struct operands *operands, bool is_right, size_t index)
 static void run_declared_sum(struct operands *operands)
 {
     if (!operands->declared_sum)
-        operands->declared_sum =
-            library_declare_sum((double *)(void *)operands->data.start, operands->count);
+        operands->declared_sum = library_collectives.declare_sum(
+            (double *)(void *)operands->data.start, operands->count);
     if (operands->spacing)
         buffer_upload(&operands->data);
-    library_run_sum(operands->declared_sum);
+    library_collectives.run_sum(operands->declared_sum);
     if (operands->spacing)
         buffer_download(&operands->data);
 }
 
 SUM_STEP(sum, double, library_sum(values, operands->count))
-SUM_STEP(sum_floats, float, library_sum_floats(values, operands->count))
-SUM_STEP(sum_extended, long double, library_sum_extended(values, operands->count))
-SUM_STEP(sum_int, int, library_sum_int(values))
-SUM_STEP(sum_by_function, double, library_sum_by_function(values, operands->count))
+SUM_STEP(sum_floats, float, library_collectives.sum_floats(values, operands->count))
+SUM_STEP(sum_extended, long double, library_collectives.sum_extended(values, operands->count))
+SUM_STEP(sum_int, int, library_collectives.sum_int(values))
+SUM_STEP(sum_by_function, double, library_collectives.sum_by_function(values, operands->count))
 SUM_STEP(declared_sum, double, run_declared_sum(operands))
 
 static void maximum(struct operands *operands)
@@ -88,7 +88,7 @@ static void exclusive_or(struct operands *operands)
 {
     unsigned long value = (unsigned long)(ranks.own ^ (ranks.own + 1));
 
-    library_xor(&value);
+    library_collectives.exclusive_or(&value);
     verify(operands, value == (unsigned long)ranks.count, 0);
 }
 
@@ -99,7 +99,7 @@ static void barrier(UNUSED struct operands *operands)
 
 static void split(struct operands *operands)
 {
-    verify(operands, library_split() == ranks.own / 2, 0);
+    verify(operands, library_collectives.split() == ranks.own / 2, 0);
 }
 
 /* Without the barrier the root would run ahead, and this would measure a pipeline. */
@@ -109,7 +109,7 @@ static void broadcast(struct operands *operands)
     stopwatch_restart(operands->stopwatch);
     if (!ranks.own)
         buffer_write(&operands->data, 0, 0, operands->iteration);
-    library_broadcast(operands->data.start, operands->bytes);
+    library_collectives.broadcast(operands->data.start, operands->bytes);
     buffer_check(&operands->data, 0, 0, operands->iteration);
 }
 
@@ -143,7 +143,7 @@ static void alltoall(struct operands *operands)
 
         buffer_write(&part, ranks.own, rank, operands->iteration);
     }
-    library_alltoall(operands->data.start, operands->sent.start, operands->bytes);
+    library_collectives.alltoall(operands->data.start, operands->sent.start, operands->bytes);
     check_parts(operands, ranks.own);
 }
 
@@ -211,7 +211,7 @@ struct row measure_collective(const struct options *options, const struct collec
     row.bytes = operands.bytes;
     row_set_times(&row, measure(options, (struct workload){repeat, &operands, 1}), 1);
     if (operands.declared_sum)
-        library_free_sum(operands.declared_sum);
+        library_collectives.free_sum(operands.declared_sum);
     buffer_destroy(&operands.data);
     buffer_destroy(&operands.sent);
     return row;

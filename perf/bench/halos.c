@@ -2,6 +2,7 @@
 
 #include "buffer.h"
 #include "grid.h"
+#include "pairs.h"
 #include "timing.h"
 
 #include <math.h>
@@ -42,9 +43,21 @@ bool halos_fit(const struct options *options, struct fault *fault)
     return grid_fits(options, fault);
 }
 
+/* What a rank of a large job exchanges, with the other rank in the place of every neighbour. */
+static struct halo halo_plan_for_pair(const struct options *options, size_t face_bytes)
+{
+    struct halo halo = {options};
+
+    while (halo.faces < COUNT_OF(halo.face))
+        halo.face[halo.faces++] = (struct face){face_bytes, pair_partner(), pair_partner()};
+    return halo;
+}
+
 /* As in lattice codes, an axis that is not split has no messages; but a lone rank has all. */
 static struct halo halo_plan(const struct options *options, size_t face_bytes)
 {
+    if (options->is_reference)
+        return halo_plan_for_pair(options, face_bytes);
     struct grid grid = grid_of(options);
     struct halo halo = {options};
 

@@ -54,6 +54,7 @@ void json_write_run(FILE *file, const struct run *run)
     json_text("library", library_name);
     json_text("library_version", library_version());
     json_text("data", options->verifies ? "verified" : options->touches ? "touched" : "untouched");
+    json_flag("reference", options->is_reference);
     json_integer("ranks", ranks.count);
     machine_describe();
     library_describe();

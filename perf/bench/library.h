@@ -14,8 +14,11 @@ struct ranks {
 
 extern struct ranks ranks;
 
-/* "QMP" or "MPI". */
+/* "QMP", "MPI" or "memcpy". */
 extern const char library_name[];
+
+/* The baseline is no whole library: it runs only some cases of the reference benchmark. */
+extern const bool library_is_baseline;
 
 /* Before the start: has the library use the device and the transport that the options name. */
 void library_configure(const struct options *options);
@@ -67,24 +70,28 @@ extern const struct backend library;
 
 /* ---- Collectives, among all ranks ---- */
 
+/* The harness itself needs these, so every backend has them. */
 void library_barrier(void);
-void library_broadcast(void *data, size_t bytes);
 void library_sum(double values[], size_t count);
-void library_sum_floats(float values[], size_t count);
-void library_sum_extended(long double values[], size_t count);
-void library_sum_int(int *value);
 double library_max(double value);
 double library_min(double value);
-void library_xor(unsigned long *value);
 void library_allgather(void *all, const void *own, size_t bytes);
-void library_alltoall(char *receive, char *send, size_t bytes);
 
-/* A sum too, but by a function of the program. */
-void library_sum_by_function(double values[], size_t count);
+/* These are only measured. The baseline has none of them. */
+struct other_collectives {
+    void (*broadcast)(void *data, size_t bytes);
+    void (*sum_floats)(float values[], size_t count);
+    void (*sum_extended)(long double values[], size_t count);
+    void (*sum_int)(int *value);
+    void (*exclusive_or)(unsigned long *value);
+    void (*alltoall)(char *receive, char *send, size_t bytes);
+    /* A sum too, but by a function of the program. */
+    void (*sum_by_function)(double values[], size_t count);
+    /* Splits off the even ranks, frees the result, and returns this rank's number in it. */
+    int (*split)(void);
+    void *(*declare_sum)(double values[], size_t count);
+    void (*run_sum)(void *sum);
+    void (*free_sum)(void *sum);
+};
 
-/* Splits off the even ranks, frees the result, and returns this rank's number in it. */
-int library_split(void);
-
-void *library_declare_sum(double values[], size_t count);
-void library_run_sum(void *sum);
-void library_free_sum(void *sum);
+extern const struct other_collectives library_collectives;

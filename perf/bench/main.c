@@ -1,4 +1,4 @@
-/* qmp-perf, and over MPI qmp-perf-mpi: the tests that there are, and the sweep over their sizes. */
+/* qmp-perf, on any backend: the tests that there are, and the sweep over their sizes. */
 #include "base/parse.h"
 #include "collectives.h"
 #include "grid.h"
@@ -6,6 +6,7 @@
 #include "links.h"
 #include "pairs.h"
 #include "program.h"
+#include "reference.h"
 
 #include <stdio.h>
 
@@ -56,6 +57,7 @@ static const struct test tests[] = {
 static void print_usage(void)
 {
     printf("usage: LAUNCHER qmp-perf TEST... [OPTION...]\n"
+           "       LAUNCHER qmp-perf --reference [CASE...] [OPTION...]\n"
            "       as in: qmp-run -n 2 qmp-perf lat bw -a\n\ntests:\n");
     for (const struct test *test = tests; test->name; test++)
         printf("  %-18s %s\n", test->name, test->summary);
@@ -63,6 +65,7 @@ static void print_usage(void)
         printf("  %-18s %s\n", each->name, each->summary);
     printf("  %-18s %s\n  %-18s %s\n", "collectives", "all from the barrier on", "all",
            "all but links");
+    reference_print_cases();
 }
 
 static bool names_test(const char *word, const struct test *test)
@@ -82,7 +85,7 @@ static void prepare(struct options *options)
     for (size_t i = 0; i < options->word_count; i++)
         if (!parse_is_word(options->words[i], "links"))
             return;
-    options->verifies = true;
+    options->verifies |= options->word_count > 0;
 }
 
 /* An odd job is no reason to refuse the rest of "all". */
@@ -121,6 +124,10 @@ static bool accepts_word(const char *word, const struct options *options, struct
 
 static bool accepts(const struct options *options, struct fault *fault)
 {
+    if (options->is_reference)
+        return reference_accepts(options, fault);
+    if (library_is_baseline)
+        return fault_set(fault, "the memcpy baseline runs only --reference");
     for (size_t i = 0; i < options->word_count; i++)
         if (!accepts_word(options->words[i], options, fault))
             return false;
@@ -187,6 +194,10 @@ static bool run(const struct options *options)
 {
     bool has_passed = true;
 
+    if (options->is_reference) {
+        reference_run(options);
+        return true;
+    }
     for (size_t i = 0; i < options->word_count; i++) {
         for (const struct test *test = tests; test->name; test++)
             if (is_left_out(options->words[i], test))

@@ -12,6 +12,8 @@
 #define FIELD(member) offsetof(struct options, member)
 #define BYTES_MAX (INT64_C(1) << 30)
 
+enum { USUAL_SITE_BYTES = 96 };
+
 enum value { FLAG, COUNT, SIZE, SIZES, SECONDS, LATENCY, EXTENTS, MEMORY, NAME, PATH };
 
 struct option {
@@ -45,6 +47,8 @@ static const struct option table[] = {
     {'i', "ib-port", "N", FOR_BOTH, COUNT, FIELD(port), 1, 255, "the port of that adapter"},
     {'x', "gid-index", "N", FOR_BOTH, COUNT, FIELD(gid_index), 0, 255,
      "the entry of its GID table"},
+    {0, "reference", "", FOR_PERF, FLAG, FIELD(is_reference),
+     .help = "run the reference benchmark: the cases that are named, or all"},
     {0, "transport", "NAME", FOR_PERF, NAME, FIELD(transport), .help = "shm, verbs, ucx or tcp"},
     {0, "memory", "KIND", FOR_PERF, MEMORY, FIELD(memory),
      .help = "pool (default), malloc, strided (the pool, with --block 256) or device"},
@@ -306,8 +310,18 @@ static bool take_argument(struct parser *parser)
     return true;
 }
 
+static bool shapes_messages(const struct options *options)
+{
+    return options->all_sizes || options_name_sizes(options) || options->lattice[0] ||
+           options->site_bytes != USUAL_SITE_BYTES || options->memory != MEMORY_POOL ||
+           options->block;
+}
+
 static bool reconcile(struct options *options, struct fault *fault)
 {
+    if (options->is_reference && shapes_messages(options))
+        return fault_set(fault, "each case of --reference has its own size, memory and layout");
+    options->touches |= options->is_reference;
     if (options->iterations != OPTION_UNSET && options->microseconds != OPTION_UNSET)
         return fault_set(fault, "-n and -D exclude each other");
     if (options->all_sizes + options_name_sizes(options) + (options->lattice[0] > 0) > 1)
@@ -336,7 +350,7 @@ bool options_parse(struct options *options, enum program program, int argc, char
         .microseconds = OPTION_UNSET,
         .depth = OPTION_UNSET,
         .post_list = 1,
-        .site_bytes = 96,
+        .site_bytes = USUAL_SITE_BYTES,
         .tolerance = 100,
         .rounds = 9,
         .port = OPTION_UNSET,

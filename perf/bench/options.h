@@ -25,6 +25,7 @@ struct options {
     int64_t port, gid_index;
     const char *device, *transport, *csv, *json;
     bool all_sizes, is_two_way, touches, verifies, for_threads, in_gigabits, wants_help, is_ignored;
+    bool is_reference; /* the words are cases of the reference benchmark, and not tests */
 
     const char *words[WORDS_MAX]; /* the arguments that are no options */
     size_t word_count;

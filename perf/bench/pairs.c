@@ -145,7 +145,8 @@ struct row measure_latency(const struct options *options, const struct backend *
     connect_peer(backend);
     struct row row = row_of(NULL, pingpong.out.buffers, pair_partner());
 
-    row_set_times(&row, measure(options, (struct workload){run_pingpong, &pingpong, 1}), 2);
+    row_set_times(
+        &row, measure(options, (struct workload){run_pingpong, &pingpong, 1, .extra_steps = 1}), 2);
     batch_free(&pingpong.out);
     batch_free(&pingpong.in);
     return row;

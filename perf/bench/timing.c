@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { USUAL_ITERATIONS = 1000, WARM_UP_STEPS = 1000 };
+enum { USUAL_ITERATIONS = 1000, WARM_UP_STEPS = 1000, SAMPLES = 9 };
 
 static const double shortest_seconds = 0.1, longest_seconds = 2, warm_up_seconds = 0.02;
 
@@ -66,7 +66,7 @@ static void merge_ranks(struct histogram *laps)
     laps->highest = library_max(laps->highest);
 }
 
-struct timing measure(const struct options *options, struct workload workload)
+static struct timing measure_steps(const struct options *options, struct workload workload)
 {
     struct extent_of_run extent = extent_for(options, workload.iterations_per_step);
     double warm_up_steps = extent.steps > 0 ? fmin(extent.steps, WARM_UP_STEPS) : WARM_UP_STEPS;
@@ -78,13 +78,67 @@ struct timing measure(const struct options *options, struct workload workload)
     uint64_t steps = run_batches(workload, extent);
 
     merge_ranks(&stopwatch.laps);
-    return (struct timing){steps * workload.iterations_per_step, &stopwatch.laps};
+    return (struct timing){steps * workload.iterations_per_step, &stopwatch.laps, 1};
 }
 
-void row_set_times(struct row *row, struct timing timing, double per_lap)
+/* Returns this rank's nanoseconds. */
+static uint64_t time_batch(struct workload workload, uint64_t steps)
+{
+    library_barrier();
+    uint64_t start = clock_now();
+
+    workload.run(workload.state, steps, &stopwatch);
+    return clock_now() - start;
+}
+
+/* Also warms the caches. All ranks get the same answer. */
+static uint64_t steps_per_sample(const struct options *options, struct workload workload)
+{
+    if (options->iterations != OPTION_UNSET) {
+        uint64_t per_step = SAMPLES * workload.iterations_per_step;
+        uint64_t steps = ((uint64_t)options->iterations + per_step - 1) / per_step;
+
+        time_batch(workload, min_size(steps, WARM_UP_STEPS));
+        return steps;
+    }
+    double seconds = options->microseconds == OPTION_UNSET ? shortest_seconds
+                                                           : (double)options->microseconds / 1e6;
+    double wanted = seconds * SECOND / SAMPLES;
+
+    for (uint64_t steps = 1;; steps *= 2) {
+        double taken = library_max((double)time_batch(workload, steps));
+
+        if (taken >= wanted / 2)
+            return (uint64_t)ceil((double)steps * wanted / taken);
+    }
+}
+
+static struct timing measure_batches(const struct options *options, struct workload workload)
+{
+    stopwatch.is_off = true;
+    /* The first steps connect and register, and would make the batches too short. */
+    time_batch(workload, 3);
+    uint64_t steps = steps_per_sample(options, workload);
+
+    histogram_clear(&stopwatch.laps);
+    for (int sample = 0; sample < SAMPLES; sample++)
+        histogram_add(&stopwatch.laps, time_batch(workload, steps));
+    stopwatch.is_off = false;
+    merge_ranks(&stopwatch.laps);
+    return (struct timing){SAMPLES * steps * workload.iterations_per_step, &stopwatch.laps,
+                           steps + workload.extra_steps};
+}
+
+struct timing measure(const struct options *options, struct workload workload)
+{
+    return options->is_reference ? measure_batches(options, workload)
+                                 : measure_steps(options, workload);
+}
+
+void row_set_times(struct row *row, struct timing timing, double per_step)
 {
     const struct histogram *laps = timing.laps;
-    double unit = per_lap * MICROSECOND;
+    double unit = per_step * (double)timing.steps_per_lap * MICROSECOND;
 
     row->iterations = timing.iterations;
     row->figures[T_MIN] = laps->lowest / unit;

@@ -7,12 +7,15 @@
 
 struct stopwatch {
     uint64_t last; /* 0 before the first lap */
+    bool is_off;   /* while a batch of steps is timed as a whole */
     struct histogram laps;
 };
 
 /* Counts the time since the last lap or restart. */
 static inline void stopwatch_lap(struct stopwatch *stopwatch)
 {
+    if (stopwatch->is_off)
+        return;
     uint64_t now = clock_now();
 
     if (stopwatch->last)
@@ -22,7 +25,8 @@ static inline void stopwatch_lap(struct stopwatch *stopwatch)
 
 static inline void stopwatch_restart(struct stopwatch *stopwatch)
 {
-    stopwatch->last = clock_now();
+    if (!stopwatch->is_off)
+        stopwatch->last = clock_now();
 }
 
 struct workload {
@@ -30,15 +34,20 @@ struct workload {
     void (*run)(void *state, uint64_t steps, struct stopwatch *stopwatch);
     void *state;
     uint64_t iterations_per_step;
+    uint64_t extra_steps; /* that each run makes outside its laps */
 };
 
 struct timing {
     uint64_t iterations;
     const struct histogram *laps; /* of all ranks; valid until the next measurement */
+    uint64_t steps_per_lap;
 };
 
-/* A collective. */
+/*
+ * A collective. A lap is one step, except in the reference benchmark, where it is a batch of steps:
+ * reading the clock would be a large part of the shortest of its cases.
+ */
 struct timing measure(const struct options *options, struct workload workload);
 
-/* Fills in the iterations and the times, of which a lap holds `per_lap`. */
-void row_set_times(struct row *row, struct timing timing, double per_lap);
+/* Fills in the iterations and the times, of which a step holds `per_lap`. */
+void row_set_times(struct row *row, struct timing timing, double per_step);

@@ -116,6 +116,12 @@ TEST(wrong_benchmark_flags_are_named)
     REFUSES("there is no option -", "--");
     REFUSES("-n and -D exclude", "-n1", "-D1");
     REFUSES("-a, -s and -L exclude", "-a", "-s8");
+    REFUSES("its own size, memory and layout", "--reference", "-s8");
+    REFUSES("its own size, memory and layout", "--reference", "-a");
+    REFUSES("its own size, memory and layout", "--reference", "-L4");
+    REFUSES("its own size, memory and layout", "--reference", "--site-bytes=8");
+    REFUSES("its own size, memory and layout", "--reference", "--memory=malloc");
+    REFUSES("its own size, memory and layout", "--reference", "--block=8");
     REFUSES("-i needs -d", "-i1");
     REFUSES("the same file", "--csv=-", "--json=-");
 }
