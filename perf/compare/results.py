@@ -1,0 +1,137 @@
+"""Reads the JSON results of qmp-perf."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+import statistics
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+FORMAT_VERSION = 1
+FORMAT_MARK = r'"format":\s*"qmp-perf"'
+
+
+class Failure(Exception):
+    """Its text is for the user."""
+
+
+class Measure(NamedTuple):
+    key: str
+    unit: str
+    divisor: float
+    is_rate: bool
+
+
+MESSAGE_RATE = Measure("messages_per_s", "Mpps", 1e6, True)
+# A test is judged by the first of these that its rows have.
+MEASURES = [
+    Measure("median_us", "usec", 1, False),
+    Measure("overall_us", "usec", 1, False),
+    Measure("bytes_per_s", "MiB/sec", 2**20, True),
+]
+
+
+class Series(NamedTuple):
+    test: str
+    memory: str
+    measure: Measure
+
+    @property
+    def title(self) -> str:
+        return f"{self.test}, {self.memory} memory" if self.memory else self.test
+
+
+# Sizes, and all that was measured at each.
+Curve = dict[int, list[float]]
+
+
+class Conditions(NamedTuple):
+    """What results must share to be compared."""
+
+    ranks: int
+    data: str
+
+    def __str__(self) -> str:
+        return f"{self.ranks} rank{'' if self.ranks == 1 else 's'} and {self.data} data"
+
+
+@dataclass
+class Backend:
+    origin: str
+    name: str = ""
+    conditions: Conditions | None = None
+    transports: set[str] = field(default_factory=set)
+    curves: dict[Series, Curve] = field(default_factory=dict)
+
+    def add(self, result: dict[str, Any]) -> None:
+        self.conditions = Conditions(int(result["ranks"]), str(result["data"]))
+        for row in result["rows"]:
+            choices = [MESSAGE_RATE] if row["test"] in ("rate", "birate") else MEASURES
+            measure = next((each for each in choices if row.get(each.key)), None)
+            if measure and "verdict" not in row:
+                series = Series(str(row["test"]), str(row["memory"] or ""), measure)
+                value = row[measure.key] / measure.divisor
+                if not (0 < value < math.inf and 0 <= row["bytes"] < 2**63):
+                    raise ValueError("a figure is out of range")
+                self.transports.add(str(row["transport"]))
+                self.curves.setdefault(series, {}).setdefault(int(row["bytes"]), []).append(value)
+
+    def medians(self, series: Series) -> dict[int, float]:
+        curve = self.curves.get(series, {})
+        return {size: statistics.median(curve[size]) for size in sorted(curve)}
+
+
+def read_result(text: str, backend: Backend) -> None:
+    """Launchers and MPIs may print before and after the result."""
+    origin = backend.origin
+    count = len(re.findall(FORMAT_MARK, text))
+    if count > 1:
+        raise Failure(
+            f"{origin} holds {count} results, as when a launcher of another library starts each "
+            "rank as a job of its own; see --launcher and --mpi-launcher"
+        )
+    start = re.search(r"\{\s*" + FORMAT_MARK, text)
+    try:
+        result = json.JSONDecoder().raw_decode(text, start.start() if start else text.index("{"))[0]
+        if result["format"] != "qmp-perf":
+            raise ValueError("it has another format")
+        if result["version"] > FORMAT_VERSION:
+            raise Failure(f"{origin} has format version {result['version']}: use a newer QMP")
+        version = " ".join(str(result["library_version"]).split())
+        backend.name = version if result["library"] == "MPI" else str(result["library"])
+        backend.add(result)
+    except (
+        ValueError,
+        KeyError,
+        TypeError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
+        raise Failure(f"{origin} is no result of qmp-perf --json ({error!r})") from error
+
+
+def check_alike(first: Backend, other: Backend) -> None:
+    if other.conditions != first.conditions:
+        raise Failure(
+            f"these cannot be compared: {first.origin} has {first.conditions}, "
+            f"but {other.origin} has {other.conditions}"
+        )
+
+
+def load_backends(paths: list[Path]) -> list[Backend]:
+    backends = [Backend(str(path)) for path in paths]
+    for path, backend in zip(paths, backends):
+        read_result(path.read_text(encoding="utf-8", errors="replace"), backend)
+        check_alike(backends[0], backend)
+    if len({each.name for each in backends}) < len(backends):
+        for path, backend in zip(paths, backends):
+            backend.name = path.stem
+    return backends
+
+
+def all_series(backends: list[Backend]) -> list[Series]:
+    return list(dict.fromkeys(series for each in backends for series in each.curves))
