@@ -1,7 +1,7 @@
 #include "context.h"
 
-#include "base/descriptor.h"
 #include "base/heap.h"
+#include "sys/descriptor.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 #include "cuda_api.h"
 
-#include "base/descriptor.h"
-#include "base/library.h"
 #include "base/log.h"
+#include "sys/descriptor.h"
+#include "sys/library.h"
 
 #include <qmp.h>
 #include <string.h>

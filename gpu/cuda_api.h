@@ -1,7 +1,7 @@
 /* The functions of the CUDA driver, each in the version that its type belongs to. */
 #pragma once
 
-#include "base/fault.h"
+#include "base/errmsg.h"
 
 #include <cuda.h>
 #include <cudaTypedefs.h>

@@ -1,7 +1,7 @@
 #include "gpudirect.h"
 
-#include "base/descriptor.h"
 #include "context.h"
+#include "sys/descriptor.h"
 
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 #include "janitor.h"
 
-#include "base/thread.h"
 #include "context.h"
+#include "sys/thread.h"
 
 enum { JOBS_MAX = 256 };
 

@@ -1,5 +1,5 @@
 /* One launch packs or unpacks many faces: a row of blocks for each. */
-#include "face.h"
+#include "pack_desc.h"
 
 template <typename Unit> __device__ static void move_units(const face &face)
 {

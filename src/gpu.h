@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "base/fault.h"
-#include "face.h"
+#include "base/errmsg.h"
+#include "pack_desc.h"
 
 enum { GPU_NAME_BYTES = 16, GPU_SIGNALS = 8192 };
 

@@ -10,8 +10,8 @@
  */
 #pragma once
 
-#include "base/fault.h"
-#include "base/settings.h"
+#include "base/errmsg.h"
+#include "config/settings.h"
 
 enum {
     PORTS_OPEN_MAX = RAILS_MAX + 1,

@@ -60,7 +60,7 @@ add_test_program(registrations programs/registrations.c support/job_main.c)
 add_test_program(confined programs/confined.c)
 add_executable(forbid programs/forbid.c)
 add_executable(list_settings programs/list_settings.c)
-target_link_libraries(list_settings PRIVATE qmp_base ${system_libraries})
+target_link_libraries(list_settings PRIVATE qmp_base qmp_sys qmp_config ${system_libraries})
 
 add_executable(unit
     support/check.c support/pages.c support/unit_main.c unit/allocator.c unit/containers.c
@@ -68,8 +68,7 @@ add_executable(unit
     unit/ring.c unit/settings.c unit/settings_file.c unit/tcp.c
     ../src/tools/run/binding.c)
 target_include_directories(unit PRIVATE support)
-target_link_libraries(unit PRIVATE qmp_base qmp_rte qmp_mem qmp_place qmp_core qmp_self qmp_tcp
-    ${system_libraries})
+target_link_libraries(unit PRIVATE ${layer_targets} ${system_libraries})
 
 if(with_hwloc)
     target_sources(unit PRIVATE support/machine.c unit/placement.c)
@@ -78,7 +77,6 @@ endif()
 if(with_verbs)
     target_sources(unit PRIVATE unit/verbs.c)
     target_include_directories(unit PRIVATE "${PROJECT_SOURCE_DIR}/verbs")
-    target_link_libraries(unit PRIVATE qmp_verbs)
     add_test_program(strict_suite strict/memory.c strict/mishaps.c strict/strict_verbs.c support/stand_ins.c
         $<TARGET_OBJECTS:suite_cases>)
     target_compile_definitions(strict_suite PRIVATE WITH_RDMACM=$<BOOL:${with_rdmacm}>)

@@ -1,12 +1,12 @@
 /* Opens, polls and closes the UCX endpoint, and ties the transport's parts together. */
-#include "base/fabric.h"
 #include "base/heap.h"
-#include "base/host_identity.h"
-#include "base/random.h"
 #include "link.h"
 #include "packets.h"
 #include "policy.h"
 #include "region.h"
+#include "sys/fabric.h"
+#include "sys/host_identity.h"
+#include "sys/random.h"
 #include "transfer.h"
 #include "ucx.h"
 

@@ -1,6 +1,6 @@
 #include "policy.h"
 
-#include "base/fabric.h"
+#include "sys/fabric.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "ucp_api.h"
 
-#include "base/library.h"
+#include "sys/library.h"
 
 #include <signal.h>
 #include <stdlib.h>

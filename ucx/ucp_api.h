@@ -1,7 +1,7 @@
 /* The functions of libucp, which is loaded only when a job needs it. */
 #pragma once
 
-#include "base/fault.h"
+#include "base/errmsg.h"
 
 #include <ucp/api/ucp.h>
 

@@ -1,8 +1,8 @@
 #include "diagnosis.h"
 
-#include "base/fabric.h"
 #include "base/log.h"
 #include "region.h"
+#include "sys/fabric.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

@@ -1,9 +1,6 @@
 /* Opens and closes the verbs endpoint, and ties the transport's parts together. */
-#include "base/fabric.h"
 #include "base/heap.h"
 #include "base/log.h"
-#include "base/mappings.h"
-#include "base/random.h"
 #include "diagnosis.h"
 #include "health.h"
 #include "link.h"
@@ -12,6 +9,9 @@
 #include "queues.h"
 #include "region.h"
 #include "sending.h"
+#include "sys/fabric.h"
+#include "sys/mappings.h"
+#include "sys/random.h"
 #include "transfer.h"
 #include "verbs.h"
 

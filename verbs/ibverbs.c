@@ -1,7 +1,7 @@
 #include "ibverbs.h"
 
-#include "base/fabric.h"
-#include "base/library.h"
+#include "sys/fabric.h"
+#include "sys/library.h"
 
 #define SYMBOL(name) {#name, offsetof(struct ibverbs, name), .optional = false},
 

@@ -1,7 +1,7 @@
 /* The functions of libibverbs that are not inline. The fast path uses none of them. */
 #pragma once
 
-#include "base/fault.h"
+#include "base/errmsg.h"
 
 #include <infiniband/verbs.h>
 

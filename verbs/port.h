@@ -1,7 +1,7 @@
 /* One port: the choice of its GID and partition, and how a packet is addressed from there. */
 #pragma once
 
-#include "base/settings.h"
+#include "config/settings.h"
 #include "ibverbs.h"
 
 /* What a peer has to know of a port to send to it. */

@@ -1,8 +1,8 @@
 #include "port_list.h"
 
-#include "base/fabric.h"
 #include "base/heap.h"
 #include "port.h"
+#include "sys/fabric.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

@@ -1,10 +1,10 @@
 #include "queues.h"
 
 #include "base/heap.h"
-#include "base/pages.h"
 #include "diagnosis.h"
 #include "region.h"
 #include "setup.h"
+#include "sys/pages.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "rdmacm.h"
 
-#include "base/library.h"
 #include "diagnosis.h"
+#include "sys/library.h"
 
 #include <errno.h>
 #include <fcntl.h>

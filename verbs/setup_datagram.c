@@ -11,10 +11,10 @@
  * fails, and on some adapters takes the queue pair with it.
  */
 #include "base/heap.h"
-#include "base/random.h"
 #include "diagnosis.h"
 #include "link.h"
 #include "queues.h"
+#include "sys/random.h"
 
 #include <errno.h>
 #include <string.h>

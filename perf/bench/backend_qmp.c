@@ -1,5 +1,5 @@
-#include "base/settings.h"
 #include "buffer.h"
+#include "config/settings.h"
 #include "library.h"
 #include "options.h"
 #include "tools/json_writer.h"

@@ -1,8 +1,8 @@
 /* The driver is opened at run time, and its few types are spelt out, so this needs no toolkit. */
 #include "device.h"
 
-#include "base/library.h"
 #include "library.h"
+#include "sys/library.h"
 
 #define SYMBOL(member, name)                         \
     {                                                \

@@ -1,7 +1,7 @@
 /* The command line. Where perftest or the OSU benchmarks have a flag, it is theirs. */
 #pragma once
 
-#include "base/fault.h"
+#include "base/errmsg.h"
 
 enum { OPTION_UNSET = -1, AXES = 4, WORDS_MAX = 64 };
 

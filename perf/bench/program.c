@@ -1,9 +1,9 @@
 #include "program.h"
 
-#include "base/descriptor.h"
 #include "base/parse.h"
 #include "machine.h"
 #include "report.h"
+#include "sys/descriptor.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/fault.h"
+#include "base/errmsg.h"
 #include "bench/library.h"
 
 /* By SEND, as in ib_send_lat; or by WRITE, as in ib_write_bw, with an immediate for the completion.

@@ -5,9 +5,9 @@
 #pragma once
 
 #include "api/flags.h"
-#include "core/comm.h"
-#include "core/lock.h"
-#include "core/worker.h"
+#include "job/lock.h"
+#include "match/comm.h"
+#include "thread/progress_thread.h"
 
 #pragma GCC visibility push(default)
 #include <QMP_profiling.h>

@@ -1,8 +1,8 @@
 /* Declaring and freeing handles. */
+#include "accel/gpu_request.h"
+#include "accel/progress.h"
 #include "api/handle_checks.h"
 #include "api/msgmem.h"
-#include "core/device_work.h"
-#include "core/resident.h"
 
 QMP_status_t misuse_of_dead_handle(const char *call, const struct handle *handle)
 {

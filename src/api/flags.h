@@ -1,7 +1,7 @@
 /* The -qmp-* flags of the command line. */
 #pragma once
 
-#include "base/fault.h"
+#include "base/errmsg.h"
 
 enum { AXES_MAX = 64 };
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "api/api.h"
-#include "core/handle.h"
+#include "handle/handle.h"
 
 static inline struct handle *handle_of(QMP_msghandle_t handle)
 {

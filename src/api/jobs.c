@@ -2,7 +2,7 @@
 #include "api/api.h"
 
 #include "base/heap.h"
-#include "core/job.h"
+#include "job/job.h"
 #include "rte/rte.h"
 
 enum { SERIAL_JOB = 1, SERIAL_DEFAULT };

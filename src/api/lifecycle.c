@@ -1,13 +1,13 @@
 /* Init, finalize and abort. */
 #include "api/api.h"
 
-#include "api/transports.h"
-#include "base/descriptor.h"
 #include "coll/coll.h"
-#include "core/inspection.h"
-#include "core/staff.h"
+#include "diag/check.h"
+#include "init/transports.h"
 #include "mem/allocator.h"
 #include "rte/rte.h"
+#include "sys/descriptor.h"
+#include "thread/policy.h"
 
 #include <pthread.h>
 

@@ -1,10 +1,10 @@
 #include "api/api.h"
 
-#include "core/device_memory.h"
-#include "core/device_work.h"
-#include "core/job.h"
+#include "accel/memory.h"
+#include "accel/progress.h"
+#include "job/job.h"
 #include "mem/allocator.h"
-#include "mem/regcache.h"
+#include "regcache/regcache.h"
 
 /* This takes no lock of the library, so any thread may call it, and a forked child too. */
 static QMP_mem_t *allocate(const char *call, size_t bytes, size_t alignment)

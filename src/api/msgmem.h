@@ -2,7 +2,7 @@
 
 #include "api/api.h"
 #include "base/slab.h"
-#include "core/layout.h"
+#include "dt/layout.h"
 
 /* A QMP_msgmem_t is a layout from this slab. */
 extern struct slab msgmems;

@@ -1,7 +1,7 @@
 /* Who is who. With an error function installed, a query that is misused returns -1. */
 #include "api/api.h"
 
-#include "core/route.h"
+#include "wireup/route.h"
 
 /* An error function may want to say where it is, although the job has failed, even within init. */
 static int number_of_nodes(const char *call, const struct comm *comm)

@@ -1,7 +1,7 @@
 #include "api/api.h"
 
 #include "base/log.h"
-#include "base/settings.h"
+#include "config/settings.h"
 #include "rte/rte.h"
 
 #include <stdlib.h>

@@ -2,10 +2,10 @@
 #include "api/api.h"
 
 #include "base/heap.h"
-#include "base/host_identity.h"
 #include "base/log.h"
 #include "coll/coll.h"
 #include "place/grid.h"
+#include "sys/host_identity.h"
 
 #include <limits.h>
 

@@ -1,8 +1,8 @@
 #include "api/api.h"
 
+#include "accel/memory.h"
 #include "coll/coll.h"
-#include "core/device_memory.h"
-#include "core/handle.h"
+#include "handle/handle.h"
 
 static QMP_status_t reduce(const char *call, struct comm *comm, void *values, int n,
                            const struct reduction *reduction)

@@ -3,9 +3,9 @@
 
 #include "base/heap.h"
 #include "coll/coll.h"
-#include "core/card.h"
-#include "core/host.h"
-#include "core/staff.h"
+#include "thread/policy.h"
+#include "wireup/host.h"
+#include "wireup/proc_info.h"
 
 #include <string.h>
 

@@ -4,10 +4,10 @@
  */
 #include "api/handle_checks.h"
 
-#include "core/device_memory.h"
-#include "core/inspection.h"
-#include "core/staff.h"
-#include "core/stream.h"
+#include "accel/memory.h"
+#include "accel/stream.h"
+#include "diag/check.h"
+#include "thread/policy.h"
 
 static QMP_status_t prepare(const char *call)
 {

@@ -1,7 +1,7 @@
 /* Starting handles and waiting for them. */
 #include "api/handle_checks.h"
 
-#include "core/inspection.h"
+#include "diag/check.h"
 
 static COLD NOINLINE QMP_status_t report_refusal(const char *call, struct handle *handle)
 {

@@ -1,8 +1,8 @@
 /* Operations that every member of a communicator calls, in the same order. */
 #pragma once
 
-#include "core/comm.h"
 #include "gpu.h"
+#include "match/comm.h"
 
 struct reduction {
     enum collective collective;

@@ -4,11 +4,11 @@
  * begins later cannot come between them, whenever the steps themselves get to run.
  * Values on a GPU are summed on the host, between two copies, and so give the same bits.
  */
+#include "accel/progress.h"
+#include "accel/staging.h"
 #include "base/heap.h"
 #include "coll/step.h"
-#include "core/device_work.h"
-#include "core/mirror.h"
-#include "core/task.h"
+#include "coll/task.h"
 #include "mem/allocator.h"
 
 struct declared_sum {

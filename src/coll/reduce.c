@@ -3,11 +3,11 @@
  * on the way up and gathered on the way down, so a rank moves about twice its length. Both follow
  * the same tree, so they give the same bits.
  */
+#include "accel/progress.h"
 #include "coll/short.h"
 #include "coll/step.h"
 #include "coll/tree.h"
-#include "core/device_work.h"
-#include "core/job.h"
+#include "job/job.h"
 #include "mem/allocator.h"
 
 #include <qmp.h>

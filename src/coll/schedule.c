@@ -1,5 +1,5 @@
 #include "coll/step.h"
-#include "core/lock.h"
+#include "job/lock.h"
 
 /* The program's function may take long, or call us, so it runs without the lock. */
 static NOINLINE void compute_whole(const struct step *step, const struct reduction *reduction)

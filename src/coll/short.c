@@ -6,7 +6,7 @@
 
 #include "base/heap.h"
 #include "coll/step.h"
-#include "core/express.h"
+#include "proto/eager_short.h"
 
 /* A step has at most one peer. The last is followed by one that has none. */
 struct hop {

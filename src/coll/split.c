@@ -1,6 +1,6 @@
 #include "base/heap.h"
 #include "coll/step.h"
-#include "core/job.h"
+#include "job/job.h"
 
 #include <qmp.h>
 

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "coll/schedule.h"
-#include "core/exposure.h"
-#include "core/progress.h"
-#include "core/protocol.h"
+#include "progress/progress.h"
+#include "proto/proto.h"
+#include "proto/rndv_rdma.h"
 
 struct step_messages {
     struct message *send, *receive; /* either may be NULL */

@@ -1,8 +1,8 @@
 #include "mem/private_block.h"
 
 #include "base/heap.h"
-#include "base/pages.h"
 #include "mem/numa.h"
+#include "sys/pages.h"
 
 #include <sys/mman.h>
 #include <sys/sysinfo.h>

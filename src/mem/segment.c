@@ -3,7 +3,7 @@
 #include "base/heap.h"
 #include "mem/arena.h"
 #include "mem/numa.h"
-#include "mem/regcache.h"
+#include "regcache/regcache.h"
 
 #include <string.h>
 #include <sys/mman.h>

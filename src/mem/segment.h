@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "base/pages.h"
-#include "mem/region_set.h"
+#include "regcache/region_set.h"
+#include "sys/pages.h"
 
 #define SEGMENT_UNIT HUGE_PAGE
 

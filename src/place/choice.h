@@ -1,7 +1,7 @@
 /* What the library decides from a view: its ports, the home of its memory, its workers' cores. */
 #pragma once
 
-#include "base/settings.h"
+#include "config/settings.h"
 #include "place/view.h"
 
 /* The bindings of the job's ranks on this host, in order of rank. */

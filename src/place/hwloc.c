@@ -1,7 +1,7 @@
 /* The survey proper. hwloc leaves out the cores and memory that the rank's cgroup forbids. */
-#include "base/library.h"
 #include "base/parse.h"
 #include "place/survey.h"
+#include "sys/library.h"
 
 #include <errno.h>
 #include <hwloc.h>

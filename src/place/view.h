@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/fault.h"
+#include "base/errmsg.h"
 
 #include <sched.h>
 

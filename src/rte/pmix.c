@@ -1,7 +1,7 @@
 /* The PMIx client: Open MPI's mpirun, and srun --mpi=pmix. libpmix is loaded only under those. */
-#include "base/library.h"
 #include "rte/backend.h"
 #include "rte/rank_map.h"
+#include "sys/library.h"
 
 #include <limits.h>
 #include <pmix.h>

@@ -1,7 +1,7 @@
 /* All that the library needs of a launcher. */
 #pragma once
 
-#include "base/fault.h"
+#include "base/errmsg.h"
 #include "base/parse.h"
 
 enum { RTE_VALUE_BYTES = 8192, RTE_ROUNDS_MAX = 32 };

@@ -1,6 +1,6 @@
 #include "shm/bell.h"
 
-#include "base/descriptor.h"
+#include "sys/descriptor.h"
 
 #include <fcntl.h>
 #include <stdio.h>

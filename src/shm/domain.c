@@ -1,7 +1,7 @@
 #include "shm/domain.h"
 
-#include "base/host_identity.h"
-#include "base/process.h"
+#include "sys/host_identity.h"
+#include "sys/process.h"
 
 #include <errno.h>
 #include <string.h>

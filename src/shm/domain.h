@@ -1,7 +1,7 @@
 /* Which processes can attach one another's shared pages, and watch one another's life. */
 #pragma once
 
-#include "base/fault.h"
+#include "base/errmsg.h"
 
 struct domain {
     uint64_t host; /* a hash of the host's name and boot id */

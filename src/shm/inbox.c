@@ -1,7 +1,7 @@
 #include "shm/inbox.h"
 
-#include "base/pages.h"
-#include "base/random.h"
+#include "sys/pages.h"
+#include "sys/random.h"
 
 #include <errno.h>
 #include <string.h>

@@ -3,12 +3,12 @@
 #include "base/bytes.h"
 #include "base/counters.h"
 #include "base/heap.h"
-#include "base/seccomp.h"
 #include "base/slab.h"
 #include "shm/bell.h"
 #include "shm/domain.h"
 #include "shm/inbox.h"
 #include "shm/window.h"
+#include "sys/seccomp.h"
 
 #include <errno.h>
 #include <string.h>

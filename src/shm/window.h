@@ -1,7 +1,7 @@
 /* Our mappings of one peer's segments. */
 #pragma once
 
-#include "base/pages.h"
+#include "sys/pages.h"
 
 /* Twice as many as the peer's arena can have, so only staging buffers for GPUs ever give way. */
 enum { WINDOWS_PER_PEER = 64 };

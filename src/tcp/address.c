@@ -1,7 +1,7 @@
 #include "tcp/address.h"
 
-#include "base/host_identity.h"
-#include "base/settings.h"
+#include "config/settings.h"
+#include "sys/host_identity.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* Where a rank listens, and in which order a peer tries those places. */
 #pragma once
 
-#include "base/fault.h"
+#include "base/errmsg.h"
 
 #include <netinet/in.h>
 

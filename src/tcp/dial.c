@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/heap.h"
 #include "base/log.h"
-#include "base/random.h"
+#include "sys/random.h"
 
 #include <errno.h>
 #include <string.h>

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/heap.h"
-#include "base/random.h"
+#include "sys/random.h"
 
 #include <errno.h>
 #include <stdarg.h>

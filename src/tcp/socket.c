@@ -1,7 +1,7 @@
 /* Sockets that never block, in the endpoint's epoll set. */
 #include "tcp/state.h"
 
-#include "base/descriptor.h"
+#include "sys/descriptor.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>

@@ -1,5 +1,5 @@
 /* Whether a list is malformed, or means all, does not depend on who reads it. */
-#include "base/rank_list.h"
+#include "config/rank_list.h"
 #include "fuzz.h"
 
 #include <limits.h>

@@ -1,5 +1,5 @@
 /* The first byte chooses the setting that the rest is the value of; past the last, it is a file. */
-#include "base/settings.h"
+#include "config/settings.h"
 #include "fuzz.h"
 
 #include <stdio.h>

@@ -3,12 +3,12 @@
  * starts a handle, a frame or a notice arrives, a transfer ends, or the link fills. Core may end
  * the job; it may not touch memory outside the buffers, each of which is an allocation of its own.
  */
+#include "accel/ipc_cache.h"
 #include "base/log.h"
-#include "core/budget.h"
-#include "core/handle.h"
-#include "core/route.h"
-#include "core/sharing.h"
 #include "fuzz.h"
+#include "handle/handle.h"
+#include "match/budget.h"
+#include "wireup/route.h"
 
 #include <setjmp.h>
 

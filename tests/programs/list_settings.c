@@ -1,5 +1,5 @@
 /* Prints the rows of the table in docs/settings.md. */
-#include "base/settings.h"
+#include "config/settings.h"
 
 #include <stdio.h>
 

@@ -1,8 +1,8 @@
 /* The hash table, the lanes' queues, and the size of the default budget. */
 #include "base/hash.h"
 #include "check.h"
-#include "core/budget.h"
-#include "core/lane.h"
+#include "match/budget.h"
+#include "match/match.h"
 
 #include <stdlib.h>
 

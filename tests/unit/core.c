@@ -1,11 +1,11 @@
 /* States of the core that no program can bring about at will, in a job of one rank. */
+#include "accel/progress.h"
 #include "base/clock.h"
 #include "check.h"
-#include "core/budget.h"
-#include "core/chore.h"
-#include "core/device_work.h"
-#include "core/handle.h"
+#include "handle/handle.h"
+#include "match/budget.h"
 #include "mem/segment.h"
+#include "proto/copy_queue.h"
 #include "self/self.h"
 
 static struct comm *begin_job(void)

@@ -1,7 +1,7 @@
 /* The proposed grid, against a search through all grids with the library's own rank numbering. */
 #include "place/grid.h"
 #include "check.h"
-#include "core/topology.h"
+#include "match/topology.h"
 
 enum { AXES = 3, RANKS_MAX = 48 };
 

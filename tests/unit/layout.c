@@ -1,7 +1,7 @@
 /* Compiled layouts and their copies, against a model that lists every byte's offset. */
 #include "check.h"
-#include "core/cursor.h"
-#include "face.h"
+#include "dt/iter.h"
+#include "pack_desc.h"
 
 enum { RUNS_MAX = 6, BYTES_MAX = 100000, ARENA = 1 << 20 };
 

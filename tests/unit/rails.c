@@ -1,7 +1,7 @@
 /* Which ports of two ranks are paired. */
-#include "base/fault.h"
+#include "base/errmsg.h"
 #include "check.h"
-#include "core/pairing.h"
+#include "wireup/rail_match.h"
 
 #include <string.h>
 

@@ -1,10 +1,10 @@
 /* The cache and its monitor, over an endpoint that only counts. */
-#include "mem/regcache.h"
+#include "regcache/regcache.h"
 #include "base/counters.h"
 #include "check.h"
-#include "mem/discards.h"
-#include "mem/history.h"
 #include "pages.h"
+#include "regcache/discards.h"
+#include "regcache/history.h"
 
 #include <pthread.h>
 #include <semaphore.h>

@@ -1,8 +1,8 @@
-#include "base/settings.h"
-#include "base/near_miss.h"
+#include "config/settings.h"
 #include "check.h"
-#include "core/card.h"
+#include "config/suggest.h"
 #include "environment.h"
+#include "wireup/proc_info.h"
 
 #include <string.h>
 

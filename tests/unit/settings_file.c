@@ -1,4 +1,4 @@
-#include "base/settings.h"
+#include "config/settings.h"
 #include "environment.h"
 #include "scratch.h"
 

@@ -1,10 +1,10 @@
 #include "report.h"
 
-#include "api/transports.h"
-#include "base/settings_file.h"
-#include "core/device_memory.h"
-#include "core/host.h"
+#include "accel/memory.h"
+#include "config/settings_file.h"
+#include "init/transports.h"
 #include "place/survey.h"
+#include "wireup/host.h"
 
 #include <stdlib.h>
 #include <sys/resource.h>

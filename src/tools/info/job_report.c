@@ -1,9 +1,9 @@
 #include "report.h"
 
 #include "api/api.h"
-#include "core/host.h"
-#include "core/route.h"
-#include "core/staff.h"
+#include "thread/policy.h"
+#include "wireup/host.h"
+#include "wireup/route.h"
 
 #include <qmp_ext.h>
 #include <stdlib.h>

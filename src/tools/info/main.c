@@ -2,9 +2,9 @@
 #include "report.h"
 
 #include "api/api.h"
-#include "base/descriptor.h"
-#include "core/worker.h"
 #include "rte/rte.h"
+#include "sys/descriptor.h"
+#include "thread/progress_thread.h"
 
 #include <limits.h>
 #include <qmp_ext.h>

@@ -1,8 +1,8 @@
 /* What qmp-info has found out, and the two ways of printing it. */
 #pragma once
 
-#include "core/job.h"
 #include "gpu.h"
+#include "job/job.h"
 #include "place/grid.h"
 #include "place/view.h"
 

@@ -2,8 +2,8 @@
 #include "stand_in.h"
 
 #include "base/clock.h"
-#include "base/thread.h"
-#include "face.h"
+#include "pack_desc.h"
+#include "sys/thread.h"
 
 #include <dlfcn.h>
 #include <stdatomic.h>

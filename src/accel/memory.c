@@ -1,0 +1,225 @@
+#include "accel/memory.h"
+
+#include "base/heap.h"
+#include "job/job.h"
+#include "mem/segment.h"
+#include "wireup/host.h"
+
+#include <unistd.h>
+
+/* Of a longer table, only so many are looked up: they nearly always lie in one allocation. */
+enum { RUNS_CHECKED_MAX = 128 };
+
+const struct gpu_driver *gpus;
+
+struct gpu_pool {
+    struct device_pool pool;
+    struct gpu *gpu;
+    struct fault fault; /* of the last segment that could not be had */
+    struct gpu_pool *next;
+};
+
+static struct gpu_pool staging; /* the others follow it */
+
+static bool lies_with(const char *address, enum location location, const struct gpu_memory *first)
+{
+    struct gpu_memory memory;
+    struct fault ignored;
+
+    if (location == LOCATION_GPU && (uintptr_t)address - (uintptr_t)first->start < first->bytes)
+        return true;
+    return gpus->locate(address, &memory, &ignored) == location &&
+           (location == LOCATION_HOST || memory.gpu == first->gpu);
+}
+
+static uintptr_t first_break;
+
+__attribute__((constructor)) static void note_first_break(void)
+{
+    first_break = (uintptr_t)sbrk(0);
+}
+
+/* No system call, and much quicker than looking for the driver, or asking it. */
+static bool is_in_heap(const char *address)
+{
+    return (uintptr_t)address >= first_break && (uintptr_t)address < (uintptr_t)sbrk(0);
+}
+
+static bool is_plainly_on_host(const char *address)
+{
+    const struct segment *segment = segment_containing(address, 1);
+
+    return segment ? segment->range.kind == MEMORY_HOST : is_in_heap(address);
+}
+
+enum location device_locate_slowly(const struct layout *layout, struct gpu_memory *memory,
+                                   struct fault *fault)
+{
+    const struct run *runs = layout_runs(layout);
+    const char *first = address_at(layout->base, runs[0].offset);
+
+    if ((!layout->table && is_plainly_on_host(first)) || likely(!gpus->is_in_use()))
+        return LOCATION_HOST;
+    enum location location = gpus->locate(first, memory, fault);
+    size_t count = layout_run_count(layout), step = count / RUNS_CHECKED_MAX + 1;
+
+    if (location == LOCATION_UNUSABLE || (location == LOCATION_HOST && count == 1))
+        return location;
+    for (size_t i = (count - 1) % step; i < count; i += step) {
+        const struct run *run = &runs[i];
+        ptrdiff_t last =
+            run->offset + (ptrdiff_t)(run->count - 1) * run->stride + (ptrdiff_t)run->block - 1;
+
+        if (!lies_with(address_at(layout->base, last), location, memory)) {
+            fault_set(fault, "the buffer is partly on a GPU, and partly elsewhere or past the end "
+                             "of its allocation");
+            return LOCATION_UNUSABLE;
+        }
+    }
+    return location;
+}
+
+static struct gpu_pool *pool_of(struct memory_source *source)
+{
+    return container_of(source, struct gpu_pool, pool.source);
+}
+
+static bool allocate_segment(struct memory_source *source, struct memory_range *range)
+{
+    range->start = gpus->allocate(pool_of(source)->gpu, range->bytes, &pool_of(source)->fault);
+    if (!range->start && !segments_must_stay && gpus->finish_cleaning())
+        range->start = gpus->allocate(pool_of(source)->gpu, range->bytes, &pool_of(source)->fault);
+    return range->start != NULL;
+}
+
+static void release_segment(struct memory_source *source, const struct memory_range *range)
+{
+    gpus->release(pool_of(source)->gpu, range->start);
+}
+
+/* Copies work with memory that is not pinned too. */
+static bool pin_segment(struct memory_source *source, struct memory_range *range)
+{
+    static bool has_warned;
+    struct fault fault;
+
+    if (!gpus->pin(pool_of(source)->gpu, range->start, range->bytes, &fault) && !has_warned) {
+        has_warned = true;
+        log_warning("copies between GPU and host are slower: %s", fault.text);
+    }
+    return true;
+}
+
+static void unpin_segment(struct memory_source *source, const struct memory_range *range)
+{
+    gpus->unpin(pool_of(source)->gpu, range->start);
+}
+
+static struct block *take(struct gpu_pool *pool, size_t bytes, size_t alignment,
+                          struct fault *fault)
+{
+    fault_set(&pool->fault, "out of memory");
+    struct block *block = device_pool_allocate(&pool->pool, bytes, alignment);
+
+    if (!block)
+        fault_set(fault, "%zu bytes %s cannot be had: %s", bytes,
+                  pool == &staging ? "for staging" : "on the GPU", pool->fault.text);
+    return block;
+}
+
+struct block *device_allocate(struct gpu *gpu, size_t bytes, size_t alignment, struct fault *fault)
+{
+    if (!gpu->pool) {
+        struct gpu_pool *pool = heap_allocate(1, sizeof *pool);
+
+        if (!pool) {
+            fault_set(fault, "out of memory");
+            return NULL;
+        }
+        device_pool_init(&pool->pool,
+                         (struct memory_source){MEMORY_DEVICE, allocate_segment, release_segment});
+        pool->gpu = gpu;
+        pool->next = staging.next;
+        staging.next = pool;
+        gpu->pool = &pool->pool;
+    }
+    return take(container_of(gpu->pool, struct gpu_pool, pool), bytes, alignment, fault);
+}
+
+/* Pinned for all GPUs, and like any pool memory registered with adapters and mapped by neighbours.
+ */
+struct block *device_allocate_staging(struct gpu *gpu, size_t bytes, struct fault *fault)
+{
+    if (!staging.gpu) {
+        device_pool_init(&staging.pool,
+                         (struct memory_source){MEMORY_HOST, pin_segment, unpin_segment});
+        staging.gpu = gpu;
+    }
+    return take(&staging, bytes, 0, fault);
+}
+
+void device_memory_let_go(void)
+{
+    segments_let_go();
+    for (struct gpu_pool *pool = &staging; pool; pool = pool->next)
+        device_pool_trim(&pool->pool);
+}
+
+bool device_is_close_to(const char *gpu_name, const char *port, struct fault *fault)
+{
+    const struct view *view = host_view(WITH_DEVICES);
+
+    return !view ||
+           !view_shows_apart(view_find(view, RESOURCE_GPU, gpu_name),
+                             view_find(view, RESOURCE_ADAPTER, port)) ||
+           fault_set(fault, "GPU %s and %s share no PCIe switch; QMP_GPU_DIRECT=on overrides that",
+                     gpu_name, port);
+}
+
+bool device_suits(const struct endpoint *endpoint, const struct gpu_memory *memory,
+                  enum rdma_use use, struct fault *fault)
+{
+    bool is_forced = job.settings.gpu_direct == 1;
+
+    if (job.settings.gpu_direct == 0)
+        return fault_set(fault, "QMP_GPU_DIRECT is off");
+    if (endpoint->device_obstacle)
+        return fault_set(fault, "%s", endpoint->device_obstacle);
+    return gpus->allows_rdma(memory, use, is_forced, fault) &&
+           (is_forced || device_is_close_to(memory->gpu->name, endpoint->device, fault));
+}
+
+static struct region *try_to_register(struct endpoint *endpoint, struct gpu *gpu, char *start,
+                                      size_t bytes, unsigned access, struct fault *fault)
+{
+    struct memory_range range = {start, bytes, MEMORY_DEVICE, .file = -1};
+    struct region *region = NULL;
+
+    fault_set(fault, "%s takes no DMA-BUF", endpoint->device);
+    if (endpoint->capabilities.takes_dma_buf &&
+        (range.file = gpus->open_dma_buf(gpu, start, bytes, fault)) >= 0) {
+        range.file_offset = (uintptr_t)start % (size_t)getpagesize();
+        if (!(region = endpoint->transport->register_memory(endpoint, &range, access)))
+            *fault = endpoint->fault;
+        close(range.file); /* the registration has a reference of its own */
+        range.file = -1;
+    }
+    if (region)
+        return region;
+    if (endpoint->capabilities.needs_peer_memory && !gpus->has_peer_memory())
+        fault_append(fault, "; and nvidia-peermem is not loaded");
+    else if (!(region = endpoint->transport->register_memory(endpoint, &range, access)))
+        *fault = endpoint->fault;
+    return region;
+}
+
+/* A GPU's window for adapters may be small. */
+struct region *device_register(struct endpoint *endpoint, struct gpu *gpu, char *start,
+                               size_t bytes, unsigned access, struct fault *fault)
+{
+    struct region *region = try_to_register(endpoint, gpu, start, bytes, access, fault);
+
+    return region || !segments_evict()
+               ? region
+               : try_to_register(endpoint, gpu, start, bytes, access, fault);
+}

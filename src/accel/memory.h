@@ -1,0 +1,38 @@
+/* The memory of GPUs: telling it from the host's, its pools, and its registration with adapters. */
+#pragma once
+
+#include "dt/layout.h"
+#include "gpu.h"
+#include "mem/device_pool.h"
+#include "transport.h"
+
+/* NULL in builds without one. */
+extern const struct gpu_driver *gpus;
+
+enum location device_locate_slowly(const struct layout *layout, struct gpu_memory *memory,
+                                   struct fault *fault);
+
+/* Where a layout is. `memory` is the allocation of its first byte. */
+static inline enum location device_locate(const struct layout *layout, struct gpu_memory *memory,
+                                          struct fault *fault)
+{
+    return gpus && layout->bytes ? device_locate_slowly(layout, memory, fault) : LOCATION_HOST;
+}
+
+/* NULL, with a fault, if they fail. Blocks of both go back by device_pool_free. */
+struct block *device_allocate(struct gpu *gpu, size_t bytes, size_t alignment, struct fault *fault);
+struct block *device_allocate_staging(struct gpu *gpu, size_t bytes, struct fault *fault);
+
+/* Once no stream waits for us: gives back what was freed meanwhile. */
+void device_memory_let_go(void);
+
+/* Whether an endpoint should be given this memory at all. If not, the fault says why. */
+bool device_suits(const struct endpoint *endpoint, const struct gpu_memory *memory,
+                  enum rdma_use use, struct fault *fault);
+
+/* By DMA-BUF, or else through the peer-memory module. NULL, with a fault, if neither works. */
+struct region *device_register(struct endpoint *endpoint, struct gpu *gpu, char *start,
+                               size_t bytes, unsigned access, struct fault *fault);
+
+/* False, with a fault, if it is known that traffic between the two crosses a host bridge. */
+bool device_is_close_to(const char *gpu_name, const char *port, struct fault *fault);

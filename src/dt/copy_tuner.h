@@ -1,0 +1,34 @@
+/*
+ * Chooses the instructions for long copies to and from memory that another core or an adapter uses
+ * too. Which are fastest depends on the processor, and on whether the two cores share a cache: if
+ * they do not, taking each line back from its last reader costs twice as much as going through
+ * memory. Nothing tells which it is, and the scheduler may change it, so all are timed now and
+ * then.
+ */
+#pragma once
+
+#include "dt/iter.h"
+
+enum copy_style { COPY_PREFETCHING, COPY_STRING, COPY_STREAMING, COPY_STYLES };
+
+/* All zeros is a new one. */
+struct gauge {
+    uint32_t slices;
+    uint8_t choice;              /* enum copy_style */
+    uint32_t costs[COPY_STYLES]; /* recent ones; 0 if unknown */
+};
+
+/* The unit of all costs: nanoseconds for this many bytes. */
+#define GAUGE_BYTES (16 * KIB)
+
+/* Moves a recent cost towards that of a copy that has just been timed. */
+void gauge_note(uint32_t *cost, uint64_t nanoseconds, size_t bytes);
+
+/* Like cursor_copy. Streaming is only for data that another core of this host will read. */
+void gauge_copy(struct gauge *gauge, struct cursor *to, struct cursor *from, size_t bytes,
+                bool may_stream);
+
+static inline uint32_t gauge_cost(const struct gauge *gauge)
+{
+    return gauge->costs[gauge->choice];
+}

@@ -1,0 +1,21 @@
+/*
+ * Optional dependencies are opened at run time, so that one binary starts on every machine and
+ * clients link with -lqmp alone. Each fills a table of function pointers.
+ */
+#pragma once
+
+#include "base/errmsg.h"
+
+struct library_symbol {
+    const char *name;
+    size_t offset; /* of its pointer in the table */
+    bool optional; /* left NULL if the library is too old to have it */
+};
+
+/* The library stays loaded: providers and plug-ins rarely survive dlclose. */
+bool library_load(const char *soname, const struct library_symbol *symbols, size_t count,
+                  void *table, struct fault *fault);
+
+/* Whether the process has it loaded, looking only if it has loaded anything since `*seen`, at first
+ * 0. */
+bool library_has_appeared(const char *soname, uint64_t *seen);

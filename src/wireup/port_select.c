@@ -1,0 +1,109 @@
+#include "wireup/port_select.h"
+
+#include "accel/memory.h"
+#include "job/job.h"
+#include "rte/rte.h"
+#include "wireup/boot_reduce.h"
+#include "wireup/host.h"
+
+enum { SUBNETS_MAX = 16 };
+
+/* What all ranks that have any port have. */
+struct common_ground {
+    uint64_t has_ports;
+    uint64_t ordinals;
+    uint64_t subnet_count;
+    uint64_t subnets[SUBNETS_MAX];
+};
+
+_Static_assert(sizeof(struct common_ground) <= CENSUS_BYTES_MAX, "a census can carry it");
+
+static bool has_subnet(const struct common_ground *ground, uint64_t subnet)
+{
+    for (size_t i = 0; i < ground->subnet_count && i < SUBNETS_MAX; i++)
+        if (ground->subnets[i] == subnet)
+            return true;
+    return false;
+}
+
+static void intersect(const struct census *census, const void *facts, UNUSED int rank)
+{
+    struct common_ground *own = census->facts;
+    const struct common_ground *other = facts;
+    size_t kept = 0;
+
+    if (!own->has_ports)
+        *own = *other;
+    if (!other->has_ports)
+        return;
+    own->ordinals &= other->ordinals;
+    for (size_t i = 0; i < own->subnet_count && i < SUBNETS_MAX; i++)
+        if (has_subnet(other, own->subnets[i]))
+            own->subnets[kept++] = own->subnets[i];
+    own->subnet_count = kept;
+}
+
+static struct common_ground list_options(const struct transport *transport, struct port_plan *plan)
+{
+    struct common_ground own = {0};
+
+    fault_set(&plan->why_none, "this build of QMP does not include it");
+    if (transport)
+        plan->ports = transport->list_ports(&job.settings, &plan->port_count, &plan->why_none);
+    for (size_t i = 0; i < plan->port_count && plan->option_count < PORT_OPTIONS_MAX; i++) {
+        const struct port_summary *port = &plan->ports[i];
+
+        if (!port->is_eligible)
+            continue;
+        if (!host_has_kept_port(port->name)) {
+            fault_set(&plan->why_none,
+                      "the program has narrowed its resources to no port that can be used");
+            continue;
+        }
+        plan->options[plan->option_count++] =
+            (struct port_option){port->name, port->subnet, (uint8_t)i};
+        own.has_ports = true;
+        own.ordinals |= i < 64 ? UINT64_C(1) << i : 0;
+        if (own.subnet_count < SUBNETS_MAX && !has_subnet(&own, port->subnet))
+            own.subnets[own.subnet_count++] = port->subnet;
+    }
+    return own;
+}
+
+/* Without a common subnet the network must be routed, and like ports are the best bet. */
+static size_t find_meeting_place(const struct port_plan *plan, const struct common_ground *all)
+{
+    for (size_t i = 0; i < plan->option_count; i++)
+        if (all->subnet_count
+                ? plan->options[i].subnet == all->subnets[0]
+                : all->ordinals && plan->options[i].ordinal == __builtin_ctzll(all->ordinals))
+            return i;
+    return 0;
+}
+
+bool ports_plan(const struct transport *transport, struct port_plan *plan, struct fault *fault)
+{
+    *plan = (struct port_plan){0};
+    struct common_ground ground = list_options(transport, plan);
+    unsigned round;
+
+    if (!rte_publish(&ground, sizeof ground, &round, fault) ||
+        !census_take(&(struct census){&ground, sizeof ground, intersect}, round, fault))
+        return false;
+    plan->choice.count = plan->option_count;
+    if (plan->option_count < 2)
+        return true;
+    const struct view *view = host_view(WITH_DEVICES);
+    const struct host_ranks *here = host_ranks(fault);
+
+    if (!view || !here)
+        return here && fault_set(fault, "out of memory");
+    struct gpu *gpu = gpus ? gpus->current(false, &(struct fault){""}) : NULL;
+
+    if (gpu)
+        host_choose_gpu(gpu->name);
+    plan->choice = choose_ports(view, &here->household, plan->options, plan->option_count,
+                                job.settings.verbs_rails);
+    choose_reserve(&plan->choice, plan->options, find_meeting_place(plan, &ground));
+    return true;
+}

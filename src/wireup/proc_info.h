@@ -1,0 +1,27 @@
+/* What each rank publishes first: who it is, and what it must have in common with the others. */
+#pragma once
+
+#include "base/log.h"
+#include "config/settings.h"
+
+#include <sched.h>
+
+enum { JOB_WIDE_SETTINGS_MAX = 8 };
+
+struct card {
+    uint32_t wire_version; /* stays first in every version */
+    char host[HOST_NAME_BYTES];
+    uint64_t host_identity;
+    uint64_t pid_namespace; /* 0 if its process cannot be watched */
+    int32_t pid;
+    cpu_set_t binding;
+    int64_t job_wide[JOB_WIDE_SETTINGS_MAX];
+};
+
+/* Waits until every rank has published its own, and then compares it with the previous rank's. */
+bool card_publish(const cpu_set_t *binding, struct fault *fault);
+
+bool card_look_up(int rank, struct card *card, struct fault *fault);
+
+/* The number by which this rank can watch that one's process, or 0. */
+int card_local_pid(const struct card *card);
