@@ -69,15 +69,15 @@ static void find_mapping(const struct context *context, const void *address,
     context_leave(has_entered);
 }
 
-enum location memory_locate(const void *address, struct gpu_memory *memory, struct fault *fault)
+enum location memory_locate(const void *address, struct gpu_memory *memory, struct errmsg *err)
 {
     struct attributes found = attributes_of(address);
 
     if (found.type != CU_MEMORYTYPE_DEVICE && !(found.type && found.is_managed))
         return LOCATION_HOST;
     /* Memory from cudaMallocAsync and the virtual memory API belongs to no context. */
-    struct context *context = found.context ? context_for(found.context, fault)
-                                            : context_for_ordinal((int)found.ordinal, fault);
+    struct context *context = found.context ? context_for(found.context, err)
+                                            : context_for_ordinal((int)found.ordinal, err);
 
     if (!context)
         return LOCATION_UNUSABLE;
@@ -105,21 +105,21 @@ uint64_t memory_id_of(const void *address)
     return id;
 }
 
-void *memory_allocate(struct gpu *gpu, size_t bytes, struct fault *fault)
+void *memory_allocate(struct gpu *gpu, size_t bytes, struct errmsg *err)
 {
     bool has_entered = context_enter(context_of(gpu));
     CUdeviceptr start = 0;
-    bool is_allocated = cuda_did(cuda.MemAlloc(&start, bytes), "allocate device memory", fault);
+    bool is_allocated = cuda_did(cuda.MemAlloc(&start, bytes), "allocate device memory", err);
 
     context_leave(has_entered);
     return is_allocated ? (void *)(uintptr_t)start : NULL;
 }
 
-bool memory_pin(struct gpu *gpu, void *start, size_t bytes, struct fault *fault)
+bool memory_pin(struct gpu *gpu, void *start, size_t bytes, struct errmsg *err)
 {
     bool has_entered = context_enter(context_of(gpu));
     bool is_pinned = cuda_did(cuda.MemHostRegister(start, bytes, CU_MEMHOSTREGISTER_PORTABLE),
-                              "pin host memory", fault);
+                              "pin host memory", err);
 
     context_leave(has_entered);
     return is_pinned;
@@ -134,17 +134,17 @@ void memory_unpin(struct gpu *gpu, void *start)
     context_leave(has_entered);
 }
 
-bool memory_export(const struct gpu_memory *memory, struct gpu_export *export, struct fault *fault)
+bool memory_export(const struct gpu_memory *memory, struct gpu_export *export, struct errmsg *err)
 {
     CUipcMemHandle handle;
 
     if (!memory->is_exportable)
-        return fault_set(
-            fault,
+        return errmsg_set(
+            err,
             "only memory from cudaMalloc or QMP_MEM_DEVICE can be shared with another process");
     bool has_entered = context_enter(context_of(memory->gpu));
-    bool is_exported = cuda_did(cuda.IpcGetMemHandle(&handle, (uintptr_t)memory->start),
-                                "export the buffer", fault);
+    bool is_exported =
+        cuda_did(cuda.IpcGetMemHandle(&handle, (uintptr_t)memory->start), "export the buffer", err);
 
     context_leave(has_entered);
     if (is_exported)
@@ -155,7 +155,7 @@ bool memory_export(const struct gpu_memory *memory, struct gpu_export *export, s
 
 /* Of a GPU that is hidden from this process, only the attempt to map can tell. */
 static bool may_reach(const struct context *context, const struct gpu_export *export,
-                      struct fault *fault)
+                      struct errmsg *err)
 {
     char name[GPU_NAME_BYTES + 1] = "";
     int can_access = 1;
@@ -165,21 +165,21 @@ static bool may_reach(const struct context *context, const struct gpu_export *ex
     if (cuda.DeviceGetByPCIBusId(&owner, name) == CUDA_SUCCESS && owner != context->device)
         cuda.DeviceCanAccessPeer(&can_access, context->device, owner);
     return can_access ||
-           fault_set(fault, "GPU %s has no peer access to GPU %s", context->base.name, name);
+           errmsg_set(err, "GPU %s has no peer access to GPU %s", context->base.name, name);
 }
 
-char *memory_map(struct gpu *gpu, const struct gpu_export *export, struct fault *fault)
+char *memory_map(struct gpu *gpu, const struct gpu_export *export, struct errmsg *err)
 {
     CUipcMemHandle handle;
     CUdeviceptr start = 0;
 
-    if (!may_reach(context_of(gpu), export, fault))
+    if (!may_reach(context_of(gpu), export, err))
         return NULL;
     memcpy(&handle, export->handle, sizeof handle);
     bool has_entered = context_enter(context_of(gpu));
     bool is_mapped =
         cuda_did(cuda.IpcOpenMemHandle(&start, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS),
-                 "map the peer's buffer", fault);
+                 "map the peer's buffer", err);
 
     context_leave(has_entered);
     return is_mapped ? (char *)(uintptr_t)start : NULL;

@@ -12,7 +12,7 @@ static size_t context_count;
 
 /* With unified addressing, this has the same address on the host and on every GPU. */
 static struct shared_words {
-    _Atomic uint32_t signals[GPU_SIGNALS];
+    _Atomic uint32_t signals[GPU_FLAGS];
     _Atomic uint32_t marks[CONTEXTS_MAX][GPU_QUEUES][WORDS_PER_MARK];
 } * shared;
 
@@ -31,7 +31,7 @@ void device_name(CUdevice device, char name[GPU_NAME_BYTES])
         *name = (char)(*name >= 'A' && *name <= 'F' ? *name - 'A' + 'a' : *name);
 }
 
-static bool allocate_shared_words(struct fault *fault)
+static bool allocate_shared_words(struct errmsg *err)
 {
     void *memory;
 
@@ -39,14 +39,14 @@ static bool allocate_shared_words(struct fault *fault)
         return true;
     if (!cuda_did(cuda.MemHostAlloc(&memory, sizeof *shared,
                                     CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP),
-                  "allocate pinned memory", fault))
+                  "allocate pinned memory", err))
         return false;
     shared = memset(memory, 0, sizeof *shared);
     return true;
 }
 
 /* They wait for no stream of the program, and have the priority to pass its long kernels. */
-static bool create_queues(struct context *context, struct fault *fault)
+static bool create_queues(struct context *context, struct errmsg *err)
 {
     int least, greatest = 0;
 
@@ -57,19 +57,18 @@ static bool create_queues(struct context *context, struct fault *fault)
         queue->reached = shared->marks[context_count][i];
         if (!cuda_did(
                 cuda.StreamCreateWithPriority(&queue->stream, CU_STREAM_NON_BLOCKING, greatest),
-                "create a stream", fault))
+                "create a stream", err))
             return false;
     }
     return true;
 }
 
-static bool set_up(struct context *context, struct fault *fault)
+static bool set_up(struct context *context, struct errmsg *err)
 {
-    if (!cuda_did(cuda.CtxPushCurrent(context->handle), "use the buffer's context", fault))
+    if (!cuda_did(cuda.CtxPushCurrent(context->handle), "use the buffer's context", err))
         return false;
-    bool is_ready =
-        cuda_did(cuda.CtxGetDevice(&context->device), "find the context's GPU", fault) &&
-        allocate_shared_words(fault) && create_queues(context, fault);
+    bool is_ready = cuda_did(cuda.CtxGetDevice(&context->device), "find the context's GPU", err) &&
+                    allocate_shared_words(err) && create_queues(context, err);
 
     context_leave(true);
     device_name(context->device, context->base.name);
@@ -79,7 +78,7 @@ static bool set_up(struct context *context, struct fault *fault)
     return is_ready;
 }
 
-struct context *context_for(CUcontext handle, struct fault *fault)
+struct context *context_for(CUcontext handle, struct errmsg *err)
 {
     struct context *context = contexts;
 
@@ -88,15 +87,15 @@ struct context *context_for(CUcontext handle, struct fault *fault)
     if (context)
         return context;
     if (context_count == CONTEXTS_MAX) {
-        fault_set(fault, "a rank can use at most %d CUDA contexts", CONTEXTS_MAX);
+        errmsg_set(err, "a rank can use at most %d CUDA contexts", CONTEXTS_MAX);
         return NULL;
     }
     if (!(context = heap_allocate(1, sizeof *context))) {
-        fault_set(fault, "out of memory");
+        errmsg_set(err, "out of memory");
         return NULL;
     }
     context->handle = handle;
-    if (!set_up(context, fault)) {
+    if (!set_up(context, err)) {
         free(context);
         return NULL;
     }
@@ -105,13 +104,13 @@ struct context *context_for(CUcontext handle, struct fault *fault)
     return contexts = context;
 }
 
-struct context *context_for_ordinal(int ordinal, struct fault *fault)
+struct context *context_for_ordinal(int ordinal, struct errmsg *err)
 {
     struct context *context = contexts;
     CUcontext primary;
     CUdevice device;
 
-    if (!cuda_did(cuda.DeviceGet(&device, ordinal), "find the GPU", fault))
+    if (!cuda_did(cuda.DeviceGet(&device, ordinal), "find the GPU", err))
         return NULL;
     while (context && !(context->is_primary && context->device == device))
         context = context->next;
@@ -119,15 +118,15 @@ struct context *context_for_ordinal(int ordinal, struct fault *fault)
         return context;
     unsigned held = standard_streams_hold();
 
-    if (cuda_did(cuda.DevicePrimaryCtxRetain(&primary, device), "create a context", fault) &&
-        (context = context_for(primary, fault)))
+    if (cuda_did(cuda.DevicePrimaryCtxRetain(&primary, device), "create a context", err) &&
+        (context = context_for(primary, err)))
         context->is_primary = true;
     standard_streams_release(held);
     return context;
 }
 
 /* The choice is the one that the CUDA runtime makes at its first call. */
-struct gpu *context_current(bool may_choose, struct fault *fault)
+struct gpu *context_current(bool may_choose, struct errmsg *err)
 {
     struct context *context = NULL;
     CUcontext handle = NULL;
@@ -135,10 +134,10 @@ struct gpu *context_current(bool may_choose, struct fault *fault)
     if (cuda_is_in_use())
         cuda.CtxGetCurrent(&handle);
     if (handle)
-        context = context_for(handle, fault);
+        context = context_for(handle, err);
     else if (!may_choose)
-        fault_set(fault, "this thread has no GPU");
-    else if (cuda_start(fault) && (context = context_for_ordinal(0, fault)))
+        errmsg_set(err, "this thread has no GPU");
+    else if (cuda_start(err) && (context = context_for_ordinal(0, err)))
         cuda.CtxSetCurrent(context->handle);
     return context ? &context->base : NULL;
 }

@@ -9,7 +9,7 @@ struct queue {
     _Atomic uint32_t *reached; /* the stream writes its marks here */
     uint32_t marked;
     bool has_news; /* since the last mark */
-    struct faces faces;
+    struct pack_batch faces;
     unsigned face_count;
 
     uint32_t last_seen;
@@ -49,9 +49,9 @@ static inline void context_leave(bool has_entered)
 }
 
 /* Each sets it up at first sight. NULL, with a fault, if that fails. */
-struct context *context_for(CUcontext handle, struct fault *fault);
-struct context *context_for_ordinal(int ordinal, struct fault *fault);
-struct gpu *context_current(bool may_choose, struct fault *fault);
+struct context *context_for(CUcontext handle, struct errmsg *err);
+struct context *context_for_ordinal(int ordinal, struct errmsg *err);
+struct gpu *context_current(bool may_choose, struct errmsg *err);
 
 _Atomic uint32_t *context_signals(void);
 

@@ -15,7 +15,7 @@ struct cuda_api cuda;
 static bool is_loaded;
 
 /* Never with CUDA_VERSION: some functions change their arguments, and older drivers refuse it. */
-static bool load(struct fault *fault)
+static bool load(struct errmsg *err)
 {
     static const struct library_symbol entrance = {"cuGetProcAddress_v2", 0, .optional = true};
     static const struct {
@@ -25,7 +25,7 @@ static bool load(struct fault *fault)
     } functions[] = {CUDA_FUNCTIONS(FUNCTION)};
     PFN_cuGetProcAddress_v12000 look_up;
 
-    if (!library_load(soname, &entrance, 1, &look_up, fault))
+    if (!library_load(soname, &entrance, 1, &look_up, err))
         return false;
     for (size_t i = 0; i < COUNT_OF(functions); i++) {
         void *function = NULL;
@@ -34,9 +34,8 @@ static bool load(struct fault *fault)
             look_up(functions[i].name, &function, functions[i].version,
                     CU_GET_PROC_ADDRESS_LEGACY_STREAM, NULL) != CUDA_SUCCESS ||
             !function)
-            return fault_set(fault,
-                             "the NVIDIA driver lacks %s; QMP needs one for CUDA 12 or later",
-                             functions[i].name);
+            return errmsg_set(err, "the NVIDIA driver lacks %s; QMP needs one for CUDA 12 or later",
+                              functions[i].name);
         memcpy((char *)&cuda + functions[i].offset, &function, sizeof function);
     }
     return is_loaded = true;
@@ -46,42 +45,42 @@ bool cuda_is_in_use(void)
 {
     static uint64_t libraries_seen;
     static bool is_too_old;
-    struct fault fault;
+    struct errmsg err;
 
-    if (is_loaded || is_too_old || !library_has_appeared(soname, &libraries_seen) || load(&fault))
+    if (is_loaded || is_too_old || !library_has_appeared(soname, &libraries_seen) || load(&err))
         return is_loaded;
     is_too_old = true;
-    log_warning("all memory is taken for the host's: %s", fault.text);
+    log_warning("all memory is taken for the host's: %s", err.text);
     return false;
 }
 
-bool cuda_start(struct fault *fault)
+bool cuda_start(struct errmsg *err)
 {
     unsigned held = standard_streams_hold();
-    bool has_started = (is_loaded || load(fault)) && cuda_did(cuda.Init(0), "start", fault);
+    bool has_started = (is_loaded || load(err)) && cuda_did(cuda.Init(0), "start", err);
 
     standard_streams_release(held);
     return has_started;
 }
 
-bool cuda_did(CUresult result, const char *attempt, struct fault *fault)
+bool cuda_did(CUresult result, const char *attempt, struct errmsg *err)
 {
     const char *words = NULL;
 
     if (likely(result == CUDA_SUCCESS))
         return true;
     cuda.GetErrorString(result, &words);
-    return fault_set(fault, "CUDA cannot %s: %s (error %d)", attempt,
-                     words ? words : "an unknown error", (int)result);
+    return errmsg_set(err, "CUDA cannot %s: %s (error %d)", attempt,
+                      words ? words : "an unknown error", (int)result);
 }
 
 void cuda_must(CUresult result, const char *attempt)
 {
-    struct fault fault;
+    struct errmsg err;
 
-    if (!cuda_did(result, attempt, &fault))
+    if (!cuda_did(result, attempt, &err))
         fatal(QMP_BAD_MEMORY,
               "%s. Most likely a kernel of the program has failed, or a buffer was freed while its "
               "message was active",
-              fault.text);
+              err.text);
 }

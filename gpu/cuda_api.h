@@ -57,10 +57,10 @@ extern struct cuda_api {
 bool cuda_is_in_use(void);
 
 /* Loads and starts it. */
-bool cuda_start(struct fault *fault);
+bool cuda_start(struct errmsg *err);
 
 /* False, with the fault set, unless the result is success. */
-bool cuda_did(CUresult result, const char *attempt, struct fault *fault);
+bool cuda_did(CUresult result, const char *attempt, struct errmsg *err);
 
 /* Ends the job unless it is. */
 void cuda_must(CUresult result, const char *attempt);

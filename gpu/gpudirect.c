@@ -18,7 +18,7 @@ bool gpudirect_has_peer_memory(void)
     return false;
 }
 
-static bool device_allows(CUdevice device, enum rdma_use use, bool is_forced, struct fault *fault)
+static bool device_allows(CUdevice device, enum rdma_use use, bool is_forced, struct errmsg *err)
 {
     bool is_ordered =
         device_attribute(device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) >=
@@ -28,40 +28,39 @@ static bool device_allows(CUdevice device, enum rdma_use use, bool is_forced, st
         CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST;
 
     if (!device_attribute(device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED))
-        return fault_set(fault, "this GPU does not support GPUDirect RDMA");
+        return errmsg_set(err, "this GPU does not support GPUDirect RDMA");
     if (use == RDMA_TARGET && !is_ordered && !can_flush)
-        return fault_set(fault, "this GPU neither orders an adapter's writes nor can flush them");
+        return errmsg_set(err, "this GPU neither orders an adapter's writes nor can flush them");
     if (use == RDMA_SOURCE && !is_forced &&
         device_attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) < AMPERE)
-        return fault_set(
-            fault,
-            "adapters read slowly from GPUs before Ampere; QMP_GPU_DIRECT=on overrides that");
+        return errmsg_set(
+            err, "adapters read slowly from GPUs before Ampere; QMP_GPU_DIRECT=on overrides that");
     return true;
 }
 
 bool gpudirect_is_allowed(const struct gpu_memory *memory, enum rdma_use use, bool is_forced,
-                          struct fault *fault)
+                          struct errmsg *err)
 {
     if (memory->is_managed)
-        return fault_set(fault, "managed memory cannot be registered");
-    if (!device_allows(context_of(memory->gpu)->device, use, is_forced, fault))
+        return errmsg_set(err, "managed memory cannot be registered");
+    if (!device_allows(context_of(memory->gpu)->device, use, is_forced, err))
         return false;
     if (!memory->is_rdma_capable)
-        return fault_set(
-            fault, "the memory was not created for RDMA; use cudaMalloc, or gpuDirectRDMACapable");
+        return errmsg_set(
+            err, "the memory was not created for RDMA; use cudaMalloc, or gpuDirectRDMACapable");
     return memory->copies_are_synchronous || is_forced ||
-           fault_set(fault, "the program's synchronous copies to this memory may end early; give "
-                            "its context CU_CTX_SYNC_MEMOPS");
+           errmsg_set(err, "the program's synchronous copies to this memory may end early; give "
+                           "its context CU_CTX_SYNC_MEMOPS");
 }
 
-int gpudirect_open_dma_buf(struct gpu *gpu, const char *start, size_t bytes, struct fault *fault)
+int gpudirect_open_dma_buf(struct gpu *gpu, const char *start, size_t bytes, struct errmsg *err)
 {
     size_t page = (size_t)getpagesize(), before = (uintptr_t)start % page;
     int file = -1;
 
     if (!device_attribute(context_of(gpu)->device, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED)) {
-        fault_set(fault, "the NVIDIA driver offers no DMA-BUF, which needs its open kernel module "
-                         "and Linux 5.12");
+        errmsg_set(err, "the NVIDIA driver offers no DMA-BUF, which needs its open kernel module "
+                        "and Linux 5.12");
         return -1;
     }
     bool has_entered = context_enter(context_of(gpu));
@@ -69,7 +68,7 @@ int gpudirect_open_dma_buf(struct gpu *gpu, const char *start, size_t bytes, str
     bool is_open = cuda_did(cuda.MemGetHandleForAddressRange(
                                 &file, (uintptr_t)start - before, align_up(before + bytes, page),
                                 CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0),
-                            "export the buffer as a DMA-BUF", fault);
+                            "export the buffer as a DMA-BUF", err);
 
     standard_streams_release(held);
     context_leave(has_entered);
@@ -88,14 +87,14 @@ void gpudirect_flush(struct gpu *gpu)
     context_leave(has_entered);
 }
 
-size_t gpudirect_list_gpus(struct gpu_summary gpus[], size_t room, struct fault *fault)
+size_t gpudirect_list_gpus(struct gpu_summary gpus[], size_t room, struct errmsg *err)
 {
     size_t count = 0;
     CUdevice device;
 
-    if (!cuda_start(fault))
+    if (!cuda_start(err))
         return 0;
-    fault_set(fault, "CUDA shows no GPU; check CUDA_VISIBLE_DEVICES");
+    errmsg_set(err, "CUDA shows no GPU; check CUDA_VISIBLE_DEVICES");
     for (; count < room && cuda.DeviceGet(&device, (int)count) == CUDA_SUCCESS; count++) {
         struct gpu_summary *gpu = &gpus[count];
 
@@ -103,10 +102,11 @@ size_t gpudirect_list_gpus(struct gpu_summary gpus[], size_t room, struct fault 
             .has_dma_buf = device_attribute(device, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED)};
         device_name(device, gpu->name);
         cuda.DeviceGetName(gpu->model, sizeof gpu->model - 1, device);
-        if (device_allows(device, RDMA_TARGET, true, &gpu->rdma_obstacle) && !gpu->has_dma_buf &&
+        if (device_allows(device, RDMA_TARGET, true, &gpu->no_rdma_reason) && !gpu->has_dma_buf &&
             !gpudirect_has_peer_memory())
-            fault_set(&gpu->rdma_obstacle, "there is no DMA-BUF, and nvidia-peermem is not loaded; "
-                                           "load it, or use NVIDIA's open kernel module");
+            errmsg_set(&gpu->no_rdma_reason,
+                       "there is no DMA-BUF, and nvidia-peermem is not loaded; "
+                       "load it, or use NVIDIA's open kernel module");
     }
     return count;
 }

@@ -12,12 +12,12 @@
 
 enum { THREADS_PER_BLOCK = 256, UNITS_PER_THREAD = 4, BLOCKS_PER_FACE_MAX = 4096 };
 
-_Static_assert(sizeof(struct faces) <= 4 * KIB, "the limit of a launch's parameters");
+_Static_assert(sizeof(struct pack_batch) <= 4 * KIB, "the limit of a launch's parameters");
 
 extern const unsigned long long pack_image[];
 
 /* Now, since a kernel that is loaded lazily waits for streams that may be waiting for us. */
-bool queue_load_kernels(struct gpu *gpu, struct fault *fault)
+bool queue_load_kernels(struct gpu *gpu, struct errmsg *err)
 {
     struct context *context = context_of(gpu);
     CUmodule module;
@@ -26,9 +26,9 @@ bool queue_load_kernels(struct gpu *gpu, struct fault *fault)
         return true;
     bool has_entered = context_enter(context);
     bool is_loaded =
-        cuda_did(cuda.ModuleLoadData(&module, pack_image), "load the kernel that packs", fault) &&
+        cuda_did(cuda.ModuleLoadData(&module, pack_image), "load the kernel that packs", err) &&
         cuda_did(cuda.ModuleGetFunction(&context->kernel, module, "move_faces"),
-                 "load the kernel that packs", fault);
+                 "load the kernel that packs", err);
 
     context_leave(has_entered);
     return is_loaded;
@@ -53,11 +53,11 @@ static void launch_faces(const struct context *context, struct queue *queue)
     queue->face_count = 0;
 }
 
-void queue_move_face(struct gpu *gpu, enum gpu_queue which, const struct face *face)
+void queue_move_face(struct gpu *gpu, enum gpu_queue which, const struct pack_desc *face)
 {
     struct queue *queue = &context_of(gpu)->queues[which];
 
-    if (queue->face_count == FACES_PER_LAUNCH)
+    if (queue->face_count == PACKS_PER_LAUNCH)
         queue_mark(gpu, which);
     queue->faces.all[queue->face_count++] = *face;
     queue->has_news = true;
@@ -124,7 +124,7 @@ static void watch_for_stall(const struct context *context, struct queue *queue, 
 }
 
 /* After a failure no stream of the context writes anything more, the program's included. */
-void queues_tend(uint64_t now)
+void queues_tick(uint64_t now)
 {
     static uint64_t next_check;
 
@@ -145,29 +145,28 @@ void queues_tend(uint64_t now)
 }
 
 /* A graph would replay the signals without the messages. */
-static bool check_stream(void *stream, struct fault *fault)
+static bool check_stream(void *stream, struct errmsg *err)
 {
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
 
-    return cuda_did(cuda.StreamIsCapturing(stream, &status), "use the stream", fault) &&
+    return cuda_did(cuda.StreamIsCapturing(stream, &status), "use the stream", err) &&
            (status == CU_STREAM_CAPTURE_STATUS_NONE ||
-            fault_set(fault, "an exchange cannot be captured in a graph"));
+            errmsg_set(err, "an exchange cannot be captured in a graph"));
 }
 
 bool program_stream_write(void *stream, _Atomic uint32_t *signal, uint32_t value,
-                          struct fault *fault)
+                          struct errmsg *err)
 {
-    return check_stream(stream, fault) &&
+    return check_stream(stream, err) &&
            cuda_did(cuda.StreamWriteValue32(stream, (uintptr_t)signal, value,
                                             CU_STREAM_WRITE_VALUE_DEFAULT),
-                    "use the stream", fault);
+                    "use the stream", err);
 }
 
-bool program_stream_wait(void *stream, _Atomic uint32_t *signal, uint32_t value,
-                         struct fault *fault)
+bool program_stream_wait(void *stream, _Atomic uint32_t *signal, uint32_t value, struct errmsg *err)
 {
-    return check_stream(stream, fault) &&
+    return check_stream(stream, err) &&
            cuda_did(
                cuda.StreamWaitValue32(stream, (uintptr_t)signal, value, CU_STREAM_WAIT_VALUE_GEQ),
-               "use the stream", fault);
+               "use the stream", err);
 }

@@ -21,7 +21,7 @@ qmp_add_layer(place place/choice.c place/grid.c place/survey.c place/view.c)
 qmp_add_layer(self self/self.c)
 qmp_add_layer(shm shm/bell.c shm/domain.c shm/inbox.c shm/shm.c shm/window.c)
 qmp_add_layer(tcp
-    tcp/address.c tcp/dial.c tcp/endpoint.c tcp/greeting.c tcp/link.c tcp/listen.c tcp/record.c
+    tcp/address.c tcp/conn.c tcp/dial.c tcp/greeting.c tcp/iface.c tcp/listen.c tcp/record.c
     tcp/socket.c tcp/stream.c)
 qmp_add_layer(dt dt/copy.c dt/copy_tuner.c dt/iter.c dt/layout.c)
 qmp_add_layer(job job/lock.c)

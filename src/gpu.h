@@ -8,7 +8,7 @@
 #include "base/errmsg.h"
 #include "pack_desc.h"
 
-enum { GPU_NAME_BYTES = 16, GPU_SIGNALS = 8192 };
+enum { GPU_NAME_BYTES = 16, GPU_FLAGS = 8192 };
 
 /* One context on one GPU. The driver embeds it in its own state. */
 struct gpu {
@@ -43,61 +43,60 @@ struct gpu_summary {
     char name[GPU_NAME_BYTES];
     char model[80];
     bool has_dma_buf;
-    struct fault rdma_obstacle; /* or "" */
+    struct errmsg no_rdma_reason; /* or "" */
 };
 
 struct gpu_driver {
     /* Whether the program has loaded CUDA. It takes some tens of nanoseconds, and loads nothing. */
     bool (*is_in_use)(void);
     /* Pinned memory is the host's. Only LOCATION_UNUSABLE sets the fault. */
-    enum location (*locate)(const void *address, struct gpu_memory *memory, struct fault *fault);
+    enum location (*locate)(const void *address, struct gpu_memory *memory, struct errmsg *err);
     uint64_t (*id_of)(const void *address);
     /* The calling thread's. Only with `may_choose` does a thread without one get the first GPU. */
-    struct gpu *(*current)(bool may_choose, struct fault *fault);
+    struct gpu *(*current)(bool may_choose, struct errmsg *err);
     /* For qmp-info. It starts the driver, but creates no context. */
-    size_t (*list)(struct gpu_summary gpus[], size_t room, struct fault *fault);
+    size_t (*list)(struct gpu_summary gpus[], size_t room, struct errmsg *err);
 
     /*
      * `unpin` waits for all work on the GPU. So do `release` and `unmap`, but in the background;
      * meanwhile the driver may hold up other calls.
      */
-    void *(*allocate)(struct gpu *gpu, size_t bytes, struct fault *fault);
+    void *(*allocate)(struct gpu *gpu, size_t bytes, struct errmsg *err);
     void (*release)(struct gpu *gpu, void *start);
-    bool (*pin)(struct gpu *gpu, void *start, size_t bytes, struct fault *fault);
+    bool (*pin)(struct gpu *gpu, void *start, size_t bytes, struct errmsg *err);
     void (*unpin)(struct gpu *gpu, void *start);
 
-    bool (*export)(const struct gpu_memory *memory, struct gpu_export *export, struct fault *fault);
-    char *(*map)(struct gpu *gpu, const struct gpu_export *export, struct fault *fault);
+    bool (*export)(const struct gpu_memory *memory, struct gpu_export *export, struct errmsg *err);
+    char *(*map)(struct gpu *gpu, const struct gpu_export *export, struct errmsg *err);
     uint64_t (*unmap)(struct gpu *gpu, char *start);
     bool (*has_unmapped)(uint64_t ticket);
     /* Waits for the background, and returns whether it had anything left. */
-    bool (*finish_cleaning)(void);
+    bool (*finish_deferred_frees)(void);
 
     /* With `is_forced` it objects only to what cannot work, and not to what may be slow. */
     bool (*allows_rdma)(const struct gpu_memory *memory, enum rdma_use use, bool is_forced,
-                        struct fault *fault);
+                        struct errmsg *err);
     /* A descriptor for the host pages that hold the range, or -1. */
-    int (*open_dma_buf)(struct gpu *gpu, const char *start, size_t bytes, struct fault *fault);
+    int (*open_dma_buf)(struct gpu *gpu, const char *start, size_t bytes, struct errmsg *err);
     /* Whether adapters take device addresses like any other. */
     bool (*has_peer_memory)(void);
     /* Makes what adapters have written visible to all work on the GPU. */
     void (*flush_rdma)(struct gpu *gpu);
 
-    bool (*load_kernels)(struct gpu *gpu, struct fault *fault);
+    bool (*load_kernels)(struct gpu *gpu, struct errmsg *err);
     /* Faces are saved up for one launch, until the queue's next copy or mark. */
-    void (*move_face)(struct gpu *gpu, enum gpu_queue queue, const struct face *face);
+    void (*queue_pack)(struct gpu *gpu, enum gpu_queue queue, const struct pack_desc *face);
     void (*copy)(struct gpu *gpu, enum gpu_queue queue, void *to, const void *from, size_t bytes);
-    uint32_t (*mark)(struct gpu *gpu, enum gpu_queue queue);
+    uint32_t (*record_event)(struct gpu *gpu, enum gpu_queue queue);
     /* Whether all that was queued before the mark is over. It does not call CUDA. */
-    bool (*has_reached)(struct gpu *gpu, enum gpu_queue queue, uint32_t mark);
+    bool (*query_event)(struct gpu *gpu, enum gpu_queue queue, uint32_t mark);
     /* Notices GPUs that have failed or stalled. */
-    void (*tend)(uint64_t now);
+    void (*tick)(uint64_t now);
 
-    /* GPU_SIGNALS words, at first zero, that the host and all GPUs see. After a `current`. */
-    _Atomic uint32_t *(*signals)(void);
+    /* GPU_FLAGS words, at first zero, that the host and all GPUs see. After a `current`. */
+    _Atomic uint32_t *(*flags)(void);
     /* On the program's stream, which may block when it is full. A wait is for at least `value`. */
     bool (*stream_write)(void *stream, _Atomic uint32_t *signal, uint32_t value,
-                         struct fault *fault);
-    bool (*stream_wait)(void *stream, _Atomic uint32_t *signal, uint32_t value,
-                        struct fault *fault);
+                         struct errmsg *err);
+    bool (*stream_wait)(void *stream, _Atomic uint32_t *signal, uint32_t value, struct errmsg *err);
 };

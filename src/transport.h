@@ -1,12 +1,12 @@
 /*
  * All that core knows of a transport.
  *
- * A transport carries opaque packets, reliably and in order, over a link to one peer. Beside that
- * it may reach into a peer's registered memory: by `put` and `get`, or by `map`. It knows nothing
- * of handles, lanes or communicators, never calls core, and keeps its state in the endpoint. Core
- * serialises all calls, so a transport needs no lock.
+ * A transport carries opaque packets, reliably and in order, over a connection to one peer. Beside
+ * that it may reach into a peer's registered memory: by `put` and `get`, or by `map`. It knows
+ * nothing of handles, lanes or communicators, never calls core, and keeps its state in the
+ * interface. Core serialises all calls, so a transport needs no lock.
  *
- * An operation that fails leaves the cause in the endpoint's `fault`.
+ * An operation that fails leaves the cause in the interface's `fault`.
  */
 #pragma once
 
@@ -15,8 +15,7 @@
 
 enum {
     PORTS_OPEN_MAX = RAILS_MAX + 1,
-    ENDPOINTS_MAX =
-        PORTS_OPEN_MAX + TRANSPORT_CHOICES, /* per rank, over all transports and rails */
+    IFACES_MAX = PORTS_OPEN_MAX + TRANSPORT_CHOICES, /* per rank, over all transports and rails */
     PORT_NAME_BYTES = 80,
     KEY_BYTES_MAX = 256, /* the most that a peer needs to know to reach a region */
     MAPPINGS_KEPT_MAX = 16,
@@ -28,11 +27,11 @@ struct capabilities {
     /* A multiple of 8. No packet is longer than this plus PACKET_OVERHEAD, on any rank. */
     size_t packet_payload;
     /* The longest packet that `send` takes; 0 without it. */
-    size_t express_packet;
+    size_t short_packet;
     /* Up to here, copying a message through a packet beats moving it directly. */
     size_t eager_bytes;
     /* From here on, the sender had better move the data, so receives announce themselves. */
-    size_t push_bytes;
+    size_t put_bytes;
     /* Pieces that are shorter on average are better packed than gathered by `put` or `get`. */
     size_t gather_bytes;
     /* Whether `register_memory` takes private memory, and a fork then does no harm. */
@@ -47,22 +46,22 @@ struct capabilities {
 };
 
 /* One rank's attachment to one rail of one transport. Transports embed it in their own state. */
-struct endpoint {
+struct iface {
     const struct transport *transport;
     struct capabilities capabilities;
     char device[PORT_NAME_BYTES]; /* for messages */
     const void *address;          /* what a peer needs to know to connect */
     size_t address_bytes;
-    int descriptor;              /* becomes readable after `arm`; or -1 */
-    const char *device_obstacle; /* why it is not to be given device memory, or NULL */
-    struct fault warning; /* advice for a user whose job comes to rely on this endpoint, or "" */
-    struct fault fault;
-    int fault_rank; /* the peer that `fault` concerns after a failed poll or tend, or -1 */
-    unsigned index; /* core's number for it, below ENDPOINTS_MAX */
+    int descriptor;            /* becomes readable after `arm`; or -1 */
+    const char *no_gpu_reason; /* why it is not to be given device memory, or NULL */
+    struct errmsg warning; /* advice for a user whose job comes to rely on this interface, or "" */
+    struct errmsg err;
+    int err_rank;   /* the peer that `fault` concerns after a failed poll or tend, or -1 */
+    unsigned index; /* core's number for it, below IFACES_MAX */
 };
 
-struct link {
-    struct endpoint *endpoint;
+struct conn {
+    struct iface *iface;
     int rank;
 };
 
@@ -85,13 +84,13 @@ struct memory_range {
 
 /* Registered memory. A peer names a place in it by the key and an offset from `start`. */
 struct region {
-    struct endpoint *endpoint;
+    struct iface *iface;
     char *start;
     const void *key;
     uint16_t key_bytes; /* a multiple of 8, and not 0 */
 };
 
-struct remote_place {
+struct remote_buffer {
     const void *key;
     size_t key_bytes;
     uint64_t offset;
@@ -101,7 +100,7 @@ struct packet_head {
     uint64_t words[PACKET_OVERHEAD / 8];
 };
 
-enum dispatch { DISPATCH_SENT, DISPATCH_TRY_AGAIN, DISPATCH_FAILED };
+enum send_status { SEND_DONE, SEND_AGAIN, SEND_FAILED };
 
 enum direction { DIRECTION_PUT, DIRECTION_GET };
 
@@ -113,17 +112,17 @@ struct transfer_plan {
     enum direction direction;
     void *owner; /* comes back in the event */
     size_t bytes;
-    size_t piece_count;
-    /* Called `piece_count` times; yields the start and length of each piece in turn. */
-    char *(*next_piece)(void *pieces, size_t *bytes);
-    void *pieces;
+    size_t sge_count;
+    /* Called `sge_count` times; yields the start and length of each piece in turn. */
+    char *(*next_sge)(void *sges, size_t *bytes);
+    void *sges;
 };
 
 enum event_type {
-    EVENT_PACKET,      /* 8-byte aligned, and valid until the next poll of this endpoint */
-    EVENT_NOTICE,      /* a peer's put has landed */
+    EVENT_PACKET,      /* 8-byte aligned, and valid until the next poll of this interface */
+    EVENT_IMMEDIATE,   /* a peer's put has landed */
     EVENT_TRANSFERRED, /* our own put or get has ended */
-    EVENT_STIRRED,     /* only that data is moving, so this is no time to rest */
+    EVENT_ACTIVITY,    /* only that data is moving, so this is no time to rest */
 };
 
 struct event {
@@ -134,7 +133,7 @@ struct event {
             const void *data;
             size_t bytes;
         } packet;
-        uint32_t notice;
+        uint32_t imm;
         void *owner;
     };
 };
@@ -144,27 +143,27 @@ struct port_summary {
     uint64_t subnet;   /* ports with the same number can be expected to reach each other */
     bool is_supported; /* it is of a kind that the transport drives */
     bool is_eligible;  /* if not, the problem says why, and what to do */
-    struct fault problem;
+    struct errmsg problem;
     /* For people. */
     const char *state, *link_layer;
     unsigned megabits;
     char gid[48];
 };
 
-struct endpoint_request {
+struct iface_params {
     const struct settings *settings;
     int rank, size;
-    size_t nearby_ranks;  /* at most so many are on this host */
-    const char *port;     /* from `list_ports`, or NULL */
-    size_t port_count;    /* how many this rank opens, and shares its limits among */
-    bool may_sleep;       /* whether `arm` may be called */
-    bool has_verbs_ports; /* on this host, even if none can be used */
+    size_t nearby_ranks;   /* at most so many are on this host */
+    const char *port;      /* from `list_ports`, or NULL */
+    size_t port_count;     /* how many this rank opens, and shares its limits among */
+    bool may_sleep;        /* whether `arm` may be called */
+    bool has_native_ports; /* on this host, even if none can be used */
 };
 
 struct transport {
     const char *name;
     /* Its library may hold back committed packets until a later poll, so a worker has to poll. */
-    bool needs_worker;
+    bool needs_thread;
     /* Its library opens descriptors at any time, so closed standard streams have to stay held. */
     bool opens_descriptors_later;
 
@@ -173,63 +172,64 @@ struct transport {
      * one is eligible, the fault says why.
      */
     struct port_summary *(*list_ports)(const struct settings *settings, size_t *count,
-                                       struct fault *fault);
+                                       struct errmsg *err);
 
-    struct endpoint *(*open)(const struct endpoint_request *request, struct fault *fault);
-    /* Ends every link. Transfers and regions are released after this, and before `close`. */
-    void (*disconnect)(struct endpoint *endpoint);
-    void (*close)(struct endpoint *endpoint);
+    struct iface *(*open)(const struct iface_params *request, struct errmsg *err);
+    /* Ends every connection. Transfers and regions are released after this, and before `close`. */
+    void (*disconnect)(struct iface *iface);
+    void (*close)(struct iface *iface);
     /* Optional. In a forked child, lets go of whatever would make the rank seem alive when dead. */
-    void (*disown)(struct endpoint *endpoint);
+    void (*disown)(struct iface *iface);
 
     /* Gives the same answer on both sides, so that two ranks agree without talking. */
-    bool (*reaches)(struct endpoint *endpoint, const void *address);
-    /* Never waits for the peer: `reserve` says "try again" until the link is usable. */
-    struct link *(*connect)(struct endpoint *endpoint, int rank, const void *address);
+    bool (*reaches)(struct iface *iface, const void *address);
+    /* Never waits for the peer: `reserve` says "try again" until the connection is usable. */
+    struct conn *(*connect)(struct iface *iface, int rank, const void *address);
 
-    /* Optional. Says, once, that this link will carry halos, and deserves more buffers than most.
+    /* Optional. Says, once, that this connection will carry halos, and deserves more buffers than
+     * most.
      */
-    void (*favour)(struct link *link);
+    void (*promote)(struct conn *conn);
 
     /*
      * Space for a packet of at least `bytes`, or NULL for "try again after a poll". `*room` is how
      * long it may become. Every reserve is committed before the next flush or poll.
      */
-    void *(*reserve)(struct link *link, size_t bytes, size_t *room);
-    void (*commit)(struct link *link, size_t bytes);
+    void *(*reserve)(struct conn *conn, size_t bytes, size_t *room);
+    void (*commit)(struct conn *conn, size_t bytes);
     /*
      * Rings the doorbell. Afterwards committed packets arrive without another call of ours; puts
      * and gets that found the queue full go on from `poll`. NULL if commit is enough.
      */
-    bool (*flush)(struct link *link);
+    bool (*flush)(struct conn *conn);
     /*
      * Optional, for a transport whose flush may leave packets behind, as on a full socket. They go
      * on from `poll`, and no message counts as sent while any are held.
      */
-    bool (*holds_packets)(const struct link *link);
+    bool (*holds_packets)(const struct conn *conn);
 
     /*
-     * Optional. Reserve, commit and flush in one, for a packet in two pieces, when the link has
-     * been flushed. The body is free again on return.
+     * Optional. Reserve, commit and flush in one, for a packet in two pieces, when the connection
+     * has been flushed. The body is free again on return.
      */
-    enum dispatch (*send)(struct link *link, struct packet_head head, const void *body,
-                          size_t bytes);
+    enum send_status (*send_short)(struct conn *conn, struct packet_head head, const void *body,
+                                   size_t bytes);
 
-    /* Returns the number of events, or -1 if a link or the endpoint has failed. */
-    int (*poll)(struct endpoint *endpoint, struct event events[EVENTS_PER_POLL]);
+    /* Returns the number of events, or -1 if a connection or the interface has failed. */
+    int (*poll)(struct iface *iface, struct event events[EVENTS_PER_POLL]);
     /* Slow work such as timers, called about once a millisecond while the rank waits. Optional. */
-    bool (*tend)(struct endpoint *endpoint, uint64_t now);
+    bool (*tick)(struct iface *iface, uint64_t now);
 
     /*
      * Optional, for a sleeping worker. After `arm`, the descriptor becomes readable at the next
      * arrival. One that races with the call may go unannounced, so the first sleep must be short.
      */
-    void (*arm)(struct endpoint *endpoint);
+    void (*arm)(struct iface *iface);
     /* Optional. False if there is work for a poll that the descriptor will not announce. */
-    bool (*is_quiet)(struct endpoint *endpoint);
+    bool (*is_quiet)(struct iface *iface);
 
     /* Optional, with all that follows. NULL is no failure: core then copies through packets. */
-    struct region *(*register_memory)(struct endpoint *endpoint, const struct memory_range *range,
+    struct region *(*register_memory)(struct iface *iface, const struct memory_range *range,
                                       unsigned access);
     void (*deregister_memory)(struct region *region);
 
@@ -238,18 +238,18 @@ struct transport {
      * with the next flush. The remote side is contiguous. A put moves the whole plan and then shows
      * `notice` to the target; a get fills the first `bytes` of the plan.
      */
-    struct transfer *(*prepare)(struct link *link, const struct transfer_plan *plan);
+    struct transfer *(*prepare)(struct conn *conn, const struct transfer_plan *plan);
     void (*release)(struct transfer *transfer);
-    bool (*put)(struct transfer *transfer, const struct remote_place *to, uint32_t notice);
-    bool (*get)(struct transfer *transfer, const struct remote_place *from, size_t bytes);
+    bool (*put)(struct transfer *transfer, const struct remote_buffer *to, uint32_t imm);
+    bool (*get)(struct transfer *transfer, const struct remote_buffer *from, size_t bytes);
 
     /*
-     * Or this: where a peer's region is, and how long, until the next `map` on this link. NULL is
-     * no failure.
+     * Or this: where a peer's region is, and how long, until the next `map` on this connection.
+     * NULL is no failure.
      */
-    char *(*map)(struct link *link, const void *key, size_t key_bytes, size_t *region_bytes);
+    char *(*map)(struct conn *conn, const void *key, size_t key_bytes, size_t *region_bytes);
     /* Optional. Keeps what `map` has returned for longer; at most MAPPINGS_KEPT_MAX at once. */
-    void (*keep_mapped)(struct link *link, const char *region, bool keep);
+    void (*keep_mapped)(struct conn *conn, const char *region, bool keep);
     /* Optional beside `map`. Copies from any address of the peer's process. False is no failure. */
-    bool (*read)(struct link *link, char *to, uint64_t from, size_t bytes);
+    bool (*read)(struct conn *conn, char *to, uint64_t from, size_t bytes);
 };

@@ -1,2 +1,2 @@
-qmp_add_layer(ucx endpoint.c link.c packets.c policy.c region.c transfer.c ucp_api.c)
+qmp_add_layer(ucx iface.c conn.c packets.c policy.c region.c transfer.c ucp_api.c)
 target_include_directories(qmp_ucx SYSTEM PRIVATE "${QMP_UCX_INCLUDE_DIR}")

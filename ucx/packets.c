@@ -5,7 +5,7 @@
 #include "packets.h"
 
 #include "base/log.h"
-#include "link.h"
+#include "conn.h"
 
 #include <string.h>
 
@@ -15,41 +15,41 @@ _Static_assert(offsetof(struct parcel, packet) ==
                    offsetof(struct parcel, envelope) + sizeof(struct envelope),
                "they are sent as one");
 
-void *packets_reserve(struct link *base, size_t bytes, size_t *room)
+void *packets_reserve(struct conn *base, size_t bytes, size_t *room)
 {
-    struct ucx_link *link = link_of(base);
+    struct ucx_conn *conn = conn_of(base);
 
     (void)bytes;
-    if (unlikely(link->sending == SENDING_MAX))
+    if (unlikely(conn->sending == SENDING_MAX))
         return NULL;
-    if (unlikely(!(link->reserved = slab_take(&link->ucx->parcels)))) {
-        note_failure(link->ucx, base->rank, "send", UCS_ERR_NO_MEMORY);
+    if (unlikely(!(conn->reserved = slab_take(&conn->ucx->parcels)))) {
+        note_failure(conn->ucx, base->rank, "send", UCS_ERR_NO_MEMORY);
         return NULL;
     }
     *room = PACKET_BYTES;
-    return link->reserved->packet;
+    return conn->reserved->packet;
 }
 
 static void on_sent(void *request, ucs_status_t status, void *subject)
 {
     struct parcel *parcel = subject;
 
-    end_operation(parcel->link, request, status, "send");
-    parcel->link->sending--;
-    slab_give(&parcel->link->ucx->parcels, parcel);
+    end_operation(parcel->conn, request, status, "send");
+    parcel->conn->sending--;
+    slab_give(&parcel->conn->ucx->parcels, parcel);
 }
 
-void packets_commit(struct link *base, size_t bytes)
+void packets_commit(struct conn *base, size_t bytes)
 {
-    struct ucx_link *link = link_of(base);
-    struct parcel *parcel = link->reserved;
+    struct ucx_conn *conn = conn_of(base);
+    struct parcel *parcel = conn->reserved;
 
-    parcel->link = link;
-    parcel->envelope = (struct envelope){link->secret, link->ucx->rank, link->next_out++};
-    if (send_envelope(link, ID_PACKET, &parcel->envelope, bytes, with_callback(on_sent, parcel)))
-        link->sending++;
+    parcel->conn = conn;
+    parcel->envelope = (struct envelope){conn->secret, conn->ucx->rank, conn->next_out++};
+    if (send_envelope(conn, ID_PACKET, &parcel->envelope, bytes, with_callback(on_sent, parcel)))
+        conn->sending++;
     else
-        slab_give(&link->ucx->parcels, parcel);
+        slab_give(&conn->ucx->parcels, parcel);
 }
 
 /* A copy, since UCX's data is neither aligned nor, unless it says so, valid after the callback. */
@@ -69,14 +69,14 @@ static struct parcel *take_in(struct ucx *ucx, enum event_type type, const void 
         note_failure(ucx, -1, "receive", UCS_ERR_INVALID_PARAM);
         return NULL;
     }
-    struct ucx_link *link = link_to(ucx, envelope.rank);
-    struct parcel *parcel = link ? slab_take(&ucx->parcels) : NULL;
+    struct ucx_conn *conn = conn_to(ucx, envelope.rank);
+    struct parcel *parcel = conn ? slab_take(&ucx->parcels) : NULL;
 
     if (unlikely(!parcel)) {
         note_failure(ucx, envelope.rank, "receive", UCS_ERR_NO_MEMORY);
         return NULL;
     }
-    parcel->link = link;
+    parcel->conn = conn;
     parcel->type = type;
     parcel->envelope = envelope;
     parcel->bytes = length - sizeof envelope;
@@ -84,21 +84,21 @@ static struct parcel *take_in(struct ucx *ucx, enum event_type type, const void 
     return parcel;
 }
 
-static void put_in_order(struct ucx_link *link, struct parcel *parcel)
+static void put_in_order(struct ucx_conn *conn, struct parcel *parcel)
 {
-    struct list *place = link->early.previous;
+    struct list *place = conn->early.previous;
 
-    while (place != &link->early &&
+    while (place != &conn->early &&
            serial_before(parcel->envelope.number,
                          container_of(place, struct parcel, node)->envelope.number))
         place = place->previous;
     list_insert_after(place, &parcel->node);
-    list_for_each_safe(node, &link->early) {
-        if (container_of(node, struct parcel, node)->envelope.number != link->next_in)
+    list_for_each_safe(node, &conn->early) {
+        if (container_of(node, struct parcel, node)->envelope.number != conn->next_in)
             break;
-        link->next_in++;
+        conn->next_in++;
         list_remove(node);
-        list_append(&link->ucx->arrived, node);
+        list_append(&conn->ucx->arrived, node);
     }
 }
 
@@ -108,17 +108,17 @@ static ucs_status_t on_packet(void *ucx, UNUSED const void *header, UNUSED size_
     struct parcel *parcel = take_in(ucx, EVENT_PACKET, data, length, how);
 
     if (likely(parcel))
-        put_in_order(parcel->link, parcel);
+        put_in_order(parcel->conn, parcel);
     return UCS_OK;
 }
 
-static ucs_status_t on_notice(void *ucx, UNUSED const void *header, UNUSED size_t header_length,
-                              void *data, size_t length, const ucp_am_recv_param_t *how)
+static ucs_status_t on_imm(void *ucx, UNUSED const void *header, UNUSED size_t header_length,
+                           void *data, size_t length, const ucp_am_recv_param_t *how)
 {
-    struct parcel *parcel = take_in(ucx, EVENT_NOTICE, data, length, how);
+    struct parcel *parcel = take_in(ucx, EVENT_IMMEDIATE, data, length, how);
 
     if (likely(parcel))
-        list_append(&parcel->link->ucx->arrived, &parcel->node);
+        list_append(&parcel->conn->ucx->arrived, &parcel->node);
     return UCS_OK;
 }
 
@@ -140,7 +140,7 @@ ucs_status_t packets_listen(struct ucx *ucx)
 {
     ucs_status_t status = listen_for(ucx, ID_PACKET, on_packet);
 
-    return status == UCS_OK ? listen_for(ucx, ID_NOTICE, on_notice) : status;
+    return status == UCS_OK ? listen_for(ucx, ID_IMM, on_imm) : status;
 }
 
 void packets_release(struct ucx *ucx)
@@ -159,8 +159,8 @@ int packets_deliver(struct ucx *ucx, struct event events[EVENTS_PER_POLL], int c
         list_append(&ucx->delivered, &parcel->node);
         events[count] = (struct event){parcel->type, parcel->envelope.rank,
                                        .packet = {parcel->packet, parcel->bytes}};
-        if (parcel->type == EVENT_NOTICE)
-            events[count].notice = parcel->envelope.number;
+        if (parcel->type == EVENT_IMMEDIATE)
+            events[count].imm = parcel->envelope.number;
     }
     return count;
 }

@@ -5,8 +5,8 @@
 
 ucs_status_t packets_listen(struct ucx *ucx);
 
-void *packets_reserve(struct link *base, size_t bytes, size_t *room);
-void packets_commit(struct link *base, size_t bytes);
+void *packets_reserve(struct conn *base, size_t bytes, size_t *room);
+void packets_commit(struct conn *base, size_t bytes);
 
 /* Frees what the last poll has delivered. */
 void packets_release(struct ucx *ucx);

@@ -32,22 +32,22 @@ static bool is_tcp_named(const struct settings *settings)
     return false;
 }
 
-bool policy_allows_ucx(const struct endpoint_request *request, struct fault *fault)
+bool policy_allows_ucx(const struct iface_params *request, struct errmsg *err)
 {
     char device[FABRIC_NAME_BYTES];
 
     if (is_tcp_named(request->settings))
         return true;
-    if (request->has_verbs_ports || !fabric_find_device("infiniband,gni", device))
-        return fault_set(fault, "unless QMP_TRANSPORT names it, it is used only for a fabric that "
-                                "it can drive and verbs cannot");
+    if (request->has_native_ports || !fabric_find_device("infiniband,gni", device))
+        return errmsg_set(err, "unless QMP_TRANSPORT names it, it is used only for a fabric that "
+                               "it can drive and verbs cannot");
     size_t limit = lock_limit_raise();
 
     return limit >= LOCKED_BYTES_NEEDED ||
-           fault_set(fault,
-                     "it needs %zu MiB of locked memory for %s, and the memory-lock limit is %zu "
-                     "KiB. %s",
-                     LOCKED_BYTES_NEEDED / MIB, device, limit / KIB, how_to_raise_lock_limit);
+           errmsg_set(err,
+                      "it needs %zu MiB of locked memory for %s, and the memory-lock limit is %zu "
+                      "KiB. %s",
+                      LOCKED_BYTES_NEEDED / MIB, device, limit / KIB, how_to_raise_lock_limit);
 }
 
 size_t policy_lockable_bytes(void)

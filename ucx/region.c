@@ -2,7 +2,7 @@
 
 #include "base/counters.h"
 #include "base/heap.h"
-#include "link.h"
+#include "conn.h"
 
 #include <string.h>
 
@@ -60,10 +60,9 @@ static ucs_status_t map(struct ucx *ucx, struct ucx_region *region,
     return status;
 }
 
-struct region *region_map(struct endpoint *endpoint, const struct memory_range *range,
-                          unsigned access)
+struct region *region_map(struct iface *iface, const struct memory_range *range, unsigned access)
 {
-    struct ucx *ucx = ucx_of(endpoint);
+    struct ucx *ucx = ucx_of(iface);
     struct ucx_region *region = slab_take(&ucx->regions);
     ucs_status_t status = region ? map(ucx, region, range) : UCS_ERR_NO_MEMORY;
 
@@ -73,15 +72,15 @@ struct region *region_map(struct endpoint *endpoint, const struct memory_range *
     if (region)
         slab_give(&ucx->regions, region);
     if (!ucx->has_failed)
-        fault_set(&endpoint->fault,
-                  "UCX cannot register %zu bytes: %s. Most likely ulimit -l is too low",
-                  range->bytes, ucx->api.ucs_status_string(status));
+        errmsg_set(&iface->err,
+                   "UCX cannot register %zu bytes: %s. Most likely ulimit -l is too low",
+                   range->bytes, ucx->api.ucs_status_string(status));
     return NULL;
 }
 
 void region_unmap(struct region *region)
 {
-    struct ucx *ucx = ucx_of(region->endpoint);
+    struct ucx *ucx = ucx_of(region->iface);
     struct ucx_region *own = container_of(region, struct ucx_region, base);
 
     ucx->api.ucp_mem_unmap(ucx->context, own->handle);
@@ -89,38 +88,38 @@ void region_unmap(struct region *region)
     slab_give(&ucx->regions, own);
 }
 
-static ucs_status_t make_room(struct ucx_link *link, uint64_t number)
+static ucs_status_t make_room(struct ucx_conn *conn, uint64_t number)
 {
     size_t count = align_up(number + 1, SLAB_CHUNK_OBJECTS);
-    struct remote_region *regions = heap_resize(link->regions, count, sizeof *regions);
+    struct remote_region *regions = heap_resize(conn->regions, count, sizeof *regions);
 
     if (!regions)
         return UCS_ERR_NO_MEMORY;
-    memset(regions + link->region_count, 0, (count - link->region_count) * sizeof *regions);
-    link->regions = regions;
-    link->region_count = count;
+    memset(regions + conn->region_count, 0, (count - conn->region_count) * sizeof *regions);
+    conn->regions = regions;
+    conn->region_count = count;
     return UCS_OK;
 }
 
 /* The region that had this number before is gone, so no transfer uses its key any more. */
-static COLD ucs_status_t unpack(struct ucx_link *link, const struct key_head *head)
+static COLD ucs_status_t unpack(struct ucx_conn *conn, const struct key_head *head)
 {
-    const struct ucp_api *api = &link->ucx->api;
+    const struct ucp_api *api = &conn->ucx->api;
 
-    if (head->number >= link->region_count && make_room(link, head->number) != UCS_OK)
+    if (head->number >= conn->region_count && make_room(conn, head->number) != UCS_OK)
         return UCS_ERR_NO_MEMORY;
-    struct remote_region *region = &link->regions[head->number];
+    struct remote_region *region = &conn->regions[head->number];
 
     if (region->serial)
         api->ucp_rkey_destroy(region->key);
     counter_add(COUNTER_UNPACKED_KEYS, 1);
-    ucs_status_t status = api->ucp_ep_rkey_unpack(link->ep, head + 1, &region->key);
+    ucs_status_t status = api->ucp_ep_rkey_unpack(conn->ep, head + 1, &region->key);
 
     region->serial = status == UCS_OK ? head->serial : 0;
     return status;
 }
 
-bool remote_region_find(struct ucx_link *link, const struct remote_place *place, ucp_rkey_h *key,
+bool remote_region_find(struct ucx_conn *conn, const struct remote_buffer *place, ucp_rkey_h *key,
                         uint64_t *address)
 {
     const struct key_head *head = place->key;
@@ -128,20 +127,20 @@ bool remote_region_find(struct ucx_link *link, const struct remote_place *place,
 
     if (unlikely(place->key_bytes <= sizeof *head || !head->serial || head->number >= REGIONS_MAX))
         status = UCS_ERR_INVALID_PARAM;
-    else if (unlikely(head->number >= link->region_count ||
-                      link->regions[head->number].serial != head->serial))
-        status = unpack(link, head);
+    else if (unlikely(head->number >= conn->region_count ||
+                      conn->regions[head->number].serial != head->serial))
+        status = unpack(conn, head);
     if (unlikely(status != UCS_OK))
-        return note_failure(link->ucx, link->base.rank, "use the peer's key", status);
-    *key = link->regions[head->number].key;
+        return note_failure(conn->ucx, conn->base.rank, "use the peer's key", status);
+    *key = conn->regions[head->number].key;
     *address = head->start + place->offset;
     return true;
 }
 
-void remote_regions_forget(struct ucx_link *link)
+void remote_regions_forget(struct ucx_conn *conn)
 {
-    for (size_t i = 0; i < link->region_count; i++)
-        if (link->regions[i].serial)
-            link->ucx->api.ucp_rkey_destroy(link->regions[i].key);
-    free(link->regions);
+    for (size_t i = 0; i < conn->region_count; i++)
+        if (conn->regions[i].serial)
+            conn->ucx->api.ucp_rkey_destroy(conn->regions[i].key);
+    free(conn->regions);
 }

@@ -20,12 +20,11 @@ struct ucx_region {
     } key;
 };
 
-struct region *region_map(struct endpoint *endpoint, const struct memory_range *range,
-                          unsigned access);
+struct region *region_map(struct iface *iface, const struct memory_range *range, unsigned access);
 void region_unmap(struct region *region);
 
 /* False, with a failure, if the key cannot be used. */
-bool remote_region_find(struct ucx_link *link, const struct remote_place *place, ucp_rkey_h *key,
+bool remote_region_find(struct ucx_conn *conn, const struct remote_buffer *place, ucp_rkey_h *key,
                         uint64_t *address);
 
-void remote_regions_forget(struct ucx_link *link);
+void remote_regions_forget(struct ucx_conn *conn);

@@ -13,19 +13,19 @@
 #define PACKET_PAYLOAD (8 * KIB - 128)
 #define PACKET_BYTES (PACKET_PAYLOAD + PACKET_OVERHEAD)
 
-enum message_id { ID_PACKET, ID_NOTICE };
+enum message_id { ID_PACKET, ID_IMM };
 
 /* UCX tells a receiver neither the sender nor, by any promise, the order. */
 struct envelope {
     uint64_t secret; /* the addressee's; without it, the sender is not of this job */
     int32_t rank;
-    uint32_t number; /* of a packet on its link; or the notice */
+    uint32_t number; /* of a packet on its connection; or the notice */
 };
 
 /* A packet on its way out, or anything that has come in. */
 struct parcel {
     struct list node;
-    struct ucx_link *link;
+    struct ucx_conn *conn;
     enum event_type type;
     size_t bytes;
     struct envelope envelope;
@@ -38,8 +38,8 @@ struct remote_region {
     ucp_rkey_h key;
 };
 
-struct ucx_link {
-    struct link base;
+struct ucx_conn {
+    struct conn base;
     struct ucx *ucx;
     ucp_ep_h ep;     /* NULL while only the peer has connected */
     uint64_t secret; /* the peer's */
@@ -50,11 +50,11 @@ struct ucx_link {
     struct list early; /* packets that have overtaken another */
     struct remote_region *regions;
     size_t region_count;
-    struct ucx_link *next;
+    struct ucx_conn *next;
 };
 
 struct ucx {
-    struct endpoint base;
+    struct iface base;
     struct ucp_api api;
     ucp_context_h context;
     ucp_worker_h worker;
@@ -65,8 +65,8 @@ struct ucx {
     size_t operations;     /* that UCX has yet to call back for */
     bool is_armed, has_failed;
 
-    struct ucx_link **by_rank; /* only the pages that are used take memory */
-    struct ucx_link *links;
+    struct ucx_conn **by_rank; /* only the pages that are used take memory */
+    struct ucx_conn *conns;
     struct ucx_address *address;
     uint64_t last_serial;
     size_t lockable_bytes; /* what is left of our share of the memory-lock limit */
@@ -79,12 +79,12 @@ struct ucx_address {
     char worker[];
 };
 
-static inline struct ucx *ucx_of(struct endpoint *endpoint)
+static inline struct ucx *ucx_of(struct iface *iface)
 {
-    return container_of(endpoint, struct ucx, base);
+    return container_of(iface, struct ucx, base);
 }
 
-static inline struct ucx_link *link_of(struct link *link)
+static inline struct ucx_conn *conn_of(struct conn *conn)
 {
-    return container_of(link, struct ucx_link, base);
+    return container_of(conn, struct ucx_conn, base);
 }

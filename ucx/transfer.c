@@ -1,7 +1,7 @@
 #include "transfer.h"
 
 #include "base/heap.h"
-#include "link.h"
+#include "conn.h"
 #include "region.h"
 
 static struct ucx_transfer *transfer_of(struct transfer *opaque)
@@ -9,26 +9,25 @@ static struct ucx_transfer *transfer_of(struct transfer *opaque)
     return (struct ucx_transfer *)opaque;
 }
 
-struct transfer *transfers_prepare(struct link *base, const struct transfer_plan *plan)
+struct transfer *transfers_prepare(struct conn *base, const struct transfer_plan *plan)
 {
-    struct ucx *ucx = link_of(base)->ucx;
+    struct ucx *ucx = conn_of(base)->ucx;
     struct ucx_transfer *transfer = slab_take(&ucx->transfers);
 
     if (!transfer)
         return NULL;
-    *transfer = (struct ucx_transfer){ucx, link_of(base), plan->owner,
+    *transfer = (struct ucx_transfer){ucx, conn_of(base), plan->owner,
                                       container_of(plan->region, const struct ucx_region, base),
                                       plan->bytes};
-    transfer->pieces = plan->piece_count == 1
-                           ? &transfer->only_piece
-                           : heap_allocate(plan->piece_count, sizeof(struct piece));
+    transfer->pieces = plan->sge_count == 1 ? &transfer->only_piece
+                                            : heap_allocate(plan->sge_count, sizeof(struct piece));
     if (!transfer->pieces) {
         slab_give(&ucx->transfers, transfer);
         return NULL;
     }
-    for (struct piece *piece = transfer->pieces; piece < transfer->pieces + plan->piece_count;
+    for (struct piece *piece = transfer->pieces; piece < transfer->pieces + plan->sge_count;
          piece++)
-        piece->start = plan->next_piece(plan->pieces, &piece->bytes);
+        piece->start = plan->next_sge(plan->sges, &piece->bytes);
     return (struct transfer *)transfer;
 }
 
@@ -51,16 +50,16 @@ static void on_operation_over(void *request, ucs_status_t status, void *subject)
 {
     struct ucx_transfer *transfer = subject;
 
-    end_operation(transfer->link, request, status, "move a message");
+    end_operation(transfer->conn, request, status, "move a message");
     count_down(transfer);
 }
 
 /* It leaves one operation too many, which the caller counts down when it has added its own. */
 static bool launch(struct ucx_transfer *transfer, enum direction direction,
-                   const struct remote_place *place, size_t bytes)
+                   const struct remote_buffer *place, size_t bytes)
 {
     const struct ucp_api *api = &transfer->ucx->api;
-    struct ucx_link *link = transfer->link;
+    struct ucx_conn *conn = transfer->conn;
     ucp_request_param_t parameters = with_callback(on_operation_over, transfer);
     uint64_t address;
     ucp_rkey_h key;
@@ -71,17 +70,17 @@ static bool launch(struct ucx_transfer *transfer, enum direction direction,
     parameters.memh = transfer->region->handle;
 #endif
     transfer->operations = 1;
-    transfer->owes_notice = direction == DIRECTION_PUT;
-    if (!remote_region_find(link, place, &key, &address))
+    transfer->owes_imm = direction == DIRECTION_PUT;
+    if (!remote_region_find(conn, place, &key, &address))
         return false;
     for (const struct piece *piece = transfer->pieces; bytes; piece++) {
         size_t length = min_size(piece->bytes, bytes);
         ucs_status_ptr_t result =
             direction == DIRECTION_PUT
-                ? api->ucp_put_nbx(link->ep, piece->start, length, address, key, &parameters)
-                : api->ucp_get_nbx(link->ep, piece->start, length, address, key, &parameters);
+                ? api->ucp_put_nbx(conn->ep, piece->start, length, address, key, &parameters)
+                : api->ucp_get_nbx(conn->ep, piece->start, length, address, key, &parameters);
 
-        transfer->operations += is_under_way(link, result, "move a message");
+        transfer->operations += is_under_way(conn, result, "move a message");
         address += length;
         bytes -= length;
     }
@@ -90,24 +89,24 @@ static bool launch(struct ucx_transfer *transfer, enum direction direction,
 
 /*
  * The notice waits for a flush. A fence would not do: it does not order an active message behind a
- * put, and where a link has several lanes it blocks until the peer answers.
+ * put, and where a connection has several lanes it blocks until the peer answers.
  */
-bool transfers_put(struct transfer *opaque, const struct remote_place *to, uint32_t notice)
+bool transfers_put(struct transfer *opaque, const struct remote_buffer *to, uint32_t imm)
 {
     struct ucx_transfer *transfer = transfer_of(opaque);
     ucp_request_param_t parameters = with_callback(on_operation_over, transfer);
 
-    transfer->notice = (struct envelope){transfer->link->secret, transfer->ucx->rank, notice};
+    transfer->imm = (struct envelope){transfer->conn->secret, transfer->ucx->rank, imm};
     if (!launch(transfer, DIRECTION_PUT, to, transfer->bytes))
         return false;
-    ucs_status_ptr_t flush = transfer->ucx->api.ucp_ep_flush_nbx(transfer->link->ep, &parameters);
+    ucs_status_ptr_t flush = transfer->ucx->api.ucp_ep_flush_nbx(transfer->conn->ep, &parameters);
 
-    transfer->operations += is_under_way(transfer->link, flush, "move a message");
+    transfer->operations += is_under_way(transfer->conn, flush, "move a message");
     count_down(transfer);
     return true;
 }
 
-bool transfers_get(struct transfer *opaque, const struct remote_place *from, size_t bytes)
+bool transfers_get(struct transfer *opaque, const struct remote_buffer *from, size_t bytes)
 {
     if (!launch(transfer_of(opaque), DIRECTION_GET, from, bytes))
         return false;
@@ -125,13 +124,13 @@ int transfers_conclude(struct ucx *ucx, struct event events[EVENTS_PER_POLL])
             container_of(ucx->ended.next, struct ucx_transfer, in_ended);
 
         list_remove(&transfer->in_ended);
-        if (transfer->owes_notice) {
-            transfer->owes_notice = false;
-            transfer->operations = send_envelope(transfer->link, ID_NOTICE, &transfer->notice, 0,
+        if (transfer->owes_imm) {
+            transfer->owes_imm = false;
+            transfer->operations = send_envelope(transfer->conn, ID_IMM, &transfer->imm, 0,
                                                  with_callback(on_operation_over, transfer));
         }
         if (!transfer->operations)
-            events[count++] = (struct event){EVENT_TRANSFERRED, transfer->link->base.rank,
+            events[count++] = (struct event){EVENT_TRANSFERRED, transfer->conn->base.rank,
                                              .owner = transfer->owner};
     }
     return count;

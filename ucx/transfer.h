@@ -5,7 +5,7 @@
 
 struct ucx_transfer {
     struct ucx *ucx;
-    struct ucx_link *link; /* gone by the time that the last transfers are released */
+    struct ucx_conn *conn; /* gone by the time that the last transfers are released */
     void *owner;
     const struct ucx_region *region;
     size_t bytes;
@@ -16,15 +16,15 @@ struct ucx_transfer {
 
     /* The run that is under way. */
     size_t operations;
-    bool owes_notice;
-    struct envelope notice;
+    bool owes_imm;
+    struct envelope imm;
     struct list in_ended;
 };
 
-struct transfer *transfers_prepare(struct link *base, const struct transfer_plan *plan);
+struct transfer *transfers_prepare(struct conn *base, const struct transfer_plan *plan);
 void transfers_release(struct transfer *opaque);
-bool transfers_put(struct transfer *opaque, const struct remote_place *to, uint32_t notice);
-bool transfers_get(struct transfer *opaque, const struct remote_place *from, size_t bytes);
+bool transfers_put(struct transfer *opaque, const struct remote_buffer *to, uint32_t imm);
+bool transfers_get(struct transfer *opaque, const struct remote_buffer *from, size_t bytes);
 
 /* Sends the notices that are due, and returns how many events it has made. */
 int transfers_conclude(struct ucx *ucx, struct event events[EVENTS_PER_POLL]);

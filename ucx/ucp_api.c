@@ -7,7 +7,7 @@
 
 #define SYMBOL(name) {#name, offsetof(struct ucp_api, name), .optional = false},
 
-bool load_ucp(struct ucp_api *api, struct fault *fault)
+bool load_ucp(struct ucp_api *api, struct errmsg *err)
 {
     static const struct library_symbol symbols[] = {UCP_FUNCTIONS(SYMBOL)};
     /* Merely loading UCX takes these from the program, and a hang-up would no longer end the job.
@@ -18,11 +18,11 @@ bool load_ucp(struct ucp_api *api, struct fault *fault)
 
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         sigaction(signals[i], NULL, &programs[i]);
-    bool is_loaded = library_load("libucp.so.0", symbols, COUNT_OF(symbols), api, fault);
+    bool is_loaded = library_load("libucp.so.0", symbols, COUNT_OF(symbols), api, err);
 
     for (size_t i = 0; !may_keep_them && i < COUNT_OF(signals); i++)
         sigaction(signals[i], &programs[i], NULL);
     if (!is_loaded)
-        fault_append(fault, "; install UCX 1.13 or later, or put it on the library path");
+        errmsg_append(err, "; install UCX 1.13 or later, or put it on the library path");
     return is_loaded;
 }

@@ -43,4 +43,4 @@ struct ucp_api {
     UCP_FUNCTIONS(UCP_POINTER)
 };
 
-bool load_ucp(struct ucp_api *api, struct fault *fault);
+bool load_ucp(struct ucp_api *api, struct errmsg *err);

@@ -13,21 +13,21 @@
 static void suspect_lock_limit(struct verbs *verbs, int error)
 {
     if ((error == ENOMEM || error == EPERM) && verbs->lock_limit != SIZE_MAX)
-        fault_append(&verbs->base.fault, ". The memory-lock limit is %zu KiB. %s",
-                     verbs->lock_limit / KIB, how_to_raise_lock_limit);
+        errmsg_append(&verbs->base.err, ". The memory-lock limit is %zu KiB. %s",
+                      verbs->lock_limit / KIB, how_to_raise_lock_limit);
 }
 
 bool diagnose_call(struct verbs *verbs, const char *attempt, int error)
 {
-    fault_set(&verbs->base.fault, "%s cannot %s: %s", verbs->base.device, attempt, strerror(error));
+    errmsg_set(&verbs->base.err, "%s cannot %s: %s", verbs->base.device, attempt, strerror(error));
     suspect_lock_limit(verbs, error);
     return false;
 }
 
 bool diagnose_registration(struct verbs *verbs, size_t bytes, int error)
 {
-    fault_set(&verbs->base.fault, "%s cannot register %zu bytes: %s", verbs->base.device, bytes,
-              strerror(error));
+    errmsg_set(&verbs->base.err, "%s cannot register %zu bytes: %s", verbs->base.device, bytes,
+               strerror(error));
     suspect_lock_limit(verbs, error);
     return false;
 }
@@ -39,8 +39,8 @@ bool diagnose_lock_shortage(struct verbs *verbs, size_t buffer_bytes)
 
     if (needed <= verbs->lock_limit)
         return diagnose_registration(verbs, buffer_bytes, errno);
-    return fault_set(
-        &verbs->base.fault,
+    return errmsg_set(
+        &verbs->base.err,
         "%s needs at least %zu KiB of locked memory for each rank of this job, and the "
         "memory-lock limit is %zu KiB. %s",
         verbs->base.device, needed / KIB, verbs->lock_limit / KIB, how_to_raise_lock_limit);
@@ -49,37 +49,37 @@ bool diagnose_lock_shortage(struct verbs *verbs, size_t buffer_bytes)
 void diagnose_fork(struct verbs *verbs)
 {
     if (!verbs->is_fork_safe && verbs->settings->registration_cache)
-        fault_set(&verbs->base.warning,
-                  "a fork could corrupt what %s registers, so messages in private memory are "
-                  "copied, which is slower. That ends with Linux 5.12 and rdma-core 35; "
-                  "QMP_REGISTRATION_CACHE=0 accepts it quietly",
-                  verbs->base.device);
+        errmsg_set(&verbs->base.warning,
+                   "a fork could corrupt what %s registers, so messages in private memory are "
+                   "copied, which is slower. That ends with Linux 5.12 and rdma-core 35; "
+                   "QMP_REGISTRATION_CACHE=0 accepts it quietly",
+                   verbs->base.device);
 }
 
 void diagnose_lock_limit(struct verbs *verbs)
 {
     if (verbs->lock_limit < COMFORTABLE_LOCK_LIMIT)
-        fault_set(&verbs->base.warning,
-                  "the memory-lock limit is only %zu KiB, so messages that %s cannot register "
-                  "within it are copied, which is slower. %s",
-                  verbs->lock_limit / KIB, verbs->base.device, how_to_raise_lock_limit);
+        errmsg_set(&verbs->base.warning,
+                   "the memory-lock limit is only %zu KiB, so messages that %s cannot register "
+                   "within it are copied, which is slower. %s",
+                   verbs->lock_limit / KIB, verbs->base.device, how_to_raise_lock_limit);
 }
 
-void diagnose_silence(struct verbs_link *link)
+void diagnose_silence(struct verbs_conn *conn)
 {
-    struct verbs *verbs = link->verbs;
+    struct verbs *verbs = conn->verbs;
     char own[INET6_ADDRSTRLEN], peer[INET6_ADDRSTRLEN];
 
     if (verbs->has_warned_of_silence)
         return;
     verbs->has_warned_of_silence = true;
     inet_ntop(AF_INET6, verbs->port.address.gid.raw, own, sizeof own);
-    inet_ntop(AF_INET6, link->peer.port.gid.raw, peer, sizeof peer);
+    inet_ntop(AF_INET6, conn->peer.port.gid.raw, peer, sizeof peer);
     log_warning("rank %d at %s has not answered a connection request from %s at %s for %d seconds. "
                 "Unless it is busy outside QMP, the two ports cannot reach each other: see "
                 "QMP_VERBS_DEVICE, QMP_VERBS_GID_INDEX and QMP_VERBS_PKEY. If separate networks "
                 "pose as one subnet, name one port for all ranks. Still trying",
-                link->base.rank, peer, verbs->base.device, own,
+                conn->base.rank, peer, verbs->base.device, own,
                 (int)verbs->settings->verbs_patience);
 }
 
@@ -111,11 +111,11 @@ static const char *likely_cause(enum ibv_wc_status status)
     }
 }
 
-bool diagnose_completion(struct verbs *verbs, const struct verbs_link *link,
+bool diagnose_completion(struct verbs *verbs, const struct verbs_conn *conn,
                          const struct ibv_wc *completion)
 {
-    verbs->base.fault_rank = link ? link->base.rank : -1;
-    return fault_set(&verbs->base.fault, "%s (vendor code 0x%x). Most likely %s",
-                     verbs->api.ibv_wc_status_str(completion->status), completion->vendor_err,
-                     likely_cause(completion->status));
+    verbs->base.err_rank = conn ? conn->base.rank : -1;
+    return errmsg_set(&verbs->base.err, "%s (vendor code 0x%x). Most likely %s",
+                      verbs->api.ibv_wc_status_str(completion->status), completion->vendor_err,
+                      likely_cause(completion->status));
 }

@@ -1,4 +1,4 @@
-/* Turns the failures of verbs into words. Each function sets the endpoint's fault and is false. */
+/* Turns the failures of verbs into words. Each function sets the interface's fault and is false. */
 #pragma once
 
 #include "state.h"
@@ -9,13 +9,13 @@ COLD bool diagnose_registration(struct verbs *verbs, size_t bytes, int error);
 /* The packet slots, at their fewest, could not be registered. */
 COLD bool diagnose_lock_shortage(struct verbs *verbs, size_t buffer_bytes);
 
-/* `link` may be NULL. */
-COLD bool diagnose_completion(struct verbs *verbs, const struct verbs_link *link,
+/* `connection` may be NULL. */
+COLD bool diagnose_completion(struct verbs *verbs, const struct verbs_conn *conn,
                               const struct ibv_wc *completion);
 
-/* Warns, once, that a link's calls go unanswered. It may yet come up. */
-COLD void diagnose_silence(struct verbs_link *link);
+/* Warns, once, that a connection's calls go unanswered. It may yet come up. */
+COLD void diagnose_silence(struct verbs_conn *conn);
 
-/* These set the endpoint's warning if it cannot run at full speed. */
+/* These set the interface's warning if it cannot run at full speed. */
 void diagnose_fork(struct verbs *verbs);
 void diagnose_lock_limit(struct verbs *verbs);

@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "conn.h"
 #include "diagnosis.h"
-#include "link.h"
 #include "sending.h"
 
 #include <errno.h>
@@ -29,30 +29,30 @@ bool health_open(struct verbs *verbs)
 static bool on_event(struct verbs *verbs, const struct ibv_async_event *event, uint64_t now)
 {
     const char *name = verbs->api.ibv_event_type_str(event->event_type);
-    const struct verbs_link *link;
+    const struct verbs_conn *conn;
 
     switch (event->event_type) {
     case IBV_EVENT_QP_FATAL:
     case IBV_EVENT_QP_REQ_ERR:
     case IBV_EVENT_QP_ACCESS_ERR:
-        link = link_by_qp_number(verbs, event->element.qp->qp_num);
-        verbs->base.fault_rank = link ? link->base.rank : -1;
-        return fault_set(&verbs->base.fault,
-                         "%s. Most likely a buffer was freed while its message was active, or the "
-                         "adapter has failed",
-                         name);
+        conn = conn_by_qp_number(verbs, event->element.qp->qp_num);
+        verbs->base.err_rank = conn ? conn->base.rank : -1;
+        return errmsg_set(&verbs->base.err,
+                          "%s. Most likely a buffer was freed while its message was active, or the "
+                          "adapter has failed",
+                          name);
     case IBV_EVENT_DEVICE_FATAL:
     case IBV_EVENT_CQ_ERR:
     case IBV_EVENT_SRQ_ERR:
-        verbs->base.fault_rank = -1;
-        return fault_set(&verbs->base.fault,
-                         "%s. Most likely the adapter has failed or was reset; see the kernel log",
-                         name);
+        verbs->base.err_rank = -1;
+        return errmsg_set(&verbs->base.err,
+                          "%s. Most likely the adapter has failed or was reset; see the kernel log",
+                          name);
     case IBV_EVENT_PORT_ERR:
         if (event->element.port_num != verbs->port.number || verbs->port_down_time)
             return true;
         verbs->port_down_time = now;
-        if (verbs->link_count)
+        if (verbs->conn_count)
             log_warning("%s is down; the job ends unless it comes back soon", verbs->base.device);
         return true;
     case IBV_EVENT_PORT_ACTIVE:
@@ -87,28 +87,29 @@ static uint64_t longest_retry_time(const struct settings *settings)
 }
 
 /* The adapter should have failed the request by then, but Soft-RoCE can lose it with the port. */
-static bool check_requests(struct verbs_link *link, uint64_t now)
+static bool check_requests(struct verbs_conn *conn, uint64_t now)
 {
-    struct verbs *verbs = link->verbs;
+    struct verbs *verbs = conn->verbs;
     uint64_t outage = verbs->port_down_time ? now - verbs->port_down_time : 0;
 
-    if (link->signaled == link->retired || outage <= longest_retry_time(verbs->settings))
+    if (conn->signaled == conn->retired || outage <= longest_retry_time(verbs->settings))
         return true;
-    verbs->base.fault_rank = link->base.rank;
-    return fault_set(&verbs->base.fault,
-                     "the port has been down for %.0f s, and the adapter does not end its requests",
-                     (double)outage / (double)SECOND);
+    verbs->base.err_rank = conn->base.rank;
+    return errmsg_set(
+        &verbs->base.err,
+        "the port has been down for %.0f s, and the adapter does not end its requests",
+        (double)outage / (double)SECOND);
 }
 
 /* Only a sender learns that its peer has died. */
-static bool probe_silent_links(struct verbs *verbs, uint64_t now)
+static bool probe_silent_conns(struct verbs *verbs, uint64_t now)
 {
-    for (uint32_t i = 0; i < verbs->link_count; i++) {
-        struct verbs_link *link = verbs->links[i];
+    for (uint32_t i = 0; i < verbs->conn_count; i++) {
+        struct verbs_conn *conn = verbs->conns[i];
 
-        if (!link->is_heard && !(check_requests(link, now) && sending_probe(link)))
+        if (!conn->is_heard && !(check_requests(conn, now) && sending_probe(conn)))
             return false;
-        link->is_heard = false;
+        conn->is_heard = false;
     }
     return true;
 }
@@ -123,7 +124,7 @@ bool health_check(struct verbs *verbs, uint64_t now)
     if (now < verbs->next_probe)
         return true;
     verbs->next_probe = now + PROBE_INTERVAL;
-    return probe_silent_links(verbs, now);
+    return probe_silent_conns(verbs, now);
 }
 
 void health_await_drained(struct verbs *verbs, uint32_t count)

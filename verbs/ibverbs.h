@@ -47,7 +47,7 @@ struct ibverbs {
                                         uint64_t iova, int file, int access); /* NULL before 34 */
 };
 
-bool ibverbs_load(struct ibverbs *api, struct fault *fault);
+bool ibverbs_load(struct ibverbs *api, struct errmsg *err);
 
 /* Before the first registration. Returns whether private memory may be registered too. */
 bool ibverbs_prepare_for_fork(const struct ibverbs *api);

@@ -1,7 +1,7 @@
 #include "polling.h"
 
+#include "conn.h"
 #include "diagnosis.h"
-#include "link.h"
 #include "sending.h"
 #include "transfer.h"
 
@@ -15,29 +15,29 @@ bool polling_refill(struct verbs *verbs)
     int error = ibv_post_srq_recv(verbs->srq, spent, &rejected);
 
     if (unlikely(error)) {
-        verbs->base.fault_rank = -1;
+        verbs->base.err_rank = -1;
         return diagnose_call(verbs, "post a receive", error);
     }
     verbs->spent = NULL;
     verbs->refill_countdown = (int)verbs->provision.window / 4;
     for (; spent; spent = spent->next) {
-        struct verbs_link *creditor = container_of(spent, struct receive_slot, request)->creditor;
+        struct verbs_conn *creditor = container_of(spent, struct receive_slot, request)->creditor;
 
         if (!creditor)
             continue;
         creditor->owed_credits++;
-        if (unlikely(link_must_return_credits(creditor)))
-            link_needs_service(creditor);
+        if (unlikely(conn_must_return_credits(creditor)))
+            conn_needs_service(creditor);
     }
     return true;
 }
 
 /* Data can come before the set-up method's last word, and says the same. */
-static COLD NOINLINE void on_first_packet(struct verbs_link *link)
+static COLD NOINLINE void on_first_packet(struct verbs_conn *conn)
 {
-    if (link->verbs->setup->first_packet)
-        link->verbs->setup->first_packet(link);
-    link_come_up(link, false);
+    if (conn->verbs->setup->first_packet)
+        conn->verbs->setup->first_packet(conn);
+    conn_come_up(conn, false);
 }
 
 /* Returns whether it has made an event. */
@@ -45,25 +45,25 @@ static ALWAYS_INLINE bool on_receive(struct verbs *verbs, const struct ibv_wc *c
                                      struct event *event)
 {
     struct receive_slot *slot = (void *)((char *)verbs->receive_slots + completion->wr_id);
-    struct verbs_link *link = link_by_qp_number(verbs, completion->qp_num);
+    struct verbs_conn *conn = conn_by_qp_number(verbs, completion->qp_num);
     uint32_t immediate = ntohl(completion->imm_data);
 
     slot->request.next = verbs->spent;
-    slot->creditor = link;
+    slot->creditor = conn;
     verbs->spent = &slot->request;
     verbs->refill_countdown--;
-    if (unlikely(link->state != LINK_UP))
-        on_first_packet(link);
-    link->is_heard = true;
-    event->rank = link->base.rank;
+    if (unlikely(conn->state != CONN_UP))
+        on_first_packet(conn);
+    conn->is_heard = true;
+    event->rank = conn->base.rank;
     if (completion->opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
-        event->type = EVENT_NOTICE;
-        event->notice = immediate;
+        event->type = EVENT_IMMEDIATE;
+        event->imm = immediate;
         return true;
     }
-    link->credits += immediate;
-    if (unlikely(!list_is_empty(&link->waiting_transfers)))
-        link_needs_service(link);
+    conn->credits += immediate;
+    if (unlikely(!list_is_empty(&conn->waiting_transfers)))
+        conn_needs_service(conn);
     if (unlikely(!completion->byte_len)) {
         slot->creditor = NULL;
         return false;
@@ -76,11 +76,11 @@ static ALWAYS_INLINE bool on_receive(struct verbs *verbs, const struct ibv_wc *c
 
 static COLD bool on_failure(struct verbs *verbs, const struct ibv_wc *completion)
 {
-    const struct verbs_link *link = work_kind_of(completion->wr_id) == WORK_SEND
-                                        ? verbs->links[work_index_of(completion->wr_id)]
-                                        : link_by_qp_number(verbs, completion->qp_num);
+    const struct verbs_conn *conn = work_kind_of(completion->wr_id) == WORK_SEND
+                                        ? verbs->conns[work_index_of(completion->wr_id)]
+                                        : conn_by_qp_number(verbs, completion->qp_num);
 
-    return diagnose_completion(verbs, link, completion);
+    return diagnose_completion(verbs, conn, completion);
 }
 
 static NOINLINE int report_transfers(struct verbs *verbs, struct event *events, int count)
@@ -91,16 +91,16 @@ static NOINLINE int report_transfers(struct verbs *verbs, struct event *events, 
 
         list_remove(&transfer->node);
         events[count] =
-            (struct event){EVENT_TRANSFERRED, transfer->link->base.rank, .owner = transfer->owner};
+            (struct event){EVENT_TRANSFERRED, transfer->conn->base.rank, .owner = transfer->owner};
     }
     return count;
 }
 
-static NOINLINE bool serve_links(struct verbs *verbs)
+static NOINLINE bool serve_conns(struct verbs *verbs)
 {
     list_for_each_safe(node, &verbs->in_need) {
         list_remove(node);
-        if (!sending_flush(&container_of(node, struct verbs_link, in_service)->base))
+        if (!sending_flush(&container_of(node, struct verbs_conn, in_service)->base))
             return false;
     }
     return true;
@@ -110,7 +110,7 @@ static ALWAYS_INLINE int finish_poll(struct verbs *verbs, struct event events[],
 {
     if (unlikely(!list_is_empty(&verbs->finished_transfers)))
         count = report_transfers(verbs, events, count);
-    return likely(list_is_empty(&verbs->in_need)) || serve_links(verbs) ? count : -1;
+    return likely(list_is_empty(&verbs->in_need)) || serve_conns(verbs) ? count : -1;
 }
 
 /* A few events are left for transfers, which a flood of packets would otherwise keep out. */
@@ -122,8 +122,8 @@ static NOINLINE int take_completions(struct verbs *verbs, const struct ibv_wc co
     int count = 0;
 
     if (unlikely(completed < 0)) {
-        verbs->base.fault_rank = -1;
-        fault_set(&verbs->base.fault, "its completion queue cannot be read; see the kernel log");
+        verbs->base.err_rank = -1;
+        errmsg_set(&verbs->base.err, "its completion queue cannot be read; see the kernel log");
         return -1;
     }
     if (!completed && verbs->spent && !polling_refill(verbs))
@@ -137,7 +137,7 @@ static NOINLINE int take_completions(struct verbs *verbs, const struct ibv_wc co
         if (kind == WORK_RECEIVE)
             count += on_receive(verbs, each, &events[count]);
         else if (kind == WORK_SEND)
-            sending_retire(verbs->links[work_index_of(each->wr_id)], (uint32_t)each->wr_id);
+            sending_retire(verbs->conns[work_index_of(each->wr_id)], (uint32_t)each->wr_id);
         else if (!verbs->setup->completed(verbs, each))
             return -1;
     }
@@ -148,10 +148,10 @@ static NOINLINE int take_completions(struct verbs *verbs, const struct ibv_wc co
  * Spent slots go back in batches, and whenever there is nothing else to do, so that a packet seldom
  * waits for that. The two usual cases, nothing and one packet, make no further call.
  */
-int polling_poll(struct endpoint *endpoint, struct event events[EVENTS_PER_POLL])
+int polling_poll(struct iface *iface, struct event events[EVENTS_PER_POLL])
 {
     struct ibv_wc completions[COMPLETIONS_PER_POLL];
-    struct verbs *verbs = verbs_of(endpoint);
+    struct verbs *verbs = verbs_of(iface);
 
     if (unlikely(verbs->refill_countdown < 0) && !polling_refill(verbs))
         return -1;
@@ -176,9 +176,9 @@ bool polling_open_channel(struct verbs *verbs)
 }
 
 /* An event that is not acknowledged blocks the destruction of the queue. */
-void polling_arm(struct endpoint *endpoint)
+void polling_arm(struct iface *iface)
 {
-    struct verbs *verbs = verbs_of(endpoint);
+    struct verbs *verbs = verbs_of(iface);
     struct ibv_cq *cq;
     void *context;
 
@@ -187,10 +187,10 @@ void polling_arm(struct endpoint *endpoint)
     ibv_req_notify_cq(verbs->cq, 0);
 }
 
-/* Spent slots hold credits, and a link that is connecting has a timer. */
-bool polling_is_quiet(struct endpoint *endpoint)
+/* Spent slots hold credits, and a connection that is connecting has a timer. */
+bool polling_is_quiet(struct iface *iface)
 {
-    const struct verbs *verbs = verbs_of(endpoint);
+    const struct verbs *verbs = verbs_of(iface);
 
     return verbs->was_cq_empty && !verbs->spent && list_is_empty(&verbs->in_need) &&
            list_is_empty(&verbs->finished_transfers) && list_is_empty(&verbs->connecting);

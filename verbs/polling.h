@@ -3,12 +3,12 @@
 
 #include "state.h"
 
-int polling_poll(struct endpoint *endpoint, struct event events[EVENTS_PER_POLL]);
+int polling_poll(struct iface *iface, struct event events[EVENTS_PER_POLL]);
 
 /* Posts the spent receive slots. Only then may their credits go back. */
 bool polling_refill(struct verbs *verbs);
 
 /* For a worker that sleeps. The channel comes before the queues. */
 bool polling_open_channel(struct verbs *verbs);
-void polling_arm(struct endpoint *endpoint);
-bool polling_is_quiet(struct endpoint *endpoint);
+void polling_arm(struct iface *iface);
+bool polling_is_quiet(struct iface *iface);

@@ -66,7 +66,7 @@ bool port_query(const struct port *port, const struct ibverbs *api,
 
 /* Containers leave entries that cannot be read between those that can. */
 static bool choose_gid(struct port *port, const struct ibverbs *api, int table_length,
-                       int64_t wanted, struct fault *fault)
+                       int64_t wanted, struct errmsg *err)
 {
     int first = wanted == SETTING_AUTO ? 0 : (int)wanted;
     int end = wanted == SETTING_AUTO ? UINT8_MAX + 1 : first + 1;
@@ -86,15 +86,15 @@ static bool choose_gid(struct port *port, const struct ibverbs *api, int table_l
     if (best)
         return true;
     if (wanted == SETTING_AUTO)
-        return fault_set(fault, "%s:%d has no GID; give its network interface an address",
-                         port->context->device->name, port->number);
-    return fault_set(fault, "QMP_VERBS_GID_INDEX is %d, but %s:%d has no GID there", first,
-                     port->context->device->name, port->number);
+        return errmsg_set(err, "%s:%d has no GID; give its network interface an address",
+                          port->context->device->name, port->number);
+    return errmsg_set(err, "QMP_VERBS_GID_INDEX is %d, but %s:%d has no GID there", first,
+                      port->context->device->name, port->number);
 }
 
 /* Limited members of a partition cannot talk to one another. */
 static bool choose_pkey(struct port *port, const struct ibverbs *api, int table_length,
-                        int64_t wanted, struct fault *fault)
+                        int64_t wanted, struct errmsg *err)
 {
     for (int i = 0; i < table_length; i++) {
         __be16 stored;
@@ -109,20 +109,20 @@ static bool choose_pkey(struct port *port, const struct ibverbs *api, int table_
         }
     }
     if (wanted == SETTING_AUTO)
-        return fault_set(fault, "%s:%d is a full member of no partition",
-                         port->context->device->name, port->number);
-    return fault_set(fault, "QMP_VERBS_PKEY is 0x%04x, but %s:%d is no full member of it",
-                     (unsigned)wanted, port->context->device->name, port->number);
+        return errmsg_set(err, "%s:%d is a full member of no partition",
+                          port->context->device->name, port->number);
+    return errmsg_set(err, "QMP_VERBS_PKEY is 0x%04x, but %s:%d is no full member of it",
+                      (unsigned)wanted, port->context->device->name, port->number);
 }
 
 bool port_describe(struct port *port, const struct ibverbs *api, const struct settings *settings,
-                   struct fault *fault)
+                   struct errmsg *err)
 {
     struct ibv_port_attr attributes;
 
     if (api->ibv_query_device(port->context, &port->device) != 0 ||
         !port_query(port, api, &attributes))
-        return fault_set(fault, "%s cannot be queried", port->context->device->name);
+        return errmsg_set(err, "%s cannot be queried", port->context->device->name);
     port->address = (struct port_address){
         .max_message = attributes.max_msg_sz,
         .lid = attributes.lid,
@@ -136,12 +136,12 @@ bool port_describe(struct port *port, const struct ibverbs *api, const struct se
         port->traffic_class = (uint8_t)settings->verbs_traffic_class;
     else
         port->traffic_class = port->address.is_ethernet ? ROCE_TRAFFIC_CLASS : 0;
-    return choose_gid(port, api, attributes.gid_tbl_len, settings->verbs_gid_index, fault) &&
-           choose_pkey(port, api, attributes.pkey_tbl_len, settings->verbs_pkey, fault);
+    return choose_gid(port, api, attributes.gid_tbl_len, settings->verbs_gid_index, err) &&
+           choose_pkey(port, api, attributes.pkey_tbl_len, settings->verbs_pkey, err);
 }
 
 bool port_open(struct port *port, const struct ibverbs *api, const char *name,
-               const struct settings *settings, struct fault *fault)
+               const struct settings *settings, struct errmsg *err)
 {
     struct ibv_device **devices = api->ibv_get_device_list(NULL);
     size_t length = (size_t)(strrchr(name, ':') - name);
@@ -152,9 +152,9 @@ bool port_open(struct port *port, const struct ibverbs *api, const char *name,
         if (strncmp((*device)->name, name, length) == 0 && !(*device)->name[length])
             port->context = api->ibv_open_device(*device);
     if (!port->context)
-        fault_set(fault, "%s cannot be opened: %s", name, strerror(errno));
+        errmsg_set(err, "%s cannot be opened: %s", name, strerror(errno));
     if (devices)
         api->ibv_free_device_list(devices);
     port->number = (uint8_t)strtol(name + length + 1, NULL, 10);
-    return port->context && port_describe(port, api, settings, fault);
+    return port->context && port_describe(port, api, settings, err);
 }

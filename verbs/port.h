@@ -28,11 +28,11 @@ struct port {
 
 /* `name` is DEVICE:PORT. */
 bool port_open(struct port *port, const struct ibverbs *api, const char *name,
-               const struct settings *settings, struct fault *fault);
+               const struct settings *settings, struct errmsg *err);
 
 /* Fills in a port that has its context and number. */
 bool port_describe(struct port *port, const struct ibverbs *api, const struct settings *settings,
-                   struct fault *fault);
+                   struct errmsg *err);
 
 bool port_query(const struct port *port, const struct ibverbs *api,
                 struct ibv_port_attr *attributes);

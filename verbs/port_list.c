@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 
-struct listing {
+struct address_record {
     struct ibverbs api;
     const struct settings *settings;
     struct port_summary *ports;
@@ -76,11 +76,12 @@ static uint64_t subnet_of(const struct port *port, const struct ibv_port_attr *a
         return gid->global.subnet_prefix + attributes->sm_lid * UINT64_C(0x9e3779b97f4a7c15);
     if (gid_is_ipv4(gid))
         return ipv4_subnet(gid);
-    /* All link-local addresses have one prefix, which tells nothing. */
+    /* All connection-local addresses have one prefix, which tells nothing. */
     return gid->raw[0] == 0xfe ? gid->global.interface_id : gid->global.subnet_prefix;
 }
 
-static void examine(const struct listing *listing, struct port *port, struct port_summary *summary)
+static void examine(const struct address_record *listing, struct port *port,
+                    struct port_summary *summary)
 {
     static const char *const states[] = {"unknown", "down", "initializing", "armed", "active"};
     struct ibv_port_attr attributes;
@@ -91,9 +92,9 @@ static void examine(const struct listing *listing, struct port *port, struct por
         attributes.link_layer == IBV_LINK_LAYER_ETHERNET ? "Ethernet" : infiniband;
     summary->megabits = megabits_of(&attributes);
     if (attributes.state != IBV_PORT_ACTIVE) {
-        fault_set(&summary->problem, "%s is %s; %s", summary->name, summary->state,
-                  attributes.state == IBV_PORT_INIT ? "start a subnet manager, such as opensm"
-                                                    : "check its cable and its network interface");
+        errmsg_set(&summary->problem, "%s is %s; %s", summary->name, summary->state,
+                   attributes.state == IBV_PORT_INIT ? "start a subnet manager, such as opensm"
+                                                     : "check its cable and its network interface");
         return;
     }
     if (!port_describe(port, &listing->api, listing->settings, &summary->problem))
@@ -103,11 +104,12 @@ static void examine(const struct listing *listing, struct port *port, struct por
     summary->is_eligible =
         is_wanted(listing->settings->verbs_device, port->context->device->name, port->number);
     if (!summary->is_eligible)
-        fault_set(&summary->problem, "%s is active, but QMP_VERBS_DEVICE does not name it",
-                  summary->name);
+        errmsg_set(&summary->problem, "%s is active, but QMP_VERBS_DEVICE does not name it",
+                   summary->name);
 }
 
-static struct port_summary *add_summary(struct listing *listing, const char *device, int number)
+static struct port_summary *add_summary(struct address_record *listing, const char *device,
+                                        int number)
 {
     struct port_summary *ports = heap_resize(listing->ports, listing->count + 1, sizeof *ports);
 
@@ -122,7 +124,7 @@ static struct port_summary *add_summary(struct listing *listing, const char *dev
     return summary;
 }
 
-static void list_device(struct listing *listing, struct ibv_device *device)
+static void list_device(struct address_record *listing, struct ibv_device *device)
 {
     bool is_supported = device->transport_type == IBV_TRANSPORT_IB;
     struct ibv_context *context = is_supported ? listing->api.ibv_open_device(device) : NULL;
@@ -139,12 +141,12 @@ static void list_device(struct listing *listing, struct ibv_device *device)
         if (summary && context)
             examine(listing, &(struct port){context, .number = (uint8_t)number}, summary);
         else if (summary && is_supported)
-            fault_set(&summary->problem,
-                      "%s cannot be opened: %s; check the rights on /dev/infiniband", device->name,
-                      strerror(error));
+            errmsg_set(&summary->problem,
+                       "%s cannot be opened: %s; check the rights on /dev/infiniband", device->name,
+                       strerror(error));
         else if (summary)
-            fault_set(&summary->problem, "%s is neither InfiniBand nor RoCE; UCX may drive it",
-                      device->name);
+            errmsg_set(&summary->problem, "%s is neither InfiniBand nor RoCE; UCX may drive it",
+                       device->name);
     }
     if (context)
         listing->api.ibv_close_device(context);
@@ -156,7 +158,7 @@ static uint64_t merit_of(const struct port_summary *port)
     return (uint64_t)(port->link_layer == infiniband) << 32 | port->megabits;
 }
 
-static void keep_the_best(const struct listing *listing)
+static void keep_the_best(const struct address_record *listing)
 {
     struct port_summary *best = NULL, *end = listing->ports + listing->count;
 
@@ -165,7 +167,7 @@ static void keep_the_best(const struct listing *listing)
             best = port;
     for (struct port_summary *port = listing->ports; best && port < end; port++)
         if (port->is_eligible && merit_of(port) < merit_of(best))
-            port->is_eligible = fault_set(
+            port->is_eligible = errmsg_set(
                 &port->problem, "%s is preferred to it; name it in QMP_VERBS_DEVICE to use it",
                 best->name);
 }
@@ -176,34 +178,34 @@ static int by_name(const void *a, const void *b)
                       ((const struct port_summary *)b)->name);
 }
 
-static void explain_empty_list(const struct listing *listing, struct fault *fault)
+static void explain_empty_list(const struct address_record *listing, struct errmsg *err)
 {
     char device[FABRIC_NAME_BYTES];
 
     if (listing->is_out_of_memory)
-        fault_set(fault, "out of memory");
+        errmsg_set(err, "out of memory");
     else if (fabric_find_device("infiniband", device))
-        fault_set(fault,
-                  "libibverbs does not find %s; install its provider (ibverbs-providers or "
-                  "libibverbs), and give a container /dev/infiniband",
-                  device);
+        errmsg_set(err,
+                   "libibverbs does not find %s; install its provider (ibverbs-providers or "
+                   "libibverbs), and give a container /dev/infiniband",
+                   device);
     else
-        fault_set(fault, "this host has no RDMA device that verbs can drive");
+        errmsg_set(err, "this host has no RDMA device that verbs can drive");
 }
 
-struct port_summary *port_list(const struct settings *settings, size_t *count, struct fault *fault)
+struct port_summary *port_list(const struct settings *settings, size_t *count, struct errmsg *err)
 {
-    struct listing listing = {.settings = settings};
+    struct address_record listing = {.settings = settings};
 
     *count = 0;
-    if (!ibverbs_load(&listing.api, fault)) {
-        fault_append(fault, "; install rdma-core");
+    if (!ibverbs_load(&listing.api, err)) {
+        errmsg_append(err, "; install rdma-core");
         return NULL;
     }
     struct ibv_device **devices = listing.api.ibv_get_device_list(NULL);
 
     if (!devices && (errno == ENOMEM || errno == EMFILE || errno == ENFILE)) {
-        fault_set(fault, "the RDMA devices cannot be listed: %s", strerror(errno));
+        errmsg_set(err, "the RDMA devices cannot be listed: %s", strerror(errno));
         return NULL;
     }
     for (struct ibv_device **device = devices; device && *device; device++)
@@ -211,19 +213,19 @@ struct port_summary *port_list(const struct settings *settings, size_t *count, s
     if (devices)
         listing.api.ibv_free_device_list(devices);
     if (!listing.count) {
-        explain_empty_list(&listing, fault);
+        explain_empty_list(&listing, err);
         return NULL;
     }
     qsort(listing.ports, listing.count, sizeof *listing.ports, by_name);
     if (!strchr(settings->verbs_device, ','))
         keep_the_best(&listing);
     if (settings->verbs_device[0])
-        fault_set(fault, "QMP_VERBS_DEVICE is \"%s\", which is no active port that can be used",
-                  settings->verbs_device);
+        errmsg_set(err, "QMP_VERBS_DEVICE is \"%s\", which is no active port that can be used",
+                   settings->verbs_device);
     else
-        fault_set(fault, "no RDMA port is usable");
+        errmsg_set(err, "no RDMA port is usable");
     for (size_t i = 0; i < listing.count; i++)
-        fault_append(fault, "; %s", listing.ports[i].problem.text);
+        errmsg_append(err, "; %s", listing.ports[i].problem.text);
     *count = listing.count;
     return listing.ports;
 }

@@ -3,4 +3,4 @@
 
 #include "transport.h"
 
-struct port_summary *port_list(const struct settings *settings, size_t *count, struct fault *fault);
+struct port_summary *port_list(const struct settings *settings, size_t *count, struct errmsg *err);

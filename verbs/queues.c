@@ -13,21 +13,21 @@
 /* Inline data and pieces of these sizes fill a 256-byte entry of a ConnectX send queue. */
 enum { DEPTH_MAX = 64, INLINE_MAX = 220, PIECES_MAX = 12 };
 
-enum { NEIGHBOURS = 8, NARROW_LINKS_MAX = 32 };
+enum { NEIGHBOURS = 8, NARROW_CONNS_MAX = 32 };
 
 struct provision provision_for(int job_size, uint32_t window)
 {
     uint32_t others = job_size > 1 ? (uint32_t)job_size - 1 : 1;
     uint32_t wide = (uint32_t)min_size(others, NEIGHBOURS + floor_log2(others) + 2);
-    uint32_t narrow = (uint32_t)min_size(others - wide, NARROW_LINKS_MAX);
+    uint32_t narrow = (uint32_t)min_size(others - wide, NARROW_CONNS_MAX);
     /* The slots of packets that have come stay out of the queue until a later poll. */
     uint32_t in_hand = (uint32_t)min_size(window, EVENTS_PER_POLL);
 
     return (struct provision){
         .window = window,
-        .wide_links = wide,
-        .kept_links = narrow ? NEIGHBOURS : 0,
-        .narrow_links = narrow,
+        .wide_conns = wide,
+        .kept_conns = narrow ? NEIGHBOURS : 0,
+        .narrow_conns = narrow,
         .receive_slots =
             wide * (window + UNCREDITED_SLOTS) + narrow * (WINDOW_MIN + UNCREDITED_SLOTS) + in_hand,
         .send_slots = (uint32_t)min_size(wide, 4) * window,
@@ -39,9 +39,9 @@ static size_t buffer_bytes_for(const struct provision *provision)
     return (provision->receive_slots + provision->send_slots) * SLOT_BYTES + SETUP_BUFFER_BYTES;
 }
 
-static uint32_t completions_for(const struct verbs *verbs, uint32_t links)
+static uint32_t completions_for(const struct verbs *verbs, uint32_t conns)
 {
-    return verbs->provision.receive_slots + SETUP_COMPLETIONS_MAX + links * verbs->shape.depth;
+    return verbs->provision.receive_slots + SETUP_COMPLETIONS_MAX + conns * verbs->shape.depth;
 }
 
 static bool register_buffers(struct verbs *verbs)
@@ -98,7 +98,7 @@ static bool build_slots(struct verbs *verbs)
     verbs->receive_slots = heap_allocate(provision->receive_slots, sizeof *verbs->receive_slots);
     verbs->send_slots = heap_allocate(provision->send_slots, sizeof *verbs->send_slots);
     if (!verbs->receive_slots || !verbs->send_slots)
-        return fault_set(&verbs->base.fault, "out of memory");
+        return errmsg_set(&verbs->base.err, "out of memory");
     for (uint32_t i = 0; i < provision->receive_slots; i++) {
         struct receive_slot *slot = &verbs->receive_slots[i];
 
@@ -190,14 +190,14 @@ static bool probe_shape(struct verbs *verbs)
 static bool create_shared_queues(struct verbs *verbs)
 {
     const struct ibv_device_attr *device = &verbs->port.device;
-    uint32_t links = verbs->provision.wide_links + verbs->provision.narrow_links;
+    uint32_t conns = verbs->provision.wide_conns + verbs->provision.narrow_conns;
     struct ibv_srq_init_attr srq = {
         .attr = {.max_wr = verbs->provision.receive_slots, .max_sge = 1}};
 
     verbs->shape.depth = (uint32_t)min_size((size_t)device->max_qp_wr, DEPTH_MAX);
-    while (verbs->shape.depth > 2 && completions_for(verbs, links) > (uint32_t)device->max_cqe)
+    while (verbs->shape.depth > 2 && completions_for(verbs, conns) > (uint32_t)device->max_cqe)
         verbs->shape.depth /= 2;
-    int completions = (int)min_size(completions_for(verbs, links), (size_t)device->max_cqe);
+    int completions = (int)min_size(completions_for(verbs, conns), (size_t)device->max_cqe);
 
     verbs->cq = verbs->api.ibv_create_cq(verbs->port.context, completions, NULL, verbs->channel, 0);
     if (!verbs->cq)
@@ -210,8 +210,8 @@ bool queues_create(struct verbs *verbs)
 {
     if (verbs->port.device.max_srq_wr <= 0 || verbs->port.address.max_message < PACKET_BYTES ||
         !verbs->port.address.reads_served)
-        return fault_set(&verbs->base.fault, "%s lacks shared receive queues or RDMA READ",
-                         verbs->base.device);
+        return errmsg_set(&verbs->base.err, "%s lacks shared receive queues or RDMA READ",
+                          verbs->base.device);
     verbs->pd = verbs->api.ibv_alloc_pd(verbs->port.context);
     if (!verbs->pd)
         return diagnose_call(verbs, "create a protection domain", errno);
@@ -220,17 +220,17 @@ bool queues_create(struct verbs *verbs)
            probe_shape(verbs);
 }
 
-bool queues_admit_link(struct verbs *verbs)
+bool queues_admit_conn(struct verbs *verbs)
 {
-    size_t needed = completions_for(verbs, verbs->link_count + 1);
+    size_t needed = completions_for(verbs, verbs->conn_count + 1);
     size_t most = (size_t)verbs->port.device.max_cqe;
 
     if (needed <= (size_t)verbs->cq->cqe)
         return true;
     if (needed > most)
-        return fault_set(&verbs->base.fault,
-                         "the device's largest completion queue serves only %u connections",
-                         verbs->link_count);
+        return errmsg_set(&verbs->base.err,
+                          "the device's largest completion queue serves only %u connections",
+                          verbs->conn_count);
     int error = verbs->api.ibv_resize_cq(verbs->cq, (int)min_size(2 * needed, most));
 
     return !error || diagnose_call(verbs, "enlarge the completion queue", error);

@@ -1,11 +1,12 @@
-/* What all links share: the protection domain, the two queues and the packet slots. */
+/* What all connections share: the protection domain, the two queues and the packet slots. */
 #pragma once
 
 #include "state.h"
 
 enum { WINDOW_MAX = 32, WINDOW_MIN = 2 };
 
-/* Empty packets use no credit, but each returns half a window, so a link has at most two under way.
+/* Empty packets use no credit, but each returns half a window, so a connection has at most two
+ * under way.
  */
 enum { UNCREDITED_SLOTS = 2 };
 
@@ -15,8 +16,9 @@ struct provision provision_for(int job_size, uint32_t window);
 bool queues_create(struct verbs *verbs);
 void queues_destroy(struct verbs *verbs);
 
-/* Enlarges the completion queue if it could not hold a further link's requests, should all fail. */
-bool queues_admit_link(struct verbs *verbs);
+/* Enlarges the completion queue if it could not hold a further connection's requests, should all
+ * fail. */
+bool queues_admit_conn(struct verbs *verbs);
 
 /* NULL with errno set. `shape` is what is asked for, and becomes what was granted. */
 struct ibv_qp *queues_create_qp(struct verbs *verbs, struct queue_shape *shape);

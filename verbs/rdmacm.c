@@ -82,16 +82,16 @@ bool rdmacm_listen(struct rdmacm *cm, struct verbs *verbs)
 {
     static const struct library_symbol symbols[] = {RDMACM_FUNCTIONS(SYMBOL)};
 
-    if (!library_load("librdmacm.so.1", symbols, COUNT_OF(symbols), cm, &verbs->base.fault))
+    if (!library_load("librdmacm.so.1", symbols, COUNT_OF(symbols), cm, &verbs->base.err))
         return false;
     cm->channel = cm->rdma_create_event_channel();
     if (!cm->channel || fcntl(cm->channel->fd, F_SETFL, O_NONBLOCK) != 0)
         return diagnose_call(verbs, "use librdmacm (is the module rdma_ucm loaded?)", errno);
     if (!bind_to_port(cm, verbs))
-        return fault_set(&verbs->base.fault,
-                         "%s has no IP address, which QMP_VERBS_CONNECT=rdmacm needs; "
-                         "QMP_VERBS_CONNECT=ud does not",
-                         verbs->base.device);
+        return errmsg_set(&verbs->base.err,
+                          "%s has no IP address, which QMP_VERBS_CONNECT=rdmacm needs; "
+                          "QMP_VERBS_CONNECT=ud does not",
+                          verbs->base.device);
     if (cm->rdma_listen(cm->listener, BACKLOG) != 0)
         return diagnose_call(verbs, "listen through librdmacm", errno);
     verbs->address.tcp_port = cm->rdma_get_src_port(cm->listener);

@@ -37,7 +37,7 @@ union socket_address {
     struct sockaddr_in6 v6;
 };
 
-/* Listens on an address of the endpoint's port, and enters it in the endpoint's address. */
+/* Listens on an address of the interface's port, and enters it in the interface's address. */
 bool rdmacm_listen(struct rdmacm *cm, struct verbs *verbs);
 void rdmacm_close(struct rdmacm *cm);
 

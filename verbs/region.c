@@ -7,11 +7,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#define LINK_QUEUE_BYTES (48 * KIB)
+#define CONN_QUEUE_BYTES (48 * KIB)
 
 size_t lock_reserve_for_queues(const struct provision *provision)
 {
-    return 128 * KIB + (provision->wide_links + provision->narrow_links) * LINK_QUEUE_BYTES;
+    return 128 * KIB + (provision->wide_conns + provision->narrow_conns) * CONN_QUEUE_BYTES;
 }
 
 /* Every registration is charged for whole pages, even those that another has pinned already. */
@@ -55,10 +55,11 @@ void region_unpin(struct verbs *verbs, struct ibv_mr *mr)
     verbs->api.ibv_dereg_mr(mr);
 }
 
-/* Input and output may connect one rank to all others, and a link that cannot be made is fatal. */
-static bool leaves_room_for_all_links(const struct verbs *verbs, size_t bytes)
+/* Input and output may connect one rank to all others, and a connection that cannot be made is
+ * fatal. */
+static bool leaves_room_for_all_conns(const struct verbs *verbs, size_t bytes)
 {
-    size_t reserve = min_size((size_t)verbs->size * LINK_QUEUE_BYTES, verbs->lock_share / 2);
+    size_t reserve = min_size((size_t)verbs->size * CONN_QUEUE_BYTES, verbs->lock_share / 2);
 
     return verbs->locked_bytes + bytes <= verbs->lock_share - reserve;
 }
@@ -86,9 +87,9 @@ static struct ibv_mr *register_on_device(struct verbs *verbs, const struct memor
         mr = verbs->api.ibv_reg_dmabuf_mr(verbs->pd, range->file_offset, range->bytes, address,
                                           range->file, (int)flags_for(access));
     if (!mr)
-        fault_set(&verbs->base.fault, "%s cannot register %zu bytes of device memory %s: %s",
-                  verbs->base.device, range->bytes,
-                  range->file < 0 ? "through nvidia-peermem" : "by DMA-BUF", strerror(errno));
+        errmsg_set(&verbs->base.err, "%s cannot register %zu bytes of device memory %s: %s",
+                   verbs->base.device, range->bytes,
+                   range->file < 0 ? "through nvidia-peermem" : "by DMA-BUF", strerror(errno));
     return mr;
 }
 
@@ -96,7 +97,7 @@ static struct ibv_mr *register_on_host(struct verbs *verbs, const struct memory_
                                        unsigned access)
 {
     errno = ENOMEM;
-    struct ibv_mr *mr = leaves_room_for_all_links(verbs, range->bytes)
+    struct ibv_mr *mr = leaves_room_for_all_conns(verbs, range->bytes)
                             ? region_pin(verbs, range->start, range->bytes, access)
                             : NULL;
 
@@ -105,14 +106,14 @@ static struct ibv_mr *register_on_host(struct verbs *verbs, const struct memory_
     return mr;
 }
 
-struct region *region_register(struct endpoint *endpoint, const struct memory_range *range,
+struct region *region_register(struct iface *iface, const struct memory_range *range,
                                unsigned access)
 {
-    struct verbs *verbs = verbs_of(endpoint);
+    struct verbs *verbs = verbs_of(iface);
     struct verbs_region *region = slab_take(&verbs->regions);
 
     if (!region) {
-        fault_set(&endpoint->fault, "out of memory");
+        errmsg_set(&iface->err, "out of memory");
         return NULL;
     }
     region->kind = range->kind;
@@ -122,14 +123,14 @@ struct region *region_register(struct endpoint *endpoint, const struct memory_ra
         slab_give(&verbs->regions, region);
         return NULL;
     }
-    region->base = (struct region){endpoint, range->start, &region->key, sizeof region->key};
+    region->base = (struct region){iface, range->start, &region->key, sizeof region->key};
     region->key = (struct region_key){(uintptr_t)range->start, region->mr->rkey, 0};
     return &region->base;
 }
 
 void region_deregister(struct region *region)
 {
-    struct verbs *verbs = verbs_of(region->endpoint);
+    struct verbs *verbs = verbs_of(region->iface);
     struct verbs_region *own = container_of(region, struct verbs_region, base);
 
     if (own->kind == MEMORY_HOST)

@@ -19,12 +19,12 @@ struct verbs_region {
 /* What adapters charge for the queues. Soft-RoCE charges nothing. */
 size_t lock_reserve_for_queues(const struct provision *provision);
 
-/* NULL with errno set. Leaves enough of the limit for the queues of later links. */
+/* NULL with errno set. Leaves enough of the limit for the queues of later connections. */
 struct ibv_mr *region_pin(struct verbs *verbs, void *start, size_t bytes, unsigned access);
 void region_unpin(struct verbs *verbs, struct ibv_mr *mr);
 
 bool region_takes_dma_buf(const struct verbs *verbs);
 
-struct region *region_register(struct endpoint *endpoint, const struct memory_range *range,
+struct region *region_register(struct iface *iface, const struct memory_range *range,
                                unsigned access);
 void region_deregister(struct region *region);

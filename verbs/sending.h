@@ -1,44 +1,44 @@
-/* The send queue of a link: packets, credits, and the chain that one doorbell posts. */
+/* The send queue of a connection: packets, credits, and the chain that one doorbell posts. */
 #pragma once
 
 #include "state.h"
 
-void *sending_reserve(struct link *base, size_t bytes, size_t *room);
-void sending_commit(struct link *base, size_t bytes);
-bool sending_flush(struct link *base);
-enum dispatch sending_send(struct link *base, struct packet_head head, const void *body,
-                           size_t bytes);
+void *sending_reserve(struct conn *base, size_t bytes, size_t *room);
+void sending_commit(struct conn *base, size_t bytes);
+bool sending_flush(struct conn *base);
+enum send_status sending_send(struct conn *base, struct packet_head head, const void *body,
+                              size_t bytes);
 
-/* For a new link. */
-void sending_prepare(struct verbs_link *link);
+/* For a new connection. */
+void sending_prepare(struct verbs_conn *conn);
 
 /* A completion has shown that all requests up to this serial number are over. */
-void sending_retire(struct verbs_link *link, uint32_t serial);
+void sending_retire(struct verbs_conn *conn, uint32_t serial);
 
 /* Sends a request that the peer's program never sees, and that fails if the peer is gone. */
-bool sending_probe(struct verbs_link *link);
+bool sending_probe(struct verbs_conn *conn);
 
-static inline bool link_has_queue_room(const struct verbs_link *link)
+static inline bool conn_has_queue_room(const struct verbs_conn *conn)
 {
-    return link->posted - link->retired < link->verbs->shape.depth;
+    return conn->posted - conn->retired < conn->verbs->shape.depth;
 }
 
 /* Smaller amounts ride on packets that go anyway. */
-static inline bool link_must_return_credits(const struct verbs_link *link)
+static inline bool conn_must_return_credits(const struct verbs_conn *conn)
 {
-    return 2 * link->owed_credits >= link->window;
+    return 2 * conn->owed_credits >= conn->window;
 }
 
-/* Has the poll that is under way, or the next, flush the link. */
-static inline void link_needs_service(struct verbs_link *link)
+/* Has the poll that is under way, or the next, flush the connection. */
+static inline void conn_needs_service(struct verbs_conn *conn)
 {
-    if (!list_is_linked(&link->in_service))
-        list_append(&link->verbs->in_need, &link->in_service);
+    if (!list_is_linked(&conn->in_service))
+        list_append(&conn->verbs->in_need, &conn->in_service);
 }
 
-static inline void chain_append(struct verbs_link *link, struct ibv_send_wr *request)
+static inline void chain_append(struct verbs_conn *conn, struct ibv_send_wr *request)
 {
-    request->wr_id = link->work_id + ++link->posted;
-    *(link->first ? &link->last->next : &link->first) = request;
-    link->last = request;
+    request->wr_id = conn->work_id + ++conn->posted;
+    *(conn->first ? &conn->last->next : &conn->first) = request;
+    conn->last = request;
 }

@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "state.h"
 
-/* Registered memory that the endpoint keeps for the method, after the packet slots. */
+/* Registered memory that the interface keeps for the method, after the packet slots. */
 #define SETUP_BUFFER_BYTES (16 * KIB)
 enum { SETUP_COMPLETIONS_MAX = 64 };
 
@@ -17,32 +17,32 @@ struct greeting {
     uint8_t is_receiving;
 };
 
-/* Failures leave their cause in the endpoint's fault. */
+/* Failures leave their cause in the interface's fault. */
 struct setup {
-    /* Fills in its part of the endpoint's address. `close` follows even if this fails. */
+    /* Fills in its part of the interface's address. `close` follows even if this fails. */
     bool (*open)(struct verbs *verbs);
     void (*close)(struct verbs *verbs);
-    /* Makes one attempt. It is called again, at growing intervals, until the link is up. */
-    bool (*call)(struct verbs_link *link);
-    void (*forget)(struct verbs_link *link);
+    /* Makes one attempt. It is called again, at growing intervals, until the connection is up. */
+    bool (*call)(struct verbs_conn *conn);
+    void (*forget)(struct verbs_conn *conn);
     /* Each may be NULL. The first also gets its work requests that have failed. */
     bool (*completed)(struct verbs *verbs, const struct ibv_wc *completion);
-    bool (*tend)(struct verbs *verbs);
-    void (*first_packet)(struct verbs_link *link);
+    bool (*tick)(struct verbs *verbs);
+    void (*first_packet)(struct verbs_conn *conn);
 };
 
 extern const struct setup setup_by_datagram, setup_by_rdmacm;
 
-static inline struct greeting greeting_for(const struct verbs_link *link, uint64_t secret)
+static inline struct greeting greeting_for(const struct verbs_conn *conn, uint64_t secret)
 {
-    const struct verbs *verbs = link->verbs;
+    const struct verbs *verbs = conn->verbs;
 
     return (struct greeting){secret,
                              verbs->rank,
-                             link->qp->qp_num,
-                             (uint16_t)link->first_window,
+                             conn->qp->qp_num,
+                             (uint16_t)conn->first_window,
                              verbs->address.port.reads_served,
-                             link->state != LINK_NEW};
+                             conn->state != CONN_NEW};
 }
 
 static inline bool greeting_is_for_us(const struct verbs *verbs, const struct greeting *greeting)

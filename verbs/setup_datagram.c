@@ -1,18 +1,18 @@
 /*
  * Connection set-up over an unreliable-datagram queue pair, which needs no IP address.
  *
- * There is one message, and it is repeated until the link is up. Whoever gets it connects its own
- * queue pair, and answers if the sender has not connected yet. A message from a side that is
- * receiving brings the link up. Each side has only one queue pair for the other, so when both begin
- * at once nobody has to give way.
+ * There is one message, and it is repeated until the connection is up. Whoever gets it connects its
+ * own queue pair, and answers if the sender has not connected yet. A message from a side that is
+ * receiving brings the connection up. Each side has only one queue pair for the other, so when both
+ * begin at once nobody has to give way.
  *
  * Anybody on the fabric can send to such a queue pair. Its key is random, so that the adapter drops
  * nearly all strays, and a receive takes the longest datagram that there is: one that is too short
  * fails, and on some adapters takes the queue pair with it.
  */
 #include "base/heap.h"
+#include "conn.h"
 #include "diagnosis.h"
-#include "link.h"
 #include "queues.h"
 #include "sys/random.h"
 
@@ -86,7 +86,7 @@ static bool datagram_open(struct verbs *verbs)
     struct datagram_port *port = verbs->setup_state = heap_allocate(1, sizeof *port);
 
     if (!port)
-        return fault_set(&verbs->base.fault, "out of memory");
+        return errmsg_set(&verbs->base.err, "out of memory");
     port->outbound_count = (uint32_t)min_size(OUTBOUND_MAX, depth_max);
     struct ibv_qp_init_attr attributes = {
         .send_cq = verbs->cq,
@@ -117,28 +117,28 @@ static void datagram_close(struct verbs *verbs)
     free(port);
 }
 
-static struct ibv_ah *address_handle(struct verbs_link *link)
+static struct ibv_ah *address_handle(struct verbs_conn *conn)
 {
-    struct verbs *verbs = link->verbs;
-    struct ibv_ah_attr path = port_path_to(&verbs->port, &link->peer.port);
+    struct verbs *verbs = conn->verbs;
+    struct ibv_ah_attr path = port_path_to(&verbs->port, &conn->peer.port);
 
-    if (!link->setup_state && !(link->setup_state = verbs->api.ibv_create_ah(verbs->pd, &path)))
+    if (!conn->setup_state && !(conn->setup_state = verbs->api.ibv_create_ah(verbs->pd, &path)))
         diagnose_call(verbs, "find a path to the peer", errno);
-    return link->setup_state;
+    return conn->setup_state;
 }
 
-static bool datagram_call(struct verbs_link *link)
+static bool datagram_call(struct verbs_conn *conn)
 {
-    struct verbs *verbs = link->verbs;
+    struct verbs *verbs = conn->verbs;
     struct datagram_port *port = verbs->setup_state;
 
     /* With no slot free it is as if lost, and the next retry makes up for it. */
     if (port->sent - port->completed == port->outbound_count)
         return true;
-    if (!address_handle(link))
+    if (!address_handle(conn))
         return false;
     uint32_t slot = INBOUND_MAX + port->sent++ % port->outbound_count;
-    struct datagram datagram = {greeting_for(link, link->peer.secret), verbs->address};
+    struct datagram datagram = {greeting_for(conn, conn->peer.secret), verbs->address};
     struct ibv_sge piece = {(uintptr_t)slot_memory(verbs, slot), sizeof datagram,
                             verbs->buffers_mr->lkey};
     struct ibv_send_wr *rejected,
@@ -148,7 +148,7 @@ static bool datagram_call(struct verbs_link *link)
             .num_sge = 1,
             .opcode = IBV_WR_SEND,
             .send_flags = IBV_SEND_SIGNALED,
-            .wr.ud = {link->setup_state, link->peer.datagram_qp, link->peer.queue_key},
+            .wr.ud = {conn->setup_state, conn->peer.datagram_qp, conn->peer.queue_key},
         };
 
     memcpy(slot_memory(verbs, slot), &datagram, sizeof datagram);
@@ -157,15 +157,15 @@ static bool datagram_call(struct verbs_link *link)
     return !error || diagnose_call(verbs, "send a connection request", error);
 }
 
-static void datagram_forget(struct verbs_link *link)
+static void datagram_forget(struct verbs_conn *conn)
 {
-    if (link->setup_state)
-        link->verbs->api.ibv_destroy_ah(link->setup_state);
+    if (conn->setup_state)
+        conn->verbs->api.ibv_destroy_ah(conn->setup_state);
 }
 
-static bool connect_to_sender(struct verbs_link *link, const struct datagram *datagram)
+static bool connect_to_sender(struct verbs_conn *conn, const struct datagram *datagram)
 {
-    const struct verbs *verbs = link->verbs;
+    const struct verbs *verbs = conn->verbs;
     struct route_to_peer route = {
         .path = port_path_to(&verbs->port, &datagram->sender.port),
         .mtu = (enum ibv_mtu)min_size(verbs->port.address.mtu, datagram->sender.port.mtu),
@@ -173,25 +173,25 @@ static bool connect_to_sender(struct verbs_link *link, const struct datagram *da
         .receive_psn = datagram->sender.secret & PSN_MASK,
     };
 
-    link->peer = datagram->sender;
-    link->knows_address = true;
-    return link_begin_receiving(link, &datagram->greeting, &route);
+    conn->peer = datagram->sender;
+    conn->knows_address = true;
+    return conn_begin_receiving(conn, &datagram->greeting, &route);
 }
 
 static bool on_datagram(struct verbs *verbs, const struct datagram *datagram)
 {
-    struct verbs_link *link = link_to_rank(verbs, datagram->greeting.rank);
+    struct verbs_conn *conn = conn_to_rank(verbs, datagram->greeting.rank);
 
-    if (!link || (link->state == LINK_NEW && !connect_to_sender(link, datagram)))
+    if (!conn || (conn->state == CONN_NEW && !connect_to_sender(conn, datagram)))
         return false;
-    if (link->state == LINK_UP)
+    if (conn->state == CONN_UP)
         return true;
     if (datagram->greeting.is_receiving) {
-        link_come_up(link, true);
+        conn_come_up(conn, true);
         return true;
     }
-    verbs->base.fault_rank = link->base.rank;
-    return datagram_call(link);
+    verbs->base.err_rank = conn->base.rank;
+    return datagram_call(conn);
 }
 
 static bool datagram_completed(struct verbs *verbs, const struct ibv_wc *completion)
@@ -208,7 +208,7 @@ static bool datagram_completed(struct verbs *verbs, const struct ibv_wc *complet
         return true;
     }
     memcpy(&datagram, slot_memory(verbs, slot) + GRH_BYTES, sizeof datagram);
-    verbs->base.fault_rank = -1;
+    verbs->base.err_rank = -1;
     if (!post_inbound(verbs, slot))
         return false;
     if (has_failed || completion->byte_len != GRH_BYTES + sizeof datagram ||

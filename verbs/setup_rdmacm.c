@@ -3,12 +3,12 @@
  * The queue pairs stay ours. When both sides call at once, the lower rank's call wins. A call that
  * times out, because the peer is computing, is simply made again.
  *
- * A link's set-up state is its rdma_cm_id. With one, the link is calling while it is LINK_NEW, and
- * has accepted a call while it is LINK_RECEIVING.
+ * A connection's set-up state is its rdma_cm_id. With one, the connection is calling while it is
+ * CONN_NEW, and has accepted a call while it is CONN_RECEIVING.
  */
 #include "base/heap.h"
+#include "conn.h"
 #include "diagnosis.h"
-#include "link.h"
 #include "rdmacm.h"
 
 #include <errno.h>
@@ -37,7 +37,7 @@ static bool rdmacm_open(struct verbs *verbs)
 {
     verbs->setup_state = heap_allocate(1, sizeof(struct rdmacm));
     if (!verbs->setup_state)
-        return fault_set(&verbs->base.fault, "out of memory");
+        return errmsg_set(&verbs->base.err, "out of memory");
     return rdmacm_listen(verbs->setup_state, verbs);
 }
 
@@ -48,39 +48,39 @@ static void rdmacm_close_setup(struct verbs *verbs)
     free(verbs->setup_state);
 }
 
-static void rdmacm_forget(struct verbs_link *link)
+static void rdmacm_forget(struct verbs_conn *conn)
 {
-    const struct rdmacm *cm = link->verbs->setup_state;
+    const struct rdmacm *cm = conn->verbs->setup_state;
 
-    if (link->setup_state)
-        cm->rdma_destroy_id(link->setup_state);
-    link->setup_state = NULL;
+    if (conn->setup_state)
+        cm->rdma_destroy_id(conn->setup_state);
+    conn->setup_state = NULL;
 }
 
-static bool start_over(struct verbs_link *link)
+static bool start_over(struct verbs_conn *conn)
 {
-    rdmacm_forget(link);
-    return link_reset(link, link->verbs->port.pkey_index);
+    rdmacm_forget(conn);
+    return conn_reset(conn, conn->verbs->port.pkey_index);
 }
 
-static bool rdmacm_call(struct verbs_link *link)
+static bool rdmacm_call(struct verbs_conn *conn)
 {
-    struct verbs *verbs = link->verbs;
+    struct verbs *verbs = conn->verbs;
     const struct rdmacm *cm = verbs->setup_state;
     union socket_address source = socket_address_of(verbs->address.ip, 0);
-    union socket_address target = socket_address_of(link->peer.ip, link->peer.tcp_port);
+    union socket_address target = socket_address_of(conn->peer.ip, conn->peer.tcp_port);
     struct rdma_cm_id *id;
 
-    if (link->setup_state)
+    if (conn->setup_state)
         return true;
-    if (cm->rdma_create_id(cm->channel, &id, link, RDMA_PS_TCP) != 0)
+    if (cm->rdma_create_id(cm->channel, &id, conn, RDMA_PS_TCP) != 0)
         return diagnose_call(verbs, "create a librdmacm identifier", errno);
-    link->setup_state = id;
+    conn->setup_state = id;
     return cm->rdma_resolve_addr(id, &source.any, &target.any, RESOLVE_TIMEOUT_MS) == 0 ||
            diagnose_call(verbs, "resolve the peer's IP address", errno);
 }
 
-static struct rdma_conn_param parameters_for(const struct verbs_link *link, const struct call *call)
+static struct rdma_conn_param parameters_for(const struct verbs_conn *conn, const struct call *call)
 {
     return (struct rdma_conn_param){
         .private_data = call,
@@ -90,23 +90,23 @@ static struct rdma_conn_param parameters_for(const struct verbs_link *link, cons
         .retry_count = RETRY_MAX,
         .rnr_retry_count = RETRY_MAX,
         .srq = 1,
-        .qp_num = link->qp->qp_num,
+        .qp_num = conn->qp->qp_num,
     };
 }
 
 /* False if the call has died in the meantime. */
-static bool ask_for_route(const struct verbs_link *link, struct route_to_peer *route,
+static bool ask_for_route(const struct verbs_conn *conn, struct route_to_peer *route,
                           uint16_t *pkey_index)
 {
-    const struct port *port = &link->verbs->port;
-    const struct rdmacm *cm = link->verbs->setup_state;
+    const struct port *port = &conn->verbs->port;
+    const struct rdmacm *cm = conn->verbs->setup_state;
     struct ibv_qp_attr init = {.qp_state = IBV_QPS_INIT};
     struct ibv_qp_attr receiving = {.qp_state = IBV_QPS_RTR}, sending = {.qp_state = IBV_QPS_RTS};
     int mask;
 
-    if (cm->rdma_init_qp_attr(link->setup_state, &init, &mask) != 0 ||
-        cm->rdma_init_qp_attr(link->setup_state, &receiving, &mask) != 0 ||
-        cm->rdma_init_qp_attr(link->setup_state, &sending, &mask) != 0)
+    if (cm->rdma_init_qp_attr(conn->setup_state, &init, &mask) != 0 ||
+        cm->rdma_init_qp_attr(conn->setup_state, &receiving, &mask) != 0 ||
+        cm->rdma_init_qp_attr(conn->setup_state, &sending, &mask) != 0)
         return false;
     *pkey_index = init.pkey_index;
     *route = (struct route_to_peer){receiving.ah_attr, receiving.path_mtu, sending.sq_psn,
@@ -119,101 +119,101 @@ static bool ask_for_route(const struct verbs_link *link, struct route_to_peer *r
 }
 
 /* Takes only the path from librdmacm: its receiver-not-ready timer, for one, is 655 ms. */
-static bool connect_queue_pair(struct verbs_link *link, const struct greeting *greeting)
+static bool connect_queue_pair(struct verbs_conn *conn, const struct greeting *greeting)
 {
     struct route_to_peer route;
     uint16_t pkey_index;
 
-    if (!ask_for_route(link, &route, &pkey_index))
-        return start_over(link);
-    return link_reset(link, pkey_index) && link_begin_receiving(link, greeting, &route);
+    if (!ask_for_route(conn, &route, &pkey_index))
+        return start_over(conn);
+    return conn_reset(conn, pkey_index) && conn_begin_receiving(conn, greeting, &route);
 }
 
-static bool our_call_prevails(const struct verbs_link *link)
+static bool our_call_prevails(const struct verbs_conn *conn)
 {
-    return link->state == LINK_UP ||
-           (link->state == LINK_NEW && link->setup_state && link->verbs->rank < link->base.rank);
+    return conn->state == CONN_UP ||
+           (conn->state == CONN_NEW && conn->setup_state && conn->verbs->rank < conn->base.rank);
 }
 
 static bool on_request(struct verbs *verbs, const struct cm_event *event)
 {
     const struct rdmacm *cm = verbs->setup_state;
     bool is_ours = greeting_is_for_us(verbs, &event->call.greeting);
-    struct verbs_link *link = is_ours ? link_to_rank(verbs, event->call.greeting.rank) : NULL;
+    struct verbs_conn *conn = is_ours ? conn_to_rank(verbs, event->call.greeting.rank) : NULL;
 
-    if (!link || our_call_prevails(link)) {
+    if (!conn || our_call_prevails(conn)) {
         cm->rdma_reject(event->id, NULL, 0);
         cm->rdma_destroy_id(event->id);
-        return link || !is_ours;
+        return conn || !is_ours;
     }
-    rdmacm_forget(link);
-    link->setup_state = event->id;
-    event->id->context = link;
-    if (!connect_queue_pair(link, &event->call.greeting))
+    rdmacm_forget(conn);
+    conn->setup_state = event->id;
+    event->id->context = conn;
+    if (!connect_queue_pair(conn, &event->call.greeting))
         return false;
-    struct call reply = {greeting_for(link, event->call.caller_secret), 0};
-    struct rdma_conn_param parameters = parameters_for(link, &reply);
+    struct call reply = {greeting_for(conn, event->call.caller_secret), 0};
+    struct rdma_conn_param parameters = parameters_for(conn, &reply);
 
-    return link->state == LINK_NEW || cm->rdma_accept(event->id, &parameters) == 0 ||
-           start_over(link);
+    return conn->state == CONN_NEW || cm->rdma_accept(event->id, &parameters) == 0 ||
+           start_over(conn);
 }
 
-static bool on_route(struct verbs_link *link)
+static bool on_route(struct verbs_conn *conn)
 {
-    const struct rdmacm *cm = link->verbs->setup_state;
-    struct call call = {greeting_for(link, link->peer.secret), link->verbs->address.secret};
-    struct rdma_conn_param parameters = parameters_for(link, &call);
+    const struct rdmacm *cm = conn->verbs->setup_state;
+    struct call call = {greeting_for(conn, conn->peer.secret), conn->verbs->address.secret};
+    struct rdma_conn_param parameters = parameters_for(conn, &call);
 
-    return cm->rdma_connect(link->setup_state, &parameters) == 0 ||
-           diagnose_call(link->verbs, "call the peer through librdmacm", errno);
+    return cm->rdma_connect(conn->setup_state, &parameters) == 0 ||
+           diagnose_call(conn->verbs, "call the peer through librdmacm", errno);
 }
 
-static bool on_response(struct verbs_link *link, const struct greeting *greeting)
+static bool on_response(struct verbs_conn *conn, const struct greeting *greeting)
 {
-    const struct rdmacm *cm = link->verbs->setup_state;
+    const struct rdmacm *cm = conn->verbs->setup_state;
 
-    if (!greeting_is_for_us(link->verbs, greeting))
-        return start_over(link);
-    if (!connect_queue_pair(link, greeting))
+    if (!greeting_is_for_us(conn->verbs, greeting))
+        return start_over(conn);
+    if (!connect_queue_pair(conn, greeting))
         return false;
-    if (link->state == LINK_NEW)
+    if (conn->state == CONN_NEW)
         return true;
-    if (cm->rdma_establish(link->setup_state) != 0)
-        return start_over(link);
-    link_come_up(link, true);
+    if (cm->rdma_establish(conn->setup_state) != 0)
+        return start_over(conn);
+    conn_come_up(conn, true);
     return true;
 }
 
-static bool on_link_event(struct verbs_link *link, const struct cm_event *event)
+static bool on_conn_event(struct verbs_conn *conn, const struct cm_event *event)
 {
-    struct verbs *verbs = link->verbs;
+    struct verbs *verbs = conn->verbs;
     const struct rdmacm *cm = verbs->setup_state;
 
-    verbs->base.fault_rank = link->base.rank;
+    verbs->base.err_rank = conn->base.rank;
     switch (event->type) {
     case RDMA_CM_EVENT_ADDR_RESOLVED:
         return cm->rdma_resolve_route(event->id, RESOLVE_TIMEOUT_MS) == 0 ||
                diagnose_call(verbs, "resolve the route to the peer", errno);
     case RDMA_CM_EVENT_ROUTE_RESOLVED:
-        return on_route(link);
+        return on_route(conn);
     case RDMA_CM_EVENT_CONNECT_RESPONSE:
-        return on_response(link, &event->call.greeting);
+        return on_response(conn, &event->call.greeting);
     case RDMA_CM_EVENT_ESTABLISHED:
-        link_come_up(link, false);
+        conn_come_up(conn, false);
         return true;
     case RDMA_CM_EVENT_REJECTED:
         if (event->status == REJECTED_NO_LISTENER)
-            return fault_set(&verbs->base.fault, "nobody listens there. Most likely it has died");
-        return start_over(link);
+            return errmsg_set(&verbs->base.err, "nobody listens there. Most likely it has died");
+        return start_over(conn);
     case RDMA_CM_EVENT_UNREACHABLE:
     case RDMA_CM_EVENT_CONNECT_ERROR:
         /* A busy caller may yet act on our acceptance, so only its next call replaces that. */
-        return link->state == LINK_RECEIVING || start_over(link);
+        return conn->state == CONN_RECEIVING || start_over(conn);
     case RDMA_CM_EVENT_ADDR_ERROR:
     case RDMA_CM_EVENT_ROUTE_ERROR:
-        return fault_set(&verbs->base.fault,
-                         "%s (status %d). Most likely the two ports are not on one IP network",
-                         cm->rdma_event_str(event->type), event->status);
+        return errmsg_set(&verbs->base.err,
+                          "%s (status %d). Most likely the two ports are not on one IP network",
+                          cm->rdma_event_str(event->type), event->status);
     default:
         return true;
     }
@@ -232,29 +232,29 @@ static bool take_event(const struct rdmacm *cm, struct cm_event *copy)
     return true;
 }
 
-/* Once a link is up, its completions tell us all that we need to know. */
-static bool rdmacm_tend(struct verbs *verbs)
+/* Once a connection is up, its completions tell us all that we need to know. */
+static bool rdmacm_tick(struct verbs *verbs)
 {
     struct cm_event event;
     bool healthy = true;
 
     while (healthy && take_event(verbs->setup_state, &event)) {
-        struct verbs_link *link = event.id->context;
+        struct verbs_conn *conn = event.id->context;
 
         if (event.type == RDMA_CM_EVENT_CONNECT_REQUEST)
             healthy = on_request(verbs, &event);
-        else if (link && link->state != LINK_UP)
-            healthy = on_link_event(link, &event);
+        else if (conn && conn->state != CONN_UP)
+            healthy = on_conn_event(conn, &event);
     }
     return healthy;
 }
 
-static void rdmacm_first_packet(struct verbs_link *link)
+static void rdmacm_first_packet(struct verbs_conn *conn)
 {
-    const struct rdmacm *cm = link->verbs->setup_state;
+    const struct rdmacm *cm = conn->verbs->setup_state;
 
-    if (link->setup_state)
-        cm->rdma_notify(link->setup_state, IBV_EVENT_COMM_EST);
+    if (conn->setup_state)
+        cm->rdma_notify(conn->setup_state, IBV_EVENT_COMM_EST);
 }
 
 const struct setup setup_by_rdmacm = {
@@ -262,6 +262,6 @@ const struct setup setup_by_rdmacm = {
     .close = rdmacm_close_setup,
     .call = rdmacm_call,
     .forget = rdmacm_forget,
-    .tend = rdmacm_tend,
+    .tick = rdmacm_tick,
     .first_packet = rdmacm_first_packet,
 };

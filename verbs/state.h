@@ -13,8 +13,8 @@
 
 /*
  * A failed completion has no valid opcode, so the work request's id says what it was:
- * kind << 62 | link or slot << 32 | the serial number of a request on its link. That of a receive
- * is just its slot's offset in bytes.
+ * kind << 62 | connection or slot << 32 | the serial number of a request on its connection. That of
+ * a receive is just its slot's offset in bytes.
  */
 enum work_kind { WORK_RECEIVE, WORK_SEND, WORK_SETUP };
 
@@ -58,22 +58,22 @@ struct express_request {
 struct receive_slot {
     struct ibv_recv_wr request;
     struct ibv_sge piece;
-    struct verbs_link *creditor; /* whose credit the last arrival here has used, or NULL */
+    struct verbs_conn *creditor; /* whose credit the last arrival here has used, or NULL */
 };
 
-enum link_state {
-    LINK_NEW,       /* the peer's queue pair is not known yet */
-    LINK_RECEIVING, /* ours is connected, but the peer's may not be, and would drop a packet */
-    LINK_UP,
+enum conn_state {
+    CONN_NEW,       /* the peer's queue pair is not known yet */
+    CONN_RECEIVING, /* ours is connected, but the peer's may not be, and would drop a packet */
+    CONN_UP,
 };
 
-struct verbs_link {
-    struct link base;
+struct verbs_conn {
+    struct conn base;
     struct verbs *verbs;
     struct ibv_qp *qp;
     uint64_t work_id; /* of its requests, without the serial number */
     struct hash_node by_qp_number;
-    enum link_state state;
+    enum conn_state state;
 
     /* One credit stands for one receive slot of the other side. */
     uint32_t credits;
@@ -102,7 +102,7 @@ struct verbs_link {
 
     struct hash_node by_rank;
     struct verbs_address peer;
-    bool knows_address; /* a link that the peer began through librdmacm starts without it */
+    bool knows_address; /* a connection that the peer began through librdmacm starts without it */
 
     struct list in_connecting;
     uint64_t retry_time, retry_interval, warning_time;
@@ -118,15 +118,15 @@ struct queue_shape {
 };
 
 struct provision {
-    uint32_t window;       /* of a wide link */
-    uint32_t wide_links;   /* neighbours and the partners in collectives */
-    uint32_t kept_links;   /* those of them that only a neighbour gets */
-    uint32_t narrow_links; /* further links that the receive queue can serve in full */
+    uint32_t window;       /* of a wide connection */
+    uint32_t wide_conns;   /* neighbours and the partners in collectives */
+    uint32_t kept_conns;   /* those of them that only a neighbour gets */
+    uint32_t narrow_conns; /* further connections that the receive queue can serve in full */
     uint32_t receive_slots, send_slots;
 };
 
 struct verbs {
-    struct endpoint base;
+    struct iface base;
     struct ibv_cq *cq;
     struct ibv_srq *srq;
     bool was_cq_empty; /* at the last poll */
@@ -135,10 +135,10 @@ struct verbs {
     struct receive_slot *receive_slots;
     struct ibv_recv_wr *spent; /* slots of earlier polls' packets, to be posted again */
     int refill_countdown;      /* of arrivals, until that is done although more are waiting */
-    struct list in_need;       /* links that a poll has given something to send */
+    struct list in_need;       /* connections that a poll has given something to send */
     struct list finished_transfers;
-    struct verbs_link **links;
-    uint32_t link_count, wide_link_count;
+    struct verbs_conn **conns;
+    uint32_t conn_count, wide_conn_count;
     struct hash_table by_qp_number, by_rank;
 
     struct ibverbs api;
@@ -169,12 +169,12 @@ struct verbs {
     bool has_warned_of_silence;
 };
 
-static inline struct verbs *verbs_of(struct endpoint *endpoint)
+static inline struct verbs *verbs_of(struct iface *iface)
 {
-    return container_of(endpoint, struct verbs, base);
+    return container_of(iface, struct verbs, base);
 }
 
-static inline struct verbs_link *link_of(struct link *link)
+static inline struct verbs_conn *conn_of(struct conn *conn)
 {
-    return container_of(link, struct verbs_link, base);
+    return container_of(conn, struct verbs_conn, base);
 }

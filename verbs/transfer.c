@@ -16,10 +16,10 @@ struct request_limits {
     size_t pieces;
 };
 
-static struct request_limits limits_for(const struct verbs_link *link, enum direction direction)
+static struct request_limits limits_for(const struct verbs_conn *conn, enum direction direction)
 {
-    const struct verbs *verbs = link->verbs;
-    size_t both_ports = min_size(verbs->port.address.max_message, link->peer.port.max_message);
+    const struct verbs *verbs = conn->verbs;
+    size_t both_ports = min_size(verbs->port.address.max_message, conn->peer.port.max_message);
 
     return (struct request_limits){
         min_size(both_ports, REQUEST_BYTES_MAX),
@@ -33,7 +33,7 @@ static struct ibv_sge *allocate_requests(struct transfer *transfer,
                                          struct request_limits limits)
 {
     size_t cuts = (plan->bytes - 1) / limits.bytes;
-    size_t pieces = plan->piece_count + cuts;
+    size_t pieces = plan->sge_count + cuts;
     size_t requests = pieces / limits.pieces + cuts + 1;
 
     if (pieces == 1) {
@@ -52,9 +52,9 @@ static void build_requests(struct ibv_send_wr *request, struct ibv_sge *piece,
     size_t request_bytes = 0;
 
     *request = (struct ibv_send_wr){.sg_list = piece};
-    for (size_t i = 0; i < plan->piece_count; i++) {
+    for (size_t i = 0; i < plan->sge_count; i++) {
         size_t left;
-        uintptr_t address = (uintptr_t)plan->next_piece(plan->pieces, &left);
+        uintptr_t address = (uintptr_t)plan->next_sge(plan->sges, &left);
 
         while (left) {
             if (request_bytes == limits.bytes || (size_t)request->num_sge == limits.pieces) {
@@ -72,22 +72,22 @@ static void build_requests(struct ibv_send_wr *request, struct ibv_sge *piece,
     }
 }
 
-struct transfer *transfer_prepare(struct link *base, const struct transfer_plan *plan)
+struct transfer *transfer_prepare(struct conn *base, const struct transfer_plan *plan)
 {
-    struct verbs_link *link = link_of(base);
-    struct request_limits limits = limits_for(link, plan->direction);
-    struct transfer *transfer = slab_take(&link->verbs->transfers);
+    struct verbs_conn *conn = conn_of(base);
+    struct request_limits limits = limits_for(conn, plan->direction);
+    struct transfer *transfer = slab_take(&conn->verbs->transfers);
 
     if (!transfer)
         return NULL;
     struct ibv_sge *pieces = allocate_requests(transfer, plan, limits);
 
     if (!pieces) {
-        slab_give(&link->verbs->transfers, transfer);
+        slab_give(&conn->verbs->transfers, transfer);
         return NULL;
     }
-    transfer->verbs = link->verbs;
-    transfer->link = link;
+    transfer->verbs = conn->verbs;
+    transfer->conn = conn;
     transfer->owner = plan->owner;
     transfer->direction = plan->direction;
     transfer->bytes = plan->bytes;
@@ -104,29 +104,29 @@ void transfer_release(struct transfer *transfer)
     slab_give(&transfer->verbs->transfers, transfer);
 }
 
-static bool launch(struct transfer *transfer, const struct remote_place *place, size_t bytes)
+static bool launch(struct transfer *transfer, const struct remote_buffer *place, size_t bytes)
 {
     struct region_key key;
 
     if (unlikely(place->key_bytes != sizeof key || !bytes))
-        return fault_set(&transfer->verbs->base.fault, "the peer sent a malformed key");
+        return errmsg_set(&transfer->verbs->base.err, "the peer sent a malformed key");
     memcpy(&key, place->key, sizeof key);
     transfer->remote_address = key.start + place->offset;
     transfer->remote_key = key.remote_key;
     transfer->next_request = transfer->requests;
     transfer->left = bytes;
     counter_add(COUNTER_SPLIT_MESSAGES, bytes > transfer->request_bytes_max);
-    list_append(&transfer->link->waiting_transfers, &transfer->node);
+    list_append(&transfer->conn->waiting_transfers, &transfer->node);
     return true;
 }
 
-bool transfer_put(struct transfer *transfer, const struct remote_place *to, uint32_t notice)
+bool transfer_put(struct transfer *transfer, const struct remote_buffer *to, uint32_t imm)
 {
-    transfer->notice = notice;
+    transfer->imm = imm;
     return launch(transfer, to, transfer->bytes);
 }
 
-bool transfer_get(struct transfer *transfer, const struct remote_place *from, size_t bytes)
+bool transfer_get(struct transfer *transfer, const struct remote_buffer *from, size_t bytes)
 {
     struct ibv_send_wr *shortened = transfer->shortened;
 
@@ -161,7 +161,7 @@ static void shorten(struct transfer *transfer, struct ibv_send_wr *request, size
 }
 
 /* False if it has to wait for a credit: a WRITE with an immediate takes a receive slot. */
-static bool chain_next_request(struct verbs_link *link, struct transfer *transfer)
+static bool chain_next_request(struct verbs_conn *conn, struct transfer *transfer)
 {
     struct ibv_send_wr *request = transfer->next_request;
     size_t bytes = request_length(request);
@@ -174,46 +174,46 @@ static bool chain_next_request(struct verbs_link *link, struct transfer *transfe
         }
     } else if (bytes < transfer->left) {
         request->opcode = IBV_WR_RDMA_WRITE;
-    } else if (link->credits) {
-        link->credits--;
+    } else if (conn->credits) {
+        conn->credits--;
         request->opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
-        request->imm_data = htonl(transfer->notice);
+        request->imm_data = htonl(transfer->imm);
     } else {
         return false;
     }
     request->send_flags = 0;
     request->wr.rdma.remote_addr = transfer->remote_address;
     request->wr.rdma.rkey = transfer->remote_key;
-    chain_append(link, request);
+    chain_append(conn, request);
     transfer->next_request++;
     transfer->remote_address += bytes;
     transfer->left -= bytes;
     return true;
 }
 
-void transfers_chain(struct verbs_link *link)
+void transfers_chain(struct verbs_conn *conn)
 {
-    while (!list_is_empty(&link->waiting_transfers) && link_has_queue_room(link)) {
+    while (!list_is_empty(&conn->waiting_transfers) && conn_has_queue_room(conn)) {
         struct transfer *transfer =
-            container_of(link->waiting_transfers.next, struct transfer, node);
+            container_of(conn->waiting_transfers.next, struct transfer, node);
 
-        if (!chain_next_request(link, transfer))
+        if (!chain_next_request(conn, transfer))
             return;
         if (transfer->left)
             continue;
-        transfer->last_serial = link->posted;
-        link->needs_completion = true;
+        transfer->last_serial = conn->posted;
+        conn->needs_completion = true;
         list_remove(&transfer->node);
-        list_append(&link->posted_transfers, &transfer->node);
+        list_append(&conn->posted_transfers, &transfer->node);
     }
 }
 
-void transfers_retire(struct verbs_link *link, uint32_t serial)
+void transfers_retire(struct verbs_conn *conn, uint32_t serial)
 {
-    list_for_each_safe(node, &link->posted_transfers) {
+    list_for_each_safe(node, &conn->posted_transfers) {
         if (serial_before(serial, container_of(node, struct transfer, node)->last_serial))
             return;
         list_remove(node);
-        list_append(&link->verbs->finished_transfers, node);
+        list_append(&conn->verbs->finished_transfers, node);
     }
 }

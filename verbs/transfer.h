@@ -5,7 +5,7 @@
 
 struct transfer {
     struct verbs *verbs;
-    struct verbs_link *link; /* gone by the time that the last transfers are released */
+    struct verbs_conn *conn; /* gone by the time that the last transfers are released */
     void *owner;
     enum direction direction;
     struct ibv_send_wr *requests;
@@ -17,7 +17,7 @@ struct transfer {
     struct ibv_send_wr *next_request;
     uint64_t remote_address;
     uint32_t remote_key;
-    uint32_t notice;
+    uint32_t imm;
     size_t left;
     uint32_t last_serial;
 
@@ -31,13 +31,13 @@ struct transfer {
     struct ibv_sge only_piece;
 };
 
-struct transfer *transfer_prepare(struct link *base, const struct transfer_plan *plan);
+struct transfer *transfer_prepare(struct conn *base, const struct transfer_plan *plan);
 void transfer_release(struct transfer *transfer);
-bool transfer_put(struct transfer *transfer, const struct remote_place *to, uint32_t notice);
-bool transfer_get(struct transfer *transfer, const struct remote_place *from, size_t bytes);
+bool transfer_put(struct transfer *transfer, const struct remote_buffer *to, uint32_t imm);
+bool transfer_get(struct transfer *transfer, const struct remote_buffer *from, size_t bytes);
 
-/* Adds as many waiting requests to the link's chain as its queue and credits allow. */
-void transfers_chain(struct verbs_link *link);
+/* Adds as many waiting requests to the connection's chain as its queue and credits allow. */
+void transfers_chain(struct verbs_conn *conn);
 
-/* Moves the transfers that are over to the endpoint's finished ones. */
-void transfers_retire(struct verbs_link *link, uint32_t serial);
+/* Moves the transfers that are over to the interface's finished ones. */
+void transfers_retire(struct verbs_conn *conn, uint32_t serial);

@@ -2,5 +2,5 @@
 
 #include "transport.h"
 
-/* InfiniBand and RoCE, on reliable connections. libibverbs is loaded when an endpoint opens. */
+/* InfiniBand and RoCE, on reliable connections. libibverbs is loaded when an interface opens. */
 extern const struct transport verbs_transport;

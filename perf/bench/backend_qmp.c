@@ -99,17 +99,17 @@ static void describe_resources(const char *key, QMP_resource_kind_t kind)
 void library_describe(void)
 {
     struct settings settings;
-    struct fault fault;
+    struct errmsg err;
 
     json_open("devices", '{');
     describe_resources("adapters", QMP_RESOURCE_ADAPTER);
     describe_resources("gpus", QMP_RESOURCE_GPU);
     json_close('}');
-    bool are_known = settings_load(&settings, process_environment, ranks.own, ranks.count, &fault);
+    bool are_known = settings_load(&settings, process_environment, ranks.own, ranks.count, &err);
 
     json_open("settings", '{');
     for (const struct setting *setting = setting_table; are_known && setting->name; setting++) {
-        struct fault value = {""};
+        struct errmsg value = {""};
 
         setting_describe(setting, setting_value(setting, &settings), &value);
         json_text(setting->name, value.text);

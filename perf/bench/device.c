@@ -46,12 +46,12 @@ static void open_device(void)
         SYMBOL(copy, "cuMemcpy"),
         SYMBOL(synchronize, "cuStreamSynchronize"),
     };
-    struct fault fault;
+    struct errmsg err;
     void *context;
     int count, device;
 
-    if (!library_load("libcuda.so.1", symbols, COUNT_OF(symbols), &driver, &fault))
-        fatal("--memory device needs an NVIDIA GPU: %s", fault.text);
+    if (!library_load("libcuda.so.1", symbols, COUNT_OF(symbols), &driver, &err))
+        fatal("--memory device needs an NVIDIA GPU: %s", err.text);
     must(driver.start(0), "start");
     must(driver.count(&count), "count the GPUs");
     must(driver.device(&device, count ? library_local_rank() % count : 0), "find a GPU");

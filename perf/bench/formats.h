@@ -21,11 +21,11 @@ void table_write_row(const struct row *row, bool in_gigabits);
 void csv_write_titles(FILE *file);
 void csv_write_row(FILE *file, const struct row *row);
 
-struct run {
+struct vector {
     char **arguments; /* ends with NULL */
     const struct options *options;
     const struct row *rows;
     size_t row_count;
 };
 
-void json_write_run(FILE *file, const struct run *run);
+void json_write_run(FILE *file, const struct vector *run);

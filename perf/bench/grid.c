@@ -2,15 +2,15 @@
 
 #include "library.h"
 
-bool grid_fits(const struct options *options, struct fault *fault)
+bool grid_fits(const struct options *options, struct errmsg *err)
 {
     double product = 1;
 
     for (int axis = 0; axis < AXES; axis++)
         product *= (double)options->grid[axis];
     return product == 0 || product == ranks.count ||
-           fault_set(fault, "the four axes of --grid or -qmp-geom have %.0f ranks, and this job %d",
-                     product, ranks.count);
+           errmsg_set(err, "the four axes of --grid or -qmp-geom have %.0f ranks, and this job %d",
+                      product, ranks.count);
 }
 
 static int largest_prime_factor(int number)

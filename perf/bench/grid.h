@@ -7,7 +7,7 @@ struct grid {
     int extents[AXES];
 };
 
-bool grid_fits(const struct options *options, struct fault *fault);
+bool grid_fits(const struct options *options, struct errmsg *err);
 struct grid grid_of(const struct options *options);
 
 int grid_coordinate(const struct grid *grid, int rank, int axis);

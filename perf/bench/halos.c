@@ -34,13 +34,13 @@ static size_t lattice_face_bytes(const struct options *options, int across)
     return bytes;
 }
 
-bool halos_fit(const struct options *options, struct fault *fault)
+bool halos_fit(const struct options *options, struct errmsg *err)
 {
     for (int axis = 0; axis < AXES; axis++)
         if (lattice_face_bytes(options, axis) > FACE_BYTES_MAX)
-            return fault_set(fault, "a face of %zu bytes is more than the limit of 1 GiB",
-                             lattice_face_bytes(options, axis));
-    return grid_fits(options, fault);
+            return errmsg_set(err, "a face of %zu bytes is more than the limit of 1 GiB",
+                              lattice_face_bytes(options, axis));
+    return grid_fits(options, err);
 }
 
 /* What a rank of a large job exchanges, with the other rank in the place of every neighbour. */

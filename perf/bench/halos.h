@@ -6,7 +6,7 @@
 
 #define LATTICE SIZE_MAX
 
-bool halos_fit(const struct options *options, struct fault *fault);
+bool halos_fit(const struct options *options, struct errmsg *err);
 
 /* Collectives. They return a row without a test's name, whose size is the largest face's. */
 struct row measure_halo(const struct options *options, size_t face_bytes);

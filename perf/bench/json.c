@@ -38,7 +38,7 @@ static void write_date(void)
     json_text("date", date);
 }
 
-void json_write_run(FILE *file, const struct run *run)
+void json_write_run(FILE *file, const struct vector *run)
 {
     const struct options *options = run->options;
 

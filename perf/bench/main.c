@@ -94,44 +94,44 @@ static bool is_left_out(const char *word, const struct test *test)
     return parse_is_word(word, "all") && test->kind == BETWEEN_PAIRS && ranks.count % 2;
 }
 
-static bool can_run(const struct test *test, const struct options *options, struct fault *fault)
+static bool can_run(const struct test *test, const struct options *options, struct errmsg *err)
 {
     if (test->kind == BETWEEN_PAIRS)
-        return pairs_can_be_formed(fault);
+        return pairs_can_be_formed(err);
     if (test->kind == ON_HALOS)
-        return halos_fit(options, fault);
+        return halos_fit(options, err);
     if (ranks.count == 1)
-        return fault_set(fault, "a job of one rank has no links");
+        return errmsg_set(err, "a job of one rank has no links");
     if (options->microseconds != OPTION_UNSET)
-        return fault_set(fault, "it takes -n, and not -D");
-    return grid_fits(options, fault);
+        return errmsg_set(err, "it takes -n, and not -D");
+    return grid_fits(options, err);
 }
 
-static bool accepts_word(const char *word, const struct options *options, struct fault *fault)
+static bool accepts_word(const char *word, const struct options *options, struct errmsg *err)
 {
     bool is_known = false;
-    struct fault reason;
+    struct errmsg reason;
 
     for (const struct test *test = tests; test->name; test++) {
         if (names_test(word, test) && !is_left_out(word, test) && !can_run(test, options, &reason))
-            return fault_set(fault, "%s: %s", test->name, reason.text);
+            return errmsg_set(err, "%s: %s", test->name, reason.text);
         is_known |= names_test(word, test);
     }
     for (const struct collective *each = collectives; each->name; each++)
         is_known |= names_collective(word, each);
-    return is_known || fault_set(fault, "there is no test \"%.80s\"", word);
+    return is_known || errmsg_set(err, "there is no test \"%.80s\"", word);
 }
 
-static bool accepts(const struct options *options, struct fault *fault)
+static bool accepts(const struct options *options, struct errmsg *err)
 {
     if (options->is_reference)
-        return reference_accepts(options, fault);
+        return reference_accepts(options, err);
     if (library_is_baseline)
-        return fault_set(fault, "the memcpy baseline runs only --reference");
+        return errmsg_set(err, "the memcpy baseline runs only --reference");
     for (size_t i = 0; i < options->word_count; i++)
-        if (!accepts_word(options->words[i], options, fault))
+        if (!accepts_word(options->words[i], options, err))
             return false;
-    return options->word_count || fault_set(fault, "name a test, such as lat, bw, halo or all");
+    return options->word_count || errmsg_set(err, "name a test, such as lat, bw, halo or all");
 }
 
 static void announce(const struct test *test, const struct options *options)

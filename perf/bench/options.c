@@ -176,7 +176,7 @@ static bool store(const struct option *option, const char *text, void *field)
     }
 }
 
-static bool refuse(const struct option *option, const char *text, struct fault *fault)
+static bool refuse(const struct option *option, const char *text, struct errmsg *err)
 {
     static const char *const forms[] = {
         [COUNT] = "a whole number",
@@ -190,11 +190,11 @@ static bool refuse(const struct option *option, const char *text, struct fault *
         [PATH] = "a file's name, or -",
     };
 
-    fault_set(fault, "--%s takes %s", option->name, forms[option->value]);
+    errmsg_set(err, "--%s takes %s", option->name, forms[option->value]);
     if (option->highest && option->value != SECONDS)
-        fault_append(fault, ", from %" PRId64 " to %" PRId64, option->lowest, option->highest);
+        errmsg_append(err, ", from %" PRId64 " to %" PRId64, option->lowest, option->highest);
     if (text)
-        fault_append(fault, ", and not \"%.80s\"", text);
+        errmsg_append(err, ", and not \"%.80s\"", text);
     return false;
 }
 
@@ -212,7 +212,7 @@ struct parser {
     struct options *options;
     enum program program;
     char *const *next, *const *end;
-    struct fault *fault;
+    struct errmsg *err;
     int64_t geometry[AXES], jobs[AXES]; /* of -qmp-geom and -qmp-job */
 };
 
@@ -223,8 +223,8 @@ static const struct option *find(const struct parser *parser, const char *name, 
         if (option->programs & parser->program &&
             (length ? is_named(option, name, length) : *name && option->letter == *name))
             return option;
-    fault_set(parser->fault, "there is no option %s%.*s", length ? "--" : "-",
-              length ? (int)min_size(length, 80) : 1, name);
+    errmsg_set(parser->err, "there is no option %s%.*s", length ? "--" : "-",
+               length ? (int)min_size(length, 80) : 1, name);
     return NULL;
 }
 
@@ -232,14 +232,14 @@ static const struct option *find(const struct parser *parser, const char *name, 
 static bool take(struct parser *parser, const struct option *option, const char *text)
 {
     if (option->value == FLAG && text)
-        return fault_set(parser->fault, "--%s takes no value", option->name);
+        return errmsg_set(parser->err, "--%s takes no value", option->name);
     if (option->value != FLAG && !text) {
         if (parser->next == parser->end)
-            return refuse(option, NULL, parser->fault);
+            return refuse(option, NULL, parser->err);
         text = *parser->next++;
     }
     return store(option, text, (char *)parser->options + option->offset) ||
-           refuse(option, text, parser->fault);
+           refuse(option, text, parser->err);
 }
 
 static bool take_long(struct parser *parser, const char *name)
@@ -305,7 +305,7 @@ static bool take_argument(struct parser *parser)
         return argument[1] == '-' ? take_long(parser, argument + 2)
                                   : take_letters(parser, argument + 1);
     if (options->word_count == WORDS_MAX)
-        return fault_set(parser->fault, "there are more than %d tests", WORDS_MAX);
+        return errmsg_set(parser->err, "there are more than %d tests", WORDS_MAX);
     options->words[options->word_count++] = argument;
     return true;
 }
@@ -317,19 +317,19 @@ static bool shapes_messages(const struct options *options)
            options->block;
 }
 
-static bool reconcile(struct options *options, struct fault *fault)
+static bool reconcile(struct options *options, struct errmsg *err)
 {
     if (options->is_reference && shapes_messages(options))
-        return fault_set(fault, "each case of --reference has its own size, memory and layout");
+        return errmsg_set(err, "each case of --reference has its own size, memory and layout");
     options->touches |= options->is_reference;
     if (options->iterations != OPTION_UNSET && options->microseconds != OPTION_UNSET)
-        return fault_set(fault, "-n and -D exclude each other");
+        return errmsg_set(err, "-n and -D exclude each other");
     if (options->all_sizes + options_name_sizes(options) + (options->lattice[0] > 0) > 1)
-        return fault_set(fault, "-a, -s and -L exclude each other");
+        return errmsg_set(err, "-a, -s and -L exclude each other");
     if (options->port != OPTION_UNSET && !options->device)
-        return fault_set(fault, "-i needs -d");
+        return errmsg_set(err, "-i needs -d");
     if (options->csv && options->json && strcmp(options->csv, options->json) == 0)
-        return fault_set(fault, "--csv and --json name the same file");
+        return errmsg_set(err, "--csv and --json name the same file");
     if (options->all_sizes) {
         options->sizes[0] = 2;
         options->sizes[1] = 8 * MIB;
@@ -340,9 +340,9 @@ static bool reconcile(struct options *options, struct fault *fault)
 }
 
 bool options_parse(struct options *options, enum program program, int argc, char *const argv[],
-                   struct fault *fault)
+                   struct errmsg *err)
 {
-    struct parser parser = {options, program, argv + (argc > 0), argv + argc, fault};
+    struct parser parser = {options, program, argv + (argc > 0), argv + argc, err};
 
     *options = (struct options){
         .sizes = {OPTION_UNSET},
@@ -361,5 +361,5 @@ bool options_parse(struct options *options, enum program program, int argc, char
             return false;
     if (!options->grid[0])
         adopt_geometry(&parser);
-    return reconcile(options, fault);
+    return reconcile(options, err);
 }

@@ -33,7 +33,7 @@ struct options {
 
 /* Of QMP's own flags, which its start removes later, it takes only the grid. */
 bool options_parse(struct options *options, enum program program, int argc, char *const argv[],
-                   struct fault *fault);
+                   struct errmsg *err);
 
 void options_print_help(enum program program);
 

@@ -28,11 +28,11 @@ struct stream {
     struct batch out, in, ready_out, ready_in;
 };
 
-bool pairs_can_be_formed(struct fault *fault)
+bool pairs_can_be_formed(struct errmsg *err)
 {
     return ranks.count % 2 == 0 ||
-           fault_set(fault, "it runs between pairs of ranks, and this job has %d; start 2 of them",
-                     ranks.count);
+           errmsg_set(err, "it runs between pairs of ranks, and this job has %d; start 2 of them",
+                      ranks.count);
 }
 
 static bool leads(void)

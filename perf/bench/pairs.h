@@ -3,7 +3,7 @@
 
 #include "report.h"
 
-bool pairs_can_be_formed(struct fault *fault);
+bool pairs_can_be_formed(struct errmsg *err);
 int pair_partner(void);
 
 /* A collective. */

@@ -34,8 +34,8 @@ static void print_help(const struct benchmark *benchmark)
 int benchmark_main(const struct benchmark *benchmark, int argc, char **argv)
 {
     struct options options;
-    struct fault fault;
-    bool is_valid = options_parse(&options, benchmark->program, argc, argv, &fault);
+    struct errmsg err;
+    bool is_valid = options_parse(&options, benchmark->program, argc, argv, &err);
     int status = EXIT_USAGE;
 
     if (is_valid && options.wants_help) {
@@ -50,7 +50,7 @@ int benchmark_main(const struct benchmark *benchmark, int argc, char **argv)
         benchmark->prepare(&options);
     /* Even for a wrong command line, so that only one rank says what is wrong. */
     library_start(&argc, &argv, options.for_threads);
-    if (is_valid && benchmark->accepts(&options, &fault)) {
+    if (is_valid && benchmark->accepts(&options, &err)) {
         machine_gather();
         report_begin(&options, argc, argv);
         bool has_passed = benchmark->run(&options);
@@ -58,7 +58,7 @@ int benchmark_main(const struct benchmark *benchmark, int argc, char **argv)
         status = report_end() && has_passed ? EXIT_SUCCESS : EXIT_FAILURE;
         machine_free();
     } else if (!ranks.own) {
-        fprintf(stderr, "%s: %s; see --help\n", benchmark->name, fault.text);
+        fprintf(stderr, "%s: %s; see --help\n", benchmark->name, err.text);
     }
     /* A launcher may end the job at the first such status, so only the rank that writes has it. */
     library_stop();

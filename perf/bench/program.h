@@ -10,7 +10,7 @@ struct benchmark {
     /* Optional, before the library starts. */
     void (*prepare)(struct options *options);
     /* Whether this job can run what the options ask for. All ranks give the same answer. */
-    bool (*accepts)(const struct options *options, struct fault *fault);
+    bool (*accepts)(const struct options *options, struct errmsg *err);
     /* False if it has found something wrong. */
     bool (*run)(const struct options *options);
 };

@@ -73,13 +73,13 @@ static const struct reference_case *find_case(const char *word)
     return NULL;
 }
 
-bool reference_accepts(const struct options *options, struct fault *fault)
+bool reference_accepts(const struct options *options, struct errmsg *err)
 {
     for (size_t i = 0; i < options->word_count; i++)
         if (!find_case(options->words[i]))
-            return fault_set(fault, "--reference has no case \"%.80s\"", options->words[i]);
+            return errmsg_set(err, "--reference has no case \"%.80s\"", options->words[i]);
     return ranks.count == 2 ||
-           fault_set(fault, "--reference takes 2 ranks, and this job has %d", ranks.count);
+           errmsg_set(err, "--reference takes 2 ranks, and this job has %d", ranks.count);
 }
 
 static struct row measure_case(const struct reference_case *chosen, struct options options)

@@ -178,7 +178,7 @@ bool report_end(void)
         FILE *file = open_output(options->json);
 
         json_write_run(file,
-                       &(struct run){report.arguments, options, report.rows, report.row_count});
+                       &(struct vector){report.arguments, options, report.rows, report.row_count});
         is_whole &= close_output(file, options->json);
     }
     free(report.rows);

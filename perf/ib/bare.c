@@ -52,9 +52,9 @@ static struct session {
 } session;
 
 /* Leaves the first that the settings allow in `port_name`, and returns how many they allow. */
-static size_t find_ports(size_t *on_host, struct fault *fault)
+static size_t find_ports(size_t *on_host, struct errmsg *err)
 {
-    struct port_summary *ports = port_list(&adapter.settings, on_host, fault);
+    struct port_summary *ports = port_list(&adapter.settings, on_host, err);
     size_t allowed = 0;
 
     for (size_t i = 0; i < *on_host; i++)
@@ -68,7 +68,7 @@ static size_t find_ports(size_t *on_host, struct fault *fault)
 void bare_confine_library(void)
 {
     const char *given = getenv("QMP_VERBS_DEVICE");
-    struct fault ignored;
+    struct errmsg ignored;
     size_t on_host = 0;
     char *values;
 
@@ -82,22 +82,22 @@ void bare_confine_library(void)
         setenv("QMP_TRANSPORT", "verbs", true);
 }
 
-bool bare_open(enum bare_verb chosen, struct fault *fault)
+bool bare_open(enum bare_verb chosen, struct errmsg *err)
 {
     size_t on_host;
 
     verb = chosen;
-    if (!settings_load(&adapter.settings, process_environment, ranks.own, ranks.count, fault))
+    if (!settings_load(&adapter.settings, process_environment, ranks.own, ranks.count, err))
         return false;
-    size_t allowed = find_ports(&on_host, fault);
+    size_t allowed = find_ports(&on_host, err);
 
     if (allowed > 1)
-        return fault_set(fault, "QMP_VERBS_DEVICE gives this rank %zu of them; name one", allowed);
-    if (!allowed || !ibverbs_load(&adapter.api, fault) ||
-        !port_open(&adapter.port, &adapter.api, port_name, &adapter.settings, fault))
+        return errmsg_set(err, "QMP_VERBS_DEVICE gives this rank %zu of them; name one", allowed);
+    if (!allowed || !ibverbs_load(&adapter.api, err) ||
+        !port_open(&adapter.port, &adapter.api, port_name, &adapter.settings, err))
         return false;
     adapter.pd = adapter.api.ibv_alloc_pd(adapter.port.context);
-    return adapter.pd || fault_set(fault, "%s gives no protection domain", port_name);
+    return adapter.pd || errmsg_set(err, "%s gives no protection domain", port_name);
 }
 
 void bare_close(void)

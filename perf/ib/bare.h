@@ -15,7 +15,7 @@ enum bare_verb { BARE_SEND, BARE_WRITE };
 void bare_confine_library(void);
 
 /* After QMP has started: opens that port. */
-bool bare_open(enum bare_verb verb, struct fault *fault);
+bool bare_open(enum bare_verb verb, struct errmsg *err);
 void bare_close(void);
 
 const char *bare_port_name(void);

@@ -40,12 +40,12 @@ static void prepare(UNUSED struct options *options)
     bare_confine_library();
 }
 
-static bool accepts(const struct options *options, struct fault *fault)
+static bool accepts(const struct options *options, struct errmsg *err)
 {
     if (options->word_count)
-        return fault_set(fault, "\"%.80s\" is no option; the launcher chooses the hosts",
-                         options->words[0]);
-    return pairs_can_be_formed(fault);
+        return errmsg_set(err, "\"%.80s\" is no option; the launcher chooses the hosts",
+                          options->words[0]);
+    return pairs_can_be_formed(err);
 }
 
 static struct row compare(const struct options *options, size_t bytes)
@@ -81,7 +81,7 @@ static struct row compare(const struct options *options, size_t bytes)
 static bool run(const struct options *options)
 {
     struct sweep sweep = options_sweep(options, comparison->usual_bytes);
-    struct fault reason;
+    struct errmsg reason;
 
     if (!bare_open(comparison->verb, &reason))
         fatal("%s needs an RDMA port: %s", comparison->program, reason.text);

@@ -68,12 +68,12 @@ static void put_pieces(struct resident *resident, const struct announcement *inv
 
     counter_add(COUNTER_WRITTEN_BYTES, end - message->moved);
     for (size_t start = message->moved; start < end; start += resident->mirror.piece_bytes) {
-        struct remote_place place = invite->place;
+        struct remote_buffer place = invite->place;
 
         place.offset += start;
         message->transfers_left++;
         if (!peer->transport->put(resident->pieces[start / resident->mirror.piece_bytes], &place,
-                                  NOTICE_OF_NOTHING))
+                                  IMM_OF_NOTHING))
             peer_failed(peer);
     }
     peer_mark_dirty(peer);

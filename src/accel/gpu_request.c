@@ -9,67 +9,66 @@
 static struct slab residents = SLAB_OF(struct resident);
 
 struct resident *resident_create(const struct layout *layout, const struct gpu_memory *memory,
-                                 struct fault *fault)
+                                 struct errmsg *err)
 {
     struct resident *resident = slab_take(&residents);
 
     if (!resident) {
-        fault_set(fault, "out of memory");
+        errmsg_set(err, "out of memory");
         return NULL;
     }
     *resident = (struct resident){0};
     list_init(&resident->in_active);
     list_init(&resident->gate.node);
-    if (mirror_create(&resident->mirror, layout, memory, fault))
+    if (mirror_create(&resident->mirror, layout, memory, err))
         return resident;
     slab_give(&residents, resident);
     return NULL;
 }
 
 /* A segment of the pool is registered once, as a whole; if that fails, a part of it may yet fit. */
-static struct region *find_region(struct resident *resident, struct endpoint *endpoint,
-                                  struct fault *fault)
+static struct region *find_region(struct resident *resident, struct iface *iface,
+                                  struct errmsg *err)
 {
     const struct mirror *mirror = &resident->mirror;
     struct segment *segment = segment_containing(mirror->packed, mirror->layout.bytes);
     struct region_set *regions = segment ? &segment->regions : NULL;
 
-    if (regions && !region_set_find(regions, endpoint) && region_set_is_due(regions, endpoint))
-        region_set_note(regions, endpoint,
-                        device_register(endpoint, mirror->gpu, segment->range.start,
-                                        segment->range.bytes, ACCESS_ALL, fault));
-    if (regions && region_set_find(regions, endpoint)) {
+    if (regions && !region_set_find(regions, iface) && region_set_is_due(regions, iface))
+        region_set_note(regions, iface,
+                        device_register(iface, mirror->gpu, segment->range.start,
+                                        segment->range.bytes, ACCESS_ALL, err));
+    if (regions && region_set_find(regions, iface)) {
         segment_hold(resident->direct.segment = segment);
-        return region_set_find(regions, endpoint);
+        return region_set_find(regions, iface);
     }
-    return device_register(endpoint, mirror->gpu, mirror->packed, mirror->layout.bytes,
+    return device_register(iface, mirror->gpu, mirror->packed, mirror->layout.bytes,
                            resident->message->is_send ? ACCESS_REMOTE_READ
                                                       : ACCESS_LOCAL_WRITE | ACCESS_REMOTE_WRITE,
-                           fault);
+                           err);
 }
 
-static bool register_directly(struct resident *resident, struct fault *fault)
+static bool register_directly(struct resident *resident, struct errmsg *err)
 {
     struct message *message = resident->message;
-    struct endpoint *endpoint = message->peer->link->endpoint;
+    struct iface *iface = message->peer->conn->iface;
     const struct mirror *mirror = &resident->mirror;
     struct layout packed = layout_contiguous(mirror->packed, mirror->layout.bytes);
 
-    if (!device_suits(endpoint, &mirror->memory, message->is_send ? RDMA_SOURCE : RDMA_TARGET,
-                      fault) ||
-        !(resident->direct.region = find_region(resident, endpoint, fault)))
+    if (!device_suits(iface, &mirror->memory, message->is_send ? RDMA_SOURCE : RDMA_TARGET, err) ||
+        !(resident->direct.region = find_region(resident, iface, err)))
         return false;
     resident->direct.transfer = expose_transfer(message, resident->direct.region, &packed);
-    return resident->direct.transfer || fault_set(fault, "out of memory");
+    return resident->direct.transfer || errmsg_set(err, "out of memory");
 }
 
-static bool share(struct resident *resident, struct fault *fault)
+static bool share(struct resident *resident, struct errmsg *err)
 {
     struct peer *peer = resident->message->peer;
 
     if (!job.settings.gpu_ipc && peer->rank != job.rank)
-        return fault_set(fault, "QMP_GPU_IPC is off");
-    resident->export = export_acquire(peer, &resident->mirror.memory, fault);
+        return errmsg_set(err, "QMP_GPU_IPC is off");
+    resident->export = export_acquire(peer, &resident->mirror.memory, err);
     return resident->export != NULL;
 }
 
@@ -106,12 +105,12 @@ static void find_shortcut(struct resident *resident)
     struct message *message = resident->message;
     const struct mirror *mirror = &resident->mirror;
     size_t offset = (uintptr_t)mirror->packed - (uintptr_t)mirror->memory.start;
-    struct fault obstacle;
+    struct errmsg obstacle;
 
     if (wants_shortcut(message)) {
         bool is_found =
             offset > mirror->memory.bytes || mirror->layout.bytes > mirror->memory.bytes - offset
-                ? fault_set(&obstacle, "the buffer spans several allocations")
+                ? errmsg_set(&obstacle, "the buffer spans several allocations")
                 : (message->peer->maps ? share : register_directly)(resident, &obstacle);
 
         resident_tell_path(message->peer, is_found ? NULL : obstacle.text);
@@ -121,7 +120,7 @@ static void find_shortcut(struct resident *resident)
                         message->layout.bytes <= peer_capabilities(message->peer)->packet_payload;
     /* Without the offer, a receive would not know how much to copy or unpack. */
     message->invites = !message->is_send && resident->direct.transfer && !mirror->packing &&
-                       message->layout.bytes >= peer_capabilities(message->peer)->push_bytes;
+                       message->layout.bytes >= peer_capabilities(message->peer)->put_bytes;
 }
 
 static void drop_shortcut(struct resident *resident)
@@ -146,7 +145,7 @@ void resident_attach(struct resident *resident, struct message *message)
 void resident_check_identity(struct resident *resident)
 {
     struct mirror *mirror = &resident->mirror;
-    struct fault ignored;
+    struct errmsg ignored;
 
     if (!resident_has_shortcut(resident) || mirror->packing ||
         likely(gpus->id_of(mirror->packed) == mirror->memory.id))

@@ -50,7 +50,7 @@ struct resident {
 
 /* NULL, with a fault, if memory cannot be had. */
 struct resident *resident_create(const struct layout *layout, const struct gpu_memory *memory,
-                                 struct fault *fault);
+                                 struct errmsg *err);
 
 static inline struct layout resident_staging(const struct resident *resident)
 {

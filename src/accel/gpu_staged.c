@@ -9,14 +9,14 @@ struct list active_residents = LIST_EMPTY_AT(active_residents);
 
 static bool has_reached_mark(const struct resident *resident)
 {
-    return gpus->has_reached(resident->mirror.gpu,
+    return gpus->query_event(resident->mirror.gpu,
                              resident->message->is_send ? QUEUE_OUT : QUEUE_IN, resident->mark);
 }
 
 static void await_queue(struct resident *resident, enum resident_phase phase)
 {
     resident->mark =
-        gpus->mark(resident->mirror.gpu, resident->message->is_send ? QUEUE_OUT : QUEUE_IN);
+        gpus->record_event(resident->mirror.gpu, resident->message->is_send ? QUEUE_OUT : QUEUE_IN);
     resident->phase = phase;
 }
 
@@ -89,7 +89,7 @@ static bool is_long_enough_for_the_adapter(const struct message *message, size_t
 /* A sender cuts its puts as it likes. Where gets are preferred, that is not worth the risk. */
 static bool may_be_written_directly(const struct message *receive)
 {
-    return receive->layout.bytes >= peer_capabilities(receive->peer)->push_bytes &&
+    return receive->layout.bytes >= peer_capabilities(receive->peer)->put_bytes &&
            (!receive->accepted_bytes ||
             is_long_enough_for_the_adapter(receive, receive->accepted_bytes));
 }
@@ -138,7 +138,7 @@ static bool fetch_from_gpu(struct resident *resident, const struct announcement 
     bool is_own = peer->rank == job.rank;
 
     if (offer->place.offset > key->bytes || offer->bytes > key->bytes - offer->place.offset)
-        peer_misbehaved(peer, "the announcement of a buffer that lies outside its region");
+        protocol_error(peer, "the announcement of a buffer that lies outside its region");
     if (!is_own && !job.settings.gpu_ipc)
         sharing_tell_of_staging(peer, "QMP_GPU_IPC is off");
     if (!is_own && (!job.settings.gpu_ipc ||

@@ -18,7 +18,7 @@ static uint64_t last_serial, last_unmapping;
 bool sharing_has_work;
 
 struct export *export_acquire(struct peer *peer, const struct gpu_memory *memory,
-                              struct fault *fault)
+                              struct errmsg *err)
 {
     struct device_key key = {0, (uintptr_t)memory->start, memory->bytes};
 
@@ -31,12 +31,12 @@ struct export *export_acquire(struct peer *peer, const struct gpu_memory *memory
             return export;
         }
     }
-    if (peer->rank != job.rank && !gpus->export(memory, &key.export, fault))
+    if (peer->rank != job.rank && !gpus->export(memory, &key.export, err))
         return NULL;
     struct export *export = slab_take(&export_records);
 
     if (!export) {
-        fault_set(fault, "out of memory");
+        errmsg_set(err, "out of memory");
         return NULL;
     }
     key.serial = peer->rank == job.rank ? 0 : ++last_serial;
@@ -90,7 +90,7 @@ void sharing_on_unmapped(struct peer *peer, const struct frame *frame)
             return;
         }
     }
-    peer_misbehaved(peer, "word of a mapping that was not revoked");
+    protocol_error(peer, "word of a mapping that was not revoked");
 }
 
 static struct import *import_create(struct peer *peer, uint64_t serial, struct gpu *gpu)
@@ -136,20 +136,20 @@ static bool unmap_idle(const struct peer *peer)
 
 static void map(struct import *import, const struct device_key *key)
 {
-    struct fault fault;
+    struct errmsg err;
 
-    import->start = gpus->map(import->gpu, &key->export, &fault);
-    if (!import->start && !segments_must_stay) {
+    import->start = gpus->map(import->gpu, &key->export, &err);
+    if (!import->start && !segments_defer_release) {
         bool was_in_the_way = unmap_idle(import->peer);
 
-        if (gpus->finish_cleaning() || was_in_the_way)
-            import->start = gpus->map(import->gpu, &key->export, &fault);
+        if (gpus->finish_deferred_frees() || was_in_the_way)
+            import->start = gpus->map(import->gpu, &key->export, &err);
     }
     counter_add(COUNTER_GPU_MAPPINGS, import->start != NULL);
     import->is_refused = !import->start;
-    import->deserves_retry = import->is_refused && segments_must_stay;
+    import->deserves_retry = import->is_refused && segments_defer_release;
     if (import->is_refused)
-        sharing_tell_of_staging(import->peer, fault.text);
+        sharing_tell_of_staging(import->peer, err.text);
 }
 
 void sharing_tell_of_staging(struct peer *peer, const char *cause)
@@ -174,7 +174,7 @@ struct import *import_acquire(struct peer *peer, struct gpu *gpu, const struct d
     if (!import)
         import = import_create(peer, key->serial, gpu);
     if (!import->start && revoked < REVOKED_MAPPINGS_MAX &&
-        (!import->is_refused || (import->deserves_retry && !segments_must_stay)))
+        (!import->is_refused || (import->deserves_retry && !segments_defer_release)))
         map(import, key);
     import->users += import->start != NULL;
     return import->start ? import : NULL;
@@ -199,7 +199,7 @@ void sharing_advance(void)
     list_for_each(node, &exports)
         sharing_has_work |= !revoke_if_unneeded(container_of(node, struct export, node));
     /* Unmapping waits for the GPU, which may be waiting for us. The streams' end brings us back. */
-    if (segments_must_stay)
+    if (segments_defer_release)
         return;
     list_for_each_safe(node, &imports) {
         struct import *import = container_of(node, struct import, node);
@@ -220,7 +220,7 @@ void imports_close(void)
     list_for_each_safe(node, &imports)
         import_destroy(container_of(node, struct import, node));
     if (last_unmapping)
-        gpus->finish_cleaning();
+        gpus->finish_deferred_frees();
 }
 
 void exports_close(void)

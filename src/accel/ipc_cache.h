@@ -38,7 +38,7 @@ struct import {
 
 /* NULL, with a fault, if the memory cannot be shared. */
 struct export *export_acquire(struct peer *peer, const struct gpu_memory *memory,
-                              struct fault *fault);
+                              struct errmsg *err);
 void export_release(struct export *export);
 
 /* NULL if it cannot be mapped; the first time, that is said at verbosity 2. */

@@ -15,7 +15,7 @@ const struct gpu_driver *gpus;
 struct gpu_pool {
     struct device_pool pool;
     struct gpu *gpu;
-    struct fault fault; /* of the last segment that could not be had */
+    struct errmsg err; /* of the last segment that could not be had */
     struct gpu_pool *next;
 };
 
@@ -24,7 +24,7 @@ static struct gpu_pool staging; /* the others follow it */
 static bool lies_with(const char *address, enum location location, const struct gpu_memory *first)
 {
     struct gpu_memory memory;
-    struct fault ignored;
+    struct errmsg ignored;
 
     if (location == LOCATION_GPU && (uintptr_t)address - (uintptr_t)first->start < first->bytes)
         return true;
@@ -53,26 +53,26 @@ static bool is_plainly_on_host(const char *address)
 }
 
 enum location device_locate_slowly(const struct layout *layout, struct gpu_memory *memory,
-                                   struct fault *fault)
+                                   struct errmsg *err)
 {
-    const struct run *runs = layout_runs(layout);
+    const struct vector *runs = layout_vectors(layout);
     const char *first = address_at(layout->base, runs[0].offset);
 
     if ((!layout->table && is_plainly_on_host(first)) || likely(!gpus->is_in_use()))
         return LOCATION_HOST;
-    enum location location = gpus->locate(first, memory, fault);
-    size_t count = layout_run_count(layout), step = count / RUNS_CHECKED_MAX + 1;
+    enum location location = gpus->locate(first, memory, err);
+    size_t count = layout_vector_count(layout), step = count / RUNS_CHECKED_MAX + 1;
 
     if (location == LOCATION_UNUSABLE || (location == LOCATION_HOST && count == 1))
         return location;
     for (size_t i = (count - 1) % step; i < count; i += step) {
-        const struct run *run = &runs[i];
+        const struct vector *run = &runs[i];
         ptrdiff_t last =
             run->offset + (ptrdiff_t)(run->count - 1) * run->stride + (ptrdiff_t)run->block - 1;
 
         if (!lies_with(address_at(layout->base, last), location, memory)) {
-            fault_set(fault, "the buffer is partly on a GPU, and partly elsewhere or past the end "
-                             "of its allocation");
+            errmsg_set(err, "the buffer is partly on a GPU, and partly elsewhere or past the end "
+                            "of its allocation");
             return LOCATION_UNUSABLE;
         }
     }
@@ -86,9 +86,9 @@ static struct gpu_pool *pool_of(struct memory_source *source)
 
 static bool allocate_segment(struct memory_source *source, struct memory_range *range)
 {
-    range->start = gpus->allocate(pool_of(source)->gpu, range->bytes, &pool_of(source)->fault);
-    if (!range->start && !segments_must_stay && gpus->finish_cleaning())
-        range->start = gpus->allocate(pool_of(source)->gpu, range->bytes, &pool_of(source)->fault);
+    range->start = gpus->allocate(pool_of(source)->gpu, range->bytes, &pool_of(source)->err);
+    if (!range->start && !segments_defer_release && gpus->finish_deferred_frees())
+        range->start = gpus->allocate(pool_of(source)->gpu, range->bytes, &pool_of(source)->err);
     return range->start != NULL;
 }
 
@@ -101,11 +101,11 @@ static void release_segment(struct memory_source *source, const struct memory_ra
 static bool pin_segment(struct memory_source *source, struct memory_range *range)
 {
     static bool has_warned;
-    struct fault fault;
+    struct errmsg err;
 
-    if (!gpus->pin(pool_of(source)->gpu, range->start, range->bytes, &fault) && !has_warned) {
+    if (!gpus->pin(pool_of(source)->gpu, range->start, range->bytes, &err) && !has_warned) {
         has_warned = true;
-        log_warning("copies between GPU and host are slower: %s", fault.text);
+        log_warning("copies between GPU and host are slower: %s", err.text);
     }
     return true;
 }
@@ -115,25 +115,24 @@ static void unpin_segment(struct memory_source *source, const struct memory_rang
     gpus->unpin(pool_of(source)->gpu, range->start);
 }
 
-static struct block *take(struct gpu_pool *pool, size_t bytes, size_t alignment,
-                          struct fault *fault)
+static struct block *take(struct gpu_pool *pool, size_t bytes, size_t alignment, struct errmsg *err)
 {
-    fault_set(&pool->fault, "out of memory");
+    errmsg_set(&pool->err, "out of memory");
     struct block *block = device_pool_allocate(&pool->pool, bytes, alignment);
 
     if (!block)
-        fault_set(fault, "%zu bytes %s cannot be had: %s", bytes,
-                  pool == &staging ? "for staging" : "on the GPU", pool->fault.text);
+        errmsg_set(err, "%zu bytes %s cannot be had: %s", bytes,
+                   pool == &staging ? "for staging" : "on the GPU", pool->err.text);
     return block;
 }
 
-struct block *device_allocate(struct gpu *gpu, size_t bytes, size_t alignment, struct fault *fault)
+struct block *device_allocate(struct gpu *gpu, size_t bytes, size_t alignment, struct errmsg *err)
 {
     if (!gpu->pool) {
         struct gpu_pool *pool = heap_allocate(1, sizeof *pool);
 
         if (!pool) {
-            fault_set(fault, "out of memory");
+            errmsg_set(err, "out of memory");
             return NULL;
         }
         device_pool_init(&pool->pool,
@@ -143,83 +142,82 @@ struct block *device_allocate(struct gpu *gpu, size_t bytes, size_t alignment, s
         staging.next = pool;
         gpu->pool = &pool->pool;
     }
-    return take(container_of(gpu->pool, struct gpu_pool, pool), bytes, alignment, fault);
+    return take(container_of(gpu->pool, struct gpu_pool, pool), bytes, alignment, err);
 }
 
 /* Pinned for all GPUs, and like any pool memory registered with adapters and mapped by neighbours.
  */
-struct block *device_allocate_staging(struct gpu *gpu, size_t bytes, struct fault *fault)
+struct block *device_allocate_staging(struct gpu *gpu, size_t bytes, struct errmsg *err)
 {
     if (!staging.gpu) {
         device_pool_init(&staging.pool,
                          (struct memory_source){MEMORY_HOST, pin_segment, unpin_segment});
         staging.gpu = gpu;
     }
-    return take(&staging, bytes, 0, fault);
+    return take(&staging, bytes, 0, err);
 }
 
 void device_memory_let_go(void)
 {
-    segments_let_go();
+    segments_release_deferred();
     for (struct gpu_pool *pool = &staging; pool; pool = pool->next)
         device_pool_trim(&pool->pool);
 }
 
-bool device_is_close_to(const char *gpu_name, const char *port, struct fault *fault)
+bool device_is_close_to(const char *gpu_name, const char *port, struct errmsg *err)
 {
     const struct view *view = host_view(WITH_DEVICES);
 
     return !view ||
            !view_shows_apart(view_find(view, RESOURCE_GPU, gpu_name),
                              view_find(view, RESOURCE_ADAPTER, port)) ||
-           fault_set(fault, "GPU %s and %s share no PCIe switch; QMP_GPU_DIRECT=on overrides that",
-                     gpu_name, port);
+           errmsg_set(err, "GPU %s and %s share no PCIe switch; QMP_GPU_DIRECT=on overrides that",
+                      gpu_name, port);
 }
 
-bool device_suits(const struct endpoint *endpoint, const struct gpu_memory *memory,
-                  enum rdma_use use, struct fault *fault)
+bool device_suits(const struct iface *iface, const struct gpu_memory *memory, enum rdma_use use,
+                  struct errmsg *err)
 {
     bool is_forced = job.settings.gpu_direct == 1;
 
     if (job.settings.gpu_direct == 0)
-        return fault_set(fault, "QMP_GPU_DIRECT is off");
-    if (endpoint->device_obstacle)
-        return fault_set(fault, "%s", endpoint->device_obstacle);
-    return gpus->allows_rdma(memory, use, is_forced, fault) &&
-           (is_forced || device_is_close_to(memory->gpu->name, endpoint->device, fault));
+        return errmsg_set(err, "QMP_GPU_DIRECT is off");
+    if (iface->no_gpu_reason)
+        return errmsg_set(err, "%s", iface->no_gpu_reason);
+    return gpus->allows_rdma(memory, use, is_forced, err) &&
+           (is_forced || device_is_close_to(memory->gpu->name, iface->device, err));
 }
 
-static struct region *try_to_register(struct endpoint *endpoint, struct gpu *gpu, char *start,
-                                      size_t bytes, unsigned access, struct fault *fault)
+static struct region *try_to_register(struct iface *iface, struct gpu *gpu, char *start,
+                                      size_t bytes, unsigned access, struct errmsg *err)
 {
     struct memory_range range = {start, bytes, MEMORY_DEVICE, .file = -1};
     struct region *region = NULL;
 
-    fault_set(fault, "%s takes no DMA-BUF", endpoint->device);
-    if (endpoint->capabilities.takes_dma_buf &&
-        (range.file = gpus->open_dma_buf(gpu, start, bytes, fault)) >= 0) {
+    errmsg_set(err, "%s takes no DMA-BUF", iface->device);
+    if (iface->capabilities.takes_dma_buf &&
+        (range.file = gpus->open_dma_buf(gpu, start, bytes, err)) >= 0) {
         range.file_offset = (uintptr_t)start % (size_t)getpagesize();
-        if (!(region = endpoint->transport->register_memory(endpoint, &range, access)))
-            *fault = endpoint->fault;
+        if (!(region = iface->transport->register_memory(iface, &range, access)))
+            *err = iface->err;
         close(range.file); /* the registration has a reference of its own */
         range.file = -1;
     }
     if (region)
         return region;
-    if (endpoint->capabilities.needs_peer_memory && !gpus->has_peer_memory())
-        fault_append(fault, "; and nvidia-peermem is not loaded");
-    else if (!(region = endpoint->transport->register_memory(endpoint, &range, access)))
-        *fault = endpoint->fault;
+    if (iface->capabilities.needs_peer_memory && !gpus->has_peer_memory())
+        errmsg_append(err, "; and nvidia-peermem is not loaded");
+    else if (!(region = iface->transport->register_memory(iface, &range, access)))
+        *err = iface->err;
     return region;
 }
 
 /* A GPU's window for adapters may be small. */
-struct region *device_register(struct endpoint *endpoint, struct gpu *gpu, char *start,
-                               size_t bytes, unsigned access, struct fault *fault)
+struct region *device_register(struct iface *iface, struct gpu *gpu, char *start, size_t bytes,
+                               unsigned access, struct errmsg *err)
 {
-    struct region *region = try_to_register(endpoint, gpu, start, bytes, access, fault);
+    struct region *region = try_to_register(iface, gpu, start, bytes, access, err);
 
-    return region || !segments_evict()
-               ? region
-               : try_to_register(endpoint, gpu, start, bytes, access, fault);
+    return region || !segments_evict() ? region
+                                       : try_to_register(iface, gpu, start, bytes, access, err);
 }

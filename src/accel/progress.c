@@ -30,10 +30,10 @@ bool device_work_needs_polling(void)
                                      sharing_has_work || residents_wait_for_a_gpu());
 }
 
-void device_work_tend(uint64_t now)
+void device_work_tick(uint64_t now)
 {
     if (device_work_needs_polling())
-        gpus->tend(now);
+        gpus->tick(now);
 }
 
 void device_work_after_freeing(void)

@@ -20,7 +20,7 @@ static inline bool device_work_is_pending(void)
 }
 
 bool device_work_advance(void);
-void device_work_tend(uint64_t now);
+void device_work_tick(uint64_t now);
 
 /* A GPU wakes nobody when it is done. */
 bool device_work_needs_polling(void);

@@ -5,22 +5,23 @@
 #include "base/counters.h"
 #include "job/job.h"
 
-static struct face_run face_run_of(const struct run *run, size_t packed_start)
+static struct pack_vector face_run_of(const struct vector *run, size_t packed_start)
 {
-    return (struct face_run){packed_start, run->offset, run->block,
-                             run->count > 1 ? run->stride : 0};
+    return (struct pack_vector){packed_start, run->offset, run->block,
+                                run->count > 1 ? run->stride : 0};
 }
 
 /* The staging block has room for the table, and nothing else uses it before the copy is over. */
 static void describe_face(struct mirror *mirror, size_t table_offset)
 {
-    const struct run *runs = layout_runs(&mirror->layout);
-    struct face_run *table = (void *)(mirror->staging->data + table_offset);
-    size_t count = layout_run_count(&mirror->layout);
+    const struct vector *runs = layout_vectors(&mirror->layout);
+    struct pack_vector *table = (void *)(mirror->staging->data + table_offset);
+    size_t count = layout_vector_count(&mirror->layout);
 
-    mirror->face = (struct face){(uintptr_t)mirror->layout.base, (uintptr_t)mirror->packed,
-                                 .only_run = face_run_of(runs, 0),
-                                 (const void *)(mirror->packed + table_offset), (uint32_t)count};
+    mirror->face =
+        (struct pack_desc){(uintptr_t)mirror->layout.base, (uintptr_t)mirror->packed,
+                           .only_vector = face_run_of(runs, 0),
+                           (const void *)(mirror->packed + table_offset), (uint32_t)count};
     for (size_t i = 0, start = 0; i < count; start += runs[i].block * runs[i].count, i++) {
         table[i] = face_run_of(&runs[i], start);
         mirror->alignment_bits |= (mirror->face.base + (uint64_t)table[i].offset) | table[i].block |
@@ -29,20 +30,20 @@ static void describe_face(struct mirror *mirror, size_t table_offset)
     if (count == 1)
         return;
     gpus->copy(mirror->gpu, QUEUE_IN, mirror->packed + table_offset, table, count * sizeof *table);
-    for (uint32_t mark = gpus->mark(mirror->gpu, QUEUE_IN);
-         !gpus->has_reached(mirror->gpu, QUEUE_IN, mark);)
-        gpus->tend(clock_now());
+    for (uint32_t mark = gpus->record_event(mirror->gpu, QUEUE_IN);
+         !gpus->query_event(mirror->gpu, QUEUE_IN, mark);)
+        gpus->tick(clock_now());
 }
 
 static bool prepare_packing(struct mirror *mirror, size_t table_offset, size_t bytes,
-                            struct fault *fault)
+                            struct errmsg *err)
 {
-    if (!gpus->load_kernels(mirror->gpu, fault) ||
-        !(mirror->packing = device_allocate(mirror->gpu, bytes, 0, fault)))
+    if (!gpus->load_kernels(mirror->gpu, err) ||
+        !(mirror->packing = device_allocate(mirror->gpu, bytes, 0, err)))
         return false;
     mirror->packed = mirror->packing->data;
     describe_face(mirror, table_offset);
-    return gpus->locate(mirror->packed, &mirror->memory, fault) == LOCATION_GPU;
+    return gpus->locate(mirror->packed, &mirror->memory, err) == LOCATION_GPU;
 }
 
 /* Nearly equal, since a short last one might be too short for an adapter to put on a GPU. */
@@ -56,18 +57,18 @@ static size_t piece_bytes_for(size_t bytes)
 }
 
 bool mirror_create(struct mirror *mirror, const struct layout *layout,
-                   const struct gpu_memory *memory, struct fault *fault)
+                   const struct gpu_memory *memory, struct errmsg *err)
 {
-    size_t bytes = layout->bytes, table_offset = align_up(bytes, sizeof(struct face_run));
+    size_t bytes = layout->bytes, table_offset = align_up(bytes, sizeof(struct pack_vector));
     bool packs = !layout_is_contiguous(layout);
 
     device_work.has_begun = true;
     *mirror = (struct mirror){layout_share(layout), memory->gpu, layout_start(layout), *memory,
                               .piece_bytes = piece_bytes_for(bytes)};
     if (packs)
-        bytes = table_offset + layout_run_count(layout) * sizeof(struct face_run);
-    if ((mirror->staging = device_allocate_staging(mirror->gpu, bytes, fault)) &&
-        (!packs || prepare_packing(mirror, table_offset, bytes, fault)))
+        bytes = table_offset + layout_vector_count(layout) * sizeof(struct pack_vector);
+    if ((mirror->staging = device_allocate_staging(mirror->gpu, bytes, err)) &&
+        (!packs || prepare_packing(mirror, table_offset, bytes, err)))
         return true;
     mirror_destroy(mirror);
     return false;
@@ -82,24 +83,24 @@ void mirror_destroy(struct mirror *mirror)
         device_pool_free(mirror->packing);
 }
 
-static void move_face(struct mirror *mirror, enum gpu_queue queue, size_t bytes)
+static void queue_pack(struct mirror *mirror, enum gpu_queue queue, size_t bytes)
 {
     if (!mirror->packing || !bytes)
         return;
     mirror->face.bytes = bytes;
-    mirror->face.unit = face_unit(mirror->alignment_bits | bytes);
+    mirror->face.unit = pack_unit(mirror->alignment_bits | bytes);
     mirror->face.unpacks = queue == QUEUE_IN;
-    gpus->move_face(mirror->gpu, queue, &mirror->face);
+    gpus->queue_pack(mirror->gpu, queue, &mirror->face);
 }
 
 void mirror_pack(struct mirror *mirror)
 {
-    move_face(mirror, QUEUE_OUT, mirror->layout.bytes);
+    queue_pack(mirror, QUEUE_OUT, mirror->layout.bytes);
 }
 
 void mirror_unpack(struct mirror *mirror, size_t bytes)
 {
-    move_face(mirror, QUEUE_IN, bytes);
+    queue_pack(mirror, QUEUE_IN, bytes);
 }
 
 void mirror_stage_out(struct mirror *mirror)
@@ -110,7 +111,7 @@ void mirror_stage_out(struct mirror *mirror)
 
         gpus->copy(mirror->gpu, QUEUE_OUT, mirror->staging->data + done, mirror->packed + done,
                    bytes);
-        mirror->marks[piece] = gpus->mark(mirror->gpu, QUEUE_OUT);
+        mirror->marks[piece] = gpus->record_event(mirror->gpu, QUEUE_OUT);
         mirror->queued_bytes += bytes;
         counter_add(COUNTER_GPU_STAGED_BYTES, bytes);
         counter_add(COUNTER_GPU_STAGED_PIECES, 1);
@@ -120,7 +121,7 @@ void mirror_stage_out(struct mirror *mirror)
 size_t mirror_staged_bytes(struct mirror *mirror)
 {
     while (mirror->pieces_out * mirror->piece_bytes < mirror->queued_bytes &&
-           gpus->has_reached(mirror->gpu, QUEUE_OUT, mirror->marks[mirror->pieces_out]))
+           gpus->query_event(mirror->gpu, QUEUE_OUT, mirror->marks[mirror->pieces_out]))
         mirror->pieces_out++;
     return min_size(mirror->pieces_out * mirror->piece_bytes, mirror->queued_bytes);
 }

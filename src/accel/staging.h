@@ -18,7 +18,7 @@ struct mirror {
     struct gpu_memory memory; /* that holds `packed` */
     struct block *packing;    /* with the table of runs; NULL if contiguous */
     struct block *staging;
-    struct face face;
+    struct pack_desc face;
     uint64_t alignment_bits;
     size_t piece_bytes;
 
@@ -29,7 +29,7 @@ struct mirror {
 };
 
 bool mirror_create(struct mirror *mirror, const struct layout *layout,
-                   const struct gpu_memory *memory, struct fault *fault);
+                   const struct gpu_memory *memory, struct errmsg *err);
 void mirror_destroy(struct mirror *mirror);
 
 static inline size_t mirror_piece_count(const struct mirror *mirror)

@@ -8,7 +8,7 @@
 #include <qmp.h>
 #include <stdatomic.h>
 
-enum { RUNS_MAX = GPU_SIGNALS / 2 };
+enum { RUNS_MAX = GPU_FLAGS / 2 };
 
 _Static_assert((int)GPU_QUEUE_DEPTH_MAX <= RUNS_MAX, "each run has two signals");
 
@@ -40,8 +40,8 @@ struct stream_run *stream_run_take(void)
         run = container_of(unused.next, struct stream_run, node);
         list_remove(&run->node);
     } else if ((run = slab_take(&records))) {
-        *run = (struct stream_run){&gpus->signals()[record_count],
-                                   &gpus->signals()[RUNS_MAX + record_count]};
+        *run = (struct stream_run){&gpus->flags()[record_count],
+                                   &gpus->flags()[RUNS_MAX + record_count]};
         record_count++;
     } else {
         out_of_memory();
@@ -81,7 +81,7 @@ static void enlist(struct stream_run *run, struct handle *handle)
     handle->completion.pending++; /* so that the host's waits cover it */
     device_work.has_begun = true;
     list_append(&stream_runs, &run->node);
-    segments_must_stay = true;
+    segments_defer_release = true;
 }
 
 void stream_run_queue(struct stream_run *run, struct handle *handle)

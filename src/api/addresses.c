@@ -9,7 +9,7 @@ static QMP_status_t check_addresses(const char *call, struct handle *handle, voi
     if (status || (status = check_array(call, base, "the array of addresses", n)))
         return status;
     if (handle->tasks)
-        return misuse(call, QMP_INVALID_OP, "a declared sum cannot be moved");
+        return usage_error(call, QMP_INVALID_OP, "a declared sum cannot be moved");
     for (const struct message *message = handle->first; message; message = message->next_part) {
         if (count < n && message->layout.bytes &&
             (status = check_pointer(call, base[count], "base")))
@@ -18,21 +18,21 @@ static QMP_status_t check_addresses(const char *call, struct handle *handle, voi
     }
     return count == n
                ? QMP_SUCCESS
-               : misuse(call, QMP_INVALID_ARG, "the handle has %d messages, not %d", count, n);
+               : usage_error(call, QMP_INVALID_ARG, "the handle has %d messages, not %d", count, n);
 }
 
 static QMP_status_t change_addresses(const char *call, struct handle *handle, void *base[], int n)
 {
     QMP_status_t status = check_addresses(call, handle, base, n);
-    struct fault fault;
+    struct errmsg err;
 
     if (status)
         return status;
     api_enter();
-    bool has_moved = handle_move(handle, base, &fault);
+    bool has_moved = handle_move(handle, base, &err);
 
     api_leave();
-    return has_moved ? QMP_SUCCESS : misuse(call, QMP_BAD_MEMORY, "%s", fault.text);
+    return has_moved ? QMP_SUCCESS : usage_error(call, QMP_BAD_MEMORY, "%s", err.text);
 }
 
 QMP_status_t PQMP_change_address(QMP_msghandle_t handle, void *base)
@@ -54,6 +54,6 @@ QMP_status_t PQMP_clear_to_send(QMP_msghandle_t handle, QMP_clear_to_send_t read
 
     if (status || (readiness >= QMP_CTS_DISABLED && readiness <= QMP_CTS_READY))
         return status;
-    return misuse(CALL, QMP_INVALID_ARG, "%d is no QMP_clear_to_send_t", (int)readiness);
+    return usage_error(CALL, QMP_INVALID_ARG, "%d is no QMP_clear_to_send_t", (int)readiness);
 }
 EXPORT(clear_to_send);

@@ -63,7 +63,7 @@ struct api {
     struct comm *allocated, *job_comm, *default_comm; /* the three roles */
     struct comm *everyone;
     struct flags flags;
-    bool doubts_network; /* set before init by a tool that will try the links itself */
+    bool skips_first_barrier; /* set before init by a tool that will try the connections itself */
 };
 
 extern struct api api;
@@ -77,33 +77,33 @@ static inline enum phase api_phase(void)
 }
 
 /* Whenever the phase or the level of profiling has changed. */
-void api_review(void);
+void api_update_fast_path(void);
 
 static inline void api_set_phase(enum phase phase)
 {
     atomic_store_explicit(&api.phase, phase, memory_order_relaxed);
-    api_review();
+    api_update_fast_path();
 }
 
 /* Whether the library is running, and api_enter and api_leave have nothing to do. */
-static ALWAYS_INLINE bool api_is_plain(void)
+static ALWAYS_INLINE bool api_is_fast(void)
 {
     return likely(atomic_load_explicit(&lock.is_bypassed, memory_order_relaxed));
 }
 
 /* Ends the job, unless there is an error function. Both return `status`. */
 COLD PRINTF_LIKE(3, 4) QMP_status_t
-    misuse(const char *call, QMP_status_t status, const char *format, ...);
+    usage_error(const char *call, QMP_status_t status, const char *format, ...);
 
 /* For what a program can handle. */
 COLD PRINTF_LIKE(3, 4) QMP_status_t
-    setback(const char *call, QMP_status_t status, const char *format, ...);
+    soft_error(const char *call, QMP_status_t status, const char *format, ...);
 
 /* Misuse that shows in a handle's operation, and is recorded there. */
 COLD PRINTF_LIKE(3, 4) QMP_status_t
-    misuse_of_handle(const char *call, QMP_status_t status, const char *format, ...);
+    handle_usage_error(const char *call, QMP_status_t status, const char *format, ...);
 
-COLD void misuse_of_phase(const char *call);
+COLD void wrong_phase_error(const char *call);
 
 /* The handler of `fatal`. */
 COLD _Noreturn void end_failed_job(int status);
@@ -118,7 +118,7 @@ static inline QMP_status_t check_running(const char *call)
 {
     if (likely(api_phase() == PHASE_RUNNING))
         return QMP_SUCCESS;
-    misuse_of_phase(call);
+    wrong_phase_error(call);
     return QMP_NOT_INITED;
 }
 
@@ -126,14 +126,15 @@ static inline QMP_status_t check_pointer(const char *call, const void *pointer, 
 {
     if (likely(pointer))
         return QMP_SUCCESS;
-    misuse(call, QMP_INVALID_ARG, "%s is NULL", name);
+    usage_error(call, QMP_INVALID_ARG, "%s is NULL", name);
     return QMP_INVALID_ARG;
 }
 
 static inline QMP_status_t check_count(const char *call, int count, const char *name)
 {
-    return likely(count >= 0) ? QMP_SUCCESS
-                              : misuse(call, QMP_INVALID_ARG, "%s is negative: %d", name, count);
+    return likely(count >= 0)
+               ? QMP_SUCCESS
+               : usage_error(call, QMP_INVALID_ARG, "%s is negative: %d", name, count);
 }
 
 /* An array of `count` items, which may be NULL if there are none. */
@@ -149,8 +150,8 @@ static inline QMP_status_t check_node(const char *call, const struct comm *comm,
 {
     if (likely(node >= 0 && node < comm->size))
         return QMP_SUCCESS;
-    return misuse(call, QMP_NODE_OUTRANGE, "there is no node %d: they go from 0 to %d", node,
-                  comm->size - 1);
+    return usage_error(call, QMP_NODE_OUTRANGE, "there is no node %d: they go from 0 to %d", node,
+                       comm->size - 1);
 }
 
 /* An array with an item for each of `axes` axes. */
@@ -159,7 +160,8 @@ static inline QMP_status_t check_axes(const char *call, const int array[], const
 {
     if (axes <= AXES_MAX)
         return check_array(call, array, name, axes);
-    misuse(call, QMP_INVALID_ARG, "%d dimensions are more than the limit of %d", axes, AXES_MAX);
+    usage_error(call, QMP_INVALID_ARG, "%d dimensions are more than the limit of %d", axes,
+                AXES_MAX);
     return QMP_INVALID_ARG;
 }
 
@@ -168,7 +170,7 @@ static inline struct comm *comm_of(QMP_comm_t comm)
     return (struct comm *)comm;
 }
 
-COLD QMP_status_t misuse_of_dead_comm(const char *call, const struct comm *comm);
+COLD QMP_status_t dead_comm_error(const char *call, const struct comm *comm);
 
 static inline QMP_status_t check_comm(const char *call, const struct comm *comm)
 {
@@ -177,7 +179,7 @@ static inline QMP_status_t check_comm(const char *call, const struct comm *comm)
     if (status ||
         likely(comm && slab_is_live(&comm_records, comm) && (!comm->is_freed || comm->roles)))
         return status;
-    misuse_of_dead_comm(call, comm);
+    dead_comm_error(call, comm);
     return QMP_INVALID_ARG;
 }
 
@@ -190,7 +192,7 @@ static inline QMP_status_t check_topology(const char *call, const struct comm *c
 
     if (status || likely(comm->topology.axes))
         return status;
-    return misuse(call, QMP_INVALID_TOPOLOGY, "no logical topology has been declared");
+    return usage_error(call, QMP_INVALID_TOPOLOGY, "no logical topology has been declared");
 }
 
 /* Freeing is always allowed, but does nothing where the library's state is not ours to change. */
@@ -218,26 +220,26 @@ static inline bool is_profiling(void)
     return unlikely(atomic_load_explicit(&api.profiling_level, memory_order_relaxed) > 0);
 }
 
-void api_enter_with_care(void);
-void api_leave_with_care(void);
+void api_enter_slow(void);
+void api_leave_slow(void);
 
 static ALWAYS_INLINE void api_enter(void)
 {
-    if (!api_is_plain())
-        api_enter_with_care();
+    if (!api_is_fast())
+        api_enter_slow();
 }
 
-void api_enter_wait_with_care(const char *call);
+void api_enter_wait_slow(const char *call);
 
 /* For a call that waits for other ranks. */
 static ALWAYS_INLINE void api_enter_wait(const char *call)
 {
-    if (!api_is_plain())
-        api_enter_wait_with_care(call);
+    if (!api_is_fast())
+        api_enter_wait_slow(call);
 }
 
 static ALWAYS_INLINE void api_leave(void)
 {
-    if (!api_is_plain())
-        api_leave_with_care();
+    if (!api_is_fast())
+        api_leave_slow();
 }

@@ -23,7 +23,7 @@ QMP_status_t check_data(const char *call, const struct comm *comm, const void *d
     if (status || !bytes)
         return status;
     if (unlikely(bytes > PTRDIFF_MAX))
-        return misuse(call, QMP_MEMSIZE_TOOBIG, "%zu bytes exceed the address space", bytes);
+        return usage_error(call, QMP_MEMSIZE_TOOBIG, "%zu bytes exceed the address space", bytes);
     return check_pointer(call, data, "the data");
 }
 
@@ -48,8 +48,8 @@ static QMP_status_t check_data_of_all(const char *call, const struct comm *comm,
 
     if (status || bytes <= PTRDIFF_MAX / (size_t)comm->size)
         return status;
-    return misuse(call, QMP_MEMSIZE_TOOBIG, "%d times %zu bytes exceed the address space",
-                  comm->size, bytes);
+    return usage_error(call, QMP_MEMSIZE_TOOBIG, "%d times %zu bytes exceed the address space",
+                       comm->size, bytes);
 }
 
 ON_COMM_ALONE(QMP_status_t, barrier, barrier(CALL, on));
@@ -88,7 +88,7 @@ QMP_status_t PQMP_comm_alltoall(QMP_comm_t comm, char *receive, char *send, int 
 
     if ((uintptr_t)receive - (uintptr_t)send < total ||
         (uintptr_t)send - (uintptr_t)receive < total)
-        return misuse(CALL, QMP_INVALID_ARG, "the two buffers overlap");
+        return usage_error(CALL, QMP_INVALID_ARG, "the two buffers overlap");
     api_enter_wait(CALL);
     coll_alltoall(comm_of(comm), receive, send, bytes);
     api_leave();

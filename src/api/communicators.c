@@ -4,9 +4,9 @@
 #include "coll/coll.h"
 #include "rte/rte.h"
 
-QMP_status_t misuse_of_dead_comm(const char *call, const struct comm *comm)
+QMP_status_t dead_comm_error(const char *call, const struct comm *comm)
 {
-    misuse(call, QMP_INVALID_ARG, "the communicator %s", comm ? "has been freed" : "is NULL");
+    usage_error(call, QMP_INVALID_ARG, "the communicator %s", comm ? "has been freed" : "is NULL");
     return QMP_INVALID_ARG;
 }
 
@@ -50,7 +50,8 @@ static QMP_status_t get_native(const char *call, const struct comm *comm, void *
     if (status || (status = check_pointer(call, result, "the place for the result")))
         return status;
     if (!comm->native)
-        return misuse(call, QMP_NOTSUPPORTED, "it needs a QMP that was built with -DQMP_MPI=ON");
+        return usage_error(call, QMP_NOTSUPPORTED,
+                           "it needs a QMP that was built with -DQMP_MPI=ON");
     *result = comm->native;
     return QMP_SUCCESS;
 }
@@ -116,7 +117,7 @@ QMP_status_t PQMP_comm_free(QMP_comm_t comm)
     QMP_status_t status = check_comm(CALL, comm_of(comm));
 
     if (status || comm_of(comm)->is_freed)
-        return status ? status : misuse_of_dead_comm(CALL, comm_of(comm));
+        return status ? status : dead_comm_error(CALL, comm_of(comm));
     comm_of(comm)->is_freed = true;
     retire_if_unused(comm_of(comm));
     return QMP_SUCCESS;

@@ -4,13 +4,13 @@
 #include "api/handle_checks.h"
 #include "api/msgmem.h"
 
-QMP_status_t misuse_of_dead_handle(const char *call, const struct handle *handle)
+QMP_status_t dead_handle_error(const char *call, const struct handle *handle)
 {
     if (!handle)
-        return misuse(call, QMP_INVALID_ARG, "the handle is NULL");
+        return usage_error(call, QMP_INVALID_ARG, "the handle is NULL");
     if (slab_is_live(&handles, handle) && handle->state == HANDLE_CONSUMED)
-        return misuse(call, QMP_INVALID_ARG, "the handle has become part of a multiple");
-    return misuse(call, QMP_INVALID_ARG, "the handle has been freed");
+        return usage_error(call, QMP_INVALID_ARG, "the handle has become part of a multiple");
+    return usage_error(call, QMP_INVALID_ARG, "the handle has been freed");
 }
 
 static QMP_msghandle_t declare(const char *call, QMP_msgmem_t msgmem,
@@ -20,23 +20,23 @@ static QMP_msghandle_t declare(const char *call, QMP_msgmem_t msgmem,
     struct resident *resident = NULL;
     struct handle *handle = NULL;
     struct gpu_memory memory;
-    struct fault fault;
+    struct errmsg err;
 
     if (unlikely(!layout))
         return NULL;
     api_enter();
-    enum location location = device_locate(layout, &memory, &fault);
+    enum location location = device_locate(layout, &memory, &err);
 
     if (likely(location == LOCATION_HOST))
         handle = handle_create(request, layout);
-    else if (location == LOCATION_GPU && (resident = resident_create(layout, &memory, &fault)))
+    else if (location == LOCATION_GPU && (resident = resident_create(layout, &memory, &err)))
         handle = handle_create_for_resident(request, resident);
     api_leave();
     if (unlikely(location == LOCATION_UNUSABLE))
-        misuse(call, QMP_BAD_MEMORY, "%s", fault.text);
+        usage_error(call, QMP_BAD_MEMORY, "%s", err.text);
     else if (unlikely(!handle))
-        setback(call, QMP_NOMEM_ERR, "%s",
-                location == LOCATION_GPU && !resident ? fault.text : "out of memory");
+        soft_error(call, QMP_NOMEM_ERR, "%s",
+                   location == LOCATION_GPU && !resident ? err.text : "out of memory");
     return (QMP_msghandle_t)handle;
 }
 
@@ -57,8 +57,8 @@ static QMP_msghandle_t declare_relative(const char *call, struct comm *comm, QMP
     if (check_topology(call, comm))
         return NULL;
     if (axis < 0 || axis >= comm->topology.axes) {
-        misuse(call, QMP_INVALID_ARG, "there is no axis %d: they go from 0 to %d", axis,
-               comm->topology.axes - 1);
+        usage_error(call, QMP_INVALID_ARG, "there is no axis %d: they go from 0 to %d", axis,
+                    comm->topology.axes - 1);
         return NULL;
     }
     int node = topology_neighbour(&comm->topology, comm->rank, axis, dir > 0);
@@ -88,7 +88,7 @@ static bool reserve_parts(const char *call, QMP_msghandle_t parts[], int n)
     for (int i = 0; i < reserved; i++)
         handle_of(parts[i])->state = HANDLE_IDLE;
     if (!check_idle_handle(call, handle_of(parts[reserved])))
-        misuse(call, QMP_INVALID_ARG, "part %d is in the list twice", reserved);
+        usage_error(call, QMP_INVALID_ARG, "part %d is in the list twice", reserved);
     return false;
 }
 
@@ -107,7 +107,7 @@ static QMP_msghandle_t declare_multiple(const char *call, QMP_msghandle_t parts[
             handle_of(parts[i])->state = HANDLE_IDLE;
     api_leave();
     if (unlikely(!multiple))
-        setback(call, QMP_NOMEM_ERR, "out of memory");
+        soft_error(call, QMP_NOMEM_ERR, "out of memory");
     return (QMP_msghandle_t)multiple;
 }
 

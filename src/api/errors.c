@@ -35,7 +35,7 @@ static PRINTF_LIKE(4, 0) void report(const char *call, QMP_status_t status, enum
         function((int)status);
 }
 
-QMP_status_t misuse(const char *call, QMP_status_t status, const char *format, ...)
+QMP_status_t usage_error(const char *call, QMP_status_t status, const char *format, ...)
 {
     va_list values;
 
@@ -46,7 +46,7 @@ QMP_status_t misuse(const char *call, QMP_status_t status, const char *format, .
     return status;
 }
 
-QMP_status_t setback(const char *call, QMP_status_t status, const char *format, ...)
+QMP_status_t soft_error(const char *call, QMP_status_t status, const char *format, ...)
 {
     va_list values;
 
@@ -57,7 +57,7 @@ QMP_status_t setback(const char *call, QMP_status_t status, const char *format, 
     return status;
 }
 
-QMP_status_t misuse_of_handle(const char *call, QMP_status_t status, const char *format, ...)
+QMP_status_t handle_usage_error(const char *call, QMP_status_t status, const char *format, ...)
 {
     va_list values;
 
@@ -67,7 +67,7 @@ QMP_status_t misuse_of_handle(const char *call, QMP_status_t status, const char 
     return status;
 }
 
-void misuse_of_phase(const char *call)
+void wrong_phase_error(const char *call)
 {
     static const char *const when[] = {
         [PHASE_BEFORE_INIT] = "before QMP_init_msg_passing",
@@ -77,7 +77,7 @@ void misuse_of_phase(const char *call)
         [PHASE_FORKED] = "in a forked child, which is not part of the job",
     };
 
-    misuse(call, QMP_NOT_INITED, "called %s", when[api_phase()]);
+    usage_error(call, QMP_NOT_INITED, "called %s", when[api_phase()]);
 }
 
 void end_failed_job(int status)

@@ -8,7 +8,7 @@ static inline struct handle *handle_of(QMP_msghandle_t handle)
     return (struct handle *)handle;
 }
 
-COLD QMP_status_t misuse_of_dead_handle(const char *call, const struct handle *handle);
+COLD QMP_status_t dead_handle_error(const char *call, const struct handle *handle);
 
 static inline QMP_status_t check_handle(const char *call, const struct handle *handle)
 {
@@ -17,7 +17,7 @@ static inline QMP_status_t check_handle(const char *call, const struct handle *h
     if (status ||
         likely(handle && slab_is_live(&handles, handle) && handle->state <= HANDLE_ACTIVE))
         return status;
-    return misuse_of_dead_handle(call, handle);
+    return dead_handle_error(call, handle);
 }
 
 /* Makes it idle if a stream has waited for it, and all its runs are over. */
@@ -30,7 +30,8 @@ static inline QMP_status_t check_idle_handle(const char *call, struct handle *ha
     if (status || likely(handle->state == HANDLE_IDLE) || has_ended_on_stream(handle))
         return status;
     if (handle->stream_use == STREAM_AWAITED)
-        return misuse(call, QMP_INVALID_OP,
-                      "the handle is active: its stream has not got past the wait yet");
-    return misuse(call, QMP_INVALID_OP, "the handle is active: it was started and not waited for");
+        return usage_error(call, QMP_INVALID_OP,
+                           "the handle is active: its stream has not got past the wait yet");
+    return usage_error(call, QMP_INVALID_OP,
+                       "the handle is active: it was started and not waited for");
 }

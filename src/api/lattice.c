@@ -58,17 +58,18 @@ static QMP_status_t find_grid(const char *call, const int lattice[], int axes, i
     const struct topology *given = of_job->axes ? of_job : declared;
 
     if (declared->axes && !is_same_grid(declared, given))
-        return setback(call, QMP_ERROR, "the declared topology differs from the job's geometry");
+        return soft_error(call, QMP_ERROR, "the declared topology differs from the job's geometry");
     if (given->axes > axes)
-        return setback(call, QMP_ERROR, "the lattice has %d dimensions, but the nodes' grid has %d",
-                       axes, given->axes);
+        return soft_error(call, QMP_ERROR,
+                          "the lattice has %d dimensions, but the nodes' grid has %d", axes,
+                          given->axes);
     for (int axis = 0; axis < axes; axis++)
         grid[axis] = padded_extent(given, axis);
     *axes_to_declare = declared->axes ? 0 : given->axes ? given->axes : axes;
     if (given->axes || choose_grid(lattice, axes, api.default_comm->size, grid))
         return QMP_SUCCESS;
-    return setback(call, QMP_ERROR, "the lattice cannot be divided evenly among %d nodes",
-                   api.default_comm->size);
+    return soft_error(call, QMP_ERROR, "the lattice cannot be divided evenly among %d nodes",
+                      api.default_comm->size);
 }
 
 static QMP_status_t check_lattice(const char *call, const int lattice[], int axes)
@@ -79,7 +80,7 @@ static QMP_status_t check_lattice(const char *call, const int lattice[], int axe
         return status;
     for (int axis = 0; axis < axes; axis++)
         if (lattice[axis] < 1)
-            return setback(call, QMP_ERROR, "axis %d has the extent %d", axis, lattice[axis]);
+            return soft_error(call, QMP_ERROR, "axis %d has the extent %d", axis, lattice[axis]);
     return QMP_SUCCESS;
 }
 
@@ -92,11 +93,11 @@ QMP_status_t PQMP_layout_grid(const int lattice[], int ndim)
         return status;
     for (int axis = 0; axis < ndim; axis++) {
         if (grid[axis] < 1 || lattice[axis] % grid[axis])
-            return setback(CALL, QMP_ERROR,
-                           "the extent %d of axis %d does not divide among %d nodes", lattice[axis],
-                           axis, grid[axis]);
+            return soft_error(CALL, QMP_ERROR,
+                              "the extent %d of axis %d does not divide among %d nodes",
+                              lattice[axis], axis, grid[axis]);
         if (__builtin_mul_overflow(sites, lattice[axis] / grid[axis], &sites))
-            return setback(CALL, QMP_ERROR, "a node would have more than %d sites", INT_MAX);
+            return soft_error(CALL, QMP_ERROR, "a node would have more than %d sites", INT_MAX);
     }
     status = declare_default_topology(CALL, grid, axes_to_declare);
     if (status)

@@ -18,7 +18,7 @@ _Thread_local bool api_is_only_thread;
  * The monitor raises its flag and then ends the bypass. We do the reverse, all in one sequentially
  * consistent order, so the bypass cannot stay on with an event unseen.
  */
-void api_review(void)
+void api_update_fast_path(void)
 {
     atomic_store_explicit(&lock.is_bypassed,
                           api_phase() == PHASE_RUNNING && !is_profiling() && !lock.is_needed &&
@@ -28,7 +28,7 @@ void api_review(void)
         lock_end_bypass();
 }
 
-NOINLINE void api_enter_with_care(void)
+NOINLINE void api_enter_slow(void)
 {
     if (is_profiling())
         stopwatch_start();
@@ -38,14 +38,14 @@ NOINLINE void api_enter_with_care(void)
         regcache_progress();
 }
 
-NOINLINE void api_enter_wait_with_care(const char *call)
+NOINLINE void api_enter_wait_slow(const char *call)
 {
-    api_enter_with_care();
+    api_enter_slow();
     if (unlikely(ledger_is_on))
         ledger_begin_wait(call);
 }
 
-NOINLINE void api_leave_with_care(void)
+NOINLINE void api_leave_slow(void)
 {
     if (unlikely(ledger_is_on))
         ledger_end_wait();
@@ -54,8 +54,8 @@ NOINLINE void api_leave_with_care(void)
     if (regcache_has_work())
         regcache_progress();
     if (!lock.is_needed)
-        api_review();
-    worker_take_over();
+        api_update_fast_path();
+    progress_thread_take_over();
     lock_release();
 }
 
@@ -72,25 +72,25 @@ static QMP_status_t check_init(const char *call, QMP_thread_level_t required)
     static bool has_tried;
 
     if (has_tried)
-        return misuse(call, QMP_INVALID_OP, "a process can call it only once");
+        return usage_error(call, QMP_INVALID_OP, "a process can call it only once");
     if ((unsigned)required > QMP_THREAD_MULTIPLE)
-        return misuse(call, QMP_INVALID_ARG, "there is no thread level %d", (int)required);
+        return usage_error(call, QMP_INVALID_ARG, "there is no thread level %d", (int)required);
     has_tried = true;
     return QMP_SUCCESS;
 }
 
 static QMP_status_t init(const char *call, int *argc, char ***argv, QMP_thread_level_t required)
 {
-    struct fault fault;
+    struct errmsg err;
 
     fatal_set_handler(end_failed_job);
-    if (!job_open(&built_transports, (int)required, process_environment, &fault))
-        return misuse(call, QMP_INITSVC_ERR, "%s", fault.text);
+    if (!job_open(&built_transports, (int)required, process_environment, &err))
+        return usage_error(call, QMP_INITSVC_ERR, "%s", err.text);
     int words = argc && argv && *argv ? *argc : 0;
 
-    if (!flags_read(&api.flags, words, words ? *argv : NULL, &fault) ||
-        !flags_fit(&api.flags, job.size, &fault))
-        return misuse(call, QMP_INVALID_ARG, "%s", fault.text);
+    if (!flags_read(&api.flags, words, words ? *argv : NULL, &err) ||
+        !flags_fit(&api.flags, job.size, &err))
+        return usage_error(call, QMP_INVALID_ARG, "%s", err.text);
     if (words > 0)
         *argc = flags_remove(words, *argv);
     create_first_comms();
@@ -98,9 +98,9 @@ static QMP_status_t init(const char *call, int *argc, char ***argv, QMP_thread_l
         fatal(QMP_NOMEM_ERR, "out of memory in %s", call);
     lock.is_needed = job.has_threads;
     api_is_only_thread = required <= QMP_THREAD_FUNNELED;
-    if (!staff_hire(&fault))
-        return misuse(call, QMP_INITSVC_ERR, "%s", fault.text);
-    if (job.has_network && !api.doubts_network) {
+    if (!threads_start(&err))
+        return usage_error(call, QMP_INITSVC_ERR, "%s", err.text);
+    if (job.has_network && !api.skips_first_barrier) {
         api_enter_wait(call);
         coll_meet(api.everyone);
         api_leave();
@@ -119,8 +119,8 @@ QMP_status_t PQMP_init_msg_passing(int *argc, char ***argv, QMP_thread_level_t r
     unsigned held = standard_streams_hold();
 
     status = init(CALL, argc, argv, required);
-    for (size_t i = 0; i < job.endpoint_count; i++)
-        if (job.endpoints[i]->transport->opens_descriptors_later)
+    for (size_t i = 0; i < job.iface_count; i++)
+        if (job.ifaces[i]->transport->opens_descriptors_later)
             held = 0;
     standard_streams_release(held);
     if (!status && provided)
@@ -155,7 +155,7 @@ EXPORT(finalize_msg_passing);
 __attribute__((destructor)) static void stop_workers_at_exit(void)
 {
     if (api_phase() == PHASE_RUNNING)
-        workers_stop();
+        progress_threads_stop();
 }
 
 void PQMP_abort(int code)

@@ -33,7 +33,7 @@ int PQMP_profcontrol(int level)
 {
     int previous = atomic_exchange_explicit(&api.profiling_level, level, memory_order_relaxed);
 
-    api_review();
+    api_update_fast_path();
     return previous;
 }
 EXPORT(profcontrol);
@@ -83,6 +83,6 @@ QMP_status_t PQMP_get_counter(const char *name, uint64_t *value)
         api_leave();
         return QMP_SUCCESS;
     }
-    return setback(CALL, QMP_INVALID_ARG, "there is no counter \"%.100s\"", name);
+    return soft_error(CALL, QMP_INVALID_ARG, "there is no counter \"%.100s\"", name);
 }
 EXPORT(get_counter);

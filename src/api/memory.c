@@ -20,25 +20,24 @@ static QMP_mem_t *allocate(const char *call, size_t bytes, size_t alignment)
     if (is_timed)
         stopwatch_stop();
     if (unlikely(!block))
-        setback(call, QMP_NOMEM_ERR, "out of memory for %zu bytes, aligned to %zu", bytes,
-                alignment);
+        soft_error(call, QMP_NOMEM_ERR, "out of memory for %zu bytes, aligned to %zu", bytes,
+                   alignment);
     return (QMP_mem_t *)block;
 }
 
 static QMP_mem_t *allocate_on_gpu(const char *call, size_t bytes, size_t alignment)
 {
-    struct fault fault = {
-        "this build of QMP does not include GPUs; build it with the CUDA Toolkit"};
+    struct errmsg err = {"this build of QMP does not include GPUs; build it with the CUDA Toolkit"};
 
     if (check_running(call))
         return NULL;
     api_enter();
-    struct gpu *gpu = gpus ? gpus->current(true, &fault) : NULL;
-    struct block *block = gpu ? device_allocate(gpu, bytes, alignment, &fault) : NULL;
+    struct gpu *gpu = gpus ? gpus->current(true, &err) : NULL;
+    struct block *block = gpu ? device_allocate(gpu, bytes, alignment, &err) : NULL;
 
     api_leave();
     if (!block)
-        setback(call, QMP_NOMEM_ERR, "there is no QMP_MEM_DEVICE: %s", fault.text);
+        soft_error(call, QMP_NOMEM_ERR, "there is no QMP_MEM_DEVICE: %s", err.text);
     return (QMP_mem_t *)block;
 }
 
@@ -48,7 +47,7 @@ static struct block *live_block(const char *call, QMP_mem_t *memory)
 
     if (likely(allocator_owns(block) || device_pool_owns(block)))
         return block;
-    misuse(call, QMP_BAD_MEMORY, "the memory has been freed already");
+    usage_error(call, QMP_BAD_MEMORY, "the memory has been freed already");
     return NULL;
 }
 
@@ -91,8 +90,8 @@ static COLD void unpin_if_possible(void)
 {
     if (api_phase() != PHASE_RUNNING || !(job.has_threads || api_is_only_thread))
         return;
-    api_enter_with_care();
-    api_leave_with_care();
+    api_enter_slow();
+    api_leave_slow();
 }
 
 void PQMP_free_memory(QMP_mem_t *memory)

@@ -15,34 +15,34 @@ struct indexed_blocks {
     int element_bytes;
 };
 
-static struct run strided_run(const void *source, size_t i)
+static struct vector strided_run(const void *source, size_t i)
 {
     const struct strided_arrays *arrays = source;
     uintptr_t offset = (uintptr_t)arrays->base[i] - (uintptr_t)arrays->origin;
 
-    return (struct run){(ptrdiff_t)offset, arrays->block[i], (size_t)arrays->blocks[i],
-                        arrays->stride[i]};
+    return (struct vector){(ptrdiff_t)offset, arrays->block[i], (size_t)arrays->blocks[i],
+                           arrays->stride[i]};
 }
 
-static struct run indexed_run(const void *source, size_t i)
+static struct vector indexed_run(const void *source, size_t i)
 {
     const struct indexed_blocks *blocks = source;
 
-    return (struct run){(ptrdiff_t)blocks->index[i] * blocks->element_bytes,
-                        (size_t)blocks->length[i] * (size_t)blocks->element_bytes, 1, 0};
+    return (struct vector){(ptrdiff_t)blocks->index[i] * blocks->element_bytes,
+                           (size_t)blocks->length[i] * (size_t)blocks->element_bytes, 1, 0};
 }
 
 static COLD QMP_msgmem_t report_failure(const char *call, enum layout_result result)
 {
     if (result == LAYOUT_OVERFLOWS)
-        misuse(call, QMP_MEMSIZE_TOOBIG, "its size or its span exceeds the address space");
+        usage_error(call, QMP_MEMSIZE_TOOBIG, "its size or its span exceeds the address space");
     else
-        setback(call, QMP_NOMEM_ERR, "out of memory");
+        soft_error(call, QMP_NOMEM_ERR, "out of memory");
     return NULL;
 }
 
 static QMP_msgmem_t declare(const char *call, const void *base, int count,
-                            struct run (*run_at)(const void *source, size_t index),
+                            struct vector (*run_at)(const void *source, size_t index),
                             const void *source)
 {
     api_enter();

@@ -12,6 +12,6 @@ static inline struct layout *live_layout(const char *call, QMP_msgmem_t msgmem)
 {
     if (likely(msgmem && slab_is_live(&msgmems, msgmem)))
         return (struct layout *)msgmem;
-    misuse(call, QMP_INVALID_ARG, "the msgmem %s", msgmem ? "has been freed" : "is NULL");
+    usage_error(call, QMP_INVALID_ARG, "the msgmem %s", msgmem ? "has been freed" : "is NULL");
     return NULL;
 }

@@ -37,17 +37,17 @@ EXPORT(master_io_node);
 const char *PQMP_get_transport(int node)
 {
     struct route route;
-    struct fault fault;
+    struct errmsg err;
 
     if (check_running(CALL) || check_node(CALL, api.default_comm, node))
         return NULL;
     api_enter();
-    bool found = route_find(comm_member(api.default_comm, node), &route, &fault);
+    bool found = route_find(comm_member(api.default_comm, node), &route, &err);
 
     api_leave();
     if (found)
-        return route.paths[0].endpoint->transport->name;
-    setback(CALL, QMP_NO_PORTS, "%s", fault.text);
+        return route.paths[0].iface->transport->name;
+    soft_error(CALL, QMP_NO_PORTS, "%s", err.text);
     return NULL;
 }
 EXPORT(get_transport);

@@ -18,7 +18,7 @@ static PRINTF_LIKE(4, 0) int print(const char *call, FILE *stream, const char *k
 static int verbosity(void)
 {
     struct settings settings;
-    struct fault ignored;
+    struct errmsg ignored;
 
     if (api_phase() == PHASE_BEFORE_INIT &&
         settings_load(&settings, process_environment, RANK_UNKNOWN, 1, &ignored))

@@ -19,11 +19,11 @@ static QMP_status_t check_problem(const char *call, const struct comm *comm, con
         (status = check_array(call, map, "the place for the axis order", axes)))
         return status;
     if (axes > GRID_AXES_MAX)
-        return misuse(call, QMP_INVALID_ARG, "%d dimensions are more than its limit of %d", axes,
-                      GRID_AXES_MAX);
+        return usage_error(call, QMP_INVALID_ARG, "%d dimensions are more than its limit of %d",
+                           axes, GRID_AXES_MAX);
     for (int axis = 0; axis < axes; axis++)
         if (lattice[axis] < 1)
-            return setback(call, QMP_ERROR, "axis %d has the extent %d", axis, lattice[axis]);
+            return soft_error(call, QMP_ERROR, "axis %d has the extent %d", axis, lattice[axis]);
     return QMP_SUCCESS;
 }
 
@@ -38,7 +38,7 @@ static QMP_status_t propose(const char *call, struct comm *comm, const int latti
     for (int axis = 0; axis < axes; axis++)
         if (__builtin_mul_overflow(sites, lattice[axis], &sites) ||
             sites / (uint64_t)comm->size > INT_MAX)
-            return setback(call, QMP_ERROR, "a node would have more than %d sites", INT_MAX);
+            return soft_error(call, QMP_ERROR, "a node would have more than %d sites", INT_MAX);
     api_enter();
     uint64_t *hosts = heap_allocate((size_t)comm->size, sizeof *hosts);
 
@@ -52,10 +52,10 @@ static QMP_status_t propose(const char *call, struct comm *comm, const int latti
     api_leave();
     free(hosts);
     if (result == GRID_OUT_OF_MEMORY)
-        return setback(call, QMP_NOMEM_ERR, "out of memory");
+        return soft_error(call, QMP_NOMEM_ERR, "out of memory");
     if (result == GRID_DOES_NOT_FIT)
-        return setback(call, QMP_ERROR, "the lattice cannot be divided evenly among %d nodes",
-                       comm->size);
+        return soft_error(call, QMP_ERROR, "the lattice cannot be divided evenly among %d nodes",
+                          comm->size);
     return QMP_SUCCESS;
 }
 

@@ -45,7 +45,7 @@ static QMP_status_t reduce_by_function(const char *call, struct comm *comm, void
     if (status)
         return status;
     if (!function)
-        return misuse(call, QMP_INVALID_ARG, "the function is NULL");
+        return usage_error(call, QMP_INVALID_ARG, "the function is NULL");
     api_enter_wait(call);
     coll_reduce(comm, data, bytes,
                 &(struct reduction){COLLECTIVE_BINARY_REDUCTION, 1, NULL, function});
@@ -59,21 +59,21 @@ static QMP_msghandle_t declare_sum(const char *call, struct comm *comm, double v
         return NULL;
     struct layout layout = layout_contiguous(values, (size_t)n * sizeof *values);
     struct gpu_memory memory;
-    struct fault fault;
+    struct errmsg err;
 
     api_enter();
-    enum location location = device_locate(&layout, &memory, &fault);
+    enum location location = device_locate(&layout, &memory, &err);
     struct task *sum = location == LOCATION_UNUSABLE
                            ? NULL
                            : coll_declare_sum(comm, values, (size_t)n,
-                                              location == LOCATION_GPU ? &memory : NULL, &fault);
+                                              location == LOCATION_GPU ? &memory : NULL, &err);
     struct handle *handle = sum ? handle_create_for_task(sum) : NULL;
 
     api_leave();
     if (location == LOCATION_UNUSABLE)
-        misuse(call, QMP_BAD_MEMORY, "%s", fault.text);
+        usage_error(call, QMP_BAD_MEMORY, "%s", err.text);
     else if (!handle)
-        setback(call, QMP_NOMEM_ERR, "%s", sum ? "out of memory" : fault.text);
+        soft_error(call, QMP_NOMEM_ERR, "%s", sum ? "out of memory" : err.text);
     return (QMP_msghandle_t)handle;
 }
 

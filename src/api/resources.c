@@ -23,7 +23,7 @@ static QMP_status_t check_kind(const char *call, QMP_resource_kind_t kind)
 
     if (status || (unsigned)kind < RESOURCE_KINDS)
         return status;
-    misuse(call, QMP_INVALID_ARG, "there is no kind of resource %d", (int)kind);
+    usage_error(call, QMP_INVALID_ARG, "there is no kind of resource %d", (int)kind);
     return QMP_INVALID_ARG;
 }
 
@@ -61,7 +61,7 @@ int PQMP_get_resources(QMP_resource_kind_t kind, QMP_resource_t resources[], int
 
     api_leave();
     if (count < 0)
-        setback(CALL, QMP_NOMEM_ERR, "out of memory");
+        soft_error(CALL, QMP_NOMEM_ERR, "out of memory");
     return count;
 }
 EXPORT(get_resources);
@@ -103,29 +103,28 @@ static bool keeps_a_bound_core(const int indices[], int n)
     return false;
 }
 
-static QMP_status_t narrow(QMP_resource_kind_t kind, const int indices[], int n,
-                           struct fault *fault)
+static QMP_status_t narrow(QMP_resource_kind_t kind, const int indices[], int n, struct errmsg *err)
 {
     int count = copy_resources(kind, NULL, 0);
 
-    fault_set(fault, "out of memory");
+    errmsg_set(err, "out of memory");
     if (count < 0)
         return QMP_NOMEM_ERR;
     for (int i = 0; i < n; i++) {
         if (indices[i] >= 0 && indices[i] < count)
             continue;
-        fault_set(fault, "there is no index %d among the %d resources of that kind", indices[i],
-                  count);
+        errmsg_set(err, "there is no index %d among the %d resources of that kind", indices[i],
+                   count);
         return QMP_INVALID_ARG;
     }
     if (kind == QMP_RESOURCE_CORE && !keeps_a_bound_core(indices, n)) {
-        fault_set(fault, "the node has to keep at least one core that it is bound to");
+        errmsg_set(err, "the node has to keep at least one core that it is bound to");
         return QMP_INVALID_ARG;
     }
     host_narrow((enum resource_kind)kind, indices, (size_t)n);
     if (api_phase() == PHASE_RUNNING) {
         host_place_pool();
-        staff_place(fault);
+        threads_bind(err);
     }
     return QMP_SUCCESS;
 }
@@ -133,20 +132,20 @@ static QMP_status_t narrow(QMP_resource_kind_t kind, const int indices[], int n,
 QMP_status_t PQMP_narrow_resources(QMP_resource_kind_t kind, const int indices[], int n)
 {
     QMP_status_t status = check_kind(CALL, kind);
-    struct fault fault;
+    struct errmsg err;
 
     if (status || (status = check_array(CALL, indices, "the array of indices", n)))
         return status;
     if (kind == QMP_RESOURCE_ADAPTER && api_phase() == PHASE_RUNNING)
-        return misuse(CALL, QMP_INVALID_OP,
-                      "ports are chosen at init, so adapters are narrowed before it");
+        return usage_error(CALL, QMP_INVALID_OP,
+                           "ports are chosen at init, so adapters are narrowed before it");
     if (!n && kind == QMP_RESOURCE_NUMA_NODE)
-        return misuse(CALL, QMP_INVALID_ARG, "the node has to keep at least one NUMA node");
+        return usage_error(CALL, QMP_INVALID_ARG, "the node has to keep at least one NUMA node");
     api_enter();
-    status = narrow(kind, indices, n, &fault);
+    status = narrow(kind, indices, n, &err);
     api_leave();
     if (status)
-        (status == QMP_NOMEM_ERR ? setback : misuse)(CALL, status, "%s", fault.text);
+        (status == QMP_NOMEM_ERR ? soft_error : usage_error)(CALL, status, "%s", err.text);
     return status;
 }
 EXPORT(narrow_resources);
@@ -154,16 +153,16 @@ EXPORT(narrow_resources);
 /* They do not change once they are known, so they can be read without the lock. */
 static const struct host_ranks *ranks_here(const char *call)
 {
-    struct fault fault;
+    struct errmsg err;
 
     if (check_running(call))
         return NULL;
     api_enter();
-    const struct host_ranks *here = host_ranks(&fault);
+    const struct host_ranks *here = host_ranks(&err);
 
     api_leave();
     if (!here)
-        setback(call, QMP_NODEINFO_ERR, "%s", fault.text);
+        soft_error(call, QMP_NODEINFO_ERR, "%s", err.text);
     return here;
 }
 
@@ -171,7 +170,7 @@ int PQMP_get_local_rank(void)
 {
     const struct host_ranks *here = ranks_here(CALL);
 
-    return here ? (int)here->household.own : -1;
+    return here ? (int)here->local_ranks.own : -1;
 }
 EXPORT(get_local_rank);
 
@@ -179,7 +178,7 @@ int PQMP_get_number_of_local_ranks(void)
 {
     const struct host_ranks *here = ranks_here(CALL);
 
-    return here ? (int)here->household.count : -1;
+    return here ? (int)here->local_ranks.count : -1;
 }
 EXPORT(get_number_of_local_ranks);
 
@@ -199,7 +198,8 @@ static int local_nodes(const char *call, const struct comm *comm, int nodes[], i
     for (int node = 0; here && node < comm->size; node++) {
         int rank = comm_member(comm, node);
 
-        if (bsearch(&rank, here->ranks, here->household.count, sizeof rank, by_rank) && count++ < n)
+        if (bsearch(&rank, here->ranks, here->local_ranks.count, sizeof rank, by_rank) &&
+            count++ < n)
             nodes[count - 1] = node;
     }
     return here ? count : -1;
@@ -210,20 +210,20 @@ ON_COMM(int, get_local_nodes, (int nodes[], int n), local_nodes(CALL, on, nodes,
 static QMP_status_t copy_host_name(const char *call, const struct comm *comm, int node, char *name)
 {
     QMP_status_t status = check_comm(call, comm);
-    struct fault fault;
-    struct card card;
+    struct errmsg err;
+    struct proc_info info;
 
-    _Static_assert(sizeof card.host == QMP_HOST_NAME_BYTES, "the public limit is the card's");
+    _Static_assert(sizeof info.host == QMP_HOST_NAME_BYTES, "the public limit is the card's");
     if (status || (status = check_node(call, comm, node)) ||
         (status = check_pointer(call, name, "the place for the name")))
         return status;
     api_enter();
-    bool is_found = card_look_up(comm_member(comm, node), &card, &fault);
+    bool is_found = proc_info_look_up(comm_member(comm, node), &info, &err);
 
     api_leave();
     if (!is_found)
-        return setback(call, QMP_HOSTNAME_ERR, "%s", fault.text);
-    memcpy(name, card.host, sizeof card.host);
+        return soft_error(call, QMP_HOSTNAME_ERR, "%s", err.text);
+    memcpy(name, info.host, sizeof info.host);
     return QMP_SUCCESS;
 }
 

@@ -11,23 +11,23 @@
 
 static QMP_status_t prepare(const char *call)
 {
-    struct fault fault = {
-        "this build of QMP does not include GPUs; build it with the CUDA Toolkit"};
+    struct errmsg err = {"this build of QMP does not include GPUs; build it with the CUDA Toolkit"};
 
     api_enter();
-    bool has_gpu = gpus && gpus->current(true, &fault);
+    bool has_gpu = gpus && gpus->current(true, &err);
 
     api_leave();
     if (!has_gpu)
-        return misuse(call, QMP_NOTSUPPORTED, "%s", fault.text);
-    return staff_ensure_worker(&fault) ? QMP_SUCCESS : misuse(call, QMP_SVC_BUSY, "%s", fault.text);
+        return usage_error(call, QMP_NOTSUPPORTED, "%s", err.text);
+    return threads_start_for_streams(&err) ? QMP_SUCCESS
+                                           : usage_error(call, QMP_SVC_BUSY, "%s", err.text);
 }
 
 QMP_status_t PQMP_start_on_stream(QMP_msghandle_t message_handle, void *stream)
 {
     struct handle *handle = handle_of(message_handle);
     QMP_status_t status = check_handle(CALL, handle);
-    struct fault fault;
+    struct errmsg err;
 
     if (status ||
         (handle->stream_use == STREAM_UNUSED && (status = check_idle_handle(CALL, handle))) ||
@@ -37,7 +37,7 @@ QMP_status_t PQMP_start_on_stream(QMP_msghandle_t message_handle, void *stream)
     struct stream_run *run = stream_run_take();
 
     api_leave();
-    bool is_queued = gpus->stream_write(stream, run->opened, run->value, &fault);
+    bool is_queued = gpus->stream_write(stream, run->opened, run->value, &err);
 
     api_enter();
     bool is_first = list_is_empty(&stream_runs);
@@ -50,8 +50,8 @@ QMP_status_t PQMP_start_on_stream(QMP_msghandle_t message_handle, void *stream)
     }
     api_leave();
     if (is_first)
-        worker_hurry();
-    return is_queued ? QMP_SUCCESS : misuse(CALL, QMP_INVALID_ARG, "%s", fault.text);
+        progress_thread_wake();
+    return is_queued ? QMP_SUCCESS : usage_error(CALL, QMP_INVALID_ARG, "%s", err.text);
 }
 EXPORT(start_on_stream);
 
@@ -60,7 +60,7 @@ QMP_status_t PQMP_wait_on_stream(QMP_msghandle_t message_handle, void *stream)
     struct handle *handle = handle_of(message_handle);
     QMP_status_t status = check_handle(CALL, handle);
     struct stream_run last = {NULL};
-    struct fault fault;
+    struct errmsg err;
 
     if (status || handle->state == HANDLE_IDLE || (status = prepare(CALL)))
         return status;
@@ -74,9 +74,9 @@ QMP_status_t PQMP_wait_on_stream(QMP_msghandle_t message_handle, void *stream)
         last = *handle->last_run;
     api_leave();
     if (is_adopted)
-        worker_hurry();
-    if (last.ended && !gpus->stream_wait(stream, last.ended, last.value, &fault))
-        return misuse(CALL, QMP_INVALID_ARG, "%s", fault.text);
+        progress_thread_wake();
+    if (last.ended && !gpus->stream_wait(stream, last.ended, last.value, &err))
+        return usage_error(CALL, QMP_INVALID_ARG, "%s", err.text);
     handle->stream_use = STREAM_AWAITED;
     return QMP_SUCCESS;
 }

@@ -8,14 +8,16 @@ static QMP_status_t check_fit(const char *call, const struct comm *comm, const i
 
     for (int axis = 0; axis < ndim; axis++) {
         if (dims[axis] < 1)
-            return setback(call, QMP_INVALID_ARG, "axis %d has the extent %d", axis, dims[axis]);
+            return soft_error(call, QMP_INVALID_ARG, "axis %d has the extent %d", axis, dims[axis]);
         nodes *= dims[axis];
     }
     if (nodes != comm->size)
-        return setback(call, QMP_INVALID_ARG,
-                       "the extents multiply to %.15g, but there are %d nodes", nodes, comm->size);
+        return soft_error(call, QMP_INVALID_ARG,
+                          "the extents multiply to %.15g, but there are %d nodes", nodes,
+                          comm->size);
     if (comm->topology.axes)
-        return setback(call, QMP_TOPOLOGY_EXISTS, "a logical topology has been declared already");
+        return soft_error(call, QMP_TOPOLOGY_EXISTS,
+                          "a logical topology has been declared already");
     return QMP_SUCCESS;
 }
 
@@ -25,8 +27,8 @@ static QMP_status_t check_map(const char *call, const int map[], int nmap, int n
 
     if (status || nmap == 0 || (nmap == ndim && is_axis_order(map, nmap)))
         return status;
-    return misuse(call, QMP_INVALID_ARG, "the map must list each of the %d axes once, from 0",
-                  ndim);
+    return usage_error(call, QMP_INVALID_ARG, "the map must list each of the %d axes once, from 0",
+                       ndim);
 }
 
 static QMP_status_t declare_topology(const char *call, struct comm *comm, const int dims[],
@@ -41,7 +43,7 @@ static QMP_status_t declare_topology(const char *call, struct comm *comm, const 
     bool declared = topology_declare(&comm->topology, dims, ndim, nmap ? map : NULL, comm->rank);
 
     api_leave();
-    return declared ? QMP_SUCCESS : setback(call, QMP_NOMEM_ERR, "out of memory");
+    return declared ? QMP_SUCCESS : soft_error(call, QMP_NOMEM_ERR, "out of memory");
 }
 
 QMP_status_t declare_default_topology(const char *call, const int dims[], int ndim)
@@ -49,8 +51,8 @@ QMP_status_t declare_default_topology(const char *call, const int dims[], int nd
     const struct numbers *map = &api.flags.logical_map;
 
     if (map->count && ndim > 0 && map->count != ndim)
-        return misuse(call, QMP_INVALID_ARG, "-qmp-logic-map has %d axes, but the topology has %d",
-                      map->count, ndim);
+        return usage_error(call, QMP_INVALID_ARG,
+                           "-qmp-logic-map has %d axes, but the topology has %d", map->count, ndim);
     return declare_topology(call, api.default_comm, dims, ndim, map->values, map->count);
 }
 
@@ -70,7 +72,7 @@ static int *new_coordinates_of(const char *call, const struct comm *comm, int no
     if (coords)
         topology_coordinates(&comm->topology, node, coords);
     else
-        setback(call, QMP_NOMEM_ERR, "out of memory");
+        soft_error(call, QMP_NOMEM_ERR, "out of memory");
     return coords;
 }
 

@@ -5,12 +5,12 @@
 
 static COLD NOINLINE QMP_status_t report_refusal(const char *call, struct handle *handle)
 {
-    struct fault refusal;
+    struct errmsg refusal;
 
     handle_describe_refusal(handle, &refusal);
     handle->completion.refused = NULL;
     handle->status = QMP_MEMSIZE_ERR;
-    return misuse_of_handle(call, QMP_MEMSIZE_ERR, "%s", refusal.text);
+    return handle_usage_error(call, QMP_MEMSIZE_ERR, "%s", refusal.text);
 }
 
 /* No message of the handle runs any more, so nobody else touches it. */
@@ -24,10 +24,10 @@ static inline QMP_status_t conclude_active(const char *call, struct handle *hand
 
 static COLD QMP_status_t conclude_and_inspect(const char *call, struct handle *handle)
 {
-    struct fault fault;
+    struct errmsg err;
 
     api_enter();
-    bool is_sound = inspection_end(handle, &fault);
+    bool is_sound = inspection_end(handle, &err);
 
     api_leave();
     QMP_status_t status = conclude_active(call, handle);
@@ -35,7 +35,7 @@ static COLD QMP_status_t conclude_and_inspect(const char *call, struct handle *h
     if (status || is_sound)
         return status;
     handle->status = QMP_MEMUSED_ERR;
-    return misuse_of_handle(call, QMP_MEMUSED_ERR, "%s", fault.text);
+    return handle_usage_error(call, QMP_MEMUSED_ERR, "%s", err.text);
 }
 
 static QMP_status_t conclude(const char *call, struct handle *handle)
@@ -57,7 +57,7 @@ static QMP_status_t wait_for(const char *call, struct handle *handle)
 
 static ALWAYS_INLINE bool is_plainly(const struct handle *handle, enum handle_state state)
 {
-    return api_is_plain() &&
+    return api_is_fast() &&
            likely(handle && slab_is_live(&handles, handle) && handle->state == state);
 }
 
@@ -67,15 +67,15 @@ static NOINLINE QMP_status_t start_with_care(struct handle *handle)
 
     if (unlikely(status))
         return status;
-    struct fault fault;
+    struct errmsg err;
 
     api_enter();
-    bool is_sound = likely(!job.settings.check) || inspection_begin(handle, &fault);
+    bool is_sound = likely(!job.settings.check) || inspection_begin(handle, &err);
 
     if (is_sound)
         handle_start(handle);
     api_leave();
-    return is_sound ? QMP_SUCCESS : misuse("QMP_start", QMP_MEMUSED_ERR, "%s", fault.text);
+    return is_sound ? QMP_SUCCESS : usage_error("QMP_start", QMP_MEMUSED_ERR, "%s", err.text);
 }
 
 /* This and the wait save no register and make no call in the usual case: they only jump. */

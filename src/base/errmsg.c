@@ -4,22 +4,22 @@
 #include <stdio.h>
 #include <string.h>
 
-bool fault_set(struct fault *fault, const char *format, ...)
+bool errmsg_set(struct errmsg *err, const char *format, ...)
 {
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(fault->text, sizeof fault->text, format, arguments);
+    vsnprintf(err->text, sizeof err->text, format, arguments);
     va_end(arguments);
     return false;
 }
 
-void fault_append(struct fault *fault, const char *format, ...)
+void errmsg_append(struct errmsg *err, const char *format, ...)
 {
-    size_t used = strlen(fault->text);
+    size_t used = strlen(err->text);
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(fault->text + used, sizeof fault->text - used, format, arguments);
+    vsnprintf(err->text + used, sizeof err->text - used, format, arguments);
     va_end(arguments);
 }

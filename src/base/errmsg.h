@@ -3,11 +3,11 @@
 
 #include "base/compiler.h"
 
-struct fault {
+struct errmsg {
     char text[768];
 };
 
-/* Always returns false, so that a failing function can end with `return fault_set(...)`. */
-COLD PRINTF_LIKE(2, 3) bool fault_set(struct fault *fault, const char *format, ...);
+/* Always returns false, so that a failing function can end with `return errmsg_set(...)`. */
+COLD PRINTF_LIKE(2, 3) bool errmsg_set(struct errmsg *err, const char *format, ...);
 
-COLD PRINTF_LIKE(2, 3) void fault_append(struct fault *fault, const char *format, ...);
+COLD PRINTF_LIKE(2, 3) void errmsg_append(struct errmsg *err, const char *format, ...);

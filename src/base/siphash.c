@@ -1,4 +1,5 @@
-/* After Aumasson and Bernstein's paper. Clients link with -lqmp -lm, so no library can supply it.
+/* After Aumasson and Bernstein's paper. Clients connection with -lqmp -lm, so no library can supply
+ * it.
  */
 #include "base/siphash.h"
 

@@ -77,7 +77,7 @@ static void check_patience(const struct peer *peer)
               "QMP_init_msg_passing. That rank, or one that it waits for, has died or cannot be "
               "reached; qmp-info tries each neighbour, and QMP_VERBS_PATIENCE sets the time",
               job.rank, host_name(), peer->rank, peer->host, peer->transport->name,
-              peer->link->endpoint->device, (int)job.settings.verbs_patience);
+              peer->conn->iface->device, (int)job.settings.verbs_patience);
 }
 
 static bool is_posted(const struct message *receive)

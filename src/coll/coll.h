@@ -35,11 +35,11 @@ struct comm *coll_split(struct comm *parent, int color, int key);
  * a GPU. NULL, with a fault, if memory runs out.
  */
 struct task *coll_declare_sum(struct comm *comm, double *values, size_t count,
-                              const struct gpu_memory *memory, struct fault *fault);
+                              const struct gpu_memory *memory, struct errmsg *err);
 
 /*
- * The end of init. It brings up the links that finalize will need anyway, so that every rank has
- * a peer that would notice its death, even if it dies before its first message.
+ * The end of init. It brings up the connections that finalize will need anyway, so that every rank
+ * has a peer that would notice its death, even if it dies before its first message.
  */
 void coll_meet(struct comm *everyone);
 

@@ -92,10 +92,10 @@ static bool advance(struct task *task)
     if (sum->phase == SUM_ON_HOST && advance_on_host(sum)) {
         mirror_reset(mirror);
         mirror_stage_in(mirror, mirror->layout.bytes);
-        sum->mark = gpus->mark(mirror->gpu, QUEUE_IN);
+        sum->mark = gpus->record_event(mirror->gpu, QUEUE_IN);
         sum->phase = SUM_RETURNING;
     }
-    if (sum->phase != SUM_RETURNING || !gpus->has_reached(mirror->gpu, QUEUE_IN, sum->mark))
+    if (sum->phase != SUM_RETURNING || !gpus->query_event(mirror->gpu, QUEUE_IN, sum->mark))
         return false;
     device_work.sums--;
     return true;
@@ -139,16 +139,16 @@ static void chain_messages(struct declared_sum *sum)
 }
 
 struct task *coll_declare_sum(struct comm *comm, double *values, size_t count,
-                              const struct gpu_memory *memory, struct fault *fault)
+                              const struct gpu_memory *memory, struct errmsg *err)
 {
     static const struct task_type type = {start, advance, destroy};
     struct span data = {(char *)values, count * sizeof *values};
     struct layout layout = layout_contiguous(values, data.bytes);
     struct declared_sum *sum = heap_allocate(1, sizeof *sum);
 
-    fault_set(fault, "out of memory");
+    errmsg_set(err, "out of memory");
     if (!sum || !(sum->scratch = scratch_allocate(data.bytes)) ||
-        (memory && !mirror_create(&sum->mirror, &layout, memory, fault))) {
+        (memory && !mirror_create(&sum->mirror, &layout, memory, err))) {
         if (sum && sum->scratch)
             scratch_free(sum->scratch);
         free(sum);

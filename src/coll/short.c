@@ -46,8 +46,8 @@ static ALWAYS_INLINE void prepare(struct message *message, const struct hop *hop
     message->lane = hop->lane;
     message->completion = completion;
     message->layout.base = data;
-    message->layout.bytes = message->layout.run.block = bytes;
-    message->layout.run.offset = 0;
+    message->layout.bytes = message->layout.vector.block = bytes;
+    message->layout.vector.offset = 0;
     message->tag = tag;
     message->is_eager = true;
     completion->pending = 1;

@@ -99,7 +99,7 @@ static bool examine(struct peer *peer)
 void call_on_declaration(struct peer *peer, const struct frame *frame)
 {
     if (frame->length != sizeof(struct call))
-        peer_misbehaved(peer, "a malformed declaration of a collective");
+        protocol_error(peer, "a malformed declaration of a collective");
     peer->declaration = (struct declaration){frame->lane, frame->number, frame->tag,
                                              *(const struct call *)(frame + 1)};
     has_declarations |= examine(peer);
@@ -130,7 +130,7 @@ void call_check_for_deadlock(const struct comm *comm, struct peer *peer)
     if (job.has_threads || !other || other == comm ||
         serial_before(its->number, other->calls.count))
         return;
-    struct fault own_comm = {""}, its_comm = {""};
+    struct errmsg own_comm = {""}, its_comm = {""};
 
     describe_comm(comm, &own_comm);
     describe_comm(other, &its_comm);

@@ -75,7 +75,7 @@ const char *call_name(unsigned tag);
 
 COLD _Noreturn void call_report_other(unsigned own_tag, const struct peer *peer, unsigned its_tag);
 
-/* False if the link is full. */
+/* False if the connection is full. */
 bool call_declare(const struct comm *comm, struct peer *peer, bool awaits_its_message);
 void call_on_declaration(struct peer *peer, const struct frame *frame);
 void call_on_absence(struct peer *peer, const struct frame *frame);

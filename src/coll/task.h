@@ -18,7 +18,7 @@ struct task_type {
     /* Goes on as far as it can, and returns whether the task is over. The next call comes after
      * task_wake, which a completion with this waiter calls. */
     bool (*advance)(struct task *task);
-    /* It may be running only if the links are closed. */
+    /* It may be running only if the connections are closed. */
     void (*destroy)(struct task *task);
 };
 

@@ -124,102 +124,103 @@ bool setting_parse(const struct setting *setting, const char *text, struct setti
     return is_text(setting) ? parse_names(text, field) : parse_number(setting, text, field);
 }
 
-static void describe_size(int64_t bytes, struct fault *text)
+static void describe_size(int64_t bytes, struct errmsg *text)
 {
     static const char *const units[] = {"", "KiB", "MiB", "GiB", "TiB"};
     size_t unit = 0;
 
     for (; bytes && bytes % 1024 == 0 && unit + 1 < COUNT_OF(units); unit++)
         bytes /= 1024;
-    fault_append(text, "%" PRId64 "%s", bytes, units[unit]);
+    errmsg_append(text, "%" PRId64 "%s", bytes, units[unit]);
 }
 
-static void describe_duration(int64_t microseconds, struct fault *text)
+static void describe_duration(int64_t microseconds, struct errmsg *text)
 {
     if (microseconds % 1000)
-        fault_append(text, "%" PRId64 "us", microseconds);
+        errmsg_append(text, "%" PRId64 "us", microseconds);
     else if (microseconds % 1000000)
-        fault_append(text, "%" PRId64 "ms", microseconds / 1000);
+        errmsg_append(text, "%" PRId64 "ms", microseconds / 1000);
     else
-        fault_append(text, "%" PRId64 "s", microseconds / 1000000);
+        errmsg_append(text, "%" PRId64 "s", microseconds / 1000000);
 }
 
-void setting_describe_values(const struct setting *setting, struct fault *text)
+void setting_describe_values(const struct setting *setting, struct errmsg *text)
 {
     switch (setting->type) {
     case SETTING_CHOICE:
     case SETTING_CHOICES:
         for (const char *const *choice = setting->choices; *choice; choice++)
-            fault_append(text, "%s%s", *choice, !choice[1] ? "" : choice[2] ? ", " : " or ");
+            errmsg_append(text, "%s%s", *choice, !choice[1] ? "" : choice[2] ? ", " : " or ");
         if (setting->type == SETTING_CHOICES)
-            fault_append(text, ", or several with commas");
+            errmsg_append(text, ", or several with commas");
         break;
     case SETTING_SWITCH:
-        fault_append(text, "on or off");
+        errmsg_append(text, "on or off");
         break;
     case SETTING_INTEGER:
-        fault_append(text, "a whole number from %" PRId64 " to %" PRId64, setting->lowest,
-                     setting->highest);
+        errmsg_append(text, "a whole number from %" PRId64 " to %" PRId64, setting->lowest,
+                      setting->highest);
         break;
     case SETTING_SIZE:
-        fault_append(text, "a size such as 4096 or 8KiB, up to ");
+        errmsg_append(text, "a size such as 4096 or 8KiB, up to ");
         describe_size(setting->highest, text);
         break;
     case SETTING_DURATION:
-        fault_append(text, "a time such as 50us or 2ms, from 1us to ");
+        errmsg_append(text, "a time such as 50us or 2ms, from 1us to ");
         describe_duration(setting->highest, text);
         break;
     case SETTING_SECONDS:
-        fault_append(text, "a time such as 90 (seconds), 10min or 2h, from ");
+        errmsg_append(text, "a time such as 90 (seconds), 10min or 2h, from ");
         describe_duration(setting->lowest, text);
-        fault_append(text, " to 1000h, or off");
+        errmsg_append(text, " to 1000h, or off");
         break;
     case SETTING_PATH:
-        fault_append(text, "a path of up to %d characters, on or off", SETTING_PATH_BYTES - 1);
+        errmsg_append(text, "a path of up to %d characters, on or off", SETTING_PATH_BYTES - 1);
         break;
     case SETTING_NAMES:
     case SETTING_PORTS:
-        fault_append(text, "NAME%s, or several with commas, in up to %d characters",
-                     setting->type == SETTING_PORTS ? " or NAME:PORT" : "", SETTING_TEXT_BYTES - 1);
+        errmsg_append(text, "NAME%s, or several with commas, in up to %d characters",
+                      setting->type == SETTING_PORTS ? " or NAME:PORT" : "",
+                      SETTING_TEXT_BYTES - 1);
         break;
     }
     if (accepts_auto(setting))
-        fault_append(text, ", or auto");
+        errmsg_append(text, ", or auto");
 }
 
 /* The number may be a peer's, so it is never used as an index. */
-static void describe_choices(const struct setting *setting, int64_t number, struct fault *text)
+static void describe_choices(const struct setting *setting, int64_t number, struct errmsg *text)
 {
     const char *comma = "";
 
     for (int i = 0; setting->choices[i]; i++) {
         if (setting->type == SETTING_CHOICE ? number == i : (uint64_t)number >> i & 1) {
-            fault_append(text, "%s%s", comma, setting->choices[i]);
+            errmsg_append(text, "%s%s", comma, setting->choices[i]);
             comma = ",";
         }
     }
 }
 
-void setting_describe(const struct setting *setting, const void *value, struct fault *text)
+void setting_describe(const struct setting *setting, const void *value, struct errmsg *text)
 {
     if (is_text(setting)) {
-        fault_append(text, "%s", *(const char *)value ? (const char *)value : setting->initial);
+        errmsg_append(text, "%s", *(const char *)value ? (const char *)value : setting->initial);
         return;
     }
     int64_t number = *(const int64_t *)value;
 
     if (number == SETTING_AUTO)
-        fault_append(text, "auto");
+        errmsg_append(text, "auto");
     else if (setting->choices)
         describe_choices(setting, number, text);
     else if (setting->type == SETTING_SWITCH || (setting->type == SETTING_SECONDS && !number))
-        fault_append(text, "%s", number ? "on" : "off");
+        errmsg_append(text, "%s", number ? "on" : "off");
     else if (setting->type == SETTING_SIZE)
         describe_size(number, text);
     else if (setting->type == SETTING_SECONDS && number % 60000000 == 0)
-        fault_append(text, "%" PRId64 "min", number / 60000000);
+        errmsg_append(text, "%" PRId64 "min", number / 60000000);
     else if (setting->type == SETTING_DURATION || setting->type == SETTING_SECONDS)
         describe_duration(number, text);
     else
-        fault_append(text, "%" PRId64, number);
+        errmsg_append(text, "%" PRId64, number);
 }

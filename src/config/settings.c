@@ -14,13 +14,13 @@ struct loading {
     int rank, size;
     struct setting_origin origin; /* of the text that is being read */
     const char *path;
-    struct fault *fault;
+    struct errmsg *err;
 };
 
-static void name_place(const struct loading *loading, struct fault *text)
+static void name_place(const struct loading *loading, struct errmsg *text)
 {
     if (loading->origin.source == ORIGIN_FILE)
-        fault_append(text, "%.200s:%u: ", loading->path, loading->origin.line);
+        errmsg_append(text, "%.200s:%u: ", loading->path, loading->origin.line);
 }
 
 /* The caller appends the reason. */
@@ -29,10 +29,10 @@ static void refuse(const struct loading *loading, const struct setting *setting,
     size_t length;
 
     text = parse_trim(text, &length);
-    loading->fault->text[0] = '\0';
-    name_place(loading, loading->fault);
-    fault_append(loading->fault, "%s is \"%.*s\", but ", setting->name, (int)min_size(length, 100),
-                 text);
+    loading->err->text[0] = '\0';
+    name_place(loading, loading->err);
+    errmsg_append(loading->err, "%s is \"%.*s\", but ", setting->name, (int)min_size(length, 100),
+                  text);
 }
 
 /* Within one source, a value for a list of ranks beats one for all; else the later one wins. */
@@ -53,16 +53,16 @@ static bool apply_clause(struct loading *loading, const struct setting *setting,
 
     refuse(loading, setting, clause);
     if (!fits || !*value || !setting_parse(setting, value, &trial)) {
-        fault_append(loading->fault, "it takes ");
-        setting_describe_values(setting, loading->fault);
+        errmsg_append(loading->err, "it takes ");
+        setting_describe_values(setting, loading->err);
         return false;
     }
     if (match == RANKS_MALFORMED) {
-        fault_append(loading->fault, "after @ come ranks such as 0, 0,2, 0-3, middle-end or all");
+        errmsg_append(loading->err, "after @ come ranks such as 0, 0,2, 0-3, middle-end or all");
         return false;
     }
     if (setting->scope == SCOPE_JOB && match != RANKS_ALL) {
-        fault_append(loading->fault, "it holds for the whole job, and takes no list of ranks");
+        errmsg_append(loading->err, "it holds for the whole job, and takes no list of ranks");
         return false;
     }
     loading->origin.is_listed = match != RANKS_ALL;
@@ -80,8 +80,8 @@ static bool apply(struct loading *loading, const struct setting *setting, const 
     while (clauses) {
         if (!parse_next_item(&clauses, ";", clause, sizeof clause)) {
             refuse(loading, setting, clause);
-            fault_append(loading->fault, "a value with its ranks is at most %d characters long",
-                         CLAUSE_BYTES - 1);
+            errmsg_append(loading->err, "a value with its ranks is at most %d characters long",
+                          CLAUSE_BYTES - 1);
             return false;
         }
         if (*clause && !apply_clause(loading, setting, clause))
@@ -100,15 +100,15 @@ static const struct setting *setting_named(const char *name)
 
 static void note_unknown_name(const struct loading *loading, const char *name, const char *meant)
 {
-    struct fault *warning = &loading->settings->misspellings;
+    struct errmsg *warning = &loading->settings->misspellings;
 
-    fault_append(warning, "%s", warning->text[0] ? " " : "");
+    errmsg_append(warning, "%s", warning->text[0] ? " " : "");
     name_place(loading, warning);
-    fault_append(warning, "%s is not a setting, and is ignored", name);
+    errmsg_append(warning, "%s is not a setting, and is ignored", name);
     if (meant)
-        fault_append(warning, "; did you mean %s?", meant);
+        errmsg_append(warning, "; did you mean %s?", meant);
     else
-        fault_append(warning, ".");
+        errmsg_append(warning, ".");
 }
 
 static bool apply_line(void *context, unsigned line, const char *name, const char *value)
@@ -118,24 +118,24 @@ static bool apply_line(void *context, unsigned line, const char *name, const cha
 
     loading->origin = (struct setting_origin){ORIGIN_FILE, line};
     if (strcmp(name, SETTINGS_FILE_VARIABLE) == 0)
-        return fault_set(loading->fault, "%.200s:%u: one settings file cannot name another",
-                         loading->path, line);
+        return errmsg_set(loading->err, "%.200s:%u: one settings file cannot name another",
+                          loading->path, line);
     /* No error: a file from a later release may have settings that this one lacks. */
     if (!setting)
-        note_unknown_name(loading, name, near_miss(name));
+        note_unknown_name(loading, name, suggest_setting(name));
     return !setting || apply(loading, setting, value);
 }
 
 bool settings_load(struct settings *settings, environment_lookup lookup, int rank, int size,
-                   struct fault *fault)
+                   struct errmsg *err)
 {
     char path[SETTINGS_PATH_BYTES];
-    struct loading loading = {settings, rank, size, .path = path, .fault = fault};
+    struct loading loading = {settings, rank, size, .path = path, .err = err};
 
     memset(settings, 0, sizeof *settings);
     for (const struct setting *setting = setting_table; setting->name; setting++)
         setting_parse(setting, setting->initial, settings);
-    if (settings_file_path(lookup, path) && !settings_file_read(path, apply_line, &loading, fault))
+    if (settings_file_path(lookup, path) && !settings_file_read(path, apply_line, &loading, err))
         return false;
     loading.origin = (struct setting_origin){ORIGIN_ENVIRONMENT};
     for (const struct setting *setting = setting_table; setting->name; setting++)
@@ -155,7 +155,7 @@ void settings_check_names(struct settings *settings, char *const *environment)
         if (!parse_next_item(&variable, "=", name, sizeof name) || setting_named(name) ||
             strcmp(name, SETTINGS_FILE_VARIABLE) == 0)
             continue;
-        const char *meant = near_miss(name);
+        const char *meant = suggest_setting(name);
 
         if (meant)
             note_unknown_name(&loading, name, meant);

@@ -67,7 +67,7 @@ struct settings {
     char timeline[SETTING_PATH_BYTES]; /* "" for none */
 
     struct setting_origin origins[SETTINGS_MAX]; /* by row of the table */
-    struct fault misspellings;                   /* a warning about names, or "" */
+    struct errmsg misspellings;                  /* a warning about names, or "" */
 };
 
 enum setting_type {
@@ -112,8 +112,8 @@ static inline const void *setting_value(const struct setting *setting,
 bool setting_parse(const struct setting *setting, const char *text, struct settings *settings);
 
 /* These append words: what the setting accepts, and a value as a user would write it. */
-void setting_describe_values(const struct setting *setting, struct fault *text);
-void setting_describe(const struct setting *setting, const void *value, struct fault *text);
+void setting_describe_values(const struct setting *setting, struct errmsg *text);
+void setting_describe(const struct setting *setting, const void *value, struct errmsg *text);
 
 /* Gets only the values that are for all ranks. */
 enum { RANK_UNKNOWN = -1 };
@@ -123,7 +123,7 @@ enum { RANK_UNKNOWN = -1 };
  * unset. A wrong one, even for other ranks, is a fault that says what would be right.
  */
 bool settings_load(struct settings *settings, environment_lookup lookup, int rank, int size,
-                   struct fault *fault);
+                   struct errmsg *err);
 
 /* Adds to the misspellings those among NAME=VALUE strings, which end with NULL. */
 void settings_check_names(struct settings *settings, char *const *environment);

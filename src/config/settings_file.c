@@ -23,7 +23,7 @@ bool settings_file_path(environment_lookup lookup, char path[SETTINGS_PATH_BYTES
 }
 
 /* `text` has room for two bytes more than the limit, and is zeroed. */
-static bool read_whole(const char *path, char *text, struct fault *fault)
+static bool read_whole(const char *path, char *text, struct errmsg *err)
 {
     FILE *file = fopen(path, "re");
     size_t bytes = file ? fread(text, 1, FILE_BYTES_MAX + 1, file) : 0;
@@ -37,8 +37,8 @@ static bool read_whole(const char *path, char *text, struct fault *fault)
         problem = "it is not plain text; save it as UTF-8, not as UTF-16";
     if (file)
         fclose(file);
-    return !problem || fault_set(fault, "%s names %.300s, which cannot be read: %s",
-                                 SETTINGS_FILE_VARIABLE, path, problem);
+    return !problem || errmsg_set(err, "%s names %.300s, which cannot be read: %s",
+                                  SETTINGS_FILE_VARIABLE, path, problem);
 }
 
 /* Any case, with - for _, with or without QMP_, and after a shell's "export". */
@@ -90,10 +90,10 @@ static char *take_line(char **text)
 }
 
 bool settings_file_read(const char *path, settings_line_handler handle, void *context,
-                        struct fault *fault)
+                        struct errmsg *err)
 {
     char *text = heap_allocate(FILE_BYTES_MAX + 2, 1), *rest = text;
-    bool is_fine = text ? read_whole(path, text, fault) : fault_set(fault, "out of memory");
+    bool is_fine = text ? read_whole(path, text, err) : errmsg_set(err, "out of memory");
 
     for (unsigned number = 1; text && is_fine && *rest; number++) {
         char *line = take_line(&rest), *equals = strchr(line, '=');
@@ -104,8 +104,8 @@ bool settings_file_read(const char *path, settings_line_handler handle, void *co
             is_fine = handle(context, number, name, value);
         else if (*line)
             is_fine =
-                fault_set(fault, "%.200s:%u: \"%.100s\" is neither NAME = VALUE nor a # comment",
-                          path, number, line);
+                errmsg_set(err, "%.200s:%u: \"%.100s\" is neither NAME = VALUE nor a # comment",
+                           path, number, line);
     }
     free(text);
     return is_fine;

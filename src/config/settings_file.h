@@ -14,4 +14,4 @@ typedef bool (*settings_line_handler)(void *context, unsigned line, const char *
                                       const char *value);
 
 bool settings_file_read(const char *path, settings_line_handler handle, void *context,
-                        struct fault *fault);
+                        struct errmsg *err);

@@ -57,7 +57,7 @@ static void consider(struct guess *best, const char *name, const char *real)
         *best = (struct guess){real, distance};
 }
 
-const char *near_miss(const char *name)
+const char *suggest_setting(const char *name)
 {
     static const char *const of_builds[] = {"QMP_VERBS", "QMP_DEBUG", "QMP_FILE", "QMP_CPU"};
     struct guess best = {NULL, SIZE_MAX};

@@ -4,4 +4,4 @@
 enum { NAME_BYTES_MAX = 64 };
 
 /* NULL unless it is close to one: most QMP_ variables belong to build scripts. */
-const char *near_miss(const char *name);
+const char *suggest_setting(const char *name);

@@ -36,11 +36,11 @@ static struct piece hull_of(const struct message *message)
 static void add_blocks(const struct message *message, struct pieces_in_use *pieces)
 {
     const struct layout *layout = message_declared_layout(message);
-    struct cursor cursor = cursor_at_start(layout);
+    struct iter cursor = iter_begin(layout);
     size_t count = layout_block_count(layout), bytes;
 
     for (size_t i = 0; pieces->all && i < count; i++) {
-        uintptr_t start = (uintptr_t)cursor_next_block(&cursor, &bytes);
+        uintptr_t start = (uintptr_t)iter_next_block(&cursor, &bytes);
 
         pieces->all[pieces->count + i] = (struct piece){start, start + bytes, message};
     }
@@ -77,16 +77,16 @@ static int by_start(const void *left, const void *right)
 }
 
 static void describe_overlap(const struct piece *first, const struct piece *second,
-                             struct fault *fault)
+                             struct errmsg *err)
 {
-    fault_set(fault, "QMP_CHECK has found that two active receives overlap at %p: the ",
-              (void *)second->start);
-    describe_message(first->message, fault);
-    fault_append(fault, ", and the ");
-    describe_message(second->message, fault);
+    errmsg_set(err, "QMP_CHECK has found that two active receives overlap at %p: the ",
+               (void *)second->start);
+    describe_message(first->message, err);
+    errmsg_append(err, ", and the ");
+    describe_message(second->message, err);
 }
 
-static bool receives_are_apart(const struct handle *handle, struct fault *fault)
+static bool receives_are_apart(const struct handle *handle, struct errmsg *err)
 {
     struct pieces_in_use counted = {0};
 
@@ -105,7 +105,7 @@ static bool receives_are_apart(const struct handle *handle, struct fault *fault)
     while (next < pieces.count && pieces.all[next - 1].end <= pieces.all[next].start)
         next++;
     if (next < pieces.count)
-        describe_overlap(&pieces.all[next - 1], &pieces.all[next], fault);
+        describe_overlap(&pieces.all[next - 1], &pieces.all[next], err);
     free(pieces.all);
     return next >= pieces.count;
 }
@@ -118,9 +118,9 @@ static uint32_t sum_if_sent_from_host(const struct message *message)
                : 0;
 }
 
-bool inspection_begin(struct handle *handle, struct fault *fault)
+bool inspection_begin(struct handle *handle, struct errmsg *err)
 {
-    if (!receives_are_apart(handle, fault))
+    if (!receives_are_apart(handle, err))
         return false;
     for (struct message *message = handle->first; message; message = message->next_part)
         message->sum_at_start = sum_if_sent_from_host(message);
@@ -128,7 +128,7 @@ bool inspection_begin(struct handle *handle, struct fault *fault)
     return true;
 }
 
-bool inspection_end(struct handle *handle, struct fault *fault)
+bool inspection_end(struct handle *handle, struct errmsg *err)
 {
     if (!handle->in_inspection.next)
         return true;
@@ -136,9 +136,9 @@ bool inspection_end(struct handle *handle, struct fault *fault)
     for (const struct message *message = handle->first; message; message = message->next_part) {
         if (message->sum_at_start == sum_if_sent_from_host(message))
             continue;
-        fault_set(fault,
-                  "QMP_CHECK has found a buffer changed between start and wait: that of the ");
-        describe_message(message, fault);
+        errmsg_set(err,
+                   "QMP_CHECK has found a buffer changed between start and wait: that of the ");
+        describe_message(message, err);
         return false;
     }
     return true;
@@ -153,14 +153,14 @@ void inspection_forget(struct handle *handle)
 
 static void describe_leak(const struct handle *handle)
 {
-    struct fault text = {""};
+    struct errmsg text = {""};
 
     if (handle->first) {
-        fault_append(&text, "%s",
-                     handle->first->next_part ? "a multiple that begins with the " : "the ");
+        errmsg_append(&text, "%s",
+                      handle->first->next_part ? "a multiple that begins with the " : "the ");
         describe_message(handle->first, &text);
     } else {
-        fault_append(&text, "%s", handle->tasks ? "a declared sum" : "an empty multiple");
+        errmsg_append(&text, "%s", handle->tasks ? "a declared sum" : "an empty multiple");
     }
     log_warning("  handle %p%s: %s", (const void *)handle,
                 handle->state == HANDLE_ACTIVE ? ", still active" : "", text.text);

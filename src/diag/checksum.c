@@ -10,10 +10,10 @@ uint32_t checksum_of_layout(uint32_t seed, const struct layout *layout, size_t b
 {
     if (layout_is_contiguous(layout))
         return crc32c(seed, layout_start(layout), bytes);
-    struct cursor cursor = cursor_at_start(layout);
+    struct iter cursor = iter_begin(layout);
 
     for (size_t block; bytes; bytes -= block) {
-        const char *start = cursor_next_block(&cursor, &block);
+        const char *start = iter_next_block(&cursor, &block);
 
         block = min_size(block, bytes);
         seed = crc32c(seed, start, block);
@@ -26,7 +26,7 @@ uint32_t checksum_of_message(const struct message *message, size_t bytes)
 {
     uint64_t identity[] = {message->lane->id, message->ticket.number};
 
-    /* A message to oneself crosses no link, and may never leave its GPU. */
+    /* A message to oneself crosses no connection, and may never leave its GPU. */
     if (message->peer->rank == job.rank)
         return 0;
     return checksum_of_layout(crc32c(0, identity, sizeof identity), &message->layout, bytes);
@@ -42,8 +42,8 @@ void checksum_expect(struct message *receive, const struct frame *frame)
 void checksum_verify(struct message *receive)
 {
     const struct peer *peer = receive->peer;
-    const struct endpoint *endpoint = peer->link->endpoint;
-    struct fault text = {""};
+    const struct iface *iface = peer->conn->iface;
+    struct errmsg text = {""};
 
     if (!receive->has_checksum)
         return;
@@ -56,6 +56,6 @@ void checksum_verify(struct message *receive)
           "the link from rank %d on %s to rank %d on %s over %s (%s) has corrupted data: the "
           "checksum is wrong for the %s. Unless the program has changed either buffer in flight, "
           "suspect the memory of both hosts, their adapters, and what lies between",
-          peer->rank, peer->host, job.rank, host_name(), endpoint->transport->name,
-          endpoint->device, text.text);
+          peer->rank, peer->host, job.rank, host_name(), iface->transport->name, iface->device,
+          text.text);
 }

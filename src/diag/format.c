@@ -2,38 +2,38 @@
 
 #include "accel/gpu_request.h"
 
-void describe_comm(const struct comm *comm, struct fault *text)
+void describe_comm(const struct comm *comm, struct errmsg *text)
 {
     static const char *const first[COMM_SERIALS_AT_INIT] = {"allocated", "job", "default"};
     uint32_t serial = comm_serial(comm->id);
 
     if (serial < COMM_SERIALS_AT_INIT)
-        fault_append(text, "the %s communicator", first[serial]);
+        errmsg_append(text, "the %s communicator", first[serial]);
     else
-        fault_append(text, "the communicator of %d ranks from split %u of rank %d", comm->size,
-                     serial - COMM_SERIALS_AT_INIT + 1, comm_member(comm, 0));
+        errmsg_append(text, "the communicator of %d ranks from split %u of rank %d", comm->size,
+                      serial - COMM_SERIALS_AT_INIT + 1, comm_member(comm, 0));
 }
 
-void describe_lane(struct lane *lane, struct fault *text)
+void describe_lane(struct lane *lane, struct errmsg *text)
 {
     static const char *const kinds[LANE_KINDS] = {"plus", "minus", "plain", "collective"};
 
-    fault_append(text, "the %s lane of ", kinds[lane->id % LANE_KINDS]);
+    errmsg_append(text, "the %s lane of ", kinds[lane->id % LANE_KINDS]);
     describe_comm(lane_channel(lane)->comm, text);
 }
 
-void describe_message(const struct message *message, struct fault *text)
+void describe_message(const struct message *message, struct errmsg *text)
 {
     const struct peer *peer = message->peer;
     enum lane_kind kind = (enum lane_kind)(message->lane->id % LANE_KINDS);
 
-    fault_append(text, "%s of %zu bytes %s rank %d on %s by %s, ",
-                 message->is_send ? "send" : "receive", message->layout.bytes,
-                 message->is_send ? "to" : "from", peer->rank, peer->host, peer->transport->name);
+    errmsg_append(text, "%s of %zu bytes %s rank %d on %s by %s, ",
+                  message->is_send ? "send" : "receive", message->layout.bytes,
+                  message->is_send ? "to" : "from", peer->rank, peer->host, peer->transport->name);
     if (kind <= LANE_MINUS && message->axis != AXIS_UNKNOWN)
-        fault_append(text, "axis %d, direction %+d, ", message->axis,
-                     (kind == LANE_PLUS) == message->is_send ? 1 : -1);
-    fault_append(text, "on ");
+        errmsg_append(text, "axis %d, direction %+d, ", message->axis,
+                      (kind == LANE_PLUS) == message->is_send ? 1 : -1);
+    errmsg_append(text, "on ");
     describe_lane(message->lane, text);
 }
 
@@ -75,15 +75,15 @@ static const char *state_in_words(const struct message *message)
     }
 }
 
-void describe_progress(const struct message *message, struct fault *text)
+void describe_progress(const struct message *message, struct errmsg *text)
 {
     const struct lane *lane = message->lane;
     uint32_t started = (message->is_send ? lane->next_send : lane->next_receive) - FIRST_SERIAL;
 
     if (is_running(message))
-        fault_append(text, "; of the lane's %ss, %u were started and %u completed; %s",
-                     message->is_send ? "send" : "receive", started,
-                     started - count_running_with(message), state_in_words(message));
+        errmsg_append(text, "; of the lane's %ss, %u were started and %u completed; %s",
+                      message->is_send ? "send" : "receive", started,
+                      started - count_running_with(message), state_in_words(message));
     else
-        fault_append(text, "; not running");
+        errmsg_append(text, "; not running");
 }

@@ -27,7 +27,7 @@ static void close_budget(const struct budget *budget)
 
 static void list_message(const struct message *message, const char *owner, struct budget *budget)
 {
-    struct fault text = {""};
+    struct errmsg text = {""};
 
     if (!message || (message->state == MESSAGE_IDLE && !message->resident) || !take_line(budget))
         return;
@@ -55,7 +55,7 @@ static void list_handle(const struct handle *handle, const char *role, struct bu
 static void list_arrivals(struct lane *lane, struct budget *budget)
 {
     const struct peer *peer = lane_channel(lane)->peer;
-    struct fault text = {""};
+    struct errmsg text = {""};
     size_t count = 0;
 
     list_for_each(node, &lane->arrivals)
@@ -66,7 +66,7 @@ static void list_arrivals(struct lane *lane, struct budget *budget)
 
     describe_lane(lane, &text);
     if (tag != TAG_PROGRAM)
-        fault_append(&text, ", the first for %s", call_name(tag));
+        errmsg_append(&text, ", the first for %s", call_name(tag));
     log_warning("  without a receive: %zu message%s from rank %d on %s, on %s", count,
                 count == 1 ? "" : "s", peer->rank, peer->host, text.text);
 }
@@ -111,9 +111,9 @@ void stall_report_collective(const struct message *send, const struct message *r
 {
     const struct message *either = receive ? receive : send;
     struct budget budget = {AWAITED_LINES_MAX};
-    struct fault what;
+    struct errmsg what;
 
-    fault_set(&what, "in %s", call_name(either->tag));
+    errmsg_set(&what, "in %s", call_name(either->tag));
     begin(what.text);
     list_message(receive, "awaited", &budget);
     list_message(send, "awaited", &budget);

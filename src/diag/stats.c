@@ -18,9 +18,9 @@ static _Thread_local struct {
     uint64_t start, charged_until;
 } own_wait;
 
-bool ledger_open(struct fault *fault)
+bool ledger_open(struct errmsg *err)
 {
-    if (job.settings.timeline[0] && !timeline_open(fault))
+    if (job.settings.timeline[0] && !timeline_open(err))
         return false;
     ledger_is_on = job.settings.statistics || job.settings.timeline[0];
     return true;

@@ -26,7 +26,7 @@ extern bool ledger_is_on;
 
 struct message;
 
-bool ledger_open(struct fault *fault);
+bool ledger_open(struct errmsg *err);
 
 /* Prints and writes what was asked for. */
 void ledger_close(void);

@@ -19,7 +19,7 @@ static uint64_t span_count;
 static char path[SETTING_PATH_BYTES + 32];
 static int file;
 
-bool timeline_open(struct fault *fault)
+bool timeline_open(struct errmsg *err)
 {
     static const char extension[] = ".json";
     const char *given = job.settings.timeline;
@@ -29,10 +29,10 @@ bool timeline_open(struct fault *fault)
         length -= cut;
     snprintf(path, sizeof path, "%.*s.%d%s", (int)length, given, job.rank, extension);
     if (!(spans = heap_allocate(SPANS_MAX, sizeof *spans)))
-        return fault_set(fault, "out of memory for QMP_TIMELINE");
+        return errmsg_set(err, "out of memory for QMP_TIMELINE");
     if ((file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666)) >= 0)
         return true;
-    fault_set(fault, "QMP_TIMELINE cannot write %s: %s", path, strerror(errno));
+    errmsg_set(err, "QMP_TIMELINE cannot write %s: %s", path, strerror(errno));
     free(spans);
     spans = NULL;
     return false;

@@ -14,7 +14,7 @@ struct span_of_time {
 };
 
 /* Finds out now whether the file can be written, but leaves what is in it until the end. */
-bool timeline_open(struct fault *fault);
+bool timeline_open(struct errmsg *err);
 
 /* These two do nothing unless it is open. */
 void timeline_add(const struct span_of_time *span);

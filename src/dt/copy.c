@@ -6,52 +6,52 @@
 #include <emmintrin.h>
 #endif
 
-/* Shorter pieces would leave too many lines half written, which costs more than streaming saves. */
-enum { STREAM_PIECE_MIN = 1024 };
+/* Shorter blocks would leave too many lines half written, which costs more than streaming saves. */
+enum { STREAM_BLOCK_MIN = 1024 };
 
 #define PREFETCH_DISTANCE (2 * KIB)
 
-static inline char *target_of(const struct pieces *pieces, size_t index)
+static inline char *target_of(const struct strided_copy *copy, size_t index)
 {
-    return pieces->to + (ptrdiff_t)index * pieces->to_spacing;
+    return copy->to + (ptrdiff_t)index * copy->to_spacing;
 }
 
-static inline const char *source_of(const struct pieces *pieces, size_t index)
+static inline const char *source_of(const struct strided_copy *copy, size_t index)
 {
-    return pieces->from + (ptrdiff_t)index * pieces->from_spacing;
+    return copy->from + (ptrdiff_t)index * copy->from_spacing;
 }
 
 /*
- * Copies each piece in steps of a constant `unit`, which compile to plain moves; the last step
- * overlaps the one before. A lattice face has thousands of pieces that are too short for a call.
+ * Copies each block in steps of a constant `unit`, which compile to plain moves; the last step
+ * overlaps the one before. A lattice face has thousands of blocks that are too short for a call.
  */
-static inline void copy_in_units(struct pieces pieces, size_t unit)
+static inline void copy_in_units(struct strided_copy copy, size_t unit)
 {
-    for (size_t i = 0; i < pieces.count; i++) {
-        char *to = target_of(&pieces, i);
-        const char *from = source_of(&pieces, i);
+    for (size_t i = 0; i < copy.count; i++) {
+        char *to = target_of(&copy, i);
+        const char *from = source_of(&copy, i);
 
-        for (size_t done = 0; done + unit < pieces.bytes; done += unit)
+        for (size_t done = 0; done + unit < copy.bytes; done += unit)
             memcpy(to + done, from + done, unit);
-        memcpy(to + pieces.bytes - unit, from + pieces.bytes - unit, unit);
+        memcpy(to + copy.bytes - unit, from + copy.bytes - unit, unit);
     }
 }
 
-void copy_pieces(const struct pieces *pieces)
+void copy_blocks(const struct strided_copy *copy)
 {
-    size_t bytes = pieces->bytes;
+    size_t bytes = copy->bytes;
 
     if (bytes > 128 || bytes < 4)
-        for (size_t i = 0; i < pieces->count; i++)
-            memcpy(target_of(pieces, i), source_of(pieces, i), bytes);
+        for (size_t i = 0; i < copy->count; i++)
+            memcpy(target_of(copy, i), source_of(copy, i), bytes);
     else if (bytes >= 32)
-        copy_in_units(*pieces, 32);
+        copy_in_units(*copy, 32);
     else if (bytes >= 16)
-        copy_in_units(*pieces, 16);
+        copy_in_units(*copy, 16);
     else if (bytes >= 8)
-        copy_in_units(*pieces, 8);
+        copy_in_units(*copy, 8);
     else
-        copy_in_units(*pieces, 4);
+        copy_in_units(*copy, 4);
 }
 
 static void prefetch_bytes(char *to, const char *from, size_t bytes)
@@ -70,29 +70,29 @@ static void prefetch_bytes(char *to, const char *from, size_t bytes)
     memcpy(to + done, from + done, bytes - done);
 }
 
-void prefetch_pieces(const struct pieces *pieces)
+void copy_blocks_prefetching(const struct strided_copy *copy)
 {
-    if (pieces->bytes < 2 * PREFETCH_DISTANCE) {
-        copy_pieces(pieces);
+    if (copy->bytes < 2 * PREFETCH_DISTANCE) {
+        copy_blocks(copy);
         return;
     }
-    for (size_t i = 0; i < pieces->count; i++)
-        prefetch_bytes(target_of(pieces, i), source_of(pieces, i), pieces->bytes);
+    for (size_t i = 0; i < copy->count; i++)
+        prefetch_bytes(target_of(copy, i), source_of(copy, i), copy->bytes);
 }
 
 #if defined(__x86_64__)
 
 /* The C library leaves this instruction unused on many processors that are good at it. */
-void string_copy_pieces(const struct pieces *pieces)
+void copy_blocks_string(const struct strided_copy *copy)
 {
-    if (pieces->bytes < STREAM_PIECE_MIN) {
-        copy_pieces(pieces);
+    if (copy->bytes < STREAM_BLOCK_MIN) {
+        copy_blocks(copy);
         return;
     }
-    for (size_t i = 0; i < pieces->count; i++) {
-        char *to = target_of(pieces, i);
-        const char *from = source_of(pieces, i);
-        size_t bytes = pieces->bytes;
+    for (size_t i = 0; i < copy->count; i++) {
+        char *to = target_of(copy, i);
+        const char *from = source_of(copy, i);
+        size_t bytes = copy->bytes;
 
         __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
     }
@@ -113,28 +113,28 @@ static void stream_bytes(char *to, const char *from, size_t bytes)
     memcpy(to + done, from + done, bytes - done);
 }
 
-void stream_pieces(const struct pieces *pieces)
+void copy_blocks_nt(const struct strided_copy *copy)
 {
-    if (pieces->bytes < STREAM_PIECE_MIN) {
-        copy_pieces(pieces);
+    if (copy->bytes < STREAM_BLOCK_MIN) {
+        copy_blocks(copy);
         return;
     }
-    for (size_t i = 0; i < pieces->count; i++)
-        stream_bytes(target_of(pieces, i), source_of(pieces, i), pieces->bytes);
+    for (size_t i = 0; i < copy->count; i++)
+        stream_bytes(target_of(copy, i), source_of(copy, i), copy->bytes);
     /* A release store does not order streaming stores, and the next frame says that they are in. */
     _mm_sfence();
 }
 
 #else
 
-void string_copy_pieces(const struct pieces *pieces)
+void copy_blocks_string(const struct strided_copy *copy)
 {
-    copy_pieces(pieces);
+    copy_blocks(copy);
 }
 
-void stream_pieces(const struct pieces *pieces)
+void copy_blocks_nt(const struct strided_copy *copy)
 {
-    copy_pieces(pieces);
+    copy_blocks(copy);
 }
 
 #endif

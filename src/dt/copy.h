@@ -3,8 +3,8 @@
 
 #include "base/compiler.h"
 
-/* `count` pieces of `bytes` each, evenly spaced on both sides. */
-struct pieces {
+/* `count` blocks of `bytes` each, evenly spaced on both sides. */
+struct strided_copy {
     char *to;
     ptrdiff_t to_spacing;
     const char *from;
@@ -13,13 +13,13 @@ struct pieces {
     size_t count;
 };
 
-void copy_pieces(const struct pieces *pieces);
+void copy_blocks(const struct strided_copy *copy);
 
 /* For packets, whose lines another core or an adapter has just used. */
-void prefetch_pieces(const struct pieces *pieces);
+void copy_blocks_prefetching(const struct strided_copy *copy);
 
 /* Some processors then write whole lines without first fetching them. */
-void string_copy_pieces(const struct pieces *pieces);
+void copy_blocks_string(const struct strided_copy *copy);
 
 /* Writes past the caches where the processor can. Ordered before later stores, like any copy. */
-void stream_pieces(const struct pieces *pieces);
+void copy_blocks_nt(const struct strided_copy *copy);

@@ -9,26 +9,26 @@
 
 #include "dt/iter.h"
 
-enum copy_style { COPY_PREFETCHING, COPY_STRING, COPY_STREAMING, COPY_STYLES };
+enum copy_style { COPY_PREFETCHING, COPY_STRING, COPY_NT, COPY_STYLES };
 
 /* All zeros is a new one. */
-struct gauge {
+struct copy_tuner {
     uint32_t slices;
     uint8_t choice;              /* enum copy_style */
     uint32_t costs[COPY_STYLES]; /* recent ones; 0 if unknown */
 };
 
 /* The unit of all costs: nanoseconds for this many bytes. */
-#define GAUGE_BYTES (16 * KIB)
+#define COPY_COST_BYTES (16 * KIB)
 
 /* Moves a recent cost towards that of a copy that has just been timed. */
-void gauge_note(uint32_t *cost, uint64_t nanoseconds, size_t bytes);
+void copy_cost_update(uint32_t *cost, uint64_t nanoseconds, size_t bytes);
 
-/* Like cursor_copy. Streaming is only for data that another core of this host will read. */
-void gauge_copy(struct gauge *gauge, struct cursor *to, struct cursor *from, size_t bytes,
-                bool may_stream);
+/* Like iter_copy. Streaming is only for data that another core of this host will read. */
+void tuned_copy(struct copy_tuner *tuner, struct iter *to, struct iter *from, size_t bytes,
+                bool may_use_nt);
 
-static inline uint32_t gauge_cost(const struct gauge *gauge)
+static inline uint32_t tuned_copy_cost(const struct copy_tuner *tuner)
 {
-    return gauge->costs[gauge->choice];
+    return tuner->costs[tuner->choice];
 }

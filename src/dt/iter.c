@@ -2,118 +2,119 @@
 
 #include "dt/copy.h"
 
-static size_t left_in_block(const struct cursor *cursor)
+static size_t left_in_block(const struct iter *iter)
 {
-    return cursor->run->block - cursor->within;
+    return iter->vector->block - iter->within;
 }
 
-static char *cursor_address(const struct cursor *cursor)
+static char *iter_address(const struct iter *iter)
 {
-    const struct run *run = cursor->run;
+    const struct vector *vector = iter->vector;
 
-    return address_at(cursor->base, run->offset + (ptrdiff_t)cursor->block * run->stride +
-                                        (ptrdiff_t)cursor->within);
+    return address_at(iter->base, vector->offset + (ptrdiff_t)iter->block * vector->stride +
+                                      (ptrdiff_t)iter->within);
 }
 
-static void skip_blocks(struct cursor *cursor, size_t blocks)
+static void skip_blocks(struct iter *iter, size_t blocks)
 {
-    cursor->within = 0;
-    cursor->block += blocks;
-    if (cursor->block == cursor->run->count) {
-        cursor->block = 0;
-        cursor->run++;
+    iter->within = 0;
+    iter->block += blocks;
+    if (iter->block == iter->vector->count) {
+        iter->block = 0;
+        iter->vector++;
     }
 }
 
-/* How many pieces of this length lie evenly spaced ahead: whole blocks, or parts of one block. */
-static size_t pieces_ahead(const struct cursor *cursor, size_t piece)
+/* How many elements of this length lie evenly spaced ahead: whole blocks, or parts of one block. */
+static size_t elements_ahead(const struct iter *iter, size_t element)
 {
-    if (piece == cursor->run->block)
-        return cursor->run->count - cursor->block;
-    return left_in_block(cursor) / piece;
+    if (element == iter->vector->block)
+        return iter->vector->count - iter->block;
+    return left_in_block(iter) / element;
 }
 
-static ptrdiff_t piece_spacing(const struct cursor *cursor, size_t piece)
+static ptrdiff_t element_spacing(const struct iter *iter, size_t element)
 {
-    return piece == cursor->run->block ? cursor->run->stride : (ptrdiff_t)piece;
+    return element == iter->vector->block ? iter->vector->stride : (ptrdiff_t)element;
 }
 
-static void skip_pieces(struct cursor *cursor, size_t piece, size_t count)
+static void skip_elements(struct iter *iter, size_t element, size_t count)
 {
-    if (piece == cursor->run->block)
-        skip_blocks(cursor, count);
-    else if ((cursor->within += piece * count) == cursor->run->block)
-        skip_blocks(cursor, 1);
+    if (element == iter->vector->block)
+        skip_blocks(iter, count);
+    else if ((iter->within += element * count) == iter->vector->block)
+        skip_blocks(iter, 1);
 }
 
-static inline void walk(struct cursor *to, struct cursor *from, size_t bytes,
-                        void (*copy)(const struct pieces *pieces))
+static inline void walk(struct iter *to, struct iter *from, size_t bytes,
+                        void (*copy_with)(const struct strided_copy *copy))
 {
     while (bytes) {
-        size_t piece = min_size(bytes, min_size(left_in_block(to), left_in_block(from)));
-        size_t count =
-            min_size(bytes / piece, min_size(pieces_ahead(to, piece), pieces_ahead(from, piece)));
+        size_t element = min_size(bytes, min_size(left_in_block(to), left_in_block(from)));
+        size_t count = min_size(
+            bytes / element, min_size(elements_ahead(to, element), elements_ahead(from, element)));
 
-        copy(&(struct pieces){cursor_address(to), piece_spacing(to, piece), cursor_address(from),
-                              piece_spacing(from, piece), piece, count});
-        skip_pieces(to, piece, count);
-        skip_pieces(from, piece, count);
-        bytes -= piece * count;
+        copy_with(&(struct strided_copy){iter_address(to), element_spacing(to, element),
+                                         iter_address(from), element_spacing(from, element),
+                                         element, count});
+        skip_elements(to, element, count);
+        skip_elements(from, element, count);
+        bytes -= element * count;
     }
 }
 
-void cursor_copy(struct cursor *to, struct cursor *from, size_t bytes)
+void iter_copy(struct iter *to, struct iter *from, size_t bytes)
 {
-    walk(to, from, bytes, copy_pieces);
+    walk(to, from, bytes, copy_blocks);
 }
 
-void cursor_prefetch(struct cursor *to, struct cursor *from, size_t bytes)
+void iter_copy_prefetching(struct iter *to, struct iter *from, size_t bytes)
 {
-    walk(to, from, bytes, prefetch_pieces);
+    walk(to, from, bytes, copy_blocks_prefetching);
 }
 
-void cursor_string_copy(struct cursor *to, struct cursor *from, size_t bytes)
+void iter_copy_string(struct iter *to, struct iter *from, size_t bytes)
 {
-    walk(to, from, bytes, string_copy_pieces);
+    walk(to, from, bytes, copy_blocks_string);
 }
 
-void cursor_stream(struct cursor *to, struct cursor *from, size_t bytes)
+void iter_copy_nt(struct iter *to, struct iter *from, size_t bytes)
 {
-    walk(to, from, bytes, stream_pieces);
+    walk(to, from, bytes, copy_blocks_nt);
 }
 
-void cursor_skip(struct cursor *cursor, size_t bytes)
+void iter_skip(struct iter *iter, size_t bytes)
 {
     while (bytes) {
-        size_t piece = min_size(bytes, left_in_block(cursor));
-        size_t count = min_size(bytes / piece, pieces_ahead(cursor, piece));
+        size_t element = min_size(bytes, left_in_block(iter));
+        size_t count = min_size(bytes / element, elements_ahead(iter, element));
 
-        skip_pieces(cursor, piece, count);
-        bytes -= piece * count;
+        skip_elements(iter, element, count);
+        bytes -= element * count;
     }
 }
 
-void cursor_pack(void *to, struct cursor *from, size_t bytes)
+void iter_pack(void *to, struct iter *from, size_t bytes)
 {
     struct layout packed = layout_contiguous(to, bytes);
-    struct cursor cursor = cursor_at_start(&packed);
+    struct iter iter = iter_begin(&packed);
 
-    cursor_prefetch(&cursor, from, bytes);
+    iter_copy_prefetching(&iter, from, bytes);
 }
 
-void cursor_unpack(struct cursor *to, const void *from, size_t bytes)
+void iter_unpack(struct iter *to, const void *from, size_t bytes)
 {
     struct layout packed = layout_contiguous(from, bytes);
-    struct cursor cursor = cursor_at_start(&packed);
+    struct iter iter = iter_begin(&packed);
 
-    cursor_prefetch(to, &cursor, bytes);
+    iter_copy_prefetching(to, &iter, bytes);
 }
 
-char *cursor_next_block(struct cursor *cursor, size_t *bytes)
+char *iter_next_block(struct iter *iter, size_t *bytes)
 {
-    char *start = cursor_address(cursor);
+    char *start = iter_address(iter);
 
-    *bytes = left_in_block(cursor);
-    skip_blocks(cursor, 1);
+    *bytes = left_in_block(iter);
+    skip_blocks(iter, 1);
     return start;
 }

@@ -2,25 +2,26 @@
 
 #include "base/heap.h"
 
-void run_table_drop(struct run_table *table)
+void vector_table_drop(struct vector_table *table)
 {
     if (--table->users == 0)
         free(table);
 }
 
-/* Adds one run to the totals so far. */
-static bool measure_run(const struct run *run, size_t *bytes, struct extent *extent)
+/* Adds one vector to the totals so far. */
+static bool measure_vector(const struct vector *vector, size_t *bytes, struct extent *extent)
 {
-    ptrdiff_t run_bytes, total, last, high;
+    ptrdiff_t vector_bytes, total, last, high;
 
-    if (!run->block || !run->count || __builtin_mul_overflow(run->block, run->count, &run_bytes) ||
-        __builtin_add_overflow(*bytes, run_bytes, &total) ||
-        __builtin_mul_overflow(run->count - 1, run->stride, &last) ||
-        __builtin_add_overflow(run->offset, last, &last))
+    if (!vector->block || !vector->count ||
+        __builtin_mul_overflow(vector->block, vector->count, &vector_bytes) ||
+        __builtin_add_overflow(*bytes, vector_bytes, &total) ||
+        __builtin_mul_overflow(vector->count - 1, vector->stride, &last) ||
+        __builtin_add_overflow(vector->offset, last, &last))
         return false;
-    ptrdiff_t low = run->stride < 0 ? last : run->offset;
+    ptrdiff_t low = vector->stride < 0 ? last : vector->offset;
 
-    if (__builtin_add_overflow(run->stride < 0 ? run->offset : last, run->block, &high))
+    if (__builtin_add_overflow(vector->stride < 0 ? vector->offset : last, vector->block, &high))
         return false;
     extent->low = *bytes && extent->low < low ? extent->low : low;
     extent->high = *bytes && extent->high > high ? extent->high : high;
@@ -28,12 +29,13 @@ static bool measure_run(const struct run *run, size_t *bytes, struct extent *ext
     return !__builtin_sub_overflow(extent->high, extent->low, &total);
 }
 
-bool runs_measure(const struct run *runs, size_t count, size_t *bytes, struct extent *extent)
+bool vectors_measure(const struct vector *vectors, size_t count, size_t *bytes,
+                     struct extent *extent)
 {
     *bytes = 0;
     *extent = (struct extent){0, 0};
     for (size_t i = 0; i < count; i++)
-        if (!measure_run(&runs[i], bytes, extent))
+        if (!measure_vector(&vectors[i], bytes, extent))
             return false;
     return true;
 }
@@ -42,14 +44,15 @@ size_t layout_block_count(const struct layout *layout)
 {
     size_t blocks = 0;
 
-    for (size_t i = 0; i < layout_run_count(layout); i++)
-        blocks += layout_runs(layout)[i].count;
+    for (size_t i = 0; i < layout_vector_count(layout); i++)
+        blocks += layout_vectors(layout)[i].count;
     return blocks;
 }
 
-/* Makes `last` cover `next` as well, if one run can. Both lie within an extent that was measured.
+/* Makes `last` cover `next` as well, if one vector can. Both lie within an extent that was
+ * measured.
  */
-static bool extend_run(struct run *last, const struct run *next)
+static bool extend_vector(struct vector *last, const struct vector *next)
 {
     ptrdiff_t step = next->offset - (last->offset + (ptrdiff_t)(last->count - 1) * last->stride);
 
@@ -65,48 +68,50 @@ static bool extend_run(struct run *last, const struct run *next)
     return true;
 }
 
-/* Most layouts are one run, so the table appears only with the second. */
-static bool append_run(struct layout *layout, const struct run *run, size_t runs_left)
+/* Most layouts are one vector, so the table appears only with the second. */
+static bool append_vector(struct layout *layout, const struct vector *vector, size_t vectors_left)
 {
     if (!layout->table) {
-        layout->table = heap_allocate(1, sizeof *layout->table + (runs_left + 1) * sizeof *run);
+        layout->table =
+            heap_allocate(1, sizeof *layout->table + (vectors_left + 1) * sizeof *vector);
         if (!layout->table)
             return false;
         layout->table->users = 1;
-        layout->table->runs[layout->table->count++] = layout->run;
-        layout->run = (struct run){0};
+        layout->table->vectors[layout->table->count++] = layout->vector;
+        layout->vector = (struct vector){0};
     }
-    layout->table->runs[layout->table->count++] = *run;
+    layout->table->vectors[layout->table->count++] = *vector;
     return true;
 }
 
-static struct run *last_run(struct layout *layout)
+static struct vector *last_vector(struct layout *layout)
 {
-    return layout->table ? &layout->table->runs[layout->table->count - 1] : &layout->run;
+    return layout->table ? &layout->table->vectors[layout->table->count - 1] : &layout->vector;
 }
 
 enum layout_result layout_build(struct layout *layout, const void *base, size_t count,
-                                struct run (*run_at)(const void *source, size_t index),
+                                struct vector (*vector_at)(const void *source, size_t index),
                                 const void *source)
 {
     struct extent extent = {0, 0};
 
     *layout = layout_contiguous(base, 0);
     for (size_t i = 0; i < count; i++) {
-        struct run run = run_at(source, i);
+        struct vector vector = vector_at(source, i);
         bool is_first = layout->bytes == 0;
 
-        if (!run.block || !run.count)
+        if (!vector.block || !vector.count)
             continue;
-        if (!measure_run(&run, &layout->bytes, &extent)) {
+        if (!measure_vector(&vector, &layout->bytes, &extent)) {
             layout_release(layout);
             return LAYOUT_OVERFLOWS;
         }
-        if (run.count == 1 || run.stride == (ptrdiff_t)run.block)
-            run = (struct run){run.offset, run.block * run.count, 1, 0};
+        if (vector.count == 1 || vector.stride == (ptrdiff_t)vector.block)
+            vector = (struct vector){vector.offset, vector.block * vector.count, 1, 0};
         if (is_first)
-            layout->run = run;
-        else if (!extend_run(last_run(layout), &run) && !append_run(layout, &run, count - i))
+            layout->vector = vector;
+        else if (!extend_vector(last_vector(layout), &vector) &&
+                 !append_vector(layout, &vector, count - i))
             return LAYOUT_OUT_OF_MEMORY;
     }
     return LAYOUT_BUILT;

@@ -1,10 +1,10 @@
-/* Where a message's bytes are in memory: a sequence of runs of equally spaced, equal blocks. */
+/* Where a message's bytes are in memory: a sequence of vectors of equally spaced, equal blocks. */
 #pragma once
 
 #include "base/compiler.h"
 
-/* Never empty. Runs travel in announcements as they are. */
-struct run {
+/* Never empty. Vectors travel in announcements as they are. */
+struct vector {
     ptrdiff_t offset;
     size_t block;
     size_t count;
@@ -12,17 +12,17 @@ struct run {
 };
 
 /* Shared between a msgmem and its messages, which may be freed in any order. */
-struct run_table {
+struct vector_table {
     size_t users;
     size_t count;
-    struct run runs[];
+    struct vector vectors[];
 };
 
 struct layout {
     char *base;
     size_t bytes;
-    struct run run; /* the only run, or zeros */
-    struct run_table *table;
+    struct vector vector; /* the only vector, or zeros */
+    struct vector_table *table;
 };
 
 /* From the lowest byte to just past the highest, relative to the base. */
@@ -32,15 +32,15 @@ struct extent {
 
 static inline struct layout layout_contiguous(const void *base, size_t bytes)
 {
-    return (struct layout){.base = (char *)base, .bytes = bytes, .run = {0, bytes, 1, 0}};
+    return (struct layout){.base = (char *)base, .bytes = bytes, .vector = {0, bytes, 1, 0}};
 }
 
 static inline bool layout_is_contiguous(const struct layout *layout)
 {
-    return layout->run.block == layout->bytes;
+    return layout->vector.block == layout->bytes;
 }
 
-/* By way of integers, since the runs of one layout may lie in unrelated objects. */
+/* By way of integers, since the vectors of one layout may lie in unrelated objects. */
 static inline char *address_at(const char *base, ptrdiff_t offset)
 {
     return (char *)((uintptr_t)base + (uintptr_t)offset);
@@ -49,15 +49,15 @@ static inline char *address_at(const char *base, ptrdiff_t offset)
 /* The first byte of a contiguous layout. */
 static inline char *layout_start(const struct layout *layout)
 {
-    return address_at(layout->base, layout->run.offset);
+    return address_at(layout->base, layout->vector.offset);
 }
 
-static inline const struct run *layout_runs(const struct layout *layout)
+static inline const struct vector *layout_vectors(const struct layout *layout)
 {
-    return layout->table ? layout->table->runs : &layout->run;
+    return layout->table ? layout->table->vectors : &layout->vector;
 }
 
-static inline size_t layout_run_count(const struct layout *layout)
+static inline size_t layout_vector_count(const struct layout *layout)
 {
     return layout->table ? layout->table->count : layout->bytes > 0;
 }
@@ -69,24 +69,26 @@ static inline struct layout layout_share(const struct layout *layout)
     return *layout;
 }
 
-void run_table_drop(struct run_table *table);
+void vector_table_drop(struct vector_table *table);
 
 static inline void layout_release(struct layout *layout)
 {
     if (unlikely(layout->table))
-        run_table_drop(layout->table);
+        vector_table_drop(layout->table);
 }
 
-/* Totals of any runs, also a peer's. False if one is empty, or the sums overflow. */
-bool runs_measure(const struct run *runs, size_t count, size_t *bytes, struct extent *extent);
+/* Totals of any vectors, also a peer's. False if one is empty, or the sums overflow. */
+bool vectors_measure(const struct vector *vectors, size_t count, size_t *bytes,
+                     struct extent *extent);
 
 static inline struct extent layout_extent(const struct layout *layout)
 {
-    struct extent extent = {layout->run.offset, layout->run.offset + (ptrdiff_t)layout->bytes};
+    struct extent extent = {layout->vector.offset,
+                            layout->vector.offset + (ptrdiff_t)layout->bytes};
     size_t bytes;
 
     if (!layout_is_contiguous(layout))
-        runs_measure(layout_runs(layout), layout_run_count(layout), &bytes, &extent);
+        vectors_measure(layout_vectors(layout), layout_vector_count(layout), &bytes, &extent);
     return extent;
 }
 
@@ -95,9 +97,10 @@ size_t layout_block_count(const struct layout *layout);
 enum layout_result { LAYOUT_BUILT, LAYOUT_OVERFLOWS, LAYOUT_OUT_OF_MEMORY };
 
 /*
- * Compiles `count` runs, which `run_at` yields in order and which may be empty, into as few as
- * describe the same bytes: blocks that touch are joined, and regular ones become one strided run.
+ * Compiles `count` vectors, which `vector_at` yields in order and which may be empty, into as few
+ * as describe the same bytes: blocks that touch are joined, and regular ones become one strided
+ * vector.
  */
 enum layout_result layout_build(struct layout *layout, const void *base, size_t count,
-                                struct run (*run_at)(const void *source, size_t index),
+                                struct vector (*vector_at)(const void *source, size_t index),
                                 const void *source);

@@ -10,7 +10,8 @@ struct slab handles = SLAB_OF(struct handle);
 /* Enough that the finished ones are found faster than new ones come. */
 enum { LOOKS_PER_ORPHAN = 2, LOOKS_PER_REAPING = 64 };
 
-static struct handle **orphan_cursor, *orphans; /* the cursor is a link of that chain, or NULL */
+static struct handle **orphan_cursor,
+    *orphans; /* the cursor is a connection of that chain, or NULL */
 
 struct handle *handle_create_empty(void)
 {
@@ -97,30 +98,30 @@ struct handle *handle_create_for_task(struct task *task)
 }
 
 static enum location locate_at(const struct message *message, void *base, struct layout *layout,
-                               struct gpu_memory *memory, struct fault *fault)
+                               struct gpu_memory *memory, struct errmsg *err)
 {
     *layout = *message_declared_layout(message);
     layout->base = base;
-    return device_locate(layout, memory, fault);
+    return device_locate(layout, memory, err);
 }
 
-bool handle_move(struct handle *handle, void *const bases[], struct fault *fault)
+bool handle_move(struct handle *handle, void *const bases[], struct errmsg *err)
 {
     void *const *base = bases;
     struct gpu_memory memory;
     struct layout layout;
 
     for (const struct message *message = handle->first; message; message = message->next_part)
-        if (locate_at(message, *base++, &layout, &memory, fault) == LOCATION_UNUSABLE)
+        if (locate_at(message, *base++, &layout, &memory, err) == LOCATION_UNUSABLE)
             return false;
     handle->polls_first = handle->has_invitations = handle->has_residents = false;
     handle->uses_cache = false;
     for (struct message *message = handle->first; message; message = message->next_part) {
         struct resident *resident = NULL;
 
-        if (locate_at(message, *bases++, &layout, &memory, fault) == LOCATION_GPU) {
-            if (!(resident = resident_create(&layout, &memory, fault)))
-                fatal(QMP_NOMEM_ERR, "a handle cannot be moved: %s", fault->text);
+        if (locate_at(message, *bases++, &layout, &memory, err) == LOCATION_GPU) {
+            if (!(resident = resident_create(&layout, &memory, err)))
+                fatal(QMP_NOMEM_ERR, "a handle cannot be moved: %s", err->text);
             layout = resident_staging(resident);
         }
         message_move(message, &layout, resident);
@@ -165,18 +166,18 @@ void handle_consume(struct handle *multiple, struct handle *part)
     part->state = HANDLE_CONSUMED;
 }
 
-void handle_describe_refusal(const struct handle *handle, struct fault *fault)
+void handle_describe_refusal(const struct handle *handle, struct errmsg *err)
 {
     const struct message *receive = handle->completion.refused;
 
-    fault_set(
-        fault, "a message of %zu bytes from rank %d on %s is longer than its receive of %zu bytes",
+    errmsg_set(
+        err, "a message of %zu bytes from rank %d on %s is longer than its receive of %zu bytes",
         receive->refused_bytes, receive->peer->rank, receive->peer->host, receive->layout.bytes);
 }
 
 void handle_report_unseen_refusal(const struct handle *handle)
 {
-    struct fault refusal;
+    struct errmsg refusal;
 
     handle_describe_refusal(handle, &refusal);
     fatal(QMP_MEMSIZE_ERR, "%s, which nobody has waited for", refusal.text);

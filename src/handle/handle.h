@@ -60,7 +60,7 @@ struct handle *handle_create_for_resident(const struct message_request *request,
 struct handle *handle_create_for_task(struct task *task);
 
 /* Gives each message of an idle handle its new base. If one cannot be used, nothing changes. */
-bool handle_move(struct handle *handle, void *const bases[], struct fault *fault);
+bool handle_move(struct handle *handle, void *const bases[], struct errmsg *err);
 
 /* Moves the messages of `part` to the end of `multiple`. Both are idle. */
 void handle_consume(struct handle *multiple, struct handle *part);
@@ -69,12 +69,12 @@ void handle_consume(struct handle *multiple, struct handle *part);
 void handle_free(struct handle *handle);
 
 /* For a handle whose completion has a refused receive. */
-COLD void handle_describe_refusal(const struct handle *handle, struct fault *fault);
+COLD void handle_describe_refusal(const struct handle *handle, struct errmsg *err);
 COLD _Noreturn void handle_report_unseen_refusal(const struct handle *handle);
 
 void handles_reap_orphans(void);
 
-/* Ends all handles, in whatever state. The links must be closed. */
+/* Ends all handles, in whatever state. The connections must be closed. */
 void handles_close(void);
 
 /* Once its messages, and those of its tasks, have their numbers. Nothing may be polled in between.

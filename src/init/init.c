@@ -22,9 +22,9 @@
 
 struct job job;
 
-static bool load_settings(environment_lookup lookup, struct fault *fault)
+static bool load_settings(environment_lookup lookup, struct errmsg *err)
 {
-    if (!settings_load(&job.settings, lookup, job.rank, job.size, fault))
+    if (!settings_load(&job.settings, lookup, job.rank, job.size, err))
         return false;
     settings_check_names(&job.settings, environ);
     log_force_verbosity((int)job.settings.verbose);
@@ -40,21 +40,22 @@ static bool load_settings(environment_lookup lookup, struct fault *fault)
 }
 
 bool job_open(const struct transport_set *transports, int thread_level, environment_lookup lookup,
-              struct fault *fault)
+              struct errmsg *err)
 {
     gpus = transports->gpus;
     job.has_threads = thread_level == QMP_THREAD_MULTIPLE;
     rte_expect_threads(thread_level);
-    if (!rte_open(lookup, &job.rank, &job.size, fault))
+    if (!rte_open(lookup, &job.rank, &job.size, err))
         return false;
     log_identify(job.rank, job.size);
     rte_watch_fences(vigil_keep_in_fence);
-    if (!load_settings(lookup, fault) || !ledger_open(fault) ||
-        !card_publish(host_take_binding(), fault) || !staff_plan(thread_level, lookup, fault))
+    if (!load_settings(lookup, err) || !ledger_open(err) ||
+        !proc_info_publish(host_take_binding(), err) ||
+        !thread_policy_init(thread_level, lookup, err))
         return false;
     job.is_watched = job.trailer_bytes || ledger_is_on;
-    if (!endpoints_open(transports, fault) || !peers_open(fault)) {
-        endpoints_close();
+    if (!ifaces_open(transports, err) || !peers_open(err)) {
+        ifaces_close();
         return false;
     }
     exposures_open();
@@ -67,43 +68,43 @@ bool job_open(const struct transport_set *transports, int thread_level, environm
 
 static void meet_all_ranks(void)
 {
-    struct fault fault;
+    struct errmsg err;
 
-    if (!rte_fence(&fault))
-        fatal(QMP_RTENV_ERR, "cannot end the job in order: %s", fault.text);
+    if (!rte_fence(&err))
+        fatal(QMP_RTENV_ERR, "cannot end the job in order: %s", err.text);
 }
 
 void job_close(void)
 {
     /* A peer may still lack our last packet, which its transport holds back until it is polled. */
-    if (job.needs_workers) {
+    if (job.needs_threads) {
         progress_only_transports();
         worker_rouse();
         lock_release();
         meet_all_ranks();
         lock_acquire();
     }
-    workers_stop();
+    progress_threads_stop();
     imports_close();
     meet_all_ranks();
     ledger_close();
     /* Links first: no adapter may be working on memory whose registration goes away. */
-    for (size_t i = 0; i < job.endpoint_count; i++)
-        job.endpoints[i]->transport->disconnect(job.endpoints[i]);
+    for (size_t i = 0; i < job.iface_count; i++)
+        job.ifaces[i]->transport->disconnect(job.ifaces[i]);
     handles_close();
     exports_close();
     comms_close();
     peers_close();
     regcache_close();
     segments_deregister();
-    endpoints_close();
+    ifaces_close();
     rte_close();
 }
 
 void job_disown(void)
 {
     monitor_disown();
-    for (size_t i = 0; i < job.endpoint_count; i++)
-        if (job.endpoints[i]->transport->disown)
-            job.endpoints[i]->transport->disown(job.endpoints[i]);
+    for (size_t i = 0; i < job.iface_count; i++)
+        if (job.ifaces[i]->transport->disown)
+            job.ifaces[i]->transport->disown(job.ifaces[i]);
 }

@@ -1,4 +1,4 @@
-/* This rank's place in the job, and the endpoints by which it reaches the others. */
+/* This rank's place in the job, and the interfaces by which it reaches the others. */
 #pragma once
 
 #include "base/log.h"
@@ -9,9 +9,9 @@ struct job {
     struct settings settings;
 
     /* In order of preference. The first is the one for messages to oneself. */
-    struct endpoint *endpoints[ENDPOINTS_MAX];
-    size_t endpoint_count;
-    bool needs_workers; /* for some rank's transport; all ranks agree on it */
+    struct iface *ifaces[IFACES_MAX];
+    size_t iface_count;
+    bool needs_threads; /* for some rank's transport; all ranks agree on it */
     bool has_network;   /* some ranks are not joined by shared memory; all agree on it too */
     bool has_threads;   /* that may be in the library at once */
     bool has_subjobs;   /* by -qmp-job */
@@ -36,7 +36,7 @@ struct transport_set {
 
 /* Joins the job. Every rank calls it, and it waits for all of them. */
 bool job_open(const struct transport_set *transports, int thread_level, environment_lookup lookup,
-              struct fault *fault);
+              struct errmsg *err);
 
 /* Leaves the job, once no rank needs anything more from this one. Ends every message. */
 void job_close(void);

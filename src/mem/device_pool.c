@@ -71,7 +71,7 @@ static void remove_if_surplus(struct block *block)
 void device_pool_free(struct block *block)
 {
     block = pool_give(block);
-    if (!segments_must_stay)
+    if (!segments_defer_release)
         remove_if_surplus(block);
 }
 

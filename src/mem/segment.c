@@ -13,7 +13,7 @@ static struct segment **by_address;
 static size_t segment_count;
 static struct segment *staying;
 
-bool segments_must_stay;
+bool segments_defer_release;
 
 /* How many segments start at or below `address`. */
 static size_t segments_up_to(const char *address)
@@ -115,7 +115,7 @@ void segment_destroy(struct segment *segment)
 {
     const struct memory_range *range = &segment->range;
 
-    if (segments_must_stay) {
+    if (segments_defer_release) {
         segment->next_staying = staying;
         staying = segment;
         return;
@@ -130,9 +130,9 @@ void segment_destroy(struct segment *segment)
     free(segment);
 }
 
-void segments_let_go(void)
+void segments_release_deferred(void)
 {
-    segments_must_stay = false;
+    segments_defer_release = false;
     while (staying) {
         struct segment *segment = staying;
 
@@ -141,12 +141,12 @@ void segments_let_go(void)
     }
 }
 
-struct region *segment_register(struct segment *segment, struct endpoint *endpoint)
+struct region *segment_register(struct segment *segment, struct iface *iface)
 {
-    if (region_set_is_due(&segment->regions, endpoint))
-        region_set_note(&segment->regions, endpoint,
-                        regcache_register_or_evict(endpoint, &segment->range, ACCESS_ALL));
-    return region_set_find(&segment->regions, endpoint);
+    if (region_set_is_due(&segment->regions, iface))
+        region_set_note(&segment->regions, iface,
+                        regcache_register_or_evict(iface, &segment->range, ACCESS_ALL));
+    return region_set_find(&segment->regions, iface);
 }
 
 bool segments_evict(void)

@@ -1,5 +1,5 @@
 /*
- * A segment is the unit in which a pool's memory is registered with an endpoint and mapped by the
+ * A segment is the unit in which a pool's memory is registered with an interface and mapped by the
  * other ranks of the host. Its pages stay the same for as long as it lives.
  */
 #pragma once
@@ -33,9 +33,9 @@ void segment_destroy(struct segment *segment);
 
 /* Giving memory back to a GPU's driver waits for all streams, so it is put off while one waits for
  * us. */
-extern bool segments_must_stay;
+extern bool segments_defer_release;
 
-void segments_let_go(void);
+void segments_release_deferred(void);
 
 static inline void segment_hold(struct segment *segment)
 {
@@ -58,14 +58,14 @@ static inline bool segment_contains(const struct segment *segment, const char *s
 /* The segment that contains all of this range, or NULL. */
 struct segment *segment_containing(const char *start, size_t bytes);
 
-struct region *segment_register(struct segment *segment, struct endpoint *endpoint);
+struct region *segment_register(struct segment *segment, struct iface *iface);
 
-/* Registers on first use; NULL if the endpoint will not have it now. */
-static inline struct region *segment_region(struct segment *segment, struct endpoint *endpoint)
+/* Registers on first use; NULL if the interface will not have it now. */
+static inline struct region *segment_region(struct segment *segment, struct iface *iface)
 {
-    struct region *region = region_set_find(&segment->regions, endpoint);
+    struct region *region = region_set_find(&segment->regions, iface);
 
-    return likely(region) ? region : segment_register(segment, endpoint);
+    return likely(region) ? region : segment_register(segment, iface);
 }
 
 /* After the preferred NUMA node has changed. */
@@ -74,5 +74,5 @@ void segments_place(void);
 /* Deregisters the device memory that no message uses, and returns whether there was any. */
 bool segments_evict(void);
 
-/* Lets the endpoints close. The memory itself stays valid. */
+/* Lets the interfaces close. The memory itself stays valid. */
 void segments_deregister(void);

@@ -14,11 +14,11 @@ enum { LAUNCHER_HEAD_START_MS = 500 };
 
 struct peers peers;
 
-bool peers_open(struct fault *fault)
+bool peers_open(struct errmsg *err)
 {
     peers.by_rank = heap_allocate((size_t)job.size, sizeof(struct peer *));
     list_init(&peers.busy);
-    return peers.by_rank || fault_set(fault, "out of memory");
+    return peers.by_rank || errmsg_set(err, "out of memory");
 }
 
 void peers_close(void)
@@ -37,36 +37,36 @@ void peers_close(void)
     peers = (struct peers){0};
 }
 
-static void note_linked(struct endpoint *endpoint)
+static void note_connected(struct iface *iface)
 {
-    for (size_t i = 0; i < peers.linked_count; i++)
-        if (peers.linked[i] == endpoint)
+    for (size_t i = 0; i < peers.connected_count; i++)
+        if (peers.connected[i] == iface)
             return;
-    peers.linked[peers.linked_count++] = endpoint;
+    peers.connected[peers.connected_count++] = iface;
 }
 
 static void find_route(int rank, struct route *route)
 {
-    struct fault fault;
+    struct errmsg err;
 
-    if (!route_find(rank, route, &fault))
-        fatal(QMP_NO_PORTS, "%s", fault.text);
+    if (!route_find(rank, route, &err))
+        fatal(QMP_NO_PORTS, "%s", err.text);
 }
 
-static struct link *connect_path(int rank, const struct route *route, size_t rail)
+static struct conn *connect_path(int rank, const struct route *route, size_t rail)
 {
-    struct endpoint *endpoint = route->paths[rail].endpoint;
+    struct iface *iface = route->paths[rail].iface;
 
-    if (endpoint->transport->opens_descriptors_later)
+    if (iface->transport->opens_descriptors_later)
         standard_streams_hold();
-    struct link *link = endpoint->transport->connect(endpoint, rank, route->paths[rail].address);
+    struct conn *conn = iface->transport->connect(iface, rank, route->paths[rail].address);
 
-    if (!link)
-        endpoint_failed(endpoint, rank);
-    note_linked(endpoint);
-    log_detail(2, "rank %d on %s is reached by %s (%s)", rank, route->host,
-               endpoint->transport->name, endpoint->device);
-    return link;
+    if (!conn)
+        iface_failed(iface, rank);
+    note_connected(iface);
+    log_detail(2, "rank %d on %s is reached by %s (%s)", rank, route->host, iface->transport->name,
+               iface->device);
+    return conn;
 }
 
 struct peer *peer_connect(int rank)
@@ -77,9 +77,9 @@ struct peer *peer_connect(int rank)
     if (!peer)
         fatal(QMP_NOMEM_ERR, "out of memory while connecting to rank %d", rank);
     find_route(rank, &route);
-    peer->link = peer->rails[0] = connect_path(rank, &route, 0);
+    peer->conn = peer->rails[0] = connect_path(rank, &route, 0);
     peer->rail_count = route.path_count;
-    peer->transport = peer->link->endpoint->transport;
+    peer->transport = peer->conn->iface->transport;
     peer->maps = peer->transport->map != NULL;
     peer->may_hold_packets = peer->transport->holds_packets != NULL;
     peer->single_copies.are_allowed = peer_capabilities(peer)->reads_private_memory;
@@ -113,45 +113,44 @@ void peer_connect_rails(struct peer *peer)
 void peer_note_neighbour(struct peer *peer)
 {
     peer->is_neighbour = true;
-    if (peer->transport->favour)
-        peer->transport->favour(peer->link);
+    if (peer->transport->promote)
+        peer->transport->promote(peer->conn);
 }
 
 void peer_tell_of_copies(struct peer *peer)
 {
     if (!peer->has_told_of_copies)
         log_detail(2, "some messages of rank %d are copied twice: %s", peer->rank,
-                   peer->link->endpoint->fault.text);
+                   peer->conn->iface->err.text);
     peer->has_told_of_copies = true;
 }
 
-void endpoint_failed(const struct endpoint *endpoint, int rank)
+void iface_failed(const struct iface *iface, int rank)
 {
-    struct fault ignored;
-    struct card card;
+    struct errmsg ignored;
+    struct proc_info card;
 
     if (rank < 0)
         fatal(QMP_NO_PORTS, "rank %d on %s has lost %s (%s): %s", job.rank, host_name(),
-              endpoint->transport->name, endpoint->device, endpoint->fault.text);
+              iface->transport->name, iface->device, iface->err.text);
     /* TCP tells of a dead peer sooner than its launcher learns of it, whose exit status says more.
      */
     poll(NULL, 0, LAUNCHER_HEAD_START_MS);
-    const char *host = peers.by_rank[rank]                   ? peers.by_rank[rank]->host
-                       : card_look_up(rank, &card, &ignored) ? card.host
-                                                             : "an unknown host";
+    const char *host = peers.by_rank[rank]                        ? peers.by_rank[rank]->host
+                       : proc_info_look_up(rank, &card, &ignored) ? card.host
+                                                                  : "an unknown host";
 
     fatal(QMP_CH_TIMEOUT,
           "the link from rank %d on %s to rank %d on %s over %s (%s) has failed: %s", job.rank,
-          host_name(), rank, host, endpoint->transport->name, endpoint->device,
-          endpoint->fault.text);
+          host_name(), rank, host, iface->transport->name, iface->device, iface->err.text);
 }
 
 void peer_failed(const struct peer *peer)
 {
-    endpoint_failed(peer->link->endpoint, peer->rank);
+    iface_failed(peer->conn->iface, peer->rank);
 }
 
-void peer_misbehaved(const struct peer *peer, const char *what)
+void protocol_error(const struct peer *peer, const char *what)
 {
     fatal(QMP_BAD_MESSAGE,
           "rank %d on %s has sent %s; most likely a program has overwritten QMP's memory there",

@@ -20,14 +20,14 @@ struct peer {
     bool maps;             /* its registered memory is reached by mapping, not by put and get */
     bool may_hold_packets; /* after a flush */
     bool is_neighbour;     /* in some topology */
-    struct link *link;
+    struct conn *conn;
     const struct transport *transport;
     struct channel *channel; /* the one that was used last, or NULL */
     struct {
         uint64_t key[2];
         char *start;
         size_t bytes;
-    } window; /* what the link has mapped last, if its key has two words; else no bytes */
+    } window; /* what the connection has mapped last, if its key has two words; else no bytes */
 
     ptrdiff_t allowance; /* what is left of our eager allowance at this peer */
     size_t refund;       /* what we have freed of its allowance here, and not yet told it */
@@ -37,21 +37,21 @@ struct peer {
     /* Work that the progress loop owes. While there is any, the peer is among the busy ones. */
     struct list backlog;    /* messages whose next frame found no room */
     struct list streams;    /* sends that are going out in chunks */
-    struct list unsent;     /* messages that end when the link holds no packets */
+    struct list unsent;     /* messages that end when the connection holds no packets */
     struct list absorbable; /* parked offers whose senders have pleaded */
     struct list absorbing;  /* and those of them that are being fetched */
     struct list dismissed;  /* parked offers that no receive can meet any more */
     struct list in_busy;
     struct single_copies single_copies;
-    struct gauge pack_gauge, unpack_gauge; /* for chunks */
-    struct gauge buffer_gauge;             /* for copies into its buffers */
+    struct copy_tuner pack_gauge, unpack_gauge; /* for chunks */
+    struct copy_tuner buffer_gauge;             /* for copies into its buffers */
 
     bool has_told_path[2], has_refused_mapping; /* of device memory, in the diagnostics */
 
     bool has_told_of_copies;
 
     size_t rail_count;
-    struct link *rails[RAILS_MAX]; /* `link`, and others once a message is to be striped */
+    struct conn *rails[RAILS_MAX]; /* `connection`, and others once a message is to be striped */
 
     int rank;
     char host[HOST_NAME_BYTES];
@@ -66,9 +66,9 @@ struct peers {
     struct peer *dirty;
     struct list busy;
     struct peer *all;
-    /* The endpoints that have links, which the progress loop polls on every pass. */
-    struct endpoint *linked[ENDPOINTS_MAX];
-    size_t linked_count;
+    /* The interfaces that have connections, which the progress loop polls on every pass. */
+    struct iface *connected[IFACES_MAX];
+    size_t connected_count;
     /* How often a wait may poll just one of them before the next whole turn; see express.h. */
     int express_polls;
     struct peer *next_watched, *dead; /* see vigil.h */
@@ -77,7 +77,7 @@ struct peers {
 
 extern struct peers peers;
 
-bool peers_open(struct fault *fault);
+bool peers_open(struct errmsg *err);
 void peers_close(void);
 
 COLD struct peer *peer_connect(int rank);
@@ -93,17 +93,17 @@ static inline struct peer *peer_of(int rank)
 COLD void peer_connect_rails(struct peer *peer);
 COLD void peer_note_neighbour(struct peer *peer);
 
-/* In the diagnostics, once: messages take the ring for the reason in the endpoint's fault. */
+/* In the diagnostics, once: messages take the ring for the reason in the interface's fault. */
 COLD void peer_tell_of_copies(struct peer *peer);
 
-/* These end the job. The first two report the endpoint's fault; `rank` may be -1. */
-COLD _Noreturn void endpoint_failed(const struct endpoint *endpoint, int rank);
+/* These end the job. The first two report the interface's fault; `rank` may be -1. */
+COLD _Noreturn void iface_failed(const struct iface *iface, int rank);
 COLD _Noreturn void peer_failed(const struct peer *peer);
-COLD _Noreturn void peer_misbehaved(const struct peer *peer, const char *what);
+COLD _Noreturn void protocol_error(const struct peer *peer, const char *what);
 
 static inline const struct capabilities *peer_capabilities(const struct peer *peer)
 {
-    return &peer->link->endpoint->capabilities;
+    return &peer->conn->iface->capabilities;
 }
 
 /* There is work for the progress loop that no poll will announce. */
@@ -150,7 +150,7 @@ static inline void peer_commit_packet(struct peer *peer)
 {
     if (!peer->packet)
         return;
-    peer->transport->commit(peer->link, (size_t)(peer->cursor - peer->packet));
+    peer->transport->commit(peer->conn, (size_t)(peer->cursor - peer->packet));
     peer->packet = NULL;
     peer->last_done = NULL;
     peer->room = 0;
@@ -161,7 +161,7 @@ static inline bool peer_open_packet(struct peer *peer, size_t bytes)
     size_t room;
 
     peer_commit_packet(peer);
-    peer->packet = peer->transport->reserve(peer->link, bytes, &room);
+    peer->packet = peer->transport->reserve(peer->conn, bytes, &room);
     if (unlikely(!peer->packet))
         return false;
     peer->cursor = peer->packet;
@@ -171,8 +171,8 @@ static inline bool peer_open_packet(struct peer *peer, size_t bytes)
 }
 
 /*
- * Writes a frame's head and returns the place for its body, or NULL if the link is full. Frames
- * share a packet until the next peers_flush, which comes before every return to the program.
+ * Writes a frame's head and returns the place for its body, or NULL if the connection is full.
+ * Frames share a packet until the next peers_flush, which comes before every return to the program.
  */
 static ALWAYS_INLINE void *peer_add_frame(struct peer *peer, struct frame head)
 {
@@ -216,7 +216,7 @@ static ALWAYS_INLINE void peers_flush(void)
         peers.dirty = peer->next_dirty;
         peer->is_dirty = false;
         peer_commit_packet(peer);
-        if (peer->transport->flush && unlikely(!peer->transport->flush(peer->link)))
+        if (peer->transport->flush && unlikely(!peer->transport->flush(peer->conn)))
             peer_failed(peer);
     }
 }

@@ -71,16 +71,16 @@ struct announcement_head {
 enum { ANNOUNCED_RUNS_MAX = 128 };
 
 /* The notice of a put is the invitation's token, below the number of further stripes. */
-enum { NOTICE_TOKEN_BITS = 30, NOTICE_TOKEN_MASK = (1 << NOTICE_TOKEN_BITS) - 1 };
+enum { IMM_TOKEN_BITS = 30, IMM_TOKEN_MASK = (1 << IMM_TOKEN_BITS) - 1 };
 
 /* For a put that a frame will tell of. */
-#define NOTICE_OF_NOTHING UINT32_MAX
+#define IMM_OF_NOTHING UINT32_MAX
 
-_Static_assert(RAILS_MAX <= 1 << (32 - NOTICE_TOKEN_BITS), "a notice can count all stripes");
+_Static_assert(RAILS_MAX <= 1 << (32 - IMM_TOKEN_BITS), "a notice can count all stripes");
 
-static inline uint32_t notice_of(uint32_t token, size_t stripes)
+static inline uint32_t imm_of(uint32_t token, size_t stripes)
 {
-    return token | (uint32_t)(stripes - 1) << NOTICE_TOKEN_BITS;
+    return token | (uint32_t)(stripes - 1) << IMM_TOKEN_BITS;
 }
 
 /* Programs raised on MPI wait for sends up to this length before they start their receive. */

@@ -37,18 +37,18 @@ static uint64_t nearest_options(const struct view *view, const struct port_optio
 }
 
 /* Other ranks' GPUs are unknown here, so rivals are found by their cores alone. */
-static struct turn turn_at_ports(const struct view *view, const struct household *household,
+static struct turn turn_at_ports(const struct view *view, const struct local_ranks *local_ranks,
                                  const struct port_option options[], size_t count)
 {
     uint64_t own =
-        nearest_options(view, options, count, &household->bindings[household->own], UINT64_MAX);
+        nearest_options(view, options, count, &local_ranks->bindings[local_ranks->own], UINT64_MAX);
     struct turn turn = {0, 1};
 
-    for (size_t i = 0; i < household->count; i++) {
-        if (i == household->own ||
-            nearest_options(view, options, count, &household->bindings[i], UINT64_MAX) != own)
+    for (size_t i = 0; i < local_ranks->count; i++) {
+        if (i == local_ranks->own ||
+            nearest_options(view, options, count, &local_ranks->bindings[i], UINT64_MAX) != own)
             continue;
-        turn.own += i < household->own;
+        turn.own += i < local_ranks->own;
         turn.all++;
     }
     return turn;
@@ -61,19 +61,19 @@ static size_t nth_bit(uint64_t bits, size_t n)
     return (size_t)__builtin_ctzll(bits);
 }
 
-void choose_reserve(struct port_choice *choice, const struct port_option options[], size_t meeting)
+void choose_fallback(struct port_choice *choice, const struct port_option options[], size_t meeting)
 {
     for (size_t i = 0; i < choice->count; i++)
         if (options[choice->options[i]].subnet == options[meeting].subnet)
             return;
     choice->options[choice->count++] = meeting;
-    choice->has_reserve = true;
+    choice->has_fallback = true;
 }
 
-struct port_choice choose_ports(const struct view *view, const struct household *household,
+struct port_choice choose_ports(const struct view *view, const struct local_ranks *local_ranks,
                                 const struct port_option options[], size_t count, int64_t rails)
 {
-    struct turn turn = turn_at_ports(view, household, options, count);
+    struct turn turn = turn_at_ports(view, local_ranks, options, count);
     struct port_choice choice = {0};
     uint64_t left = UINT64_MAX, nearest = nearest_options(view, options, count, NULL, left);
     size_t equals = (size_t)__builtin_popcountll(nearest);
@@ -110,26 +110,26 @@ int choose_numa_node(const struct view *view)
     return first ? first->number : -1;
 }
 
-static struct turn turn_at_cores(const struct household *household)
+static struct turn turn_at_cores(const struct local_ranks *local_ranks)
 {
     struct turn turn = {0, 1};
 
-    for (size_t i = 0; i < household->count; i++) {
+    for (size_t i = 0; i < local_ranks->count; i++) {
         cpu_set_t both;
 
-        CPU_AND(&both, &household->bindings[i], &household->bindings[household->own]);
-        if (i == household->own || !CPU_COUNT(&both))
+        CPU_AND(&both, &local_ranks->bindings[i], &local_ranks->bindings[local_ranks->own]);
+        if (i == local_ranks->own || !CPU_COUNT(&both))
             continue;
-        turn.own += i < household->own;
+        turn.own += i < local_ranks->own;
         turn.all++;
     }
     return turn;
 }
 
-size_t count_spare_threads(const struct household *household, size_t program_threads)
+size_t count_spare_threads(const struct local_ranks *local_ranks, size_t program_threads)
 {
-    size_t share =
-        (size_t)CPU_COUNT(&household->bindings[household->own]) / turn_at_cores(household).all;
+    size_t share = (size_t)CPU_COUNT(&local_ranks->bindings[local_ranks->own]) /
+                   turn_at_cores(local_ranks).all;
 
     return share > program_threads ? share - program_threads : 0;
 }
@@ -183,11 +183,11 @@ static size_t list_spare_threads(const struct view *view, size_t taken,
     return count;
 }
 
-int choose_worker_cpu(const struct view *view, const struct household *household,
+int choose_thread_cpu(const struct view *view, const struct local_ranks *local_ranks,
                       size_t program_threads, const struct resource *adapter, size_t worker)
 {
     struct spare_thread spare[CPU_SETSIZE];
-    struct turn turn = turn_at_cores(household);
+    struct turn turn = turn_at_cores(local_ranks);
     /* Cores that the program has picked are taken to be this rank's alone. */
     if (view->kinds[RESOURCE_CORE].is_narrowed)
         turn = (struct turn){0, 1};

@@ -5,7 +5,7 @@
 #include "place/view.h"
 
 /* The bindings of the job's ranks on this host, in order of rank. */
-struct household {
+struct local_ranks {
     const cpu_set_t *bindings;
     size_t count;
     size_t own;
@@ -22,28 +22,29 @@ struct port_option {
 struct port_choice {
     size_t options[RAILS_MAX + 1]; /* indices; the first carries the packets */
     size_t count;
-    bool has_reserve; /* the last is only for peers that share no subnet with the others */
+    bool has_fallback; /* the last is only for peers that share no subnet with the others */
 };
 
 /*
  * Takes the nearest of `options`, of which there is at least one. Ranks with the same nearest ports
  * take them in turn. With SETTING_AUTO for `rails`, they share them all out.
  */
-struct port_choice choose_ports(const struct view *view, const struct household *household,
+struct port_choice choose_ports(const struct view *view, const struct local_ranks *local_ranks,
                                 const struct port_option options[], size_t count, int64_t rails);
 
 /* Adds the option at which all ranks can meet, unless a chosen port is on its subnet. */
-void choose_reserve(struct port_choice *choice, const struct port_option options[], size_t meeting);
+void choose_fallback(struct port_choice *choice, const struct port_option options[],
+                     size_t meeting);
 
 /* The NUMA node of all the rank's cores, or -1 if there is no such one. */
 int choose_numa_node(const struct view *view);
 
 /* How many hardware threads of the rank's binding are left for it, beside its program's. */
-size_t count_spare_threads(const struct household *household, size_t program_threads);
+size_t count_spare_threads(const struct local_ranks *local_ranks, size_t program_threads);
 
 /*
  * The hardware thread for one of this rank's workers, or -1 if none is spare. It is as near to
  * `adapter`, which may be NULL, as can be, and then on a core of its own if possible.
  */
-int choose_worker_cpu(const struct view *view, const struct household *household,
+int choose_thread_cpu(const struct view *view, const struct local_ranks *local_ranks,
                       size_t program_threads, const struct resource *adapter, size_t worker);

@@ -245,11 +245,11 @@ bool survey_by_hwloc(struct view *view, const struct survey_request *request)
     struct walk walk = {view, request};
 
     if (!library_load("libhwloc.so.15", symbols, COUNT_OF(symbols), &hwloc, &view->shortcoming)) {
-        fault_append(&view->shortcoming, "; install hwloc 2.1 or later");
+        errmsg_append(&view->shortcoming, "; install hwloc 2.1 or later");
         return false;
     }
     if (hwloc.hwloc_topology_init(&walk.topology) != 0)
-        return fault_set(&view->shortcoming, "hwloc cannot start: %s", strerror(errno));
+        return errmsg_set(&view->shortcoming, "hwloc cannot start: %s", strerror(errno));
     bool is_whole = load(walk.topology, request->with_devices);
 
     for (struct hwloc_obj *object = is_whole ? hwloc.hwloc_get_obj_by_depth(walk.topology, 0, 0)
@@ -257,9 +257,9 @@ bool survey_by_hwloc(struct view *view, const struct survey_request *request)
          object && is_whole; object = next_object(object))
         is_whole = visit(&walk, object);
     if (!is_whole)
-        fault_set(&view->shortcoming,
-                  "hwloc cannot read this machine: %s; check any HWLOC_ variables",
-                  strerror(errno));
+        errmsg_set(&view->shortcoming,
+                   "hwloc cannot read this machine: %s; check any HWLOC_ variables",
+                   strerror(errno));
     hwloc.hwloc_topology_destroy(walk.topology);
     return is_whole;
 }

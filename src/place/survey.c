@@ -78,10 +78,10 @@ bool survey(struct view *view, const struct survey_request *request)
 #if WITH_HWLOC
     is_known = survey_by_hwloc(view, request);
 #else
-    fault_set(&view->shortcoming, "this QMP was built without hwloc; build it with libhwloc-dev");
+    errmsg_set(&view->shortcoming, "this QMP was built without hwloc; build it with libhwloc-dev");
 #endif
     if (!is_known) {
-        struct fault why = view->shortcoming;
+        struct errmsg why = view->shortcoming;
 
         view_release(view);
         view->shortcoming = why;

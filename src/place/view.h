@@ -46,7 +46,7 @@ struct resource_list {
 struct view {
     struct resource_list kinds[RESOURCE_KINDS];
     cpu_set_t binding;
-    struct fault shortcoming; /* why it knows no places, or "" */
+    struct errmsg shortcoming; /* why it knows no places, or "" */
 };
 
 /* A new, zeroed resource at the end of its list, or NULL when out of memory. */

@@ -15,7 +15,7 @@
 
 #include <qmp.h>
 
-#define TEND_INTERVAL MILLISECOND
+#define TICK_INTERVAL MILLISECOND
 
 enum { TURNS_PER_CLOCK_READING = 128, EXPRESS_POLLS_PER_TURN = 127, PASSES_PER_VISIT = 256 };
 
@@ -63,7 +63,7 @@ static inline void handle_frame(struct peer *peer, const struct frame *frame)
         break;
     case FRAME_REFUND:
         if ((peer->allowance += frame->number) > (ptrdiff_t)EAGER_ALLOWANCE)
-            peer_misbehaved(peer, "a refund for messages that were never sent");
+            protocol_error(peer, "a refund for messages that were never sent");
         break;
     case FRAME_DECLARATION:
         call_on_declaration(peer, frame);
@@ -72,7 +72,7 @@ static inline void handle_frame(struct peer *peer, const struct frame *frame)
         call_on_absence(peer, frame);
         break;
     default:
-        peer_misbehaved(peer, "a frame of an unknown type");
+        protocol_error(peer, "a frame of an unknown type");
     }
 }
 
@@ -83,21 +83,21 @@ static inline void handle_packet(struct peer *peer, const char *packet, size_t b
         size_t left = (size_t)(end - packet);
 
         if (unlikely(left < sizeof *frame || left - sizeof *frame < frame->length))
-            peer_misbehaved(peer, "a frame that is longer than its packet");
+            protocol_error(peer, "a frame that is longer than its packet");
         packet += min_size(frame_footprint(frame->length), left);
         handle_frame(peer, frame);
     }
 }
 
-static inline void handle_event(const struct endpoint *endpoint, const struct event *event)
+static inline void handle_event(const struct iface *iface, const struct event *event)
 {
     if (unlikely((unsigned)event->rank >= (unsigned)job.size))
         fatal(QMP_BAD_MESSAGE, "%s has delivered data from rank %d, which is not in the job",
-              endpoint->transport->name, event->rank);
+              iface->transport->name, event->rank);
     if (likely(event->type == EVENT_PACKET)) {
         handle_packet(peer_of(event->rank), event->packet.data, event->packet.bytes);
-    } else if (event->type == EVENT_NOTICE) {
-        receive_on_notice(peer_of(event->rank), event->notice);
+    } else if (event->type == EVENT_IMMEDIATE) {
+        receive_on_imm(peer_of(event->rank), event->imm);
     } else if (event->type == EVENT_TRANSFERRED) {
         struct message *message = event->owner;
 
@@ -110,25 +110,25 @@ static inline void handle_event(const struct endpoint *endpoint, const struct ev
     }
 }
 
-void progress_take_events(struct endpoint *endpoint, const struct event events[], int count)
+void progress_take_events(struct iface *iface, const struct event events[], int count)
 {
     if (unlikely(count < 0))
-        endpoint_failed(endpoint, endpoint->fault_rank);
+        iface_failed(iface, iface->err_rank);
     /* UCX also stirs for its own keep-alive. */
-    if (count > 1 || events->type != EVENT_STIRRED)
+    if (count > 1 || events->type != EVENT_ACTIVITY)
         vigil_note_event();
     for (int i = 0; i < count; i++)
-        handle_event(endpoint, &events[i]);
+        handle_event(iface, &events[i]);
     peers_flush();
 }
 
-static ALWAYS_INLINE bool poll_endpoint(struct endpoint *endpoint)
+static ALWAYS_INLINE bool poll_iface(struct iface *iface)
 {
     struct event events[EVENTS_PER_POLL];
-    int count = endpoint->transport->poll(endpoint, events);
+    int count = iface->transport->poll(iface, events);
 
     if (count)
-        progress_take_events(endpoint, events, count);
+        progress_take_events(iface, events, count);
     return count != 0;
 }
 
@@ -167,7 +167,7 @@ static bool drain_backlog(struct peer *peer)
 
 static bool finish_sent(struct peer *peer)
 {
-    if (list_is_empty(&peer->unsent) || peer->transport->holds_packets(peer->link))
+    if (list_is_empty(&peer->unsent) || peer->transport->holds_packets(peer->conn))
         return false;
     list_for_each_safe(node, &peer->unsent) {
         struct message *message = container_of(node, struct message, in_queue);
@@ -213,8 +213,8 @@ static ALWAYS_INLINE bool listen(void)
 {
     bool heard = false;
 
-    for (size_t i = 0; i < peers.linked_count; i++)
-        heard |= poll_endpoint(peers.linked[i]);
+    for (size_t i = 0; i < peers.connected_count; i++)
+        heard |= poll_iface(peers.connected[i]);
     return heard;
 }
 
@@ -252,22 +252,22 @@ bool progress(void)
     return moved || heard;
 }
 
-/* Timers, and first contacts on endpoints that have no link yet. */
-static NOINLINE void tend(uint64_t now)
+/* Timers, and first contacts on interfaces that have no connection yet. */
+static NOINLINE void tick(uint64_t now)
 {
     static uint64_t next_time;
 
     if (now < next_time)
         return;
-    next_time = now + TEND_INTERVAL;
-    for (size_t i = 0; i < job.endpoint_count; i++) {
-        struct endpoint *endpoint = job.endpoints[i];
+    next_time = now + TICK_INTERVAL;
+    for (size_t i = 0; i < job.iface_count; i++) {
+        struct iface *iface = job.ifaces[i];
 
-        poll_endpoint(endpoint);
-        if (endpoint->transport->tend && !endpoint->transport->tend(endpoint, now))
-            endpoint_failed(endpoint, endpoint->fault_rank);
+        poll_iface(iface);
+        if (iface->transport->tick && !iface->transport->tick(iface, now))
+            iface_failed(iface, iface->err_rank);
     }
-    device_work_tend(now);
+    device_work_tick(now);
     handles_reap_orphans();
     if (regcache_has_work())
         regcache_progress();
@@ -284,12 +284,12 @@ static void rest(uint64_t now, enum idle_manner manner)
 
 bool progress_is_quiet(void)
 {
-    for (size_t i = 0; i < job.endpoint_count; i++) {
-        struct endpoint *endpoint = job.endpoints[i];
+    for (size_t i = 0; i < job.iface_count; i++) {
+        struct iface *iface = job.ifaces[i];
 
-        bool is_deaf = endpoint->transport->arm && endpoint->descriptor < 0;
+        bool is_deaf = iface->transport->arm && iface->descriptor < 0;
 
-        if (is_deaf || (endpoint->transport->is_quiet && !endpoint->transport->is_quiet(endpoint)))
+        if (is_deaf || (iface->transport->is_quiet && !iface->transport->is_quiet(iface)))
             return false;
     }
     return list_is_empty(&deferred_messages) && list_is_empty(&peers.busy) &&
@@ -297,17 +297,17 @@ bool progress_is_quiet(void)
            !device_work_needs_polling();
 }
 
-/* What came before an endpoint was armed is not announced, so one more pass has to follow. */
+/* What came before an interface was armed is not announced, so one more pass has to follow. */
 static bool listen_everywhere(bool arms)
 {
     bool heard = false;
 
-    for (size_t i = 0; i < job.endpoint_count; i++) {
-        struct endpoint *endpoint = job.endpoints[i];
+    for (size_t i = 0; i < job.iface_count; i++) {
+        struct iface *iface = job.ifaces[i];
 
-        if (arms && endpoint->descriptor >= 0)
-            endpoint->transport->arm(endpoint);
-        heard |= poll_endpoint(endpoint);
+        if (arms && iface->descriptor >= 0)
+            iface->transport->arm(iface);
+        heard |= poll_iface(iface);
     }
     return heard;
 }
@@ -321,9 +321,9 @@ static void poll_and_ignore(void)
 {
     struct event events[EVENTS_PER_POLL];
 
-    for (size_t i = 0; i < job.endpoint_count; i++)
-        if (job.endpoints[i]->transport->needs_worker)
-            job.endpoints[i]->transport->poll(job.endpoints[i], events);
+    for (size_t i = 0; i < job.iface_count; i++)
+        if (job.ifaces[i]->transport->needs_thread)
+            job.ifaces[i]->transport->poll(job.ifaces[i], events);
 }
 
 enum visit progress_visit(bool may_arm)
@@ -338,7 +338,7 @@ enum visit progress_visit(bool may_arm)
         return VISIT_IN_VAIN;
     }
     turns_at_last_visit = turns;
-    tend(clock_now());
+    tick(clock_now());
     while (passes < PASSES_PER_VISIT && !lock_is_wanted() && progress())
         passes++;
     polls_at_last_visit = peers.express_polls;
@@ -361,7 +361,7 @@ void progress_poll(const struct completion *completion)
     uint64_t now = clock_now();
 
     turns++;
-    tend(now);
+    tick(now);
     if (moved)
         idle_end();
     else if (completion->pending)
@@ -390,7 +390,7 @@ void progress_turn(void)
                  (idle.is_crowded && !moved))) {
         uint64_t now = clock_now();
 
-        tend(now);
+        tick(now);
         if (!moved)
             rest(now, IDLE_MAY_SLEEP);
     }

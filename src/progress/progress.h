@@ -3,7 +3,7 @@
 
 #include "proto/request.h"
 
-/* One pass over the endpoints and the work that is owed. Returns whether anything happened. */
+/* One pass over the interfaces and the work that is owed. Returns whether anything happened. */
 bool progress(void);
 
 /* Only the part of a pass that takes in what has arrived. */
@@ -18,7 +18,7 @@ enum visit {
     VISIT_MOVED,
     VISIT_IN_VAIN,
     VISIT_ON_CALL, /* a GPU may be done, or a stream be ready, at any moment */
-    VISIT_ARMED,   /* in vain, and the endpoints' descriptors will announce the next work */
+    VISIT_ARMED,   /* in vain, and the interfaces' descriptors will announce the next work */
 };
 
 /* For a worker: passes for as long as they achieve something, and nobody wants the lock. */
@@ -34,4 +34,4 @@ void progress_only_transports(void);
 void progress_turn(void);
 
 /* Handles what a poll has returned, failure included, and flushes the answers. */
-void progress_take_events(struct endpoint *endpoint, const struct event events[], int count);
+void progress_take_events(struct iface *iface, const struct event events[], int count);

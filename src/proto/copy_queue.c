@@ -16,7 +16,7 @@ struct chore {
     const char *region;
     struct copy copy;
     atomic_bool is_done;
-    struct run runs[ANNOUNCED_RUNS_MAX];
+    struct vector runs[ANNOUNCED_RUNS_MAX];
 };
 
 static struct queue {
@@ -49,7 +49,7 @@ static void keep_mapped(const struct chore *chore, bool keep)
     const struct peer *peer = chore->message->peer;
 
     if (peer->transport->keep_mapped)
-        peer->transport->keep_mapped(peer->link, chore->region, keep);
+        peer->transport->keep_mapped(peer->conn, chore->region, keep);
 }
 
 bool chore_submit(struct message *message, const struct copy *copy, const char *region,
@@ -58,7 +58,7 @@ bool chore_submit(struct message *message, const struct copy *copy, const char *
     if (list_is_empty(&unused))
         return false;
     struct chore *chore = container_of(unused.next, struct chore, in_running);
-    struct cursor *theirs = message->is_send ? &chore->copy.to : &chore->copy.from;
+    struct iter *theirs = message->is_send ? &chore->copy.to : &chore->copy.from;
     struct queue *queue = &queues[next_queue];
 
     list_remove(&chore->in_running);
@@ -66,7 +66,7 @@ bool chore_submit(struct message *message, const struct copy *copy, const char *
     chore->message = message;
     chore->region = region;
     chore->copy = *copy;
-    theirs->run = memcpy(chore->runs, theirs->run, run_count * sizeof(struct run));
+    theirs->vector = memcpy(chore->runs, theirs->vector, run_count * sizeof(struct vector));
     atomic_store_explicit(&chore->is_done, false, memory_order_relaxed);
     keep_mapped(chore, true);
     message->state = MESSAGE_TRANSFERRING;

@@ -8,14 +8,14 @@
 #include "proto/request.h"
 
 struct copy {
-    struct cursor to, from;
+    struct iter to, from;
     size_t bytes;
     bool streams;
 };
 
 static inline void copy_run(struct copy *copy)
 {
-    (copy->streams ? cursor_stream : cursor_copy)(&copy->to, &copy->from, copy->bytes);
+    (copy->streams ? iter_copy_nt : iter_copy)(&copy->to, &copy->from, copy->bytes);
 }
 
 struct chores {

@@ -47,7 +47,7 @@ static inline void offer(struct message *message)
 static void begin_stream(struct message *message, size_t already_moved)
 {
     message->state = MESSAGE_QUEUED;
-    message->cursor = cursor_at_start(&message->layout);
+    message->cursor = iter_begin(&message->layout);
     message->moved = already_moved;
     list_append(&message->peer->streams, &message->in_queue);
     peer_mark_busy(message->peer);
@@ -243,13 +243,13 @@ bool send_chunks(struct peer *peer)
         size_t left = message->layout.bytes - message->moved;
         size_t bytes = min_size(left, full_chunk);
         uint8_t type = bytes == left ? FRAME_LAST_CHUNK : FRAME_CHUNK;
-        void *body = peer_add_frame(peer, (struct frame){type, .length = (uint16_t)bytes,
-                                                         .number = message->partner,
-                                                         .lane = gauge_cost(&peer->pack_gauge)});
+        void *body = peer_add_frame(
+            peer, (struct frame){type, .length = (uint16_t)bytes, .number = message->partner,
+                                 .lane = tuned_copy_cost(&peer->pack_gauge)});
 
         if (!body)
             break;
-        gauge_copy(&peer->pack_gauge, &(struct cursor){body, &(struct run){0, bytes, 1, 0}},
+        tuned_copy(&peer->pack_gauge, &(struct iter){body, &(struct vector){0, bytes, 1, 0}},
                    &message->cursor, bytes, peer->maps && bytes == full_chunk);
         counter_add(COUNTER_CHUNKED_BYTES, bytes);
         message->moved += bytes;

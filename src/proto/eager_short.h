@@ -23,7 +23,7 @@ static inline struct packet_head express_head(const struct lane *lane, uint32_t 
 
 static inline bool express_can_send(const struct peer *peer, size_t bytes)
 {
-    return bytes + PACKET_OVERHEAD <= peer_capabilities(peer)->express_packet;
+    return bytes + PACKET_OVERHEAD <= peer_capabilities(peer)->short_packet;
 }
 
 /*
@@ -35,11 +35,11 @@ static ALWAYS_INLINE bool express_send(struct peer *peer, struct lane *lane, uin
 {
     if (unlikely(!list_is_empty(&peer->backlog)))
         return false;
-    enum dispatch dispatch = peer->transport->send(
-        peer->link, express_head(lane, lane->next_send, tag, bytes), data, bytes);
+    enum send_status dispatch = peer->transport->send_short(
+        peer->conn, express_head(lane, lane->next_send, tag, bytes), data, bytes);
 
-    if (unlikely(dispatch != DISPATCH_SENT)) {
-        if (dispatch == DISPATCH_FAILED)
+    if (unlikely(dispatch != SEND_DONE)) {
+        if (dispatch == SEND_FAILED)
             peer_failed(peer);
         return false;
     }
@@ -65,23 +65,23 @@ static ALWAYS_INLINE bool express_is_awaited(const struct event *event,
 }
 
 /*
- * Polls only the endpoint of a posted, contiguous receive, until anything arrives or a whole turn
+ * Polls only the interface of a posted, contiguous receive, until anything arrives or a whole turn
  * is due. Returns the body of the awaited message if that is what came: the receive has then left
  * its lane, and the caller has to take the data before any other poll.
  */
 static ALWAYS_INLINE const void *express_listen(struct message *receive, uint8_t tag)
 {
-    struct endpoint *endpoint = receive->peer->link->endpoint;
+    struct iface *iface = receive->peer->conn->iface;
     struct event events[EVENTS_PER_POLL];
     int count;
 
     do {
         if (unlikely(--peers.express_polls < 0))
             return NULL;
-    } while (!(count = endpoint->transport->poll(endpoint, events)));
+    } while (!(count = iface->transport->poll(iface, events)));
     idle_end();
     if (unlikely(count != 1 || !express_is_awaited(events, receive, tag))) {
-        progress_take_events(endpoint, events, count);
+        progress_take_events(iface, events, count);
         return NULL;
     }
     vigil_note_event();

@@ -11,16 +11,16 @@ static struct slab records = SLAB_OF(struct stripes);
 
 /* The pieces of a layout that lie within one stripe. */
 struct slice {
-    struct cursor cursor;
+    struct iter cursor;
     size_t skip, left;
 };
 
-static char *next_piece(void *pieces, size_t *bytes)
+static char *next_sge(void *pieces, size_t *bytes)
 {
     struct slice *slice = pieces;
-    char *start = cursor_next_block(&slice->cursor, bytes);
+    char *start = iter_next_block(&slice->cursor, bytes);
 
-    for (; slice->skip >= *bytes; start = cursor_next_block(&slice->cursor, bytes))
+    for (; slice->skip >= *bytes; start = iter_next_block(&slice->cursor, bytes))
         slice->skip -= *bytes;
     start += slice->skip;
     *bytes = min_size(*bytes - slice->skip, slice->left);
@@ -33,19 +33,19 @@ static struct transfer *prepare_stripe(struct message *message, const struct str
                                        size_t rail)
 {
     size_t offset = rail * stripes->bytes_each, bytes;
-    struct slice slice = {cursor_at_start(&message->layout), offset,
+    struct slice slice = {iter_begin(&message->layout), offset,
                           min_size(stripes->bytes_each, message->layout.bytes - offset)};
     struct transfer_plan plan = {
         .region = stripes->regions[rail],
         .direction = message->is_send ? DIRECTION_PUT : DIRECTION_GET,
         .owner = message,
         .bytes = slice.left,
-        .next_piece = next_piece,
-        .pieces = &slice,
+        .next_sge = next_sge,
+        .sges = &slice,
     };
 
-    for (struct slice counted = slice; counted.left; plan.piece_count++)
-        next_piece(&counted, &bytes);
+    for (struct slice counted = slice; counted.left; plan.sge_count++)
+        next_sge(&counted, &bytes);
     return message->peer->transport->prepare(message->peer->rails[rail], &plan);
 }
 
@@ -66,7 +66,7 @@ void stripes_prepare(struct message *message)
         peer_connect_rails(peer);
     for (size_t rail = 0; rail < peer->rail_count; rail++) {
         stripes->regions[rail] =
-            rail ? expose_also_on(message, peer->rails[rail]->endpoint) : message->exposure.region;
+            rail ? expose_also_on(message, peer->rails[rail]->iface) : message->exposure.region;
         if (!stripes->regions[rail] ||
             !(stripes->transfers[rail] = prepare_stripe(message, stripes, rail))) {
             stripes_release(message);
@@ -99,20 +99,20 @@ void stripes_launch(struct message *message, const struct announcement *far_side
     message->transfers_left = (uint8_t)count;
     counter_add(COUNTER_STRIPED_BYTES, bytes);
     for (size_t rail = 0; rail < count; rail++) {
-        struct link *link = peer->rails[rail];
+        struct conn *conn = peer->rails[rail];
         size_t offset = rail * stripes->bytes_each;
-        struct remote_place place = far_side->place;
+        struct remote_buffer place = far_side->place;
 
         place.key = (const char *)place.key + rail * place.key_bytes;
         place.offset += offset;
         bool is_launched =
             message->is_send ? peer->transport->put(stripes->transfers[rail], &place,
-                                                    notice_of(far_side->token, count))
+                                                    imm_of(far_side->token, count))
                              : peer->transport->get(stripes->transfers[rail], &place,
                                                     min_size(stripes->bytes_each, bytes - offset));
 
         /* The first rail's doorbell is rung with the packets. */
-        if (!is_launched || (rail && !peer->transport->flush(link)))
-            endpoint_failed(link->endpoint, peer->rank);
+        if (!is_launched || (rail && !peer->transport->flush(conn)))
+            iface_failed(conn->iface, peer->rank);
     }
 }

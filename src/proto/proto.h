@@ -23,11 +23,11 @@ void send_as_chunks(struct message *message);
 void send_on_copied(struct message *message);
 /*
  * Asks the receiver to absorb the send, if it is short enough and only waits for its receive. False
- * if it is too early to say, or the link is full.
+ * if it is too early to say, or the connection is full.
  */
 bool send_plead(struct message *message);
 void send_resume(struct message *message);
-/* Sends the frame that it owes; false if the link is full. */
+/* Sends the frame that it owes; false if the connection is full. */
 bool send_emit(struct message *message);
 /* Sends a few chunks of the peer's streams; false if none went. */
 bool send_chunks(struct peer *peer);
@@ -37,7 +37,7 @@ void receive_on_eager(struct peer *peer, const struct frame *frame);
 void receive_on_offer(struct peer *peer, const struct frame *frame);
 void receive_on_chunk(struct peer *peer, const struct frame *frame);
 void receive_on_placed(struct peer *peer, const struct frame *frame);
-void receive_on_notice(struct peer *peer, uint32_t notice);
+void receive_on_imm(struct peer *peer, uint32_t imm);
 /* Answers the offer that it has accepted by leaving the data to the sender. */
 void receive_invite(struct message *message);
 void receive_on_fetched(struct message *message);

@@ -11,7 +11,7 @@ struct slab messages = SLAB_OF(struct message);
 void message_plan_invitation(struct message *message)
 {
     message->invites = !message->is_send && message->exposure.is_announced &&
-                       message->layout.bytes >= peer_capabilities(message->peer)->push_bytes &&
+                       message->layout.bytes >= peer_capabilities(message->peer)->put_bytes &&
                        message->tag == TAG_PROGRAM && !job.trailer_bytes;
 }
 

@@ -65,13 +65,13 @@ struct message {
     bool is_placed;     /* its sender has written to the buffer that it invited to */
     uint8_t refused_tag;
     uint8_t transfers_left; /* of our own */
-    uint8_t notices;        /* that have come of the peer's stripes */
+    uint8_t imms;           /* that have come of the peer's stripes */
     uint32_t partner;       /* the token of the message that it has met */
     struct ticket ticket;
     struct list in_queue;
     struct exposure exposure;
     struct parked *met; /* what it found at its start, and leaves for the progress loop */
-    struct cursor cursor;
+    struct iter cursor;
     size_t moved;
     uint64_t source; /* of a single copy, in the sender's process */
     size_t accepted_bytes, refused_bytes;
@@ -115,7 +115,7 @@ const struct layout *message_declared_layout(const struct message *message);
 /* Gives an idle message another buffer. With a resident, `layout` is its staging. */
 void message_move(struct message *message, const struct layout *layout, struct resident *resident);
 
-/* Unless the links are closed, it must be idle. */
+/* Unless the connections are closed, it must be idle. */
 void message_destroy(struct message *message);
 
 static inline void message_finish_unwatched(struct message *message)
@@ -165,6 +165,6 @@ static inline struct message *message_of_token(struct peer *peer, uint32_t token
     struct message *message = slab_find(&messages, token);
 
     if (unlikely(!message || message->peer != peer || message->state != expected))
-        peer_misbehaved(peer, "an answer to a message that does not wait for one");
+        protocol_error(peer, "an answer to a message that does not wait for one");
     return message;
 }

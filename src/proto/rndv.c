@@ -78,9 +78,9 @@ static void say_done(struct message *message)
 static void expect_data(struct message *message)
 {
     message->state = MESSAGE_INVITED;
-    message->cursor = cursor_at_start(&message->layout);
+    message->cursor = iter_begin(&message->layout);
     message->moved = 0;
-    message->notices = 0;
+    message->imms = 0;
 }
 
 static NOINLINE void take_any_eager(struct message *message, const struct frame *frame)
@@ -112,7 +112,7 @@ static ALWAYS_INLINE void take_eager(struct message *message, const struct frame
  */
 static bool prefers_to_invite(const struct message *message, size_t bytes)
 {
-    return message->invites && bytes >= peer_capabilities(message->peer)->push_bytes;
+    return message->invites && bytes >= peer_capabilities(message->peer)->put_bytes;
 }
 
 void receive_invite(struct message *message)
@@ -194,7 +194,7 @@ static NOINLINE bool meet_parked(struct message *message)
     return true;
 }
 
-/* An unasked invitation only saves time, so it is left out if the link is full. */
+/* An unasked invitation only saves time, so it is left out if the connection is full. */
 static NOINLINE void try_to_invite(struct message *message)
 {
     if (list_is_empty(&message->peer->backlog) && announcement_send(message, FRAME_INVITE))
@@ -297,9 +297,9 @@ void receive_on_chunk(struct peer *peer, const struct frame *frame)
     struct message *message = message_of_token(peer, frame->number, MESSAGE_INVITED);
 
     if (unlikely(frame->length > message->layout.bytes - message->moved))
-        peer_misbehaved(peer, "more data than was invited");
-    gauge_copy(&peer->unpack_gauge, &message->cursor,
-               &(struct cursor){(const char *)(frame + 1), &(struct run){0, frame->length, 1, 0}},
+        protocol_error(peer, "more data than was invited");
+    tuned_copy(&peer->unpack_gauge, &message->cursor,
+               &(struct iter){(const char *)(frame + 1), &(struct vector){0, frame->length, 1, 0}},
                frame->length, false);
     message->moved += frame->length;
     if (frame->type != FRAME_LAST_CHUNK)
@@ -314,21 +314,21 @@ void receive_on_placed(struct peer *peer, const struct frame *frame)
     struct message *message = message_of_token(peer, frame->number, MESSAGE_INVITED);
 
     if (unlikely(frame->lane > message->layout.bytes || frame->lane < message->moved))
-        peer_misbehaved(peer, "more data than was invited");
+        protocol_error(peer, "more data than was invited");
     message->moved = frame->lane;
     message->is_placed = true;
     if (frame->type == FRAME_ALL_PLACED)
         finish_invited(message, WAY_PUSHED);
 }
 
-void receive_on_notice(struct peer *peer, uint32_t notice)
+void receive_on_imm(struct peer *peer, uint32_t imm)
 {
-    if (notice == NOTICE_OF_NOTHING)
+    if (imm == IMM_OF_NOTHING)
         return;
-    struct message *message = message_of_token(peer, notice & NOTICE_TOKEN_MASK, MESSAGE_INVITED);
+    struct message *message = message_of_token(peer, imm & IMM_TOKEN_MASK, MESSAGE_INVITED);
 
     message->is_placed = true;
-    if (message->notices++ == notice >> NOTICE_TOKEN_BITS)
+    if (message->imms++ == imm >> IMM_TOKEN_BITS)
         finish_invited(message, WAY_PUSHED);
 }
 

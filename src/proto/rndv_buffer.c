@@ -51,7 +51,7 @@ void absorption_on_plea(struct peer *peer, const struct frame *plea)
     struct parked *offer = container_of(node, struct parked, in_index);
 
     if (offer->frame->tag != TAG_PROGRAM || length_of(offer) > ABSORBED_BYTES_MAX)
-        peer_misbehaved(peer, "a plea for a message that needs none");
+        protocol_error(peer, "a plea for a message that needs none");
     absorption_unindex(offer);
     offer->absorption = ABSORPTION_WANTED;
     list_append(&peer->absorbable, &offer->in_peer);

@@ -34,5 +34,5 @@ void absorption_on_plea(struct peer *peer, const struct frame *plea);
 /* Ends those that have their data, and begins further ones. Returns whether there were any. */
 bool absorptions_advance(struct peer *peer);
 
-/* For parked_free. One that is running is freed only when the links are closed. */
+/* For parked_free. One that is running is freed only when the connections are closed. */
 void absorption_release(struct parked *offer);

@@ -56,8 +56,8 @@ void single_copy_note_ring(const struct message *receive, uint64_t senders_cost)
     struct peer *peer = receive->peer;
 
     if (receive->moved >= SINGLE_COPY_BYTES_MIN && layout_is_contiguous(&receive->layout))
-        gauge_note(&class_of(peer, receive->moved)->ring_cost,
-                   senders_cost + gauge_cost(&peer->unpack_gauge), GAUGE_BYTES);
+        copy_cost_update(&class_of(peer, receive->moved)->ring_cost,
+                         senders_cost + tuned_copy_cost(&peer->unpack_gauge), COPY_COST_BYTES);
 }
 
 static bool copy_some(struct message *receive)
@@ -67,12 +67,12 @@ static bool copy_some(struct message *receive)
                             chores.is_delegating ? BYTES_PER_WORKERS_PASS : BYTES_PER_PASS);
     uint64_t start = clock_now();
 
-    if (!peer->transport->read(peer->link, layout_start(&receive->layout) + receive->moved,
+    if (!peer->transport->read(peer->conn, layout_start(&receive->layout) + receive->moved,
                                receive->source + receive->moved, bytes))
         return false;
     if (bytes >= SINGLE_COPY_BYTES_MIN)
-        gauge_note(&class_of(peer, receive->accepted_bytes)->kernel_cost, clock_now() - start,
-                   bytes);
+        copy_cost_update(&class_of(peer, receive->accepted_bytes)->kernel_cost, clock_now() - start,
+                         bytes);
     receive->moved += bytes;
     return true;
 }

@@ -11,7 +11,7 @@ static ALWAYS_INLINE char *begin(struct message *message, enum frame_type type,
                                  struct announcement_head head, size_t trailer_bytes)
 {
     size_t length = sizeof head + (size_t)head.key_count * head.key_words * 8 +
-                    head.run_count * sizeof(struct run);
+                    head.run_count * sizeof(struct vector);
     char *body =
         peer_add_frame(message->peer, (struct frame){(uint8_t)type, message->tag,
                                                      (uint16_t)(length + trailer_bytes),
@@ -70,7 +70,7 @@ static NOINLINE bool send_any(struct message *message, enum frame_type type)
                   (uintptr_t)region->start,
         .key_words = (uint8_t)(region->key_bytes / 8),
         .key_count = unlikely(stripes) ? (uint8_t)message->peer->rail_count : 1,
-        .run_count = contiguous ? 0 : (uint8_t)layout_run_count(layout),
+        .run_count = contiguous ? 0 : (uint8_t)layout_vector_count(layout),
     };
     char *keys = begin(message, type, head, job.trailer_bytes);
 
@@ -79,8 +79,8 @@ static NOINLINE bool send_any(struct message *message, enum frame_type type)
     copy_bytes(keys, region->key, region->key_bytes);
     for (size_t rail = 1; stripes && rail < head.key_count; rail++)
         memcpy(keys + rail * region->key_bytes, stripes->regions[rail]->key, region->key_bytes);
-    copy_bytes(keys + (size_t)head.key_count * region->key_bytes, (const char *)layout_runs(layout),
-               head.run_count * sizeof(struct run));
+    copy_bytes(keys + (size_t)head.key_count * region->key_bytes,
+               (const char *)layout_vectors(layout), head.run_count * sizeof(struct vector));
     return true;
 }
 
@@ -109,14 +109,14 @@ struct announcement announcement_read(struct peer *peer, const struct frame *fra
     const char *key = (const char *)(head + 1);
 
     if (unlikely(frame->length < sizeof *head))
-        peer_misbehaved(peer, "a malformed announcement");
+        protocol_error(peer, "a malformed announcement");
     size_t key_bytes = (size_t)head->key_words * 8, all_keys = head->key_count * key_bytes;
 
     if (unlikely(all_keys < key_bytes ||
                  (head->is_device_key && (key_bytes != sizeof(struct device_key) || !peer->maps)) ||
-                 frame->length != sizeof *head + all_keys + head->run_count * sizeof(struct run) +
-                                      job.trailer_bytes))
-        peer_misbehaved(peer, "a malformed announcement");
+                 frame->length != sizeof *head + all_keys +
+                                      head->run_count * sizeof(struct vector) + job.trailer_bytes))
+        protocol_error(peer, "a malformed announcement");
     return (struct announcement){
         .bytes = head->bytes,
         .token = head->token,
@@ -136,7 +136,7 @@ static bool lies_within(const struct announcement *announcement, size_t region_b
     size_t bytes = announcement->bytes;
 
     if (announcement->run_count &&
-        !runs_measure(announcement->runs, announcement->run_count, &bytes, &extent))
+        !vectors_measure(announcement->runs, announcement->run_count, &bytes, &extent))
         return false;
     uint64_t low = announcement->place.offset + (uint64_t)extent.low;
 
@@ -146,12 +146,12 @@ static bool lies_within(const struct announcement *announcement, size_t region_b
 
 char *announcement_map(const struct announcement *announcement, struct peer *peer)
 {
-    const struct remote_place *place = &announcement->place;
+    const struct remote_buffer *place = &announcement->place;
     size_t region_bytes;
 
     if (!place->key_bytes || !peer->maps)
         return NULL;
-    char *region = peer->transport->map(peer->link, place->key, place->key_bytes, &region_bytes);
+    char *region = peer->transport->map(peer->conn, place->key, place->key_bytes, &region_bytes);
 
     if (unlikely(!region)) {
         peer->window.bytes = 0;
@@ -163,7 +163,7 @@ char *announcement_map(const struct announcement *announcement, struct peer *pee
     if (peer->window.bytes)
         memcpy(peer->window.key, place->key, sizeof peer->window.key);
     if (unlikely(!lies_within(announcement, region_bytes)))
-        peer_misbehaved(peer, "the announcement of a buffer that lies outside its region");
+        protocol_error(peer, "the announcement of a buffer that lies outside its region");
     return region;
 }
 
@@ -177,19 +177,19 @@ bool announcement_copy(const struct announcement *announcement, char *region,
         layout_unpack(&message->layout, base, bytes);
         return true;
     }
-    struct run whole = {0, announcement->bytes, 1, 0};
-    struct cursor theirs = {base, announcement->run_count ? announcement->runs : &whole, 0, 0};
-    struct cursor ours = cursor_at_start(&message->layout);
+    struct vector whole = {0, announcement->bytes, 1, 0};
+    struct iter theirs = {base, announcement->run_count ? announcement->runs : &whole, 0, 0};
+    struct iter ours = iter_begin(&message->layout);
     struct copy copy = {ours, theirs, bytes, .streams = false};
 
     if (message->is_send)
         copy = (struct copy){theirs, ours, bytes,
-                             bytes >= peer_capabilities(message->peer)->push_bytes};
+                             bytes >= peer_capabilities(message->peer)->put_bytes};
     if (chores_want(bytes) &&
         chore_submit(message, &copy, region, max_size(announcement->run_count, 1)))
         return false;
     if (copy.streams)
-        gauge_copy(&message->peer->buffer_gauge, &copy.to, &copy.from, bytes, true);
+        tuned_copy(&message->peer->buffer_gauge, &copy.to, &copy.from, bytes, true);
     else
         copy_run(&copy);
     return true;
@@ -203,12 +203,12 @@ void announcement_copy_part(const struct announcement *invite, struct message *m
     if (!region)
         peer_failed(message->peer);
     char *base = address_at(region, (ptrdiff_t)invite->place.offset);
-    struct run whole = {0, invite->bytes, 1, 0};
-    struct cursor theirs = {base, invite->run_count ? invite->runs : &whole, 0, 0};
+    struct vector whole = {0, invite->bytes, 1, 0};
+    struct iter theirs = {base, invite->run_count ? invite->runs : &whole, 0, 0};
 
     counter_add(COUNTER_MAPPED_BYTES, bytes);
-    cursor_skip(&theirs, start);
-    cursor_unpack(&theirs, layout_start(&message->layout) + start, bytes);
+    iter_skip(&theirs, start);
+    iter_unpack(&theirs, layout_start(&message->layout) + start, bytes);
 }
 
 static inline void begin_transfer(struct message *message, size_t bytes)

@@ -7,10 +7,10 @@
 struct announcement {
     size_t bytes;
     uint32_t token;
-    struct remote_place place; /* without key_bytes, the data has to be asked for */
-    size_t key_count;          /* those of further rails follow the place's */
-    uint64_t address;          /* without a key: where a single copy can read it, or 0 */
-    const struct run *runs;
+    struct remote_buffer place; /* without key_bytes, the data has to be asked for */
+    size_t key_count;           /* those of further rails follow the place's */
+    uint64_t address;           /* without a key: where a single copy can read it, or 0 */
+    const struct vector *runs;
     size_t run_count;
     const struct device_key *device_key; /* in place of the transport's, or NULL */
     const struct frame *frame;
@@ -24,7 +24,7 @@ struct shown_place {
     bool is_device_key;
 };
 
-/* False if the link is full. */
+/* False if the connection is full. */
 bool announcement_send(struct message *message, enum frame_type type);
 
 /* A malformed one ends the job. */

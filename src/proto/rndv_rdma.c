@@ -24,7 +24,7 @@ static bool is_worth_gathering(const struct message *message)
 static bool can_be_announced(const struct message *message)
 {
     if (message->peer->maps)
-        return layout_run_count(&message->layout) <= ANNOUNCED_RUNS_MAX;
+        return layout_vector_count(&message->layout) <= ANNOUNCED_RUNS_MAX;
     return layout_is_contiguous(&message->layout);
 }
 
@@ -45,16 +45,16 @@ static bool is_dense(const struct message *message, struct memory_range span)
 /* If its whole segment cannot be pinned, a part may yet fit under the lock limit. */
 static NOINLINE struct region *register_part(struct message *message, struct memory_range range)
 {
-    struct endpoint *endpoint = message->peer->link->endpoint;
+    struct iface *iface = message->peer->conn->iface;
 
     /* A collective's buffer is used once, and copying it is cheaper than pinning it. */
     if (message->tag != TAG_PROGRAM || !is_dense(message, range))
         return NULL;
     struct region *region =
-        endpoint->transport->register_memory(endpoint, &range, needed_access(message));
+        iface->transport->register_memory(iface, &range, needed_access(message));
 
     if (!region)
-        route_warn_of_copies(endpoint);
+        route_warn_of_copies(iface);
     return region;
 }
 
@@ -79,7 +79,7 @@ static bool uses_every_page(const struct layout *layout)
 {
     return layout_is_contiguous(layout) ||
            (!layout->table &&
-            (size_t)labs(layout->run.stride) < layout->run.block + (size_t)getpagesize());
+            (size_t)labs(layout->vector.stride) < layout->vector.block + (size_t)getpagesize());
 }
 
 /* Where a read-only registration pins the zero page, a later write would leave it behind. */
@@ -91,10 +91,10 @@ static unsigned access_for_cache(const struct message *message)
 /* A transport that maps pins nothing, so its regions cannot go stale. */
 static NOINLINE struct region *expose_private(struct message *message, struct memory_range span)
 {
-    struct endpoint *endpoint = message->peer->link->endpoint;
+    struct iface *iface = message->peer->conn->iface;
 
     if (message->peer->maps)
-        return endpoint->transport->register_memory(endpoint, &span, needed_access(message));
+        return iface->transport->register_memory(iface, &span, needed_access(message));
     if (regcache_is_usable() && is_dense(message, span)) {
         message->exposure.cache_use = CACHE_BEFORE_FIRST_START;
         regcache_expect(pages_under(span), access_for_cache(message));
@@ -104,42 +104,42 @@ static NOINLINE struct region *expose_private(struct message *message, struct me
 
 static bool find_region(struct message *message)
 {
-    struct endpoint *endpoint = message->peer->link->endpoint;
+    struct iface *iface = message->peer->conn->iface;
     struct exposure *exposure = &message->exposure;
     struct memory_range span = span_of(&message->layout);
     struct segment *segment = segment_containing(span.start, span.bytes);
 
-    if (segment && likely(exposure->region = segment_region(segment, endpoint))) {
+    if (segment && likely(exposure->region = segment_region(segment, iface))) {
         segment_hold(segment);
         exposure->segment = segment;
     } else if (segment && !message->peer->maps) {
         exposure->region = register_part(message, span);
-    } else if (endpoint->capabilities.registers_private_memory) {
+    } else if (iface->capabilities.registers_private_memory) {
         exposure->region = expose_private(message, span);
     }
     return exposure->region != NULL;
 }
 
-static char *next_piece(void *cursor, size_t *bytes)
+static char *next_sge(void *cursor, size_t *bytes)
 {
-    return cursor_next_block(cursor, bytes);
+    return iter_next_block(cursor, bytes);
 }
 
 struct transfer *expose_transfer(struct message *message, const struct region *region,
                                  const struct layout *layout)
 {
-    struct cursor cursor = cursor_at_start(layout);
+    struct iter cursor = iter_begin(layout);
     struct transfer_plan plan = {
         .region = region,
         .direction = message->is_send ? DIRECTION_PUT : DIRECTION_GET,
         .owner = message,
         .bytes = layout->bytes,
-        .piece_count = layout_block_count(layout),
-        .next_piece = next_piece,
-        .pieces = &cursor,
+        .sge_count = layout_block_count(layout),
+        .next_sge = next_sge,
+        .sges = &cursor,
     };
 
-    return message->peer->transport->prepare(message->peer->link, &plan);
+    return message->peer->transport->prepare(message->peer->conn, &plan);
 }
 
 /* For a message that has got its region. */
@@ -162,15 +162,15 @@ void expose(struct message *message)
         prepare(message);
 }
 
-struct region *expose_also_on(struct message *message, struct endpoint *endpoint)
+struct region *expose_also_on(struct message *message, struct iface *iface)
 {
     struct memory_range range = span_of(&message->layout);
 
     if (message->exposure.segment)
-        return segment_region(message->exposure.segment, endpoint);
+        return segment_region(message->exposure.segment, iface);
     if (message->exposure.cached.entry)
-        return regcache_region(message->exposure.cached.entry, endpoint);
-    return endpoint->transport->register_memory(endpoint, &range, needed_access(message));
+        return regcache_region(message->exposure.cached.entry, iface);
+    return iface->transport->register_memory(iface, &range, needed_access(message));
 }
 
 void exposure_release(struct exposure *exposure, const struct transport *transport)
@@ -221,7 +221,7 @@ static void consult_cache(struct message *message)
 {
     struct exposure *exposure = &message->exposure;
     struct regcache_request request = {
-        message->peer->link->endpoint,
+        message->peer->conn->iface,
         pages_under(span_of(&message->layout)),
         access_for_cache(message),
         message->layout.bytes,
@@ -272,8 +272,8 @@ void exposures_open(void)
                                                 route_warn_of_copies, warn_of_no_monitor};
     bool pins = false;
 
-    for (size_t i = 0; i < job.endpoint_count; i++)
-        pins |= job.endpoints[i]->capabilities.registers_private_memory &&
-                !job.endpoints[i]->transport->map;
+    for (size_t i = 0; i < job.iface_count; i++)
+        pins |=
+            job.ifaces[i]->capabilities.registers_private_memory && !job.ifaces[i]->transport->map;
     regcache_open(&hooks, pins ? (size_t)job.settings.registration_cache : 0);
 }

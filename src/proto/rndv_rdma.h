@@ -7,7 +7,7 @@
 
 #include "proto/request.h"
 
-/* Once the endpoints are open. */
+/* Once the interfaces are open. */
 void exposures_open(void);
 
 /* At the declaration. Cannot fail: what is not exposed is copied. */
@@ -20,9 +20,10 @@ void expose_at_start(struct message *first);
 void expose_anew(struct message *message, bool is_valid);
 
 /* The same memory as a region of another rail, or NULL. */
-struct region *expose_also_on(struct message *message, struct endpoint *endpoint);
+struct region *expose_also_on(struct message *message, struct iface *iface);
 
-/* For bytes of the message that lie in a region of its link's endpoint. NULL when out of memory. */
+/* For bytes of the message that lie in a region of its connection's interface. NULL when out of
+ * memory. */
 struct transfer *expose_transfer(struct message *message, const struct region *region,
                                  const struct layout *layout);
 

@@ -106,7 +106,7 @@ void monitor_disown(void)
     uffd = stop_signal = -1;
 }
 
-bool monitor_open(void (*on_event)(void), struct fault *fault)
+bool monitor_open(void (*on_event)(void), struct errmsg *err)
 {
     unsigned held = standard_streams_hold();
     int error = open_descriptors() ? 0 : errno;
@@ -116,7 +116,7 @@ bool monitor_open(void (*on_event)(void), struct fault *fault)
     if (!error && !(error = thread_start(&thread, run, NULL)))
         return true;
     monitor_disown();
-    return fault_set(fault, "userfaultfd cannot be used: %s", strerror(error));
+    return errmsg_set(err, "userfaultfd cannot be used: %s", strerror(error));
 }
 
 /*
@@ -156,15 +156,14 @@ void monitor_close(void)
 /* ---- Watching ---- */
 
 /* The mappings in which `buffer` lies. */
-static bool find_mappings(struct interval buffer, struct interval *found, struct fault *fault)
+static bool find_mappings(struct interval buffer, struct interval *found, struct errmsg *err)
 {
     struct mappings all;
     struct mapping each;
 
     *found = (struct interval){buffer.start, buffer.start};
     if (!mappings_open(&all))
-        return fault_set(fault, "the list of mappings in /proc cannot be read: %s",
-                         strerror(errno));
+        return errmsg_set(err, "the list of mappings in /proc cannot be read: %s", strerror(errno));
     while (found->end < buffer.end && mappings_next(&all, &each) && each.start <= found->end) {
         if (each.end <= found->end)
             continue;
@@ -174,7 +173,7 @@ static bool find_mappings(struct interval buffer, struct interval *found, struct
     }
     mappings_close(&all);
     return found->end >= buffer.end ||
-           fault_set(fault, "the buffer is read-only, shared or part of a file");
+           errmsg_set(err, "the buffer is read-only, shared or part of a file");
 }
 
 /*
@@ -184,18 +183,18 @@ static bool find_mappings(struct interval buffer, struct interval *found, struct
  * Other threads may change what lies around the buffer at any time. But a mapping is watched all or
  * not at all, so the second look shows what is.
  */
-bool monitor_watch(struct interval buffer, struct interval *surroundings, struct fault *fault)
+bool monitor_watch(struct interval buffer, struct interval *surroundings, struct errmsg *err)
 {
     struct interval found;
 
-    if (!find_mappings(buffer, &found, fault))
+    if (!find_mappings(buffer, &found, err))
         return false;
     struct uffdio_register request = {{found.start, found.end - found.start},
                                       UFFDIO_REGISTER_MODE_WP};
 
     if (ioctl(uffd, UFFDIO_REGISTER, &request) != 0)
-        return fault_set(fault, "userfaultfd cannot watch the buffer: %s", strerror(errno));
-    if (!interval_covers(buffer, *surroundings) && !find_mappings(buffer, &found, fault))
+        return errmsg_set(err, "userfaultfd cannot watch the buffer: %s", strerror(errno));
+    if (!interval_covers(buffer, *surroundings) && !find_mappings(buffer, &found, err))
         return false;
     *surroundings = (struct interval){max_size(surroundings->start, found.start),
                                       min_size(surroundings->end, found.end)};

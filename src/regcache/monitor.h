@@ -41,7 +41,7 @@ struct monitor_event {
 };
 
 /* `on_event` runs in the monitor's thread, before the thread that has caused the event goes on. */
-bool monitor_open(void (*on_event)(void), struct fault *fault);
+bool monitor_open(void (*on_event)(void), struct errmsg *err);
 void monitor_close(void);
 
 /* In a forked child, whose copy of the descriptor would keep the watch alive. */
@@ -52,7 +52,7 @@ void monitor_disown(void);
  * it, and shrinks to what is watched too. Only private anonymous memory can be: the pages of a
  * file or of shared memory can be replaced without any event.
  */
-bool monitor_watch(struct interval buffer, struct interval *surroundings, struct fault *fault);
+bool monitor_watch(struct interval buffer, struct interval *surroundings, struct errmsg *err);
 
 /*
  * An unmapping is told afterwards, so one thread may reuse an address while another's event is

@@ -27,7 +27,7 @@ enum {
 
 static const struct regcache_hooks *hooks;
 static enum { CLOSED, UNWATCHED, WATCHED } state;
-static struct fault obstacle; /* to the monitor, as far as init can tell */
+static struct errmsg obstacle; /* to the monitor, as far as init can tell */
 static size_t unused_bytes, unused_limit;
 static uint64_t uses;
 
@@ -207,33 +207,33 @@ void regcache_release(struct regcache_user *user)
 
 /* ---- Entering it ---- */
 
-struct region *regcache_register_or_evict(struct endpoint *endpoint,
-                                          const struct memory_range *range, unsigned access)
+struct region *regcache_register_or_evict(struct iface *iface, const struct memory_range *range,
+                                          unsigned access)
 {
-    struct region *region = endpoint->transport->register_memory(endpoint, range, access);
+    struct region *region = iface->transport->register_memory(iface, range, access);
     size_t freed = 0;
 
     if (region)
         return region;
     for (size_t bytes = 1; bytes && freed < range->bytes; freed += bytes)
         bytes = evict_one();
-    return freed ? endpoint->transport->register_memory(endpoint, range, access) : NULL;
+    return freed ? iface->transport->register_memory(iface, range, access) : NULL;
 }
 
 /*
  * libibverbs may keep what it registers from a forked child. That protects nothing on a kernel that
- * copies pinned pages at a fork, and no endpoint takes private memory on any other.
+ * copies pinned pages at a fork, and no interface takes private memory on any other.
  */
-struct region *regcache_region(struct regcache_entry *entry, struct endpoint *endpoint)
+struct region *regcache_region(struct regcache_entry *entry, struct iface *iface)
 {
     struct memory_range range = {(char *)entry->pages.start, length_of(entry->pages), MEMORY_HOST,
                                  .file = -1};
-    struct region *region = region_set_find(&entry->regions, endpoint);
+    struct region *region = region_set_find(&entry->regions, iface);
 
-    if (likely(region) || !region_set_is_due(&entry->regions, endpoint))
+    if (likely(region) || !region_set_is_due(&entry->regions, iface))
         return region;
-    region = regcache_register_or_evict(endpoint, &range, entry->access);
-    region_set_note(&entry->regions, endpoint, region);
+    region = regcache_register_or_evict(iface, &range, entry->access);
+    region_set_note(&entry->regions, iface, region);
     if (region) {
         madvise(range.start, range.bytes, MADV_DOFORK);
         counter_add(COUNTER_CACHE_PINNED_BYTES, range.bytes);
@@ -242,14 +242,13 @@ struct region *regcache_region(struct regcache_entry *entry, struct endpoint *en
 }
 
 /* It takes the place, and the rights, of the entries that it covers or that lack a right for it. */
-static struct regcache_entry *create(struct endpoint *endpoint, struct interval pages,
-                                     unsigned access)
+static struct regcache_entry *create(struct iface *iface, struct interval pages, unsigned access)
 {
     const struct regcache_entry *covering = find_covering(pages);
     struct regcache_entry *entry = slab_take(&records);
 
     if (!entry) {
-        fault_set(&endpoint->fault, "out of memory");
+        errmsg_set(&iface->err, "out of memory");
         return NULL;
     }
     if (covering)
@@ -257,7 +256,7 @@ static struct regcache_entry *create(struct endpoint *endpoint, struct interval 
     for (size_t i = first_from(pages); covers_entry(pages, i); i++)
         access |= entries[i]->access;
     *entry = (struct regcache_entry){pages, access};
-    if (!regcache_region(entry, endpoint)) {
+    if (!regcache_region(entry, iface)) {
         destroy(entry);
         return NULL;
     }
@@ -312,18 +311,18 @@ static struct regcache_entry *watch_and_create(const struct regcache_request *re
                                                struct area *area, struct interval pages)
 {
     struct regcache_entry *entry = NULL;
-    struct fault cause;
+    struct errmsg cause;
 
     if (!monitor_watch(request->pages, &pages, &cause)) {
         log_detail(2, "a message of %zu bytes is copied: %s", request->bytes, cause.text);
         return NULL;
     }
     if (!interval_covers(request->pages, pages)) {
-        entry = create(request->endpoint, pages, area->access);
+        entry = create(request->iface, pages, area->access);
         area->is_too_large = !entry;
     }
-    if (!entry && !(entry = create(request->endpoint, request->pages, request->access)))
-        hooks->on_refusal(request->endpoint);
+    if (!entry && !(entry = create(request->iface, request->pages, request->access)))
+        hooks->on_refusal(request->iface);
     return entry;
 }
 
@@ -394,7 +393,7 @@ struct region *regcache_acquire(struct regcache_user *user, const struct regcach
     user->entry = entry;
     list_append(&entry->users, &user->node);
     regcache_touch(user);
-    struct region *region = regcache_region(entry, request->endpoint);
+    struct region *region = regcache_region(entry, request->iface);
 
     if (!region)
         regcache_release(user);
@@ -426,7 +425,7 @@ void regcache_open(const struct regcache_hooks *given, size_t unused_bytes_max)
     unused_limit = unused_bytes_max;
     state = unused_limit ? UNWATCHED : CLOSED;
     if (state == UNWATCHED && !seccomp_spares(SYS_userfaultfd))
-        fault_set(&obstacle, "a seccomp filter forbids userfaultfd");
+        errmsg_set(&obstacle, "a seccomp filter forbids userfaultfd");
 }
 
 void regcache_close(void)

@@ -33,14 +33,14 @@ struct regcache_hooks {
     void (*revoke)(struct regcache_user *user);
     /* From any thread: regcache_has_work has become true. */
     void (*on_work)(void);
-    /* A buffer that deserves a registration cannot have one; the endpoint's fault says why. */
-    void (*on_refusal)(const struct endpoint *endpoint);
+    /* A buffer that deserves a registration cannot have one; the interface's fault says why. */
+    void (*on_refusal)(const struct iface *iface);
     /* No buffer can, because there is no monitor. */
     void (*on_no_monitor)(const char *cause);
 };
 
 struct regcache_request {
-    struct endpoint *endpoint;
+    struct iface *iface;
     struct interval pages;
     unsigned access;
     size_t bytes;         /* that have to be copied without a registration */
@@ -51,7 +51,7 @@ struct regcache_request {
 /* `unused_bytes_max` may stay registered without a user. With 0, nothing gets in at all. */
 void regcache_open(const struct regcache_hooks *given, size_t unused_bytes_max);
 
-/* When no user is left, and before the endpoints close. */
+/* When no user is left, and before the interfaces close. */
 void regcache_close(void);
 
 /* False once it is known that nothing can get in. */
@@ -73,17 +73,17 @@ bool regcache_validate(void);
  */
 struct region *regcache_acquire(struct regcache_user *user, const struct regcache_request *request);
 
-/* The same memory on a further endpoint, or NULL. */
-struct region *regcache_region(struct regcache_entry *entry, struct endpoint *endpoint);
+/* The same memory on a further interface, or NULL. */
+struct region *regcache_region(struct regcache_entry *entry, struct iface *iface);
 
 /* Keeps an attached user's entry from being evicted. */
 void regcache_touch(struct regcache_user *user);
 
 void regcache_release(struct regcache_user *user);
 
-/* For any memory. If the endpoint refuses, the cache makes room under the lock limit. */
-struct region *regcache_register_or_evict(struct endpoint *endpoint,
-                                          const struct memory_range *range, unsigned access);
+/* For any memory. If the interface refuses, the cache makes room under the lock limit. */
+struct region *regcache_register_or_evict(struct iface *iface, const struct memory_range *range,
+                                          unsigned access);
 
 extern atomic_bool regcache_has_retired; /* relaxed: only written with the lock */
 

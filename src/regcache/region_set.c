@@ -2,9 +2,9 @@
 
 enum { BACKOFF_MAX = 1024 };
 
-bool region_set_is_due(struct region_set *set, const struct endpoint *endpoint)
+bool region_set_is_due(struct region_set *set, const struct iface *iface)
 {
-    struct backoff *backoff = &set->backoffs[endpoint->index];
+    struct backoff *backoff = &set->backoffs[iface->index];
 
     if (!backoff->left)
         return true;
@@ -12,11 +12,11 @@ bool region_set_is_due(struct region_set *set, const struct endpoint *endpoint)
     return false;
 }
 
-void region_set_note(struct region_set *set, const struct endpoint *endpoint, struct region *region)
+void region_set_note(struct region_set *set, const struct iface *iface, struct region *region)
 {
-    struct backoff *backoff = &set->backoffs[endpoint->index];
+    struct backoff *backoff = &set->backoffs[iface->index];
 
-    set->regions[endpoint->index] = region;
+    set->regions[iface->index] = region;
     backoff->left = region ? 0 : backoff->length;
     backoff->length = region ? 0 : (uint16_t)min_size(2U * backoff->length + 1, BACKOFF_MAX);
 }
@@ -25,11 +25,11 @@ size_t region_set_clear(struct region_set *set)
 {
     size_t count = 0;
 
-    for (size_t i = 0; i < ENDPOINTS_MAX; i++) {
+    for (size_t i = 0; i < IFACES_MAX; i++) {
         struct region *region = set->regions[i];
 
         if (region)
-            region->endpoint->transport->deregister_memory(region);
+            region->iface->transport->deregister_memory(region);
         count += region != NULL;
         set->regions[i] = NULL;
     }

@@ -1,32 +1,31 @@
-/* One range of memory as a region of each endpoint that has needed it. */
+/* One range of memory as a region of each interface that has needed it. */
 #pragma once
 
 #include "transport.h"
 
 /* All zeros is an empty one. */
 struct region_set {
-    struct region *regions[ENDPOINTS_MAX];
+    struct region *regions[IFACES_MAX];
     struct backoff {
         uint16_t length, left; /* in requests that are turned down without a try */
-    } backoffs[ENDPOINTS_MAX];
+    } backoffs[IFACES_MAX];
 };
 
 /* Or NULL. */
 static inline struct region *region_set_find(const struct region_set *set,
-                                             const struct endpoint *endpoint)
+                                             const struct iface *iface)
 {
-    return set->regions[endpoint->index];
+    return set->regions[iface->index];
 }
 
 /*
- * For an endpoint without a region. A registration may fail for a shortage that passes, and may be
+ * For an interface without a region. A registration may fail for a shortage that passes, and may be
  * slow to fail, so it is tried again at growing intervals.
  */
-bool region_set_is_due(struct region_set *set, const struct endpoint *endpoint);
+bool region_set_is_due(struct region_set *set, const struct iface *iface);
 
 /* The outcome of a try: a region, or NULL. */
-void region_set_note(struct region_set *set, const struct endpoint *endpoint,
-                     struct region *region);
+void region_set_note(struct region_set *set, const struct iface *iface, struct region *region);
 
 /* Deregisters all, and returns how many there were. */
 size_t region_set_clear(struct region_set *set);

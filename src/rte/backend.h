@@ -7,12 +7,12 @@ struct rte_backend {
     const char *name;
     /* Whether the environment says that such a launcher started us. */
     bool (*is_present)(environment_lookup lookup);
-    bool (*open)(environment_lookup lookup, int *rank, int *size, struct fault *fault);
-    bool (*publish)(unsigned round, const void *value, size_t bytes, struct fault *fault);
-    bool (*lookup)(unsigned round, int rank, void *value, size_t room, struct fault *fault);
+    bool (*open)(environment_lookup lookup, int *rank, int *size, struct errmsg *err);
+    bool (*publish)(unsigned round, const void *value, size_t bytes, struct errmsg *err);
+    bool (*lookup)(unsigned round, int rank, void *value, size_t room, struct errmsg *err);
     /* Optional. Returns their number, or 0 if unknown; stores them unless `ranks` is NULL. */
     size_t (*nearby_ranks)(int *ranks);
-    bool (*fence)(struct fault *fault);
+    bool (*fence)(struct errmsg *err);
     bool (*has_gone)(void); /* optional */
     void (*close)(void);
     void (*abort)(int code); /* may return */
@@ -55,4 +55,4 @@ extern const struct rte_backend rte_single, rte_pmi1, rte_pmi1_port, rte_pmix, r
  * False if a launcher started several tasks although no back end can talk to it. Each would
  * believe that it is alone, and they would overwrite one another's files.
  */
-bool rte_may_run_alone(environment_lookup lookup, struct fault *fault);
+bool rte_may_run_alone(environment_lookup lookup, struct errmsg *err);

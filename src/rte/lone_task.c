@@ -88,35 +88,35 @@ static const struct sign *find_sign(environment_lookup lookup)
     return found;
 }
 
-static void advise(const struct cure *cure, struct fault *fault)
+static void advise(const struct cure *cure, struct errmsg *err)
 {
     const char *for_pmix = WITH_PMIX ? cure->for_pmix : NULL;
 
     if (WITH_MPI)
-        fault_append(fault, "This QMP starts through MPI. Use the launcher of that MPI, whose "
-                            "compiler qmp-config --cc names");
+        errmsg_append(err, "This QMP starts through MPI. Use the launcher of that MPI, whose "
+                           "compiler qmp-config --cc names");
     else if (for_pmix && cure->for_pmi1)
-        fault_append(fault, "Use %s or %s", for_pmix, cure->for_pmi1);
+        errmsg_append(err, "Use %s or %s", for_pmix, cure->for_pmi1);
     else if (for_pmix || cure->for_pmi1)
-        fault_append(fault, "Use %s", for_pmix ? for_pmix : cure->for_pmi1);
+        errmsg_append(err, "Use %s", for_pmix ? for_pmix : cure->for_pmi1);
     else
-        fault_append(fault, "Use a QMP that was built with PMIx, which this one was not");
+        errmsg_append(err, "Use a QMP that was built with PMIx, which this one was not");
 }
 
-bool rte_may_run_alone(environment_lookup lookup, struct fault *fault)
+bool rte_may_run_alone(environment_lookup lookup, struct errmsg *err)
 {
     const struct sign *sign = find_sign(lookup);
 
     if (!sign)
         return true;
-    fault_set(fault,
-              "%s says that this is one of %.20s tasks, but their launcher offers no interface "
-              "that this QMP speaks, so each would run as a job of its own. ",
-              sign->name, sign->kind == TASK_COUNT ? lookup(sign->name) : "several");
-    advise(sign->cure, fault);
+    errmsg_set(err,
+               "%s says that this is one of %.20s tasks, but their launcher offers no interface "
+               "that this QMP speaks, so each would run as a job of its own. ",
+               sign->name, sign->kind == TASK_COUNT ? lookup(sign->name) : "several");
+    advise(sign->cure, err);
     if (WITH_MPI)
-        fault_append(fault, "; or unset %s to run alone.", sign->name);
+        errmsg_append(err, "; or unset %s to run alone.", sign->name);
     else
-        fault_append(fault, "; or put qmp-run -n 1 before the program to run it alone.");
+        errmsg_append(err, "; or put qmp-run -n 1 before the program to run it alone.");
     return false;
 }

@@ -65,27 +65,27 @@ static size_t mpi_nearby_ranks(int *ranks)
     return (size_t)nearby_count;
 }
 
-static bool mpi_open(environment_lookup lookup, int *rank, int *size, struct fault *fault)
+static bool mpi_open(environment_lookup lookup, int *rank, int *size, struct errmsg *err)
 {
     int is_initialized;
 
     if (!mpi_is_alive())
-        return fault_set(fault, "the program has finalized MPI already");
+        return errmsg_set(err, "the program has finalized MPI already");
     MPI_Initialized(&is_initialized);
     if (!is_initialized && MPI_Init_thread(NULL, NULL, thread_level, &thread_level) != MPI_SUCCESS)
-        return fault_set(fault, "MPI_Init_thread has failed");
+        return errmsg_set(err, "MPI_Init_thread has failed");
     MPI_Query_thread(&thread_level);
     MPI_Comm_dup(MPI_COMM_WORLD, &ours);
     MPI_Comm_rank(ours, rank);
     MPI_Comm_size(ours, &world_size);
     *size = world_size;
     if (!find_nearby_ranks(*rank))
-        return fault_set(fault, "out of memory");
+        return errmsg_set(err, "out of memory");
     /* Under another MPI's launcher, each process gets a world of its own. */
-    return world_size > 1 || rte_may_run_alone(lookup, fault);
+    return world_size > 1 || rte_may_run_alone(lookup, err);
 }
 
-static bool mpi_publish(unsigned round, const void *value, size_t bytes, struct fault *fault)
+static bool mpi_publish(unsigned round, const void *value, size_t bytes, struct errmsg *err)
 {
     struct values *values = &rounds[round];
     int own_bytes = (int)bytes, longest = 0, rank;
@@ -94,28 +94,28 @@ static bool mpi_publish(unsigned round, const void *value, size_t bytes, struct 
     MPI_Allreduce(&own_bytes, &longest, 1, MPI_INT, MPI_MAX, ours);
     values->bytes_each = (size_t)longest;
     if (!(values->all = heap_allocate((size_t)world_size, values->bytes_each + 1)))
-        return fault_set(fault, "out of memory");
+        return errmsg_set(err, "out of memory");
     if (bytes)
         memcpy(values->all + (size_t)rank * values->bytes_each, value, bytes);
     return MPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, values->all, longest, MPI_BYTE, ours) ==
                MPI_SUCCESS ||
-           fault_set(fault, "MPI_Allgather has failed");
+           errmsg_set(err, "MPI_Allgather has failed");
 }
 
-static bool mpi_lookup(unsigned round, int rank, void *value, size_t room, struct fault *fault)
+static bool mpi_lookup(unsigned round, int rank, void *value, size_t room, struct errmsg *err)
 {
     const struct values *values = &rounds[round];
 
-    (void)fault;
+    (void)err;
     memcpy(value, values->all + (size_t)rank * values->bytes_each,
            min_size(room, values->bytes_each));
     return true;
 }
 
-static bool mpi_fence(struct fault *fault)
+static bool mpi_fence(struct errmsg *err)
 {
     if (mpi_is_alive())
-        return MPI_Barrier(ours) == MPI_SUCCESS || fault_set(fault, "MPI_Barrier has failed");
+        return MPI_Barrier(ours) == MPI_SUCCESS || errmsg_set(err, "MPI_Barrier has failed");
     usleep(LINGER_MICROSECONDS);
     return true;
 }

@@ -57,7 +57,7 @@ static void await_reply(const char *request)
 
 /* The next line must be `answer`, and must not report a failure. */
 static bool read_reply(const char *request, const char *answer, char reply[PMI_LINE_BYTES],
-                       struct fault *fault)
+                       struct errmsg *err)
 {
     int64_t code;
 
@@ -67,47 +67,47 @@ static bool read_reply(const char *request, const char *answer, char reply[PMI_L
         else
             await_reply(request);
         if (!pmi_receive(&stream))
-            return fault_set(fault, "the launcher has closed its PMI connection");
+            return errmsg_set(err, "the launcher has closed its PMI connection");
     }
     if (!pmi_field_is(reply, "cmd", answer) || (pmi_field_integer(reply, "rc", &code) && code))
-        return fault_set(fault, "the launcher answered \"%.200s\" to the PMI request \"%.100s\"",
-                         reply, request);
+        return errmsg_set(err, "the launcher answered \"%.200s\" to the PMI request \"%.100s\"",
+                          reply, request);
     return true;
 }
 
 static bool converse(const char *request, const char *answer, char reply[PMI_LINE_BYTES],
-                     struct fault *fault)
+                     struct errmsg *err)
 {
     return (pmi_send(stream.socket, "%s", request) ||
-            fault_set(fault, "the launcher has closed its PMI connection")) &&
-           read_reply(request, answer, reply, fault);
+            errmsg_set(err, "the launcher has closed its PMI connection")) &&
+           read_reply(request, answer, reply, err);
 }
 
 static bool number_from(environment_lookup lookup, const char *name, int *number,
-                        struct fault *fault)
+                        struct errmsg *err)
 {
     const char *text = lookup(name);
     int64_t value;
 
     if (!text || !parse_integer(text, &value) || value < 0 || value > INT_MAX)
-        return fault_set(fault, "%s is missing, or is not a number", name);
+        return errmsg_set(err, "%s is missing, or is not a number", name);
     *number = (int)value;
     return true;
 }
 
-static bool begin(int rank, int size, struct fault *fault)
+static bool begin(int rank, int size, struct errmsg *err)
 {
     char reply[PMI_LINE_BYTES];
 
     if (rank >= size)
-        return fault_set(fault, "the launcher says that this is rank %d of only %d", rank, size);
+        return errmsg_set(err, "the launcher says that this is rank %d of only %d", rank, size);
     own_rank = rank;
     job_size = size;
-    if (!converse("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init", reply, fault) ||
-        !converse("cmd=get_my_kvsname", "my_kvsname", reply, fault))
+    if (!converse("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init", reply, err) ||
+        !converse("cmd=get_my_kvsname", "my_kvsname", reply, err))
         return false;
     return pmi_field(reply, "kvsname", space, sizeof space) ||
-           fault_set(fault, "the launcher names no PMI key space in \"%.200s\"", reply);
+           errmsg_set(err, "the launcher names no PMI key space in \"%.200s\"", reply);
 }
 
 /* Unlike a descriptor, the port also reaches the ranks of an mpirun that this launcher has run. */
@@ -124,56 +124,55 @@ static bool has_socket(environment_lookup lookup)
            !(has_port(lookup) && rte_integer_variable(lookup, "PMI_SIZE") == 1);
 }
 
-static bool open_by_socket(environment_lookup lookup, int *rank, int *size, struct fault *fault)
+static bool open_by_socket(environment_lookup lookup, int *rank, int *size, struct errmsg *err)
 {
     struct stat status;
 
-    if (!number_from(lookup, "PMI_FD", &stream.socket, fault) ||
-        !number_from(lookup, "PMI_RANK", rank, fault) ||
-        !number_from(lookup, "PMI_SIZE", size, fault))
+    if (!number_from(lookup, "PMI_FD", &stream.socket, err) ||
+        !number_from(lookup, "PMI_RANK", rank, err) || !number_from(lookup, "PMI_SIZE", size, err))
         return false;
     if (fstat(stream.socket, &status) != 0 || !S_ISSOCK(status.st_mode))
-        return fault_set(fault, "PMI_FD is %d, which is not an open socket", stream.socket);
+        return errmsg_set(err, "PMI_FD is %d, which is not an open socket", stream.socket);
     fcntl(stream.socket, F_SETFD, FD_CLOEXEC);
-    return begin(*rank, *size, fault);
+    return begin(*rank, *size, err);
 }
 
-static bool read_assignment(const char *request, const char *key, int *number, struct fault *fault)
+static bool read_assignment(const char *request, const char *key, int *number, struct errmsg *err)
 {
     char reply[PMI_LINE_BYTES];
     int64_t value;
 
-    if (!read_reply(request, "set", reply, fault))
+    if (!read_reply(request, "set", reply, err))
         return false;
     if (!pmi_field_integer(reply, key, &value) || value < 0 || value > INT_MAX)
-        return fault_set(fault, "the launcher gives no %s in \"%.200s\"", key, reply);
+        return errmsg_set(err, "the launcher gives no %s in \"%.200s\"", key, reply);
     *number = (int)value;
     return true;
 }
 
-static bool open_by_port(environment_lookup lookup, int *rank, int *size, struct fault *fault)
+static bool open_by_port(environment_lookup lookup, int *rank, int *size, struct errmsg *err)
 {
     char request[64], reply[PMI_LINE_BYTES];
     int id = 0, debug;
 
-    if (!number_from(lookup, "PMI_ID", &id, fault))
+    if (!number_from(lookup, "PMI_ID", &id, err))
         return false;
-    stream = (struct pmi_stream){pmi_port_connect(lookup("PMI_PORT"), fault)};
+    stream = (struct pmi_stream){pmi_port_connect(lookup("PMI_PORT"), err)};
     /* Or a program that this rank runs would take its place, or that of an outer launcher's. */
     unsetenv("PMI_PORT");
     unsetenv("PMI_FD");
     snprintf(request, sizeof request, "cmd=initack pmiid=%d", id);
-    return stream.socket >= 0 && converse(request, "initack", reply, fault) &&
-           read_assignment(request, "size", size, fault) &&
-           read_assignment(request, "rank", rank, fault) &&
-           read_assignment(request, "debug", &debug, fault) && begin(*rank, *size, fault);
+    return stream.socket >= 0 && converse(request, "initack", reply, err) &&
+           read_assignment(request, "size", size, err) &&
+           read_assignment(request, "rank", rank, err) &&
+           read_assignment(request, "debug", &debug, err) && begin(*rank, *size, err);
 }
 
-static bool pmi1_fence(struct fault *fault)
+static bool pmi1_fence(struct errmsg *err)
 {
     char reply[PMI_LINE_BYTES];
 
-    return converse("cmd=barrier_in", "barrier_out", reply, fault);
+    return converse("cmd=barrier_in", "barrier_out", reply, err);
 }
 
 /* The first key is the same in every release, so that ranks can tell each other their versions. */
@@ -187,7 +186,7 @@ static char *begin_request(char *request, const char *command, unsigned round, i
     return request + length;
 }
 
-static bool pmi1_publish(unsigned round, const void *value, size_t bytes, struct fault *fault)
+static bool pmi1_publish(unsigned round, const void *value, size_t bytes, struct errmsg *err)
 {
     char request[PMI_LINE_BYTES], reply[PMI_LINE_BYTES];
     const unsigned char *all = value;
@@ -201,25 +200,25 @@ static bool pmi1_publish(unsigned round, const void *value, size_t bytes, struct
         }
         *end++ = done < bytes ? '+' : '\0';
         *end = '\0';
-        if (!converse(request, "put_result", reply, fault))
+        if (!converse(request, "put_result", reply, err))
             return false;
     }
-    return pmi1_fence(fault);
+    return pmi1_fence(err);
 }
 
-static bool pmi1_lookup(unsigned round, int rank, void *value, size_t room, struct fault *fault)
+static bool pmi1_lookup(unsigned round, int rank, void *value, size_t room, struct errmsg *err)
 {
     char request[PMI_LINE_BYTES], reply[PMI_LINE_BYTES], text[2 * PIECE_BYTES + 2] = "";
     unsigned char *all = value;
 
     for (size_t done = 0; done < room;) {
         begin_request(request, "get", round, rank, done);
-        if (!converse(request, "get_result", reply, fault))
+        if (!converse(request, "get_result", reply, err))
             return false;
         size_t digits = pmi_field(reply, "value", text, sizeof text) ? strspn(text, hex_digits) : 0;
 
         if (!digits || digits % 2 || (text[digits] && text[digits] != '+'))
-            return fault_set(fault, "the launcher holds a garbled address for rank %d", rank);
+            return errmsg_set(err, "the launcher holds a garbled address for rank %d", rank);
         for (size_t i = 0; i < digits && done < room; i += 2)
             all[done++] = (unsigned char)((strchr(hex_digits, text[i]) - hex_digits) * 16 +
                                           (strchr(hex_digits, text[i + 1]) - hex_digits));
@@ -233,7 +232,7 @@ static size_t pmi1_nearby_ranks(int *ranks)
 {
     static char mapping[PMI_VALUE_BYTES + 1];
     char request[PMI_LINE_BYTES], reply[PMI_LINE_BYTES];
-    struct fault ignored;
+    struct errmsg ignored;
 
     snprintf(request, sizeof request, "cmd=get kvsname=%s key=PMI_process_mapping", space);
     if (!mapping[0] && converse(request, "get_result", reply, &ignored))
@@ -252,7 +251,7 @@ static bool pmi1_has_gone(void)
 static void pmi1_close(void)
 {
     char reply[PMI_LINE_BYTES];
-    struct fault ignored;
+    struct errmsg ignored;
 
     converse("cmd=finalize", "finalize_ack", reply, &ignored);
     close(stream.socket);

@@ -27,7 +27,7 @@ static int connect_to(const struct addrinfo *address)
     return -1;
 }
 
-int pmi_port_connect(const char *place, struct fault *fault)
+int pmi_port_connect(const char *place, struct errmsg *err)
 {
     const char *colon = strrchr(place, ':');
     struct addrinfo *addresses, hints = {AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
@@ -35,21 +35,21 @@ int pmi_port_connect(const char *place, struct fault *fault)
     int descriptor = -1;
 
     if (!colon || colon == place || !colon[1]) {
-        fault_set(fault, "PMI_PORT is \"%.200s\", which is not HOST:PORT", place);
+        errmsg_set(err, "PMI_PORT is \"%.200s\", which is not HOST:PORT", place);
         return -1;
     }
     snprintf(host, sizeof host, "%.*s", (int)(colon - place), place);
     int error = getaddrinfo(host, colon + 1, &hints, &addresses);
 
     if (error) {
-        fault_set(fault, "PMI_PORT is \"%.200s\", which cannot be resolved: %s", place,
-                  gai_strerror(error));
+        errmsg_set(err, "PMI_PORT is \"%.200s\", which cannot be resolved: %s", place,
+                   gai_strerror(error));
         return -1;
     }
     for (const struct addrinfo *each = addresses; each && descriptor < 0; each = each->ai_next)
         if ((descriptor = connect_to(each)) < 0)
-            fault_set(fault, "PMI_PORT is \"%.200s\", which cannot be reached: %s", place,
-                      strerror(errno));
+            errmsg_set(err, "PMI_PORT is \"%.200s\", which cannot be reached: %s", place,
+                       strerror(errno));
     freeaddrinfo(addresses);
     return descriptor;
 }

@@ -39,28 +39,28 @@ static sem_t fence_end;
 static pmix_status_t fence_status;
 static atomic_bool is_server_lost; /* relaxed: it orders nothing */
 
-static bool succeeded(pmix_status_t status, const char *attempt, struct fault *fault)
+static bool succeeded(pmix_status_t status, const char *attempt, struct errmsg *err)
 {
     return status == PMIX_SUCCESS ||
-           fault_set(fault, "PMIx cannot %s: %s", attempt, pmix.PMIx_Error_string(status));
+           errmsg_set(err, "PMIx cannot %s: %s", attempt, pmix.PMIx_Error_string(status));
 }
 
 /*
- * The macros that release values call into the library in some versions, and we do not link with
- * it. In all versions, a value and its bytes come from malloc.
+ * The macros that release values call into the library in some versions, and we do not connection
+ * with it. In all versions, a value and its bytes come from malloc.
  */
 static pmix_value_t *get(pmix_rank_t rank, const pmix_key_t key, pmix_data_type_t type,
-                         struct fault *fault)
+                         struct errmsg *err)
 {
     pmix_proc_t owner = self;
     pmix_value_t *value = NULL;
 
     owner.rank = rank;
-    if (!succeeded(pmix.PMIx_Get(&owner, key, NULL, 0, &value), "look up a value", fault))
+    if (!succeeded(pmix.PMIx_Get(&owner, key, NULL, 0, &value), "look up a value", err))
         return NULL;
     if (value->type == type)
         return value;
-    fault_set(fault, "PMIx holds a value of the wrong type for %s", key);
+    errmsg_set(err, "PMIx holds a value of the wrong type for %s", key);
     free(value);
     return NULL;
 }
@@ -99,25 +99,25 @@ static bool pmix_is_present(environment_lookup lookup)
     return rte_has_variable(lookup, "PMIX_NAMESPACE") && rte_has_variable(lookup, "PMIX_RANK");
 }
 
-static bool pmix_open(environment_lookup lookup, int *rank, int *size, struct fault *fault)
+static bool pmix_open(environment_lookup lookup, int *rank, int *size, struct errmsg *err)
 {
     static const struct library_symbol symbols[] = {PMIX_FUNCTIONS(SYMBOL)};
 
     (void)lookup;
-    if (!library_load("libpmix.so.2", symbols, COUNT_OF(symbols), &pmix, fault)) {
-        fault_append(fault, "; put the launcher's PMIx on the library path");
+    if (!library_load("libpmix.so.2", symbols, COUNT_OF(symbols), &pmix, err)) {
+        errmsg_append(err, "; put the launcher's PMIx on the library path");
         return false;
     }
-    if (!succeeded(pmix.PMIx_Init(&self, NULL, 0), "reach the launcher", fault))
+    if (!succeeded(pmix.PMIx_Init(&self, NULL, 0), "reach the launcher", err))
         return false;
-    pmix_value_t *value = get(PMIX_RANK_WILDCARD, size_key, PMIX_UINT32, fault);
+    pmix_value_t *value = get(PMIX_RANK_WILDCARD, size_key, PMIX_UINT32, err);
 
     if (!value)
         return false;
     job_size = value->data.uint32;
     free(value);
     if (self.rank >= job_size || job_size > INT_MAX)
-        return fault_set(fault, "PMIx says that this is rank %u of %u", self.rank, job_size);
+        return errmsg_set(err, "PMIx says that this is rank %u of %u", self.rank, job_size);
     sem_init(&fence_end, 0, 0);
     listen_for_loss();
     *rank = (int)self.rank;
@@ -146,19 +146,19 @@ static pmix_status_t await_end_of_fence(void)
     return fence_status;
 }
 
-static bool fence(bool collects, struct fault *fault)
+static bool fence(bool collects, struct errmsg *err)
 {
     pmix_info_t collect = {.key = PMIX_COLLECT_DATA, .value = {PMIX_BOOL, .data.flag = collects}};
     pmix_status_t status = pmix.PMIx_Fence_nb(NULL, 0, &collect, 1, on_fence_end, NULL);
 
     return status == PMIX_OPERATION_SUCCEEDED ||
            succeeded(status == PMIX_SUCCESS ? await_end_of_fence() : status,
-                     "wait for the other ranks", fault);
+                     "wait for the other ranks", err);
 }
 
-static bool pmix_fence(struct fault *fault)
+static bool pmix_fence(struct errmsg *err)
 {
-    return fence(false, fault);
+    return fence(false, err);
 }
 
 /* The first key is the same in every release, so that ranks can tell each other their versions. */
@@ -168,22 +168,22 @@ static const char *name_key(pmix_key_t key, unsigned round)
     return key;
 }
 
-static bool pmix_publish(unsigned round, const void *value, size_t bytes, struct fault *fault)
+static bool pmix_publish(unsigned round, const void *value, size_t bytes, struct errmsg *err)
 {
     pmix_value_t object = {PMIX_BYTE_OBJECT, .data.bo = {(char *)value, bytes}};
     pmix_key_t key;
 
     if (bytes && !(succeeded(pmix.PMIx_Put(PMIX_GLOBAL, name_key(key, round), &object),
-                             "publish a value", fault) &&
-                   succeeded(pmix.PMIx_Commit(), "publish a value", fault)))
+                             "publish a value", err) &&
+                   succeeded(pmix.PMIx_Commit(), "publish a value", err)))
         return false;
-    return fence(job_size <= COLLECTING_RANKS_MAX, fault);
+    return fence(job_size <= COLLECTING_RANKS_MAX, err);
 }
 
-static bool pmix_lookup(unsigned round, int rank, void *value, size_t room, struct fault *fault)
+static bool pmix_lookup(unsigned round, int rank, void *value, size_t room, struct errmsg *err)
 {
     pmix_key_t key;
-    pmix_value_t *object = get((pmix_rank_t)rank, name_key(key, round), PMIX_BYTE_OBJECT, fault);
+    pmix_value_t *object = get((pmix_rank_t)rank, name_key(key, round), PMIX_BYTE_OBJECT, err);
 
     if (!object)
         return false;
@@ -195,7 +195,7 @@ static bool pmix_lookup(unsigned round, int rank, void *value, size_t room, stru
 
 static size_t pmix_nearby_ranks(int *ranks)
 {
-    struct fault ignored;
+    struct errmsg ignored;
     pmix_value_t *peers = get(PMIX_RANK_WILDCARD, peers_key, PMIX_STRING, &ignored);
 
     if (!peers)

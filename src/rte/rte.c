@@ -59,10 +59,10 @@ static void flush_each_line(void)
  * The variables of a launcher that fails may be left over from an outer one, as when mpirun is
  * called in a shell of srun. So a later launcher may take its place, but never for a lone rank.
  */
-bool rte_open(environment_lookup lookup, int *rank, int *size, struct fault *fault)
+bool rte_open(environment_lookup lookup, int *rank, int *size, struct errmsg *err)
 {
     bool has_failed = false;
-    struct fault cause;
+    struct errmsg cause;
 
     for (size_t i = 0; i < COUNT_OF(launchers); i++) {
         if (!launchers[i]->is_present(lookup))
@@ -74,10 +74,10 @@ bool rte_open(environment_lookup lookup, int *rank, int *size, struct fault *fau
             return true;
         }
         if (!has_failed)
-            fault_set(fault, "cannot join the job through %s: %s", launchers[i]->name, cause.text);
+            errmsg_set(err, "cannot join the job through %s: %s", launchers[i]->name, cause.text);
         has_failed = true;
     }
-    return !has_failed && rte_single.open(lookup, rank, size, fault);
+    return !has_failed && rte_single.open(lookup, rank, size, err);
 }
 
 const char *rte_name(void)
@@ -85,19 +85,19 @@ const char *rte_name(void)
     return backend->name;
 }
 
-bool rte_publish(const void *value, size_t bytes, unsigned *round, struct fault *fault)
+bool rte_publish(const void *value, size_t bytes, unsigned *round, struct errmsg *err)
 {
     if (bytes > RTE_VALUE_BYTES || rounds == RTE_ROUNDS_MAX)
-        return fault_set(fault, "the launcher cannot carry another value of %zu bytes", bytes);
+        return errmsg_set(err, "the launcher cannot carry another value of %zu bytes", bytes);
     *round = rounds++;
-    return backend->publish(*round, value, bytes, fault);
+    return backend->publish(*round, value, bytes, err);
 }
 
-bool rte_lookup(unsigned round, int rank, void *value, size_t room, struct fault *fault)
+bool rte_lookup(unsigned round, int rank, void *value, size_t room, struct errmsg *err)
 {
     memset(value, 0, room);
     counter_add(COUNTER_LOOKUPS, 1);
-    return backend->lookup(round, rank, value, room, fault);
+    return backend->lookup(round, rank, value, room, err);
 }
 
 static int ascending(const void *a, const void *b)
@@ -119,9 +119,9 @@ int *rte_nearby_ranks(size_t *count)
     return ranks;
 }
 
-bool rte_fence(struct fault *fault)
+bool rte_fence(struct errmsg *err)
 {
-    return backend->fence(fault);
+    return backend->fence(err);
 }
 
 void rte_watch_fences(void (*keep_watch)(uint64_t waited))

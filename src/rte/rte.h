@@ -10,7 +10,7 @@ enum { RTE_VALUE_BYTES = 8192, RTE_ROUNDS_MAX = 32 };
 void rte_expect_threads(int level);
 
 /* Finds the launcher that started this process. With none, the job has one rank. */
-bool rte_open(environment_lookup lookup, int *rank, int *size, struct fault *fault);
+bool rte_open(environment_lookup lookup, int *rank, int *size, struct errmsg *err);
 
 const char *rte_name(void);
 
@@ -19,13 +19,13 @@ const char *rte_name(void);
  * only after such a fence. Calls are numbered from 0, in `round`. A rank with nothing to say gives
  * 0 bytes, and must not be looked up in that round.
  */
-bool rte_publish(const void *value, size_t bytes, unsigned *round, struct fault *fault);
+bool rte_publish(const void *value, size_t bytes, unsigned *round, struct errmsg *err);
 
 /*
  * Copies as much of a value as fits, and zeroes the rest. May ask the launcher and wait for its
  * answer, but never waits for `rank`.
  */
-bool rte_lookup(unsigned round, int rank, void *value, size_t room, struct fault *fault);
+bool rte_lookup(unsigned round, int rank, void *value, size_t room, struct errmsg *err);
 
 /*
  * The ranks that the launcher has put on this machine, ascending; all ranks if it does not say.
@@ -34,7 +34,7 @@ bool rte_lookup(unsigned round, int rank, void *value, size_t room, struct fault
 int *rte_nearby_ranks(size_t *count);
 
 /* Returns when every rank has called it. */
-bool rte_fence(struct fault *fault);
+bool rte_fence(struct errmsg *err);
 
 /* Has `keep_watch` called at the start of a fence and then ten times a second, with its age. */
 void rte_watch_fences(void (*keep_watch)(uint64_t waited));

@@ -10,27 +10,27 @@ static struct {
     size_t bytes;
 } values[RTE_ROUNDS_MAX];
 
-static bool single_open(environment_lookup lookup, int *rank, int *size, struct fault *fault)
+static bool single_open(environment_lookup lookup, int *rank, int *size, struct errmsg *err)
 {
     *rank = 0;
     *size = 1;
-    return rte_may_run_alone(lookup, fault);
+    return rte_may_run_alone(lookup, err);
 }
 
-static bool single_publish(unsigned round, const void *value, size_t bytes, struct fault *fault)
+static bool single_publish(unsigned round, const void *value, size_t bytes, struct errmsg *err)
 {
     if (!bytes)
         return true;
     if (!(values[round].copy = heap_allocate(1, bytes)))
-        return fault_set(fault, "out of memory");
+        return errmsg_set(err, "out of memory");
     memcpy(values[round].copy, value, values[round].bytes = bytes);
     return true;
 }
 
-static bool single_lookup(unsigned round, int rank, void *value, size_t room, struct fault *fault)
+static bool single_lookup(unsigned round, int rank, void *value, size_t room, struct errmsg *err)
 {
     if (rank != 0 || !values[round].copy)
-        return fault_set(fault, "a job without a launcher has no rank %d", rank);
+        return errmsg_set(err, "a job without a launcher has no rank %d", rank);
     memcpy(value, values[round].copy, min_size(room, values[round].bytes));
     return true;
 }
@@ -43,9 +43,9 @@ static void single_close(void)
     }
 }
 
-static bool single_fence(struct fault *fault)
+static bool single_fence(struct errmsg *err)
 {
-    (void)fault;
+    (void)err;
     return true;
 }
 

@@ -14,9 +14,9 @@ struct mailbag {
 };
 
 /* Core answers a packet while it reads it, so one bag is filled while the other is read. */
-struct self_endpoint {
-    struct endpoint base;
-    struct link link;
+struct self_iface {
+    struct iface base;
+    struct conn conn;
     struct slab regions;
     struct mailbag bags[2];
     unsigned filling;
@@ -32,118 +32,118 @@ struct self_region {
     struct self_key key;
 };
 
-static struct self_endpoint *self_of(struct endpoint *endpoint)
+static struct self_iface *self_of(struct iface *iface)
 {
-    return container_of(endpoint, struct self_endpoint, base);
+    return container_of(iface, struct self_iface, base);
 }
 
-static struct endpoint *self_open(const struct endpoint_request *request, struct fault *fault)
+static struct iface *self_open(const struct iface_params *request, struct errmsg *err)
 {
-    struct self_endpoint *self = heap_allocate(1, sizeof *self);
+    struct self_iface *self = heap_allocate(1, sizeof *self);
 
     if (!self) {
-        fault_set(fault, "out of memory");
+        errmsg_set(err, "out of memory");
         return NULL;
     }
     self->base.transport = &self_transport;
     self->base.capabilities = (struct capabilities){
         .packet_payload = PACKET_PAYLOAD,
         .eager_bytes = 512,
-        .push_bytes = SIZE_MAX,
+        .put_bytes = SIZE_MAX,
         .registers_private_memory = true,
     };
     self->base.descriptor = -1;
     strcpy(self->base.device, "memory");
-    self->link = (struct link){&self->base, request->rank};
+    self->conn = (struct conn){&self->base, request->rank};
     self->regions = (struct slab)SLAB_OF(struct self_region);
     return &self->base;
 }
 
-static void self_disconnect(struct endpoint *endpoint)
+static void self_disconnect(struct iface *iface)
 {
-    (void)endpoint;
+    (void)iface;
 }
 
-static void self_close(struct endpoint *endpoint)
+static void self_close(struct iface *iface)
 {
-    slab_destroy(&self_of(endpoint)->regions);
-    free(self_of(endpoint));
+    slab_destroy(&self_of(iface)->regions);
+    free(self_of(iface));
 }
 
-static bool self_reaches(struct endpoint *endpoint, const void *address)
+static bool self_reaches(struct iface *iface, const void *address)
 {
     (void)address;
-    return fault_set(&endpoint->fault, "it reaches no other rank");
+    return errmsg_set(&iface->err, "it reaches no other rank");
 }
 
-static struct link *self_connect(struct endpoint *endpoint, int rank, const void *address)
+static struct conn *self_connect(struct iface *iface, int rank, const void *address)
 {
     (void)rank, (void)address;
-    return &self_of(endpoint)->link;
+    return &self_of(iface)->conn;
 }
 
 /* Packets are joined end to end: core puts nothing in one that depends on where it starts. */
-static void *self_reserve(struct link *link, size_t bytes, size_t *room)
+static void *self_reserve(struct conn *conn, size_t bytes, size_t *room)
 {
-    struct self_endpoint *self = self_of(link->endpoint);
+    struct self_iface *self = self_of(conn->iface);
     struct mailbag *bag = &self->bags[self->filling];
 
     *room = sizeof bag->packet - bag->bytes;
     return bytes <= *room ? bag->packet + bag->bytes : NULL;
 }
 
-static void self_commit(struct link *link, size_t bytes)
+static void self_commit(struct conn *conn, size_t bytes)
 {
-    struct self_endpoint *self = self_of(link->endpoint);
+    struct self_iface *self = self_of(conn->iface);
 
     self->bags[self->filling].bytes += bytes;
 }
 
-static int self_poll(struct endpoint *endpoint, struct event events[EVENTS_PER_POLL])
+static int self_poll(struct iface *iface, struct event events[EVENTS_PER_POLL])
 {
-    struct self_endpoint *self = self_of(endpoint);
+    struct self_iface *self = self_of(iface);
     struct mailbag *bag = &self->bags[self->filling];
 
     if (!bag->bytes)
         return 0;
-    events[0] = (struct event){EVENT_PACKET, self->link.rank, .packet = {bag->packet, bag->bytes}};
+    events[0] = (struct event){EVENT_PACKET, self->conn.rank, .packet = {bag->packet, bag->bytes}};
     bag->bytes = 0;
     self->filling ^= 1;
     return 1;
 }
 
-static bool self_is_quiet(struct endpoint *endpoint)
+static bool self_is_quiet(struct iface *iface)
 {
-    const struct self_endpoint *self = self_of(endpoint);
+    const struct self_iface *self = self_of(iface);
 
     return !self->bags[self->filling].bytes;
 }
 
-static struct region *self_register(struct endpoint *endpoint, const struct memory_range *range,
+static struct region *self_register(struct iface *iface, const struct memory_range *range,
                                     unsigned access)
 {
-    struct self_region *region = slab_take(&self_of(endpoint)->regions);
+    struct self_region *region = slab_take(&self_of(iface)->regions);
 
     (void)access;
     if (!region) {
-        fault_set(&endpoint->fault, "out of memory");
+        errmsg_set(&iface->err, "out of memory");
         return NULL;
     }
-    region->base = (struct region){endpoint, range->start, &region->key, sizeof region->key};
+    region->base = (struct region){iface, range->start, &region->key, sizeof region->key};
     region->key = (struct self_key){range->start, range->bytes};
     return &region->base;
 }
 
 static void self_deregister(struct region *region)
 {
-    slab_give(&self_of(region->endpoint)->regions, container_of(region, struct self_region, base));
+    slab_give(&self_of(region->iface)->regions, container_of(region, struct self_region, base));
 }
 
-static char *self_map(struct link *link, const void *key, size_t key_bytes, size_t *region_bytes)
+static char *self_map(struct conn *conn, const void *key, size_t key_bytes, size_t *region_bytes)
 {
     struct self_key region;
 
-    (void)link, (void)key_bytes;
+    (void)conn, (void)key_bytes;
     memcpy(&region, key, sizeof region);
     *region_bytes = region.bytes;
     return region.start;

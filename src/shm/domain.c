@@ -7,23 +7,23 @@
 #include <string.h>
 #include <unistd.h>
 
-bool domain_describe(struct domain *domain, struct fault *fault)
+bool domain_describe(struct domain *domain, struct errmsg *err)
 {
     if (access("/proc/self", X_OK) != 0)
-        return fault_set(fault, "it needs /proc: %s", strerror(errno));
+        return errmsg_set(err, "it needs /proc: %s", strerror(errno));
     if (!proc_has_our_numbers())
-        return fault_set(fault, "/proc shows another process namespace; mount it anew in this one");
+        return errmsg_set(err, "/proc shows another process namespace; mount it anew in this one");
     *domain =
         (struct domain){host_identity(), namespace_identity("pid"), namespace_identity("ipc")};
     return true;
 }
 
-bool domains_are_equal(const struct domain *a, const struct domain *b, struct fault *fault)
+bool domains_are_equal(const struct domain *a, const struct domain *b, struct errmsg *err)
 {
     if (a->host != b->host)
-        return fault_set(fault, "the ranks are on different hosts");
+        return errmsg_set(err, "the ranks are on different hosts");
     if (a->pid_namespace != b->pid_namespace || a->ipc_namespace != b->ipc_namespace)
-        return fault_set(fault, "the ranks are in different containers, which share no process "
-                                "numbers or no System V IPC");
+        return errmsg_set(err, "the ranks are in different containers, which share no process "
+                               "numbers or no System V IPC");
     return true;
 }

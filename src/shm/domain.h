@@ -9,7 +9,7 @@ struct domain {
     uint64_t ipc_namespace;
 };
 
-bool domain_describe(struct domain *domain, struct fault *fault);
+bool domain_describe(struct domain *domain, struct errmsg *err);
 
 /* If not, the fault says what separates them. */
-bool domains_are_equal(const struct domain *a, const struct domain *b, struct fault *fault);
+bool domains_are_equal(const struct domain *a, const struct domain *b, struct errmsg *err);

@@ -28,7 +28,7 @@ struct inbox {
     struct door *door;
 };
 
-bool inbox_create(struct inbox *inbox, size_t possible_writers, struct fault *fault);
+bool inbox_create(struct inbox *inbox, size_t possible_writers, struct errmsg *err);
 void inbox_destroy(struct inbox *inbox);
 
 /* The rank that has claimed this ring, or -1. Acquire: pairs with the release of the claim. */
@@ -39,10 +39,10 @@ static inline int inbox_writer(const struct inbox *inbox, size_t ring)
     return (int)atomic_load_explicit(&inbox->door->writers[ring], memory_order_acquire) - 1;
 }
 
-struct ring *inbox_map_ring(const struct inbox *inbox, size_t ring, struct fault *fault);
+struct ring *inbox_map_ring(const struct inbox *inbox, size_t ring, struct errmsg *err);
 
 /* Claims and maps a ring in another rank's inbox. */
 struct ring *inbox_claim_ring(const struct inbox_address *address, int own_rank,
-                              struct fault *fault);
+                              struct errmsg *err);
 
 void inbox_unmap_ring(struct ring *ring);

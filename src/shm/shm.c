@@ -31,12 +31,12 @@ struct shm_address {
     int32_t bell; /* a descriptor of that process, or -1 */
 };
 
-struct shm_link {
-    struct link base;
+struct shm_conn {
+    struct conn base;
     struct ring_writer writer;
     struct remote_bell bell;
     int pid;
-    struct shm_link *next;
+    struct shm_conn *next;
     struct windows windows;
 };
 
@@ -45,8 +45,8 @@ struct source {
     int rank;
 };
 
-struct shm_endpoint {
-    struct endpoint base;
+struct shm_iface {
+    struct iface base;
     struct source *sources; /* one for each ring of the inbox that is in use; recent ones first */
     size_t source_count;
     size_t first_source; /* where the next poll starts, among the recent ones */
@@ -55,7 +55,7 @@ struct shm_endpoint {
     bool has_mute_writer; /* that cannot ring the bell */
     struct inbox inbox;
     struct shm_address address;
-    struct shm_link *links;
+    struct shm_conn *conns;
     struct slab regions;
     int rank;
 };
@@ -65,27 +65,26 @@ struct shm_region {
     struct window_key key;
 };
 
-static struct shm_endpoint *shm_of(struct endpoint *endpoint)
+static struct shm_iface *shm_of(struct iface *iface)
 {
-    return container_of(endpoint, struct shm_endpoint, base);
+    return container_of(iface, struct shm_iface, base);
 }
 
-static struct shm_link *link_of(struct link *link)
+static struct shm_conn *conn_of(struct conn *conn)
 {
-    return container_of(link, struct shm_link, base);
+    return container_of(conn, struct shm_conn, base);
 }
 
-static struct endpoint *shm_open_endpoint(const struct endpoint_request *request,
-                                          struct fault *fault)
+static struct iface *shm_open_iface(const struct iface_params *request, struct errmsg *err)
 {
-    struct shm_endpoint *shm = heap_allocate(1, sizeof *shm);
+    struct shm_iface *shm = heap_allocate(1, sizeof *shm);
 
     if (!shm) {
-        fault_set(fault, "out of memory");
+        errmsg_set(err, "out of memory");
         return NULL;
     }
-    if (!domain_describe(&shm->address.domain, fault) ||
-        !inbox_create(&shm->inbox, request->nearby_ranks - 1, fault)) {
+    if (!domain_describe(&shm->address.domain, err) ||
+        !inbox_create(&shm->inbox, request->nearby_ranks - 1, err)) {
         free(shm);
         return NULL;
     }
@@ -95,9 +94,9 @@ static struct endpoint *shm_open_endpoint(const struct endpoint_request *request
     shm->base.transport = &shm_transport;
     shm->base.capabilities = (struct capabilities){
         .packet_payload = PACKET_PAYLOAD,
-        .express_packet = EAGER_BYTES + PACKET_OVERHEAD,
+        .short_packet = EAGER_BYTES + PACKET_OVERHEAD,
         .eager_bytes = EAGER_BYTES,
-        .push_bytes = 256 * KIB,
+        .put_bytes = 256 * KIB,
         .reads_private_memory =
             request->settings->single_copy != 0 && seccomp_spares(SYS_process_vm_readv),
     };
@@ -109,26 +108,26 @@ static struct endpoint *shm_open_endpoint(const struct endpoint_request *request
     return &shm->base;
 }
 
-static void shm_disconnect(struct endpoint *endpoint)
+static void shm_disconnect(struct iface *iface)
 {
-    struct shm_endpoint *shm = shm_of(endpoint);
+    struct shm_iface *shm = shm_of(iface);
 
-    while (shm->links) {
-        struct shm_link *link = shm->links;
+    while (shm->conns) {
+        struct shm_conn *conn = shm->conns;
 
-        shm->links = link->next;
-        windows_close(&link->windows);
-        bell_close(link->bell.opened);
-        inbox_unmap_ring(link->writer.ring);
-        free(link);
+        shm->conns = conn->next;
+        windows_close(&conn->windows);
+        bell_close(conn->bell.opened);
+        inbox_unmap_ring(conn->writer.ring);
+        free(conn);
     }
     while (shm->source_count)
         inbox_unmap_ring(shm->sources[--shm->source_count].reader.ring);
 }
 
-static void shm_close(struct endpoint *endpoint)
+static void shm_close(struct iface *iface)
 {
-    struct shm_endpoint *shm = shm_of(endpoint);
+    struct shm_iface *shm = shm_of(iface);
 
     bell_close(shm->address.bell);
     inbox_destroy(&shm->inbox);
@@ -137,87 +136,87 @@ static void shm_close(struct endpoint *endpoint)
     free(shm);
 }
 
-static bool shm_reaches(struct endpoint *endpoint, const void *address)
+static bool shm_reaches(struct iface *iface, const void *address)
 {
     struct shm_address peer;
 
     memcpy(&peer, address, sizeof peer);
-    return domains_are_equal(&shm_of(endpoint)->address.domain, &peer.domain, &endpoint->fault) &&
+    return domains_are_equal(&shm_of(iface)->address.domain, &peer.domain, &iface->err) &&
            (!shared_pages_are_another_users(peer.inbox.id) ||
-            fault_set(&endpoint->fault, "the ranks belong to different users"));
+            errmsg_set(&iface->err, "the ranks belong to different users"));
 }
 
-static struct link *shm_connect(struct endpoint *endpoint, int rank, const void *address)
+static struct conn *shm_connect(struct iface *iface, int rank, const void *address)
 {
-    struct shm_endpoint *shm = shm_of(endpoint);
-    struct shm_link *link = heap_allocate(1, sizeof *link);
+    struct shm_iface *shm = shm_of(iface);
+    struct shm_conn *conn = heap_allocate(1, sizeof *conn);
     struct shm_address peer;
 
-    if (!link) {
-        fault_set(&endpoint->fault, "out of memory");
+    if (!conn) {
+        errmsg_set(&iface->err, "out of memory");
         return NULL;
     }
     memcpy(&peer, address, sizeof peer);
-    link->writer.ring = inbox_claim_ring(&peer.inbox, shm->rank, &endpoint->fault);
-    if (!link->writer.ring) {
-        free(link);
+    conn->writer.ring = inbox_claim_ring(&peer.inbox, shm->rank, &iface->err);
+    if (!conn->writer.ring) {
+        free(conn);
         return NULL;
     }
-    link->base = (struct link){endpoint, rank};
-    link->pid = peer.pid;
-    link->bell = (struct remote_bell){link->pid, peer.bell, -1};
-    link->next = shm->links;
-    shm->links = link;
+    conn->base = (struct conn){iface, rank};
+    conn->pid = peer.pid;
+    conn->bell = (struct remote_bell){conn->pid, peer.bell, -1};
+    conn->next = shm->conns;
+    shm->conns = conn;
     counter_add(COUNTER_CONNECTIONS, 1);
-    return &link->base;
+    return &conn->base;
 }
 
-static void *shm_reserve(struct link *link, size_t bytes, size_t *room)
+static void *shm_reserve(struct conn *conn, size_t bytes, size_t *room)
 {
-    void *packet = ring_reserve(&link_of(link)->writer, bytes, room);
+    void *packet = ring_reserve(&conn_of(conn)->writer, bytes, room);
 
     if (likely(packet))
         *room = min_size(*room, PACKET_PAYLOAD + PACKET_OVERHEAD);
     return packet;
 }
 
-static inline void wake_reader(struct shm_link *link)
+static inline void wake_reader(struct shm_conn *conn)
 {
-    if (link->bell.descriptor >= 0)
-        bell_ring_if_asleep(&link->bell, link->writer.ring);
+    if (conn->bell.descriptor >= 0)
+        bell_ring_if_asleep(&conn->bell, conn->writer.ring);
 }
 
-static void shm_commit(struct link *base, size_t bytes)
+static void shm_commit(struct conn *base, size_t bytes)
 {
-    ring_commit(&link_of(base)->writer, bytes);
-    wake_reader(link_of(base));
+    ring_commit(&conn_of(base)->writer, bytes);
+    wake_reader(conn_of(base));
 }
 
-static enum dispatch shm_send(struct link *base, struct packet_head head, const void *body,
-                              size_t bytes)
+static enum send_status shm_send(struct conn *base, struct packet_head head, const void *body,
+                                 size_t bytes)
 {
-    struct shm_link *link = link_of(base);
-    char *packet = ring_reserve_exactly(&link->writer, sizeof head + bytes);
+    struct shm_conn *conn = conn_of(base);
+    char *packet = ring_reserve_exactly(&conn->writer, sizeof head + bytes);
 
     if (unlikely(!packet))
-        return DISPATCH_TRY_AGAIN;
+        return SEND_AGAIN;
     ((uint64_t *)(void *)packet)[0] = head.words[0];
     ((uint64_t *)(void *)packet)[1] = head.words[1];
     copy_bytes(packet + sizeof head, body, bytes);
-    ring_commit_exactly(&link->writer, sizeof head + bytes);
-    wake_reader(link);
-    return DISPATCH_SENT;
+    ring_commit_exactly(&conn->writer, sizeof head + bytes);
+    wake_reader(conn);
+    return SEND_DONE;
 }
 
-static COLD bool add_source(struct shm_endpoint *shm, int rank)
+static COLD bool add_source(struct shm_iface *shm, int rank)
 {
     struct source *sources = heap_make_room(shm->sources, shm->source_count, sizeof *sources);
 
-    shm->base.fault_rank = rank;
+    shm->base.err_rank = rank;
     if (!sources)
-        return fault_set(&shm->base.fault, "out of memory");
+        return errmsg_set(&shm->base.err, "out of memory");
     shm->sources = sources;
-    struct ring *ring = inbox_map_ring(&shm->inbox, shm->source_count, &shm->base.fault);
+    struct ring *ring = inbox_map_ring(&shm->inbox, shm->source_count, &shm->base.err);
 
     if (ring)
         sources[shm->source_count++] = (struct source){{.ring = ring}, rank};
@@ -249,7 +248,7 @@ static bool poll_source(struct source *source, struct event *event)
 }
 
 /* After the recent ones, since a second look at a source would release its packet. */
-static NOINLINE int poll_rare_sources(struct shm_endpoint *shm, struct event events[], int count)
+static NOINLINE int poll_rare_sources(struct shm_iface *shm, struct event events[], int count)
 {
     size_t total = shm->source_count - RECENT_SOURCES_MAX;
     size_t left = shm->is_armed ? total : min_size(total, RARE_SOURCES_PER_POLL);
@@ -270,9 +269,9 @@ static NOINLINE int poll_rare_sources(struct shm_endpoint *shm, struct event eve
     return count;
 }
 
-static int shm_poll(struct endpoint *endpoint, struct event events[EVENTS_PER_POLL])
+static int shm_poll(struct iface *iface, struct event events[EVENTS_PER_POLL])
 {
-    struct shm_endpoint *shm = shm_of(endpoint);
+    struct shm_iface *shm = shm_of(iface);
     int newcomer = inbox_writer(&shm->inbox, shm->source_count);
     size_t next = shm->first_source;
     int count = 0;
@@ -291,36 +290,36 @@ static int shm_poll(struct endpoint *endpoint, struct event events[EVENTS_PER_PO
     return likely(recent == shm->source_count) ? count : poll_rare_sources(shm, events, count);
 }
 
-static void shm_arm(struct endpoint *endpoint)
+static void shm_arm(struct iface *iface)
 {
-    struct shm_endpoint *shm = shm_of(endpoint);
+    struct shm_iface *shm = shm_of(iface);
 
     atomic_store_explicit(&shm->inbox.door->has_sleeper, 1, memory_order_relaxed);
-    bell_silence(endpoint->descriptor);
+    bell_silence(iface->descriptor);
     shm->is_armed = true;
     for (size_t i = 0; i < shm->source_count; i++)
         shm->has_mute_writer |= !bell_await(shm->sources[i].reader.ring);
 }
 
 /* A poll takes in one new writer. */
-static bool shm_is_quiet(struct endpoint *endpoint)
+static bool shm_is_quiet(struct iface *iface)
 {
-    const struct shm_endpoint *shm = shm_of(endpoint);
+    const struct shm_iface *shm = shm_of(iface);
 
     return !shm->has_mute_writer && inbox_writer(&shm->inbox, shm->source_count) < 0;
 }
 
-static struct region *shm_register(struct endpoint *endpoint, const struct memory_range *range,
+static struct region *shm_register(struct iface *iface, const struct memory_range *range,
                                    unsigned access)
 {
-    struct shm_region *region = range->file < 0 ? NULL : slab_take(&shm_of(endpoint)->regions);
+    struct shm_region *region = range->file < 0 ? NULL : slab_take(&shm_of(iface)->regions);
 
     (void)access;
     if (!region) {
-        fault_set(&endpoint->fault, "the memory is private, so no peer could map it");
+        errmsg_set(&iface->err, "the memory is private, so no peer could map it");
         return NULL;
     }
-    region->base = (struct region){endpoint, range->start, &region->key, sizeof region->key};
+    region->base = (struct region){iface, range->start, &region->key, sizeof region->key};
     region->key = (struct window_key){
         .id = range->file,
         .first = (uint32_t)(range->file_offset / WINDOW_UNIT),
@@ -331,52 +330,52 @@ static struct region *shm_register(struct endpoint *endpoint, const struct memor
 
 static void shm_deregister(struct region *region)
 {
-    slab_give(&shm_of(region->endpoint)->regions, container_of(region, struct shm_region, base));
+    slab_give(&shm_of(region->iface)->regions, container_of(region, struct shm_region, base));
 }
 
-static char *shm_map(struct link *link, const void *key, size_t key_bytes, size_t *region_bytes)
+static char *shm_map(struct conn *conn, const void *key, size_t key_bytes, size_t *region_bytes)
 {
     struct window_key range;
 
     if (unlikely(key_bytes != sizeof range)) {
-        fault_set(&link->endpoint->fault, "the peer sent a key of %zu bytes", key_bytes);
+        errmsg_set(&conn->iface->err, "the peer sent a key of %zu bytes", key_bytes);
         return NULL;
     }
     memcpy(&range, key, sizeof range);
-    char *start = windows_open(&link_of(link)->windows, &range);
+    char *start = windows_open(&conn_of(conn)->windows, &range);
 
     if (unlikely(!start))
-        fault_set(&link->endpoint->fault, "cannot map the peer's memory: %s", strerror(errno));
+        errmsg_set(&conn->iface->err, "cannot map the peer's memory: %s", strerror(errno));
     *region_bytes = range.length * WINDOW_UNIT;
     return start;
 }
 
-static void shm_keep_mapped(struct link *link, const char *region, bool keep)
+static void shm_keep_mapped(struct conn *conn, const char *region, bool keep)
 {
-    windows_keep(&link_of(link)->windows, region, keep);
+    windows_keep(&conn_of(conn)->windows, region, keep);
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter): the kernel writes there
-static bool shm_read(struct link *link, char *to, uint64_t from, size_t bytes)
+static bool shm_read(struct conn *conn, char *to, uint64_t from, size_t bytes)
 {
     struct iovec ours = {to, bytes}, theirs = {(void *)(uintptr_t)from, bytes};
-    ssize_t copied = process_vm_readv(link_of(link)->pid, &ours, 1, &theirs, 1, 0);
+    ssize_t copied = process_vm_readv(conn_of(conn)->pid, &ours, 1, &theirs, 1, 0);
 
     return (size_t)copied == bytes ||
-           fault_set(&link->endpoint->fault, "process_vm_readv has failed: %s",
-                     strerror(copied < 0 ? errno : EFAULT));
+           errmsg_set(&conn->iface->err, "process_vm_readv has failed: %s",
+                      strerror(copied < 0 ? errno : EFAULT));
 }
 
 const struct transport shm_transport = {
     .name = "shm",
-    .open = shm_open_endpoint,
+    .open = shm_open_iface,
     .disconnect = shm_disconnect,
     .close = shm_close,
     .reaches = shm_reaches,
     .connect = shm_connect,
     .reserve = shm_reserve,
     .commit = shm_commit,
-    .send = shm_send,
+    .send_short = shm_send,
     .poll = shm_poll,
     .arm = shm_arm,
     .is_quiet = shm_is_quiet,

@@ -5,17 +5,17 @@
 #include <string.h>
 
 bool library_load(const char *soname, const struct library_symbol *symbols, size_t count,
-                  void *table, struct fault *fault)
+                  void *table, struct errmsg *err)
 {
     void *library = dlopen(soname, RTLD_NOW | RTLD_LOCAL);
 
     if (!library)
-        return fault_set(fault, "%s cannot be loaded: %s", soname, dlerror());
+        return errmsg_set(err, "%s cannot be loaded: %s", soname, dlerror());
     for (size_t i = 0; i < count; i++) {
         void *function = dlsym(library, symbols[i].name);
 
         if (!function && !symbols[i].optional)
-            return fault_set(fault, "%s is too old: it lacks %s", soname, symbols[i].name);
+            return errmsg_set(err, "%s is too old: it lacks %s", soname, symbols[i].name);
         memcpy((char *)table + symbols[i].offset, &function, sizeof function);
     }
     return true;

@@ -14,7 +14,7 @@ struct library_symbol {
 
 /* The library stays loaded: providers and plug-ins rarely survive dlclose. */
 bool library_load(const char *soname, const struct library_symbol *symbols, size_t count,
-                  void *table, struct fault *fault);
+                  void *table, struct errmsg *err);
 
 /* Whether the process has it loaded, looking only if it has loaded anything since `*seen`, at first
  * 0. */

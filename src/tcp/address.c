@@ -39,7 +39,8 @@ static struct in6_addr ip_of(const struct sockaddr *address, uint8_t filler)
     return ip;
 }
 
-/* A link-local IPv6 address means nothing without the caller's interface, which nobody knows. */
+/* A connection-local IPv6 address means nothing without the caller's interface, which nobody knows.
+ */
 static bool read_port(const struct ifaddrs *interface, struct tcp_port *port)
 {
     const struct sockaddr *address = interface->ifa_addr;
@@ -58,14 +59,14 @@ static bool read_port(const struct ifaddrs *interface, struct tcp_port *port)
 /* 0 if the driver does not say. */
 static uint32_t megabits_of(const char *name)
 {
-    struct ethtool_cmd link = {.cmd = ETHTOOL_GSET};
-    struct ifreq request = {.ifr_data = (void *)&link};
+    struct ethtool_cmd conn = {.cmd = ETHTOOL_GSET};
+    struct ifreq request = {.ifr_data = (void *)&conn};
     int probe = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
     if (probe < 0)
         return 0;
     snprintf(request.ifr_name, sizeof request.ifr_name, "%s", name);
-    uint32_t megabits = ioctl(probe, SIOCETHTOOL, &request) == 0 ? ethtool_cmd_speed(&link) : 0;
+    uint32_t megabits = ioctl(probe, SIOCETHTOOL, &request) == 0 ? ethtool_cmd_speed(&conn) : 0;
 
     close(probe);
     return megabits == (uint32_t)SPEED_UNKNOWN ? 0 : megabits;
@@ -100,14 +101,14 @@ static void insert_port(struct tcp_address *own, uint64_t merits[TCP_PORTS_MAX],
     }
 }
 
-bool tcp_address_find(struct tcp_address *own, const char *wanted, struct fault *fault)
+bool tcp_address_find(struct tcp_address *own, const char *wanted, struct errmsg *err)
 {
     uint64_t merits[TCP_PORTS_MAX];
     struct ifaddrs *all;
     struct tcp_port port;
 
     if (getifaddrs(&all) != 0)
-        return fault_set(fault, "the network interfaces cannot be listed: %s", strerror(errno));
+        return errmsg_set(err, "the network interfaces cannot be listed: %s", strerror(errno));
     own->network_stack = network_stack_identity();
     own->port_count = 0;
     for (const struct ifaddrs *each = all; each; each = each->ifa_next)
@@ -120,11 +121,12 @@ bool tcp_address_find(struct tcp_address *own, const char *wanted, struct fault 
         own->port_count--;
     if (own->port_count)
         return true;
-    return *wanted ? fault_set(fault,
-                               "QMP_TCP_INTERFACE is \"%s\", which is no running interface with an "
-                               "IP address",
-                               wanted)
-                   : fault_set(fault, "no network interface is running with an IP address");
+    return *wanted
+               ? errmsg_set(err,
+                            "QMP_TCP_INTERFACE is \"%s\", which is no running interface with an "
+                            "IP address",
+                            wanted)
+               : errmsg_set(err, "no network interface is running with an IP address");
 }
 
 static bool is_on_subnet_of(const struct tcp_port *port, const struct tcp_port *own)
@@ -178,13 +180,13 @@ union tcp_socket_address tcp_port_to_socket(const struct tcp_port *port)
     return address;
 }
 
-void tcp_port_describe(const struct tcp_port *port, struct fault *text)
+void tcp_port_describe(const struct tcp_port *port, struct errmsg *text)
 {
     char ip[INET6_ADDRSTRLEN];
 
     inet_ntop(is_ipv4(port) ? AF_INET : AF_INET6, &port->ip.s6_addr[is_ipv4(port) ? IPV4_PLACE : 0],
               ip, sizeof ip);
-    fault_append(text, "%s", ip);
+    errmsg_append(text, "%s", ip);
     if (port->number)
-        fault_append(text, " port %u", port->number);
+        errmsg_append(text, " port %u", port->number);
 }

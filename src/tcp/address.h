@@ -32,7 +32,7 @@ union tcp_socket_address {
  * The addresses of the running interfaces that `wanted` names. If that is empty, it takes all but
  * loopback, or else that. The ports have no numbers yet.
  */
-bool tcp_address_find(struct tcp_address *own, const char *wanted, struct fault *fault);
+bool tcp_address_find(struct tcp_address *own, const char *wanted, struct errmsg *err);
 
 /* Those of the peer's ports that may lead to it, the likeliest first. Returns their number. */
 size_t tcp_address_candidates(const struct tcp_address *own, const struct tcp_address *peer,
@@ -41,4 +41,4 @@ size_t tcp_address_candidates(const struct tcp_address *own, const struct tcp_ad
 union tcp_socket_address tcp_port_to_socket(const struct tcp_port *port);
 
 /* Appends the IP address, and the number if there is one. */
-void tcp_port_describe(const struct tcp_port *port, struct fault *text);
+void tcp_port_describe(const struct tcp_port *port, struct errmsg *text);

@@ -39,7 +39,7 @@ static void end_attempt(struct tcp *tcp, struct tcp_dialing *dialing, struct tcp
 
 static void greet_if_connected(struct tcp *tcp, struct tcp_socket *socket)
 {
-    struct tcp_dialing *dialing = socket->link->dialing;
+    struct tcp_dialing *dialing = socket->conn->dialing;
 
     if (tcp_socket_greet(socket, tcp_greeting_make(GREETING_CALL, tcp->rank, socket->nonce,
                                                    dialing->secret, &socket->called))) {
@@ -60,11 +60,11 @@ static bool begin_attempt(struct tcp *tcp, struct tcp_dialing *dialing, struct t
         socket = tcp_socket_create(tcp, &attempt->port, SOCKET_DIALING);
     while (!socket && tcp_drop_oldest_caller(tcp));
     if (!socket)
-        return tcp_fail(tcp, dialing->link->base.rank, "there is no socket for it: %s%s",
+        return tcp_fail(tcp, dialing->conn->base.rank, "there is no socket for it: %s%s",
                         strerror(errno), errno == EMFILE ? "; raise ulimit -n" : "");
     attempt->socket = socket;
     socket->attempt = attempt;
-    socket->link = dialing->link;
+    socket->conn = dialing->conn;
     socket->nonce = random_number();
     if (connect(socket->descriptor, &address.any, sizeof address) != 0 && errno != EINPROGRESS) {
         end_attempt(tcp, dialing, attempt, errno);
@@ -86,15 +86,15 @@ static bool begin_due_attempts(struct tcp *tcp, struct tcp_dialing *dialing)
     return true;
 }
 
-bool tcp_dial(struct tcp_link *link, const struct tcp_address *peer)
+bool tcp_dial(struct tcp_conn *conn, const struct tcp_address *peer)
 {
-    struct tcp *tcp = tcp_of(link->base.endpoint);
-    struct tcp_dialing *dialing = link->dialing = heap_allocate(1, sizeof *dialing);
+    struct tcp *tcp = tcp_of(conn->base.iface);
+    struct tcp_dialing *dialing = conn->dialing = heap_allocate(1, sizeof *dialing);
     struct tcp_port ports[TCP_PORTS_MAX];
 
     if (!dialing)
-        return tcp_fail(tcp, link->base.rank, "out of memory");
-    dialing->link = link;
+        return tcp_fail(tcp, conn->base.rank, "out of memory");
+    dialing->conn = conn;
     dialing->start = dialing->refused_since = tcp->clock;
     memcpy(dialing->secret, peer->secret, sizeof dialing->secret);
     dialing->attempt_count = tcp_address_candidates(&tcp->address, peer, ports);
@@ -106,7 +106,7 @@ bool tcp_dial(struct tcp_link *link, const struct tcp_address *peer)
 
 void tcp_on_dialed(struct tcp *tcp, struct tcp_socket *socket)
 {
-    struct tcp_link *link = socket->link;
+    struct tcp_conn *conn = socket->conn;
     const struct tcp_greeting *answer = &socket->greeting;
 
     if (socket->role == SOCKET_DIALING) {
@@ -118,18 +118,18 @@ void tcp_on_dialed(struct tcp *tcp, struct tcp_socket *socket)
     if (status == GREETING_PARTIAL)
         return;
     if (status == GREETING_WHOLE &&
-        tcp_greeting_is_genuine(answer, GREETING_ANSWER, link->dialing->secret, &socket->called) &&
-        answer->nonce == socket->nonce && answer->rank == link->base.rank)
-        tcp_link_come_up(link, socket);
+        tcp_greeting_is_genuine(answer, GREETING_ANSWER, conn->dialing->secret, &socket->called) &&
+        answer->nonce == socket->nonce && answer->rank == conn->base.rank)
+        tcp_conn_come_up(conn, socket);
     else
-        end_attempt(tcp, link->dialing, socket->attempt,
+        end_attempt(tcp, conn->dialing, socket->attempt,
                     status == GREETING_WHOLE ? EPROTO : ECONNRESET);
 }
 
-bool tcp_is_calling(const struct tcp_link *link)
+bool tcp_is_calling(const struct tcp_conn *conn)
 {
-    for (size_t i = 0; link->dialing && i < link->dialing->attempt_count; i++) {
-        const struct tcp_socket *socket = link->dialing->attempts[i].socket;
+    for (size_t i = 0; conn->dialing && i < conn->dialing->attempt_count; i++) {
+        const struct tcp_socket *socket = conn->dialing->attempts[i].socket;
 
         if (socket && socket->role == SOCKET_CALLING)
             return true;
@@ -137,18 +137,18 @@ bool tcp_is_calling(const struct tcp_link *link)
     return false;
 }
 
-void tcp_stop_dialing(struct tcp_link *link, const struct tcp_socket *kept)
+void tcp_stop_dialing(struct tcp_conn *conn, const struct tcp_socket *kept)
 {
-    struct tcp_dialing *dialing = link->dialing;
+    struct tcp_dialing *dialing = conn->dialing;
 
     if (!dialing)
         return;
     for (size_t i = 0; i < dialing->attempt_count; i++)
         if (dialing->attempts[i].socket && dialing->attempts[i].socket != kept)
-            tcp_socket_close(tcp_of(link->base.endpoint), dialing->attempts[i].socket);
+            tcp_socket_close(tcp_of(conn->base.iface), dialing->attempts[i].socket);
     list_remove(&dialing->node);
     free(dialing);
-    link->dialing = NULL;
+    conn->dialing = NULL;
 }
 
 /*
@@ -172,27 +172,27 @@ static uint64_t patience_for(const struct tcp *tcp, const struct tcp_dialing *di
     return patience;
 }
 
-static struct fault describe_attempts(const struct tcp_dialing *dialing)
+static struct errmsg describe_attempts(const struct tcp_dialing *dialing)
 {
-    struct fault text = {""};
+    struct errmsg text = {""};
 
     for (size_t i = 0; i < dialing->attempt_count; i++) {
         const struct tcp_attempt *attempt = &dialing->attempts[i];
         bool is_calling = attempt->socket && attempt->socket->role == SOCKET_CALLING;
 
-        fault_append(&text, "%s", i ? "; " : "");
+        errmsg_append(&text, "%s", i ? "; " : "");
         tcp_port_describe(&attempt->port, &text);
-        fault_append(&text, ": %s",
-                     attempt->error ? strerror(attempt->error)
-                     : is_calling   ? "connected, but silent"
-                                    : "no reply");
+        errmsg_append(&text, ": %s",
+                      attempt->error ? strerror(attempt->error)
+                      : is_calling   ? "connected, but silent"
+                                     : "no reply");
     }
     return text;
 }
 
-static bool tend_dialing(struct tcp *tcp, struct tcp_dialing *dialing)
+static bool tick_dialing(struct tcp *tcp, struct tcp_dialing *dialing)
 {
-    int rank = dialing->link->base.rank, patience = (int)tcp->settings->verbs_patience;
+    int rank = dialing->conn->base.rank, patience = (int)tcp->settings->verbs_patience;
     uint64_t limit = patience_for(tcp, dialing);
 
     if (!limit)
@@ -213,10 +213,10 @@ static bool tend_dialing(struct tcp *tcp, struct tcp_dialing *dialing)
     return begin_due_attempts(tcp, dialing);
 }
 
-bool tcp_dialings_tend(struct tcp *tcp)
+bool tcp_dialings_tick(struct tcp *tcp)
 {
     list_for_each(node, &tcp->dialings)
-        if (!tend_dialing(tcp, container_of(node, struct tcp_dialing, node)))
+        if (!tick_dialing(tcp, container_of(node, struct tcp_dialing, node)))
             return false;
     return true;
 }

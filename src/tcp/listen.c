@@ -47,7 +47,7 @@ static struct tcp_socket *listen_on(struct tcp *tcp, struct tcp_port port)
 }
 
 /* An IPv6 address that is still being checked for duplicates cannot be had, and is not missed. */
-bool tcp_listen(struct tcp *tcp, struct fault *fault)
+bool tcp_listen(struct tcp *tcp, struct errmsg *err)
 {
     struct tcp_address *address = &tcp->address;
     uint32_t kept = 0;
@@ -60,9 +60,9 @@ bool tcp_listen(struct tcp *tcp, struct fault *fault)
         }
         int error = errno;
 
-        fault_set(fault, "it cannot listen at ");
-        tcp_port_describe(&address->ports[i], fault);
-        fault_append(fault, ": %s", strerror(error));
+        errmsg_set(err, "it cannot listen at ");
+        tcp_port_describe(&address->ports[i], err);
+        errmsg_append(err, ": %s", strerror(error));
         if (error != EADDRNOTAVAIL)
             return false;
     }
@@ -147,10 +147,10 @@ static bool is_from_our_job(const struct tcp *tcp, const struct tcp_socket *sock
  * When two calls cross, the lower rank's wins. That rank takes a call only while it has none out,
  * so the two never settle on different connections.
  */
-static bool wants_call(const struct tcp *tcp, const struct tcp_link *link)
+static bool wants_call(const struct tcp *tcp, const struct tcp_conn *conn)
 {
-    return !link->socket && !link->has_ended &&
-           !(tcp->rank < link->base.rank && tcp_is_calling(link));
+    return !conn->socket && !conn->has_ended &&
+           !(tcp->rank < conn->base.rank && tcp_is_calling(conn));
 }
 
 void tcp_on_caller(struct tcp *tcp, struct tcp_socket *socket)
@@ -160,15 +160,15 @@ void tcp_on_caller(struct tcp *tcp, struct tcp_socket *socket)
     if (status == GREETING_PARTIAL)
         return;
     forget_caller(tcp, socket);
-    struct tcp_link *link = status == GREETING_WHOLE && is_from_our_job(tcp, socket)
-                                ? tcp_link_to(tcp, socket->greeting.rank)
+    struct tcp_conn *conn = status == GREETING_WHOLE && is_from_our_job(tcp, socket)
+                                ? tcp_conn_to(tcp, socket->greeting.rank)
                                 : NULL;
 
-    if (link && wants_call(tcp, link) &&
+    if (conn && wants_call(tcp, conn) &&
         tcp_socket_greet(socket,
                          tcp_greeting_make(GREETING_ANSWER, tcp->rank, socket->greeting.nonce,
                                            tcp->address.secret, &socket->called)))
-        tcp_link_come_up(link, socket);
+        tcp_conn_come_up(conn, socket);
     else
         tcp_socket_close(tcp, socket);
 }

@@ -1,4 +1,4 @@
-/* Sockets that never block, in the endpoint's epoll set. */
+/* Sockets that never block, in the interface's epoll set. */
 #include "tcp/state.h"
 
 #include "sys/descriptor.h"
@@ -11,7 +11,7 @@
 
 enum { SOCKET_FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC };
 
-/* The kernel's limits. It is link.c that gives a peer up, so the kernel is to be patient. */
+/* The kernel's limits. It is connection.c that gives a peer up, so the kernel is to be patient. */
 enum { KEEPALIVE_SECONDS_MAX = 32767, KEEPALIVES_MAX = 127, KEEPALIVES_PER_TIMEOUT = 6 };
 
 /* Only when it has to be, since a program that uses select cannot take higher descriptors. */

@@ -12,7 +12,7 @@ enum socket_role {
     SOCKET_ACCEPTED, /* the caller has not said who it is */
     SOCKET_DIALING,
     SOCKET_CALLING, /* our greeting is out */
-    SOCKET_LINKED,
+    SOCKET_CONNECTED,
 };
 
 /* A poll may report one that has been closed since, or whose record has been used again. */
@@ -20,7 +20,7 @@ struct tcp_socket {
     int descriptor;
     enum socket_role role;
     struct tcp_port called; /* ours or the peer's */
-    struct tcp_link *link;  /* from SOCKET_DIALING on */
+    struct tcp_conn *conn;  /* from SOCKET_DIALING on */
     struct tcp_attempt *attempt;
     struct list in_unknown;
     uint64_t nonce;
@@ -36,18 +36,18 @@ struct tcp_attempt {
     int error; /* that has ended the last one, or 0 */
 };
 
-/* A link that we have asked for, until it is up. */
+/* A connection that we have asked for, until it is up. */
 struct tcp_dialing {
     struct list node;
-    struct tcp_link *link;
+    struct tcp_conn *conn;
     uint64_t secret[2];
     uint64_t start, refused_since;
     size_t attempt_count;
     struct tcp_attempt attempts[TCP_PORTS_MAX];
 };
 
-struct tcp_link {
-    struct link base;
+struct tcp_conn {
+    struct conn base;
     struct tcp_socket *socket; /* while it is up */
     bool has_ended;            /* the peer has finalized, or is about to be found dead */
     bool is_blocked;           /* the socket has not taken all of `output` */
@@ -58,19 +58,19 @@ struct tcp_link {
     uint32_t segments_seen;
     uint64_t heard_time;
     struct hash_node by_rank;
-    struct tcp_link *next;
+    struct tcp_conn *next;
 };
 
 struct tcp {
-    struct endpoint base; /* its descriptor is the epoll set of all sockets */
-    struct list readable; /* links whose input has whole records, or had at the last poll */
+    struct iface base;    /* its descriptor is the epoll set of all sockets */
+    struct list readable; /* connections whose input has whole records, or had at the last poll */
     struct record_buffer *spare_buffers;
     size_t spare_count;
     bool has_failed;
 
     struct slab sockets;
     struct hash_table by_rank;
-    struct tcp_link *links;
+    struct tcp_conn *conns;
     struct list dialings;
     struct list unknown_callers; /* oldest first */
     size_t unknown_count;
@@ -78,21 +78,21 @@ struct tcp {
     bool has_paused_listeners, has_warned_of_silence;
 
     /* Timers run only while the rank is in QMP: a peer is not to blame for the time in between. */
-    uint64_t clock, last_tending, next_health_check;
+    uint64_t clock, last_tick, next_health_check;
 
     struct tcp_address address;
     const struct settings *settings;
     int rank, size;
 };
 
-static inline struct tcp *tcp_of(const struct endpoint *endpoint)
+static inline struct tcp *tcp_of(const struct iface *iface)
 {
-    return container_of(endpoint, struct tcp, base);
+    return container_of(iface, struct tcp, base);
 }
 
-static inline struct tcp_link *tcp_link_of(const struct link *link)
+static inline struct tcp_conn *tcp_conn_of(const struct conn *conn)
 {
-    return container_of(link, struct tcp_link, base);
+    return container_of(conn, struct tcp_conn, base);
 }
 
 /* The first cause stands, and the next poll reports it. Returns false. */
@@ -119,7 +119,7 @@ bool tcp_socket_greet(const struct tcp_socket *socket, struct tcp_greeting greet
 /* ---- listen.c ---- */
 
 /* On those ports of the address that can be had, which it numbers. */
-bool tcp_listen(struct tcp *tcp, struct fault *fault);
+bool tcp_listen(struct tcp *tcp, struct errmsg *err);
 void tcp_on_listener(struct tcp *tcp, const struct tcp_socket *listener);
 void tcp_on_caller(struct tcp *tcp, struct tcp_socket *socket);
 void tcp_resume_listening(struct tcp *tcp);
@@ -129,27 +129,27 @@ bool tcp_drop_oldest_caller(struct tcp *tcp);
 
 /* ---- dial.c ---- */
 
-bool tcp_dial(struct tcp_link *link, const struct tcp_address *peer);
+bool tcp_dial(struct tcp_conn *conn, const struct tcp_address *peer);
 void tcp_on_dialed(struct tcp *tcp, struct tcp_socket *socket);
-bool tcp_dialings_tend(struct tcp *tcp);
+bool tcp_dialings_tick(struct tcp *tcp);
 
 /* Whether the peer may be answering a call of ours. */
-bool tcp_is_calling(const struct tcp_link *link);
+bool tcp_is_calling(const struct tcp_conn *conn);
 
 /* Hangs up all calls but this one, which may be NULL. */
-void tcp_stop_dialing(struct tcp_link *link, const struct tcp_socket *kept);
+void tcp_stop_dialing(struct tcp_conn *conn, const struct tcp_socket *kept);
 
-/* ---- link.c ---- */
+/* ---- connection.c ---- */
 
-/* Finds the link to this rank, or makes one that is not up. NULL when out of memory. */
-struct tcp_link *tcp_link_to(struct tcp *tcp, int rank);
-void tcp_link_come_up(struct tcp_link *link, struct tcp_socket *socket);
+/* Finds the connection to this rank, or makes one that is not up. NULL when out of memory. */
+struct tcp_conn *tcp_conn_to(struct tcp *tcp, int rank);
+void tcp_conn_come_up(struct tcp_conn *conn, struct tcp_socket *socket);
 
-/* Fails a link on which nothing at all has come for QMP_TCP_TIMEOUT. */
-bool tcp_links_check_health(struct tcp *tcp);
+/* Fails a connection on which nothing at all has come for QMP_TCP_TIMEOUT. */
+bool tcp_conns_check_health(struct tcp *tcp);
 
 /* Says goodbye on each. */
-void tcp_links_destroy(struct tcp *tcp);
+void tcp_conns_destroy(struct tcp *tcp);
 
 /* ---- stream.c ---- */
 
@@ -157,13 +157,13 @@ void tcp_links_destroy(struct tcp *tcp);
 bool tcp_buffers_provide(struct tcp *tcp);
 void tcp_buffers_free(struct tcp *tcp);
 
-void *tcp_reserve(struct link *base, size_t bytes, size_t *room);
-void tcp_commit(struct link *base, size_t bytes);
-bool tcp_flush(struct link *base);
-bool tcp_holds_packets(const struct link *base);
+void *tcp_reserve(struct conn *base, size_t bytes, size_t *room);
+void tcp_commit(struct conn *base, size_t bytes);
+bool tcp_flush(struct conn *base);
+bool tcp_holds_packets(const struct conn *base);
 
-/* For a link that is up. Returns whether any bytes have moved. */
-bool tcp_on_link(struct tcp_link *link, uint32_t events);
+/* For a connection that is up. Returns whether any bytes have moved. */
+bool tcp_on_link(struct tcp_conn *conn, uint32_t events);
 
 /* Lets go of the packets of the last poll. Returns whether more are waiting. */
 bool tcp_release_packets(struct tcp *tcp);

@@ -1,6 +1,6 @@
 /*
- * Packets in and out of the connections. A link has a buffer only while something is in it, so a
- * rank with many peers needs few, and they stay in the cache.
+ * Packets in and out of the connections. A connection has a buffer only while something is in it,
+ * so a rank with many peers needs few, and they stay in the cache.
  */
 #include "tcp/state.h"
 
@@ -61,118 +61,118 @@ void tcp_buffers_free(struct tcp *tcp)
 /* ---- Sending ---- */
 
 /* A write that fails says less than the read that follows it: the peer may have said goodbye. */
-static bool write_output(struct tcp_link *link)
+static bool write_output(struct tcp_conn *conn)
 {
-    struct tcp *tcp = tcp_of(link->base.endpoint);
-    struct record_buffer *output = link->output;
-    ssize_t sent = link->has_ended ? 0
-                                   : send(link->socket->descriptor, &output->bytes[output->start],
+    struct tcp *tcp = tcp_of(conn->base.iface);
+    struct record_buffer *output = conn->output;
+    ssize_t sent = conn->has_ended ? 0
+                                   : send(conn->socket->descriptor, &output->bytes[output->start],
                                           output->end - output->start, MSG_NOSIGNAL);
 
     if (sent > 0)
         output->start += (size_t)sent;
     if (unlikely(sent < 0 && errno != EAGAIN)) {
-        link->write_error = errno;
-        link->has_ended = true;
-        shutdown(link->socket->descriptor, SHUT_RD); /* so that the read does follow */
+        conn->write_error = errno;
+        conn->has_ended = true;
+        shutdown(conn->socket->descriptor, SHUT_RD); /* so that the read does follow */
     }
-    bool is_blocked = output->start < output->end && !link->has_ended;
+    bool is_blocked = output->start < output->end && !conn->has_ended;
 
-    if (unlikely(is_blocked != link->is_blocked) && link->socket)
-        tcp_socket_watch(tcp, link->socket, is_blocked ? EPOLLIN | EPOLLOUT : EPOLLIN);
-    link->is_blocked = is_blocked;
+    if (unlikely(is_blocked != conn->is_blocked) && conn->socket)
+        tcp_socket_watch(tcp, conn->socket, is_blocked ? EPOLLIN | EPOLLOUT : EPOLLIN);
+    conn->is_blocked = is_blocked;
     if (!is_blocked)
-        give_buffer(tcp, &link->output);
+        give_buffer(tcp, &conn->output);
     return sent > 0;
 }
 
-void *tcp_reserve(struct link *base, size_t bytes, size_t *room)
+void *tcp_reserve(struct conn *base, size_t bytes, size_t *room)
 {
-    struct tcp_link *link = tcp_link_of(base);
+    struct tcp_conn *conn = tcp_conn_of(base);
 
-    if (link->output && !link->is_blocked && !record_reserve(link->output, bytes, room))
-        write_output(link);
-    if (unlikely(link->is_blocked || link->write_error || !(link->socket || link->has_ended)))
+    if (conn->output && !conn->is_blocked && !record_reserve(conn->output, bytes, room))
+        write_output(conn);
+    if (unlikely(conn->is_blocked || conn->write_error || !(conn->socket || conn->has_ended)))
         return NULL;
-    if (!link->output && !(link->output = take_buffer(tcp_of(base->endpoint), base->rank)))
+    if (!conn->output && !(conn->output = take_buffer(tcp_of(base->iface), base->rank)))
         return NULL;
-    return record_reserve(link->output, bytes, room);
+    return record_reserve(conn->output, bytes, room);
 }
 
-void tcp_commit(struct link *base, size_t bytes)
+void tcp_commit(struct conn *base, size_t bytes)
 {
-    record_commit(tcp_link_of(base)->output, bytes);
+    record_commit(tcp_conn_of(base)->output, bytes);
 }
 
-bool tcp_flush(struct link *base)
+bool tcp_flush(struct conn *base)
 {
-    struct tcp_link *link = tcp_link_of(base);
+    struct tcp_conn *conn = tcp_conn_of(base);
 
-    if (link->output && !link->is_blocked)
-        write_output(link);
+    if (conn->output && !conn->is_blocked)
+        write_output(conn);
     return true;
 }
 
 /* What a failed write has dropped counts too, so that no send completes on it. */
-bool tcp_holds_packets(const struct link *base)
+bool tcp_holds_packets(const struct conn *base)
 {
-    return tcp_link_of(base)->output || tcp_link_of(base)->write_error;
+    return tcp_conn_of(base)->output || tcp_conn_of(base)->write_error;
 }
 
 /* ---- Receiving ---- */
 
-static bool read_input(struct tcp_link *link)
+static bool read_input(struct tcp_conn *conn)
 {
-    struct tcp *tcp = tcp_of(link->base.endpoint);
+    struct tcp *tcp = tcp_of(conn->base.iface);
 
-    if (!link->input && !(link->input = take_buffer(tcp, link->base.rank)))
+    if (!conn->input && !(conn->input = take_buffer(tcp, conn->base.rank)))
         return false;
-    size_t room = record_make_room(link->input);
-    ssize_t got = recv(link->socket->descriptor, &link->input->bytes[link->input->end], room, 0);
+    size_t room = record_make_room(conn->input);
+    ssize_t got = recv(conn->socket->descriptor, &conn->input->bytes[conn->input->end], room, 0);
 
-    list_append(&tcp->readable, &link->in_readable);
+    list_append(&tcp->readable, &conn->in_readable);
     if (likely(got > 0)) {
-        link->input->end += (size_t)got;
+        conn->input->end += (size_t)got;
         return true;
     }
-    int error = got < 0 ? errno : link->write_error;
+    int error = got < 0 ? errno : conn->write_error;
 
     return error != EAGAIN &&
-           tcp_fail(tcp, link->base.rank, "%s. Most likely the peer has died",
+           tcp_fail(tcp, conn->base.rank, "%s. Most likely the peer has died",
                     error ? strerror(error) : "the connection was closed without a goodbye");
 }
 
-bool tcp_on_link(struct tcp_link *link, uint32_t events)
+bool tcp_on_link(struct tcp_conn *conn, uint32_t events)
 {
-    bool moved = link->is_blocked && events & (EPOLLOUT | EPOLLERR) && write_output(link);
+    bool moved = conn->is_blocked && events & (EPOLLOUT | EPOLLERR) && write_output(conn);
 
     /* A stale report may name it a second time. */
-    if (events & ~(uint32_t)EPOLLOUT && !list_is_linked(&link->in_readable))
-        moved |= read_input(link);
+    if (events & ~(uint32_t)EPOLLOUT && !list_is_linked(&conn->in_readable))
+        moved |= read_input(conn);
     return moved;
 }
 
-static COLD void on_goodbye(struct tcp *tcp, struct tcp_link *link)
+static COLD void on_goodbye(struct tcp *tcp, struct tcp_conn *conn)
 {
-    tcp_socket_close(tcp, link->socket);
-    link->socket = NULL;
-    link->has_ended = true;
-    link->write_error = 0;
-    link->input->start = link->input->end;
-    if (link->output)
-        write_output(link);
+    tcp_socket_close(tcp, conn->socket);
+    conn->socket = NULL;
+    conn->has_ended = true;
+    conn->write_error = 0;
+    conn->input->start = conn->input->end;
+    if (conn->output)
+        write_output(conn);
 }
 
 bool tcp_release_packets(struct tcp *tcp)
 {
     list_for_each_safe(node, &tcp->readable) {
-        struct tcp_link *link = container_of(node, struct tcp_link, in_readable);
+        struct tcp_conn *conn = container_of(node, struct tcp_conn, in_readable);
 
-        if (record_peek(link->input) != RECORD_PARTIAL)
+        if (record_peek(conn->input) != RECORD_PARTIAL)
             continue;
         list_remove(node);
-        if (link->input->start == link->input->end)
-            give_buffer(tcp, &link->input);
+        if (conn->input->start == conn->input->end)
+            give_buffer(tcp, &conn->input);
     }
     return !list_is_empty(&tcp->readable);
 }
@@ -182,20 +182,20 @@ int tcp_deliver_packets(struct tcp *tcp, struct event events[EVENTS_PER_POLL])
     int count = 0;
 
     list_for_each(node, &tcp->readable) {
-        struct tcp_link *link = container_of(node, struct tcp_link, in_readable);
+        struct tcp_conn *conn = container_of(node, struct tcp_conn, in_readable);
 
-        while (count < EVENTS_PER_POLL && record_peek(link->input) == RECORD_WHOLE) {
+        while (count < EVENTS_PER_POLL && record_peek(conn->input) == RECORD_WHOLE) {
             struct event *event = &events[count];
 
-            *event = (struct event){EVENT_PACKET, link->base.rank};
-            event->packet.data = record_take(link->input, &event->packet.bytes);
+            *event = (struct event){EVENT_PACKET, conn->base.rank};
+            event->packet.data = record_take(conn->input, &event->packet.bytes);
             if (likely(event->packet.bytes))
                 count++;
             else
-                on_goodbye(tcp, link);
+                on_goodbye(tcp, conn);
         }
-        if (unlikely(record_peek(link->input) == RECORD_MALFORMED))
-            tcp_fail(tcp, link->base.rank, "the peer has sent a packet that is too long");
+        if (unlikely(record_peek(conn->input) == RECORD_MALFORMED))
+            tcp_fail(tcp, conn->base.rank, "the peer has sent a packet that is too long");
     }
     return count;
 }

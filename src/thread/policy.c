@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-struct staff staff;
+struct thread_policy thread_policy;
 
 /* Without OMP_NUM_THREADS, a program that has threads starts one on every hardware thread. */
 static size_t guess_program_threads(int thread_level, environment_lookup lookup)
@@ -31,27 +31,29 @@ static bool is_plainly_full(void)
 {
     size_t nearby;
 
-    if ((size_t)CPU_COUNT(host_binding()) <= staff.program_threads)
+    if ((size_t)CPU_COUNT(host_binding()) <= thread_policy.program_threads)
         return true;
     free(rte_nearby_ranks(&nearby));
-    return nearby * staff.program_threads >= (size_t)sysconf(_SC_NPROCESSORS_CONF);
+    return nearby * thread_policy.program_threads >= (size_t)sysconf(_SC_NPROCESSORS_CONF);
 }
 
-bool staff_plan(int thread_level, environment_lookup lookup, struct fault *fault)
+bool thread_policy_init(int thread_level, environment_lookup lookup, struct errmsg *err)
 {
-    staff.program_threads = guess_program_threads(thread_level, lookup);
+    thread_policy.program_threads = guess_program_threads(thread_level, lookup);
     if (!is_plainly_full()) {
-        const struct host_ranks *here = host_ranks(fault);
+        const struct host_ranks *here = host_ranks(err);
 
         if (!here)
             return false;
-        staff.spare_threads = count_spare_threads(&here->household, staff.program_threads);
+        thread_policy.spare_threads =
+            count_spare_threads(&here->local_ranks, thread_policy.program_threads);
     }
     /* A program that calls MPI may wait there for a peer that waits for our messages. */
     if (job.settings.workers == SETTING_AUTO)
-        staff.workers = (staff.spare_threads && job.size > 1) || rte_carries_messages();
+        thread_policy.workers =
+            (thread_policy.spare_threads && job.size > 1) || rte_carries_messages();
     else
-        staff.workers = (size_t)job.settings.workers;
+        thread_policy.workers = (size_t)job.settings.workers;
     return true;
 }
 
@@ -59,72 +61,73 @@ bool staff_plan(int thread_level, environment_lookup lookup, struct fault *fault
 bool staff_may_sleep(const struct transport *transport)
 {
     return job.settings.worker_wakeup == WAKEUP_EVENT &&
-           (staff.workers || transport->needs_worker || gpus);
+           (thread_policy.workers || transport->needs_thread || gpus);
 }
 
 /* -1 leaves a worker wherever the rank may run. */
 static int cpu_for(size_t worker)
 {
-    const char *port = endpoints_home_port();
-    struct fault ignored;
+    const char *port = ifaces_home_port();
+    struct errmsg ignored;
 
     if (job.settings.worker_cpu != SETTING_AUTO)
         return (int)job.settings.worker_cpu + (int)worker;
-    if (worker >= staff.spare_threads)
+    if (worker >= thread_policy.spare_threads)
         return -1;
     const struct view *view = host_view(port ? WITH_DEVICES : CORES_AND_MEMORY);
     const struct host_ranks *here = host_ranks(&ignored);
 
     if (!view || !here)
         return -1;
-    return choose_worker_cpu(view, &here->household, staff.program_threads,
+    return choose_thread_cpu(view, &here->local_ranks, thread_policy.program_threads,
                              port ? view_find(view, RESOURCE_ADAPTER, port) : NULL, worker);
 }
 
-bool staff_place(struct fault *fault)
+bool threads_bind(struct errmsg *err)
 {
-    for (size_t worker = 0; worker < staff.workers; worker++) {
+    for (size_t worker = 0; worker < thread_policy.workers; worker++) {
         int cpu = cpu_for(worker);
 
-        if (!worker_bind(worker, cpu, host_binding()) && job.settings.worker_cpu != SETTING_AUTO)
-            return fault_set(
-                fault,
+        if (!progress_thread_bind(worker, cpu, host_binding()) &&
+            job.settings.worker_cpu != SETTING_AUTO)
+            return errmsg_set(
+                err,
                 "QMP_WORKER_CPU puts a worker on hardware thread %d, which this rank may not use",
                 cpu);
     }
     return true;
 }
 
-static bool hire(size_t workers, struct fault *fault)
+static bool hire(size_t workers, struct errmsg *err)
 {
-    bool is_staffed = workers_start(workers, fault);
+    bool is_staffed = progress_threads_start(workers, err);
 
     lock_acquire();
-    staff.workers = workers;
-    is_staffed = is_staffed && staff_place(fault);
+    thread_policy.workers = workers;
+    is_staffed = is_staffed && threads_bind(err);
     if (!is_staffed) {
-        workers_stop();
-        staff.workers = 0;
+        progress_threads_stop();
+        thread_policy.workers = 0;
     }
     lock_release();
     return is_staffed;
 }
 
-bool staff_hire(struct fault *fault)
+bool threads_start(struct errmsg *err)
 {
-    size_t workers = staff.workers;
+    size_t workers = thread_policy.workers;
 
-    for (size_t i = 0; i < job.endpoint_count && !workers; i++)
-        workers = job.endpoints[i]->transport->needs_worker;
-    return hire(workers, fault);
+    for (size_t i = 0; i < job.iface_count && !workers; i++)
+        workers = job.ifaces[i]->transport->needs_thread;
+    return hire(workers, err);
 }
 
-bool staff_ensure_worker(struct fault *fault)
+bool threads_start_for_streams(struct errmsg *err)
 {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
     pthread_mutex_lock(&mutex);
-    bool is_staffed = staff.workers || hire(1, fault);
+    bool is_staffed = thread_policy.workers || hire(1, err);
 
     pthread_mutex_unlock(&mutex);
     return is_staffed;

@@ -4,16 +4,16 @@
 #include "base/errmsg.h"
 #include "base/parse.h"
 
-struct staff {
+struct thread_policy {
     size_t workers;
     size_t program_threads; /* as far as can be told */
     size_t spare_threads;
 };
 
-extern struct staff staff;
+extern struct thread_policy thread_policy;
 
 /* After the cards are published. */
-bool staff_plan(int thread_level, environment_lookup lookup, struct fault *fault);
+bool thread_policy_init(int thread_level, environment_lookup lookup, struct errmsg *err);
 
 struct transport;
 
@@ -21,10 +21,10 @@ struct transport;
 bool staff_may_sleep(const struct transport *transport);
 
 /* Starts the workers, if there are to be any. */
-bool staff_hire(struct fault *fault);
+bool threads_start(struct errmsg *err);
 
 /* Without the lock. Streams need one, since their program may wait for them outside QMP. */
-bool staff_ensure_worker(struct fault *fault);
+bool threads_start_for_streams(struct errmsg *err);
 
 /* Binds them. Again after the program has narrowed its resources. */
-bool staff_place(struct fault *fault);
+bool threads_bind(struct errmsg *err);

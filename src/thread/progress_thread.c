@@ -31,7 +31,7 @@ struct worker {
     atomic_int cpu; /* relaxed: it only tunes the naps */
     uint64_t nap;
     bool is_on_call;        /* as of its last visit */
-    bool has_slept_briefly; /* since it armed the endpoints */
+    bool has_slept_briefly; /* since it armed the interfaces */
     uint64_t uncounted_wakeups;
     uint64_t looks, useful_looks, bundles, chores;
 };
@@ -55,7 +55,7 @@ static void on_chore(size_t queue)
         ring(&workers[queue]);
 }
 
-void worker_hurry(void)
+void progress_thread_wake(void)
 {
     if (job.settings.worker_wakeup == WAKEUP_EVENT)
         ring(&workers[0]);
@@ -88,7 +88,7 @@ static enum visit look(struct worker *worker)
     if (may_arm)
         worker_is_armed = visit == VISIT_ARMED;
     else
-        worker_take_over();
+        progress_thread_take_over();
     counter_add(COUNTER_WORKER_VISITS, 1);
     counter_add(COUNTER_WORKER_WAKEUPS, worker->uncounted_wakeups);
     worker->uncounted_wakeups = 0;
@@ -99,15 +99,15 @@ static enum visit look(struct worker *worker)
 }
 
 /* Returns whether something has woken it. */
-static bool doze(struct worker *worker, uint64_t nanoseconds, bool on_endpoints)
+static bool doze(struct worker *worker, uint64_t nanoseconds, bool on_ifaces)
 {
     struct timespec timeout = {(time_t)(nanoseconds / SECOND), (long)(nanoseconds % SECOND)};
-    struct pollfd sources[1 + ENDPOINTS_MAX] = {{worker->bell, POLLIN}};
+    struct pollfd sources[1 + IFACES_MAX] = {{worker->bell, POLLIN}};
     nfds_t count = 1;
     eventfd_t rings;
 
-    for (size_t i = 0; on_endpoints && i < job.endpoint_count; i++)
-        sources[count++] = (struct pollfd){job.endpoints[i]->descriptor, POLLIN};
+    for (size_t i = 0; on_ifaces && i < job.iface_count; i++)
+        sources[count++] = (struct pollfd){job.ifaces[i]->descriptor, POLLIN};
     int ready = ppoll(sources, count, &timeout, NULL);
 
     if (sources[0].revents)
@@ -129,7 +129,7 @@ static void rest(struct worker *worker, enum visit visit)
 {
     uint64_t interval = (uint64_t)job.settings.worker_interval * MICROSECOND;
     uint64_t timeout = (uint64_t)job.settings.worker_timeout * MICROSECOND;
-    bool shares_core = worker_cpu(worker->number) < 0;
+    bool shares_core = progress_thread_cpu(worker->number) < 0;
     bool has_slept_briefly = worker->has_slept_briefly;
 
     worker->has_slept_briefly = false;
@@ -204,7 +204,7 @@ static int start(struct worker *worker)
     return error;
 }
 
-bool workers_start(size_t count, struct fault *fault)
+bool progress_threads_start(size_t count, struct errmsg *err)
 {
     int error = 0;
 
@@ -221,10 +221,10 @@ bool workers_start(size_t count, struct fault *fault)
     }
     atomic_store_explicit(&is_running, !error, memory_order_relaxed);
     lock_release();
-    return !error || fault_set(fault, "cannot start a worker thread: %s", strerror(error));
+    return !error || errmsg_set(err, "cannot start a worker thread: %s", strerror(error));
 }
 
-bool worker_bind(size_t number, int cpu, const cpu_set_t *otherwise)
+bool progress_thread_bind(size_t number, int cpu, const cpu_set_t *otherwise)
 {
     struct worker *worker = &workers[number];
     cpu_set_t one;
@@ -240,19 +240,19 @@ bool worker_bind(size_t number, int cpu, const cpu_set_t *otherwise)
     const char *method = wakeup_choices[job.settings.worker_wakeup];
     int level = job.settings.worker_debug ? 0 : 2;
 
-    if (worker_cpu(number) < 0)
+    if (progress_thread_cpu(number) < 0)
         log_detail(level, "worker %zu wakes by %s, and shares the program's cores", number, method);
     else
         log_detail(level, "worker %zu wakes by %s, on hardware thread %d", number, method, cpu);
     return is_bound;
 }
 
-int worker_cpu(size_t number)
+int progress_thread_cpu(size_t number)
 {
     return atomic_load_explicit(&workers[number].cpu, memory_order_relaxed);
 }
 
-void workers_stop(void)
+void progress_threads_stop(void)
 {
     atomic_store_explicit(&is_running, false, memory_order_relaxed);
     for (size_t i = 0; i < worker_count; i++)

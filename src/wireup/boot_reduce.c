@@ -5,9 +5,9 @@
 
 enum { FAN_IN = 64 };
 
-bool census_take(const struct census *census, unsigned round, struct fault *fault)
+bool boot_reduce(const struct boot_reduction *reduction, unsigned round, struct errmsg *err)
 {
-    _Alignas(8) char facts[CENSUS_BYTES_MAX];
+    _Alignas(8) char value[BOOT_REDUCE_BYTES_MAX];
 
     for (int64_t span = 1; span < job.size; span *= FAN_IN) {
         bool leads = job.rank % (span * FAN_IN) == 0;
@@ -15,12 +15,12 @@ bool census_take(const struct census *census, unsigned round, struct fault *faul
         for (int64_t i = 1; leads && i < FAN_IN && job.rank + i * span < job.size; i++) {
             int child = (int)(job.rank + i * span);
 
-            if (!rte_lookup(round, child, facts, census->bytes, fault))
+            if (!rte_lookup(round, child, value, reduction->bytes, err))
                 return false;
-            census->merge(census, facts, child);
+            reduction->merge(reduction, value, child);
         }
-        if (!rte_publish(census->facts, leads ? census->bytes : 0, &round, fault))
+        if (!rte_publish(reduction->value, leads ? reduction->bytes : 0, &round, err))
             return false;
     }
-    return rte_lookup(round, 0, census->facts, census->bytes, fault);
+    return rte_lookup(round, 0, reduction->value, reduction->bytes, err);
 }

@@ -7,15 +7,15 @@
 
 #include "base/errmsg.h"
 
-enum { CENSUS_BYTES_MAX = 256 };
+enum { BOOT_REDUCE_BYTES_MAX = 256 };
 
-struct census {
-    void *facts; /* this rank's, and afterwards the job's */
+struct boot_reduction {
+    void *value; /* this rank's, and afterwards the job's */
     size_t bytes;
     /* Adds the facts of some higher ranks, the lowest of which is `rank`. */
-    void (*merge)(const struct census *census, const void *facts, int rank);
+    void (*merge)(const struct boot_reduction *reduction, const void *value, int rank);
     void *context;
 };
 
 /* Every rank calls it. The value that each has published in `round` starts with its facts. */
-bool census_take(const struct census *census, unsigned round, struct fault *fault);
+bool boot_reduce(const struct boot_reduction *reduction, unsigned round, struct errmsg *err);

@@ -16,7 +16,7 @@
 static struct view view;
 static bool has_view, has_devices;
 static cpu_set_t binding; /* empty until init */
-static struct host_ranks mates;
+static struct host_ranks local;
 
 const cpu_set_t *host_take_binding(void)
 {
@@ -57,39 +57,39 @@ void host_narrow(enum resource_kind kind, const int indices[], size_t count)
 }
 
 /* Ranks that the launcher puts on one machine may yet be in containers that pose as hosts. */
-static bool keep_those_here(int *ranks, size_t nearby, cpu_set_t *bindings, struct fault *fault)
+static bool keep_those_here(int *ranks, size_t nearby, cpu_set_t *bindings, struct errmsg *err)
 {
-    struct household household = {bindings};
+    struct local_ranks local_ranks = {bindings};
     uint64_t here = host_identity();
-    struct card card;
+    struct proc_info info;
 
     for (size_t i = 0; i < nearby; i++) {
-        if (!card_look_up(ranks[i], &card, fault))
+        if (!proc_info_look_up(ranks[i], &info, err))
             return false;
         if (ranks[i] == job.rank)
-            household.own = household.count;
-        else if (card.host_identity != here)
+            local_ranks.own = local_ranks.count;
+        else if (info.host_identity != here)
             continue;
-        ranks[household.count] = ranks[i];
-        bindings[household.count++] = card.binding;
+        ranks[local_ranks.count] = ranks[i];
+        bindings[local_ranks.count++] = info.binding;
     }
-    mates = (struct host_ranks){ranks, household};
+    local = (struct host_ranks){ranks, local_ranks};
     return true;
 }
 
-const struct host_ranks *host_ranks(struct fault *fault)
+const struct host_ranks *host_ranks(struct errmsg *err)
 {
     size_t nearby;
 
-    if (mates.ranks)
-        return &mates;
+    if (local.ranks)
+        return &local;
     int *ranks = rte_nearby_ranks(&nearby);
     cpu_set_t *bindings = heap_allocate(nearby, sizeof *bindings);
 
     if (!ranks || !bindings)
-        fault_set(fault, "out of memory");
-    else if (keep_those_here(ranks, nearby, bindings, fault))
-        return &mates;
+        errmsg_set(err, "out of memory");
+    else if (keep_those_here(ranks, nearby, bindings, err))
+        return &local;
     free(ranks);
     free(bindings);
     return NULL;

@@ -20,10 +20,10 @@ void host_narrow(enum resource_kind kind, const int indices[], size_t count);
 
 struct host_ranks {
     int *ranks; /* ascending; one for each binding */
-    struct household household;
+    struct local_ranks local_ranks;
 };
 
-const struct host_ranks *host_ranks(struct fault *fault);
+const struct host_ranks *host_ranks(struct errmsg *err);
 
 /* After host_view(WITH_DEVICES): the rank uses this GPU, unless its program has narrowed them. */
 void host_choose_gpu(const char *name);

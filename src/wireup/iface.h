@@ -11,7 +11,7 @@
 enum { NO_RANK = INT32_MAX };
 
 /* Of one transport, for a census. The numbers are the lowest such rank, or NO_RANK. */
-struct coverage {
+struct reachability {
     int32_t first_with, first_without;
     int32_t first_missing; /* it knows why the transport falls short, and the user may not */
     int32_t first_misspeller;
@@ -19,31 +19,31 @@ struct coverage {
 };
 
 /* What a rank publishes of one transport. */
-struct listing {
-    struct coverage coverage;
+struct address_record {
+    struct reachability reach;
     uint64_t rail_count;
     struct rail rails[PORTS_OPEN_MAX];
     _Alignas(8) char addresses[RTE_VALUE_BYTES - 128]; /* in turn, each padded to 8 bytes */
 };
 
 /* This rank's side of one transport. */
-struct attachment {
+struct transport_state {
     const char *name;
     unsigned round;
     bool is_published; /* by all ranks, in this round */
     bool is_missed;    /* this rank is the one to tell the user that the job goes without it */
     bool has_ports;    /* of a kind that the transport drives, even if none can be used */
-    struct endpoint *endpoints[PORTS_OPEN_MAX];
+    struct iface *ifaces[PORTS_OPEN_MAX];
     struct rail rails[PORTS_OPEN_MAX];
     size_t count;
-    struct fault why_not; /* if there are none, or they do not reach all ranks */
+    struct errmsg why_not; /* if there are none, or they do not reach all ranks */
 };
 
-extern struct attachment attachments[TRANSPORT_CHOICES];
+extern struct transport_state transport_states[TRANSPORT_CHOICES];
 
 /* Every rank calls it, and it waits for all of them. */
-bool endpoints_open(const struct transport_set *transports, struct fault *fault);
-void endpoints_close(void);
+bool ifaces_open(const struct transport_set *transports, struct errmsg *err);
+void ifaces_close(void);
 
 /* The first port that this rank has chosen, or NULL. */
-const char *endpoints_home_port(void);
+const char *ifaces_home_port(void);

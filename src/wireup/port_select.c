@@ -16,7 +16,7 @@ struct common_ground {
     uint64_t subnets[SUBNETS_MAX];
 };
 
-_Static_assert(sizeof(struct common_ground) <= CENSUS_BYTES_MAX, "a census can carry it");
+_Static_assert(sizeof(struct common_ground) <= BOOT_REDUCE_BYTES_MAX, "a census can carry it");
 
 static bool has_subnet(const struct common_ground *ground, uint64_t subnet)
 {
@@ -26,10 +26,10 @@ static bool has_subnet(const struct common_ground *ground, uint64_t subnet)
     return false;
 }
 
-static void intersect(const struct census *census, const void *facts, UNUSED int rank)
+static void intersect(const struct boot_reduction *reduction, const void *value, UNUSED int rank)
 {
-    struct common_ground *own = census->facts;
-    const struct common_ground *other = facts;
+    struct common_ground *own = reduction->value;
+    const struct common_ground *other = value;
     size_t kept = 0;
 
     if (!own->has_ports)
@@ -47,7 +47,7 @@ static struct common_ground list_options(const struct transport *transport, stru
 {
     struct common_ground own = {0};
 
-    fault_set(&plan->why_none, "this build of QMP does not include it");
+    errmsg_set(&plan->why_none, "this build of QMP does not include it");
     if (transport)
         plan->ports = transport->list_ports(&job.settings, &plan->port_count, &plan->why_none);
     for (size_t i = 0; i < plan->port_count && plan->option_count < PORT_OPTIONS_MAX; i++) {
@@ -56,8 +56,8 @@ static struct common_ground list_options(const struct transport *transport, stru
         if (!port->is_eligible)
             continue;
         if (!host_has_kept_port(port->name)) {
-            fault_set(&plan->why_none,
-                      "the program has narrowed its resources to no port that can be used");
+            errmsg_set(&plan->why_none,
+                       "the program has narrowed its resources to no port that can be used");
             continue;
         }
         plan->options[plan->option_count++] =
@@ -81,29 +81,29 @@ static size_t find_meeting_place(const struct port_plan *plan, const struct comm
     return 0;
 }
 
-bool ports_plan(const struct transport *transport, struct port_plan *plan, struct fault *fault)
+bool ports_plan(const struct transport *transport, struct port_plan *plan, struct errmsg *err)
 {
     *plan = (struct port_plan){0};
     struct common_ground ground = list_options(transport, plan);
     unsigned round;
 
-    if (!rte_publish(&ground, sizeof ground, &round, fault) ||
-        !census_take(&(struct census){&ground, sizeof ground, intersect}, round, fault))
+    if (!rte_publish(&ground, sizeof ground, &round, err) ||
+        !boot_reduce(&(struct boot_reduction){&ground, sizeof ground, intersect}, round, err))
         return false;
     plan->choice.count = plan->option_count;
     if (plan->option_count < 2)
         return true;
     const struct view *view = host_view(WITH_DEVICES);
-    const struct host_ranks *here = host_ranks(fault);
+    const struct host_ranks *here = host_ranks(err);
 
     if (!view || !here)
-        return here && fault_set(fault, "out of memory");
-    struct gpu *gpu = gpus ? gpus->current(false, &(struct fault){""}) : NULL;
+        return here && errmsg_set(err, "out of memory");
+    struct gpu *gpu = gpus ? gpus->current(false, &(struct errmsg){""}) : NULL;
 
     if (gpu)
         host_choose_gpu(gpu->name);
-    plan->choice = choose_ports(view, &here->household, plan->options, plan->option_count,
+    plan->choice = choose_ports(view, &here->local_ranks, plan->options, plan->option_count,
                                 job.settings.verbs_rails);
-    choose_reserve(&plan->choice, plan->options, find_meeting_place(plan, &ground));
+    choose_fallback(&plan->choice, plan->options, find_meeting_place(plan, &ground));
     return true;
 }

@@ -10,11 +10,11 @@ struct port_plan {
     struct port_option options[PORT_OPTIONS_MAX]; /* those that may be used */
     size_t option_count;
     struct port_choice choice;
-    struct fault why_none;
+    struct errmsg why_none;
 };
 
 /*
  * Every rank calls it, also one whose build lacks the transport: ports on different subnets may not
  * reach each other, so the ranks agree on one that all of them have. False if the launcher fails.
  */
-bool ports_plan(const struct transport *transport, struct port_plan *plan, struct fault *fault);
+bool ports_plan(const struct transport *transport, struct port_plan *plan, struct errmsg *err);

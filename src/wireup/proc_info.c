@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static unsigned card_round;
+static unsigned own_round;
 static uint64_t own_pid_namespace;
 
 static const struct setting *next_job_wide(const struct setting *setting)
@@ -20,76 +20,77 @@ static const struct setting *next_job_wide(const struct setting *setting)
     return setting->name ? setting : NULL;
 }
 
-static bool check_agreement(int rank, struct fault *fault)
+static bool check_agreement(int rank, struct errmsg *err)
 {
-    struct card card;
-    const int64_t *its = card.job_wide;
+    struct proc_info info;
+    const int64_t *its = info.job_wide;
 
-    if (!card_look_up(rank, &card, fault))
+    if (!proc_info_look_up(rank, &info, err))
         return false;
     for (const struct setting *each = setting_table; (each = next_job_wide(each)); each++, its++) {
         const int64_t *own = setting_value(each, &job.settings);
 
         if (*own == *its)
             continue;
-        fault_set(fault, "%s differs between ranks, and must not: it is ", each->name);
-        setting_describe(each, own, fault);
-        fault_append(fault, " on rank %d on %s, and ", job.rank, host_name());
-        setting_describe(each, its, fault);
-        fault_append(fault, " on rank %d on %s. Does the launcher pass it to every host?", rank,
-                     card.host);
+        errmsg_set(err, "%s differs between ranks, and must not: it is ", each->name);
+        setting_describe(each, own, err);
+        errmsg_append(err, " on rank %d on %s, and ", job.rank, host_name());
+        setting_describe(each, its, err);
+        errmsg_append(err, " on rank %d on %s. Does the launcher pass it to every host?", rank,
+                      info.host);
         return false;
     }
     return true;
 }
 
-static bool watch_in_fences(size_t place, int rank, struct fault *fault)
+static bool watch_in_fences(size_t place, int rank, struct errmsg *err)
 {
-    struct card card;
+    struct proc_info info;
 
-    if (!card_look_up(rank, &card, fault))
+    if (!proc_info_look_up(rank, &info, err))
         return false;
-    vigil_watch_in_fences(place, rank, card_local_pid(&card));
+    vigil_watch_in_fences(place, rank, proc_info_local_pid(&info));
     return true;
 }
 
-bool card_publish(const cpu_set_t *binding, struct fault *fault)
+bool proc_info_publish(const cpu_set_t *binding, struct errmsg *err)
 {
-    struct card card;
-    int64_t *value = card.job_wide;
+    struct proc_info info;
+    int64_t *value = info.job_wide;
 
-    memset(&card, 0, sizeof card);
-    card.wire_version = WIRE_VERSION;
-    snprintf(card.host, sizeof card.host, "%s", host_name());
-    card.host_identity = host_identity();
-    card.pid_namespace = own_pid_namespace = proc_has_our_numbers() ? namespace_identity("pid") : 0;
-    card.pid = getpid();
-    card.binding = *binding;
+    memset(&info, 0, sizeof info);
+    info.wire_version = WIRE_VERSION;
+    snprintf(info.host, sizeof info.host, "%s", host_name());
+    info.host_identity = host_identity();
+    info.pid_namespace = own_pid_namespace = proc_has_our_numbers() ? namespace_identity("pid") : 0;
+    info.pid = getpid();
+    info.binding = *binding;
     for (const struct setting *each = setting_table; (each = next_job_wide(each)); each++)
         *value++ = *(const int64_t *)setting_value(each, &job.settings);
-    return rte_publish(&card, sizeof card, &card_round, fault) &&
-           check_agreement((job.rank + job.size - 1) % job.size, fault) &&
-           watch_in_fences(0, (job.rank + job.size - 1) % job.size, fault) &&
-           watch_in_fences(1, (job.rank + 1) % job.size, fault);
+    return rte_publish(&info, sizeof info, &own_round, err) &&
+           check_agreement((job.rank + job.size - 1) % job.size, err) &&
+           watch_in_fences(0, (job.rank + job.size - 1) % job.size, err) &&
+           watch_in_fences(1, (job.rank + 1) % job.size, err);
 }
 
-bool card_look_up(int rank, struct card *card, struct fault *fault)
+bool proc_info_look_up(int rank, struct proc_info *info, struct errmsg *err)
 {
-    if (!rte_lookup(card_round, rank, card, sizeof *card, fault))
+    if (!rte_lookup(own_round, rank, info, sizeof *info, err))
         return false;
-    card->host[sizeof card->host - 1] = '\0';
-    if (card->wire_version != WIRE_VERSION)
-        return fault_set(fault,
-                         "rank %d speaks version %u of the wire protocol and this rank version %d; "
-                         "link all ranks with the same release of QMP",
-                         rank, card->wire_version, WIRE_VERSION);
+    info->host[sizeof info->host - 1] = '\0';
+    if (info->wire_version != WIRE_VERSION)
+        return errmsg_set(
+            err,
+            "rank %d speaks version %u of the wire protocol and this rank version %d; "
+            "link all ranks with the same release of QMP",
+            rank, info->wire_version, WIRE_VERSION);
     return true;
 }
 
-int card_local_pid(const struct card *card)
+int proc_info_local_pid(const struct proc_info *info)
 {
-    bool is_here = own_pid_namespace && card->host_identity == host_identity() &&
-                   card->pid_namespace == own_pid_namespace;
+    bool is_here = own_pid_namespace && info->host_identity == host_identity() &&
+                   info->pid_namespace == own_pid_namespace;
 
-    return is_here && card->pid > 0 ? card->pid : 0;
+    return is_here && info->pid > 0 ? info->pid : 0;
 }

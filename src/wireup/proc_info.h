@@ -8,7 +8,7 @@
 
 enum { JOB_WIDE_SETTINGS_MAX = 8 };
 
-struct card {
+struct proc_info {
     uint32_t wire_version; /* stays first in every version */
     char host[HOST_NAME_BYTES];
     uint64_t host_identity;
@@ -19,9 +19,9 @@ struct card {
 };
 
 /* Waits until every rank has published its own, and then compares it with the previous rank's. */
-bool card_publish(const cpu_set_t *binding, struct fault *fault);
+bool proc_info_publish(const cpu_set_t *binding, struct errmsg *err);
 
-bool card_look_up(int rank, struct card *card, struct fault *fault);
+bool proc_info_look_up(int rank, struct proc_info *info, struct errmsg *err);
 
 /* The number by which this rank can watch that one's process, or 0. */
-int card_local_pid(const struct card *card);
+int proc_info_local_pid(const struct proc_info *info);

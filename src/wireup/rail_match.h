@@ -3,17 +3,17 @@
 
 #include "transport.h"
 
-/* What a rank publishes of each endpoint, before its address. */
+/* What a rank publishes of each interface, before its address. */
 struct rail {
     uint64_t subnet;
     uint16_t address_bytes;
     uint8_t ordinal;     /* of the port among those of its host */
-    uint8_t is_reserve;  /* opened only for peers that the others cannot reach */
-    uint8_t has_warning; /* rank 0 tells the user of its endpoints' limits, for the whole job */
+    uint8_t is_fallback; /* opened only for peers that the others cannot reach */
+    uint8_t has_warning; /* rank 0 tells the user of its interfaces' limits, for the whole job */
     uint8_t unused[3];
 };
 
-struct pairing {
+struct rail_match {
     /* Side 0 is the lower rank. */
     const struct rail *rails[2];
     size_t rail_count[2];
@@ -23,4 +23,4 @@ struct pairing {
     size_t pair_count;
 };
 
-void pairing_solve(struct pairing *pairing);
+void rail_match_solve(struct rail_match *match);

@@ -4,120 +4,120 @@
 
 #include <string.h>
 
-static bool look_up(const struct attachment *attachment, int rank, struct listing *listing,
-                    const char *addresses[PORTS_OPEN_MAX], struct fault *fault)
+static bool look_up(const struct transport_state *state, int rank, struct address_record *record,
+                    const char *addresses[PORTS_OPEN_MAX], struct errmsg *err)
 {
     size_t bytes = 0;
 
-    if (!rte_lookup(attachment->round, rank, listing, sizeof *listing, fault))
+    if (!rte_lookup(state->round, rank, record, sizeof *record, err))
         return false;
-    for (size_t i = 0; i < listing->rail_count; i++) {
+    for (size_t i = 0; i < record->rail_count; i++) {
         if (i == PORTS_OPEN_MAX ||
-            listing->rails[i].address_bytes > sizeof listing->addresses - bytes)
-            return fault_set(fault, "the launcher holds a garbled address for that rank");
-        addresses[i] = listing->addresses + bytes;
-        bytes += align_up(listing->rails[i].address_bytes, 8);
+            record->rails[i].address_bytes > sizeof record->addresses - bytes)
+            return errmsg_set(err, "the launcher holds a garbled address for that rank");
+        addresses[i] = record->addresses + bytes;
+        bytes += align_up(record->rails[i].address_bytes, 8);
     }
-    return listing->rail_count ||
-           fault_set(fault, "that rank has not opened it (with QMP_TRANSPORT=%s it says why)",
-                     attachment->name);
+    return record->rail_count ||
+           errmsg_set(err, "that rank has not opened it (with QMP_TRANSPORT=%s it says why)",
+                      state->name);
 }
 
-bool route_by(const struct attachment *attachment, int rank, struct route *route,
-              struct fault *fault)
+bool route_by(const struct transport_state *state, int rank, struct route *route,
+              struct errmsg *err)
 {
     const char *addresses[PORTS_OPEN_MAX] = {NULL};
     size_t own = job.rank > rank, its = 1 - own;
-    struct pairing pairing = {0};
+    struct rail_match match = {0};
 
-    if (!attachment->count)
-        return fault_set(fault, "%s", attachment->why_not.text);
-    if (!look_up(attachment, rank, &route->listing, addresses, fault))
+    if (!state->count)
+        return errmsg_set(err, "%s", state->why_not.text);
+    if (!look_up(state, rank, &route->record, addresses, err))
         return false;
-    pairing.rails[own] = attachment->rails;
-    pairing.rail_count[own] = attachment->count;
-    pairing.rails[its] = route->listing.rails;
-    pairing.rail_count[its] = route->listing.rail_count;
-    for (size_t i = 0; i < attachment->count; i++) {
-        struct endpoint *endpoint = attachment->endpoints[i];
+    match.rails[own] = state->rails;
+    match.rail_count[own] = state->count;
+    match.rails[its] = route->record.rails;
+    match.rail_count[its] = route->record.rail_count;
+    for (size_t i = 0; i < state->count; i++) {
+        struct iface *iface = state->ifaces[i];
 
-        for (size_t j = 0; j < route->listing.rail_count; j++)
-            pairing.is_possible[own ? j : i][own ? i : j] =
-                endpoint->transport->reaches(endpoint, addresses[j]) ||
-                fault_set(fault, "%s", endpoint->fault.text);
+        for (size_t j = 0; j < route->record.rail_count; j++)
+            match.is_possible[own ? j : i][own ? i : j] =
+                iface->transport->reaches(iface, addresses[j]) ||
+                errmsg_set(err, "%s", iface->err.text);
     }
-    pairing_solve(&pairing);
-    route->path_count = pairing.pair_count;
-    for (size_t i = 0; i < pairing.pair_count; i++)
-        route->paths[i] = (struct path){attachment->endpoints[pairing.pairs[i][own]],
-                                        addresses[pairing.pairs[i][its]]};
+    rail_match_solve(&match);
+    route->path_count = match.pair_count;
+    for (size_t i = 0; i < match.pair_count; i++)
+        route->paths[i] =
+            (struct path){state->ifaces[match.pairs[i][own]], addresses[match.pairs[i][its]]};
     return route->path_count > 0;
 }
 
-static void pass_on_warning(const struct endpoint *endpoint)
+static void pass_on_warning(const struct iface *iface)
 {
     static bool has_spoken;
 
-    if (job.rank != 0 || has_spoken || !endpoint->warning.text[0])
+    if (job.rank != 0 || has_spoken || !iface->warning.text[0])
         return;
     has_spoken = true;
-    log_warning("%s", endpoint->warning.text);
+    log_warning("%s", iface->warning.text);
 }
 
-bool route_find(int rank, struct route *route, struct fault *fault)
+bool route_find(int rank, struct route *route, struct errmsg *err)
 {
-    struct card card;
-    struct fault cause;
+    struct proc_info info;
+    struct errmsg cause;
 
     if (rank == job.rank) {
-        route->paths[0] = (struct path){job.endpoints[0], NULL};
+        route->paths[0] = (struct path){job.ifaces[0], NULL};
         route->path_count = 1;
         route->pid = 0;
         snprintf(route->host, sizeof route->host, "%s", host_name());
         return true;
     }
-    if (!card_look_up(rank, &card, fault))
+    if (!proc_info_look_up(rank, &info, err))
         return false;
-    memcpy(route->host, card.host, sizeof route->host);
-    route->pid = card_local_pid(&card);
-    fault_set(fault, "rank %d on %s cannot reach rank %d on %s", job.rank, host_name(), rank,
-              card.host);
-    for (const struct attachment *each = attachments; each < attachments + TRANSPORT_CHOICES;
-         each++) {
+    memcpy(route->host, info.host, sizeof route->host);
+    route->pid = proc_info_local_pid(&info);
+    errmsg_set(err, "rank %d on %s cannot reach rank %d on %s", job.rank, host_name(), rank,
+               info.host);
+    for (const struct transport_state *each = transport_states;
+         each < transport_states + TRANSPORT_CHOICES; each++) {
         if (!each->is_published)
             continue;
         if (route_by(each, rank, route, &cause)) {
-            pass_on_warning(route->paths[0].endpoint);
+            pass_on_warning(route->paths[0].iface);
             return true;
         }
-        fault_append(fault, "; not by %s: %s", each->name, cause.text);
+        errmsg_append(err, "; not by %s: %s", each->name, cause.text);
     }
     return false;
 }
 
 /* Thousands of ranks hit a limit together. If rank 0 has it too, the user has been told. */
-static bool has_rank_0_warned(const struct endpoint *endpoint)
+static bool has_rank_0_warned(const struct iface *iface)
 {
-    struct listing first;
-    struct fault ignored;
+    struct address_record first;
+    struct errmsg ignored;
 
-    for (const struct attachment *each = attachments; each < attachments + TRANSPORT_CHOICES;
-         each++)
-        if (each->count && each->endpoints[0]->transport == endpoint->transport)
+    for (const struct transport_state *each = transport_states;
+         each < transport_states + TRANSPORT_CHOICES; each++)
+        if (each->count && each->ifaces[0]->transport == iface->transport)
             return rte_lookup(each->round, 0, &first, sizeof first, &ignored) &&
                    first.rails[0].has_warning;
     return false;
 }
 
-void route_warn_of_copies(const struct endpoint *endpoint)
+void route_warn_of_copies(const struct iface *iface)
 {
     static bool has_spoken;
 
     if (has_spoken)
         return;
     has_spoken = true;
-    if (endpoint->warning.text[0] && has_rank_0_warned(endpoint))
-        log_detail(1, "some messages are copied: %s", endpoint->fault.text);
+    if (iface->warning.text[0] && has_rank_0_warned(iface))
+        log_detail(1, "some messages are copied: %s", iface->err.text);
     else
-        log_warning("some messages are copied, which is slower: %s", endpoint->fault.text);
+        log_warning("some messages are copied, which is slower: %s", iface->err.text);
 }

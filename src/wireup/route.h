@@ -8,18 +8,18 @@ struct route {
     int pid; /* if this rank can watch that process, else 0 */
     size_t path_count;
     struct path {
-        struct endpoint *endpoint;
+        struct iface *iface;
         const void *address; /* in the listing */
     } paths[RAILS_MAX];      /* of one transport; the first carries the packets */
-    struct listing listing;
+    struct address_record record;
 };
 
 /* By the best transport. */
-bool route_find(int rank, struct route *route, struct fault *fault);
+bool route_find(int rank, struct route *route, struct errmsg *err);
 
 /* By this one. It leaves out the host. */
-bool route_by(const struct attachment *attachment, int rank, struct route *route,
-              struct fault *fault);
+bool route_by(const struct transport_state *state, int rank, struct route *route,
+              struct errmsg *err);
 
 /* Says, at most once, that memory could not be registered and is copied instead. */
-COLD void route_warn_of_copies(const struct endpoint *endpoint);
+COLD void route_warn_of_copies(const struct iface *iface);

@@ -20,7 +20,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     char *owned[WORDS_MAX], *words[WORDS_MAX + 1] = {NULL};
     struct flags flags = {0};
-    struct fault fault = {""};
+    struct errmsg err = {""};
     int count = 0;
 
     for (size_t start = 1, end; start < size && count < WORDS_MAX; start = end + 1, count++) {
@@ -28,14 +28,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             end++;
         words[count] = owned[count] = text_from(data + start, end - start);
     }
-    if (count && flags_read(&flags, count, words, &fault) &&
-        flags_fit(&flags, 1 + data[0], &fault)) {
+    if (count && flags_read(&flags, count, words, &err) && flags_fit(&flags, 1 + data[0], &err)) {
         int left = flags_remove(count, words);
 
         check_fit(&flags, 1 + data[0]);
         REQUIRE(left >= 1 && left <= count && !words[left] && flags_remove(left, words) == left);
     } else {
-        REQUIRE(!count || fault.text[0]);
+        REQUIRE(!count || err.text[0]);
     }
     while (count)
         free(owned[--count]);

@@ -27,7 +27,7 @@ static const char *as_file(const uint8_t *data, size_t size)
 /* What was accepted can be printed, and typed again as printed. */
 static void check_round_trip(const struct setting *setting, const struct settings *settings)
 {
-    struct fault printed = {""}, printed_again = {""};
+    struct errmsg printed = {""}, printed_again = {""};
     struct settings again = *settings;
 
     setting_describe(setting, setting_value(setting, settings), &printed);
@@ -40,7 +40,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const struct setting *setting = setting_table;
     struct settings settings;
-    struct fault fault = {""};
+    struct errmsg err = {""};
 
     if (!size)
         return 0;
@@ -50,11 +50,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         setting++;
     given_name = setting->name ? setting->name : SETTINGS_FILE_VARIABLE;
     given_value = setting->name ? text : as_file(data + 1, size - 1);
-    if (settings_load(&settings, look_up, 3, 8, &fault))
+    if (settings_load(&settings, look_up, 3, 8, &err))
         for (setting = setting_table; setting->name; setting++)
             check_round_trip(setting, &settings);
     else
-        REQUIRE(fault.text[0]);
+        REQUIRE(err.text[0]);
     settings_check_names(&settings, (char *[]){text, NULL});
     free(text);
     return 0;

@@ -1,5 +1,5 @@
 /*
- * The real TCP endpoint, and a caller on loopback that sends the input in pieces. The first byte
+ * The real TCP interface, and a caller on loopback that sends the input in pieces. The first byte
  * gives their length, and whether a genuine greeting goes ahead. Without one, nothing may come of
  * it. With one, the packets have to be those of a plain reading of the records.
  */
@@ -17,17 +17,17 @@ static const struct settings settings = {.tcp_interface = "lo", .tcp_port = SETT
 /* The part of the input that is still to come out as packets. */
 static const uint8_t *expected, *expected_end;
 
-static bool take_packets(struct endpoint *endpoint, bool is_genuine)
+static bool take_packets(struct iface *iface, bool is_genuine)
 {
     struct event events[EVENTS_PER_POLL];
     int count;
 
-    while ((count = tcp_transport.poll(endpoint, events)) > 0) {
+    while ((count = tcp_transport.poll(iface, events)) > 0) {
         REQUIRE(is_genuine);
         for (const struct event *event = events; event < events + count; event++) {
             size_t bytes = event->packet.bytes;
 
-            if (event->type == EVENT_STIRRED)
+            if (event->type == EVENT_ACTIVITY)
                 continue;
             REQUIRE(event->rank == CALLER && bytes && (uintptr_t)event->packet.data % 8 == 0);
             REQUIRE(record_footprint(bytes) <= (size_t)(expected_end - expected));
@@ -54,15 +54,14 @@ static int call(const struct tcp_port *port)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static struct endpoint *endpoint;
-    struct fault fault;
+    static struct iface *iface;
+    struct errmsg err;
 
     if (!size)
         return 0;
-    if (!endpoint)
-        REQUIRE(
-            (endpoint = tcp_transport.open(&(struct endpoint_request){&settings, 0, 2}, &fault)));
-    struct tcp *tcp = tcp_of(endpoint);
+    if (!iface)
+        REQUIRE((iface = tcp_transport.open(&(struct iface_params){&settings, 0, 2}, &err)));
+    struct tcp *tcp = tcp_of(iface);
     struct tcp_greeting greeting =
         tcp_greeting_make(GREETING_CALL, CALLER, 0, tcp->address.secret, tcp->address.ports);
     bool is_genuine = data[0] & 1;
@@ -72,17 +71,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     expected_end = data + size;
     if (is_genuine)
         REQUIRE(send(line, &greeting, sizeof greeting, 0) == sizeof greeting);
-    bool is_sound = take_packets(endpoint, is_genuine);
+    bool is_sound = take_packets(iface, is_genuine);
 
     for (size_t done = 1, piece; done < size && is_sound; done += piece) {
         piece = min_size(size - done, 1 + (size_t)data[0] * data[0] / 32);
         send(line, data + done, piece, MSG_NOSIGNAL);
-        is_sound = take_packets(endpoint, is_genuine);
+        is_sound = take_packets(iface, is_genuine);
     }
     close(line);
-    take_packets(endpoint, is_genuine);
-    REQUIRE(is_genuine || !tcp->links);
-    tcp_transport.disconnect(endpoint);
+    take_packets(iface, is_genuine);
+    REQUIRE(is_genuine || !tcp->conns);
+    tcp_transport.disconnect(iface);
     tcp->has_failed = false;
     return 0;
 }

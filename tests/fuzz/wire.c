@@ -1,7 +1,8 @@
 /*
  * The real core, with a peer that may send anything. The input is a list of moves: the program
- * starts a handle, a frame or a notice arrives, a transfer ends, or the link fills. Core may end
- * the job; it may not touch memory outside the buffers, each of which is an allocation of its own.
+ * starts a handle, a frame or a notice arrives, a transfer ends, or the connection fills. Core may
+ * end the job; it may not touch memory outside the buffers, each of which is an allocation of its
+ * own.
  */
 #include "accel/ipc_cache.h"
 #include "base/log.h"
@@ -22,8 +23,8 @@ struct transfer {
 static const uint8_t *input, *input_end;
 static jmp_buf end_of_job;
 static struct transport transport;
-static struct endpoint endpoint = {&transport};
-static struct link the_link = {&endpoint, PEER};
+static struct iface iface = {&transport};
+static struct conn the_conn = {&iface, PEER};
 static struct event event;
 static bool has_event, is_full;
 static char *packet, *peer_memory;
@@ -37,7 +38,7 @@ static uint8_t next_byte(void)
 
 /* ---- The transport ---- */
 
-static void *reserve(UNUSED struct link *link, size_t bytes, size_t *room)
+static void *reserve(UNUSED struct conn *conn, size_t bytes, size_t *room)
 {
     static _Alignas(8) char outgoing[PAYLOAD + PACKET_OVERHEAD];
 
@@ -46,12 +47,12 @@ static void *reserve(UNUSED struct link *link, size_t bytes, size_t *room)
     return is_full ? NULL : outgoing;
 }
 
-static void commit(UNUSED struct link *link, size_t bytes)
+static void commit(UNUSED struct conn *conn, size_t bytes)
 {
     REQUIRE(bytes && bytes <= PAYLOAD + PACKET_OVERHEAD);
 }
 
-static int poll_once(UNUSED struct endpoint *same, struct event events[EVENTS_PER_POLL])
+static int poll_once(UNUSED struct iface *same, struct event events[EVENTS_PER_POLL])
 {
     int count = has_event;
 
@@ -60,13 +61,13 @@ static int poll_once(UNUSED struct endpoint *same, struct event events[EVENTS_PE
     return count;
 }
 
-static struct link *connect_to(UNUSED struct endpoint *same, UNUSED int rank,
+static struct conn *connect_to(UNUSED struct iface *same, UNUSED int rank,
                                UNUSED const void *address)
 {
-    return &the_link;
+    return &the_conn;
 }
 
-static struct region *register_memory(struct endpoint *owner, const struct memory_range *range,
+static struct region *register_memory(struct iface *owner, const struct memory_range *range,
                                       UNUSED unsigned access)
 {
     static const uint64_t key[2];
@@ -82,13 +83,13 @@ static void deregister_memory(struct region *region)
     free(region);
 }
 
-static char *map(UNUSED struct link *link, const void *key, size_t key_bytes, size_t *region_bytes)
+static char *map(UNUSED struct conn *conn, const void *key, size_t key_bytes, size_t *region_bytes)
 {
     *region_bytes = REGION_BYTES;
     return key_bytes == 16 && !*(const char *)key ? peer_memory : NULL;
 }
 
-static struct transfer *prepare(UNUSED struct link *link, const struct transfer_plan *plan)
+static struct transfer *prepare(UNUSED struct conn *conn, const struct transfer_plan *plan)
 {
     struct transfer *transfer = malloc(sizeof *transfer);
 
@@ -104,7 +105,7 @@ static void release(struct transfer *transfer)
     free(transfer);
 }
 
-static bool get(struct transfer *transfer, UNUSED const struct remote_place *from, size_t bytes)
+static bool get(struct transfer *transfer, UNUSED const struct remote_buffer *from, size_t bytes)
 {
     REQUIRE(bytes <= transfer->bytes);
     for (size_t i = 0; i < running_count; i++)
@@ -115,18 +116,18 @@ static bool get(struct transfer *transfer, UNUSED const struct remote_place *fro
     return true;
 }
 
-static bool put(struct transfer *transfer, const struct remote_place *to, UNUSED uint32_t notice)
+static bool put(struct transfer *transfer, const struct remote_buffer *to, UNUSED uint32_t imm)
 {
     return get(transfer, to, transfer->bytes);
 }
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap fixes these names
-bool __wrap_route_find(int rank, struct route *route, struct fault *fault);
+bool __wrap_route_find(int rank, struct route *route, struct errmsg *err);
 int __wrap_poll(void *descriptors, unsigned long count, int milliseconds);
 
-bool __wrap_route_find(UNUSED int rank, struct route *route, UNUSED struct fault *fault)
+bool __wrap_route_find(UNUSED int rank, struct route *route, UNUSED struct errmsg *err)
 {
-    route->paths[0] = (struct path){&endpoint};
+    route->paths[0] = (struct path){&iface};
     route->path_count = 1;
     route->pid = 0;
     route->host[0] = '\0';
@@ -155,15 +156,15 @@ enum { HANDLES = 2 * COUNT_OF(kinds) };
 static struct handle *declared[HANDLES];
 static char *buffers[HANDLES];
 
-static struct run run_of(const void *run, UNUSED size_t index)
+static struct vector run_of(const void *run, UNUSED size_t index)
 {
-    return *(const struct run *)run;
+    return *(const struct vector *)run;
 }
 
 static void declare(struct comm *comm, size_t number)
 {
     size_t block = kinds[number / 2].block, blocks = kinds[number / 2].blocks;
-    struct run run = {0, block, blocks, (ptrdiff_t)(2 * block)};
+    struct vector run = {0, block, blocks, (ptrdiff_t)(2 * block)};
     struct layout layout;
 
     if (!buffers[number])
@@ -177,7 +178,7 @@ static void declare(struct comm *comm, size_t number)
 
 static void begin_job(uint8_t traits)
 {
-    struct fault fault;
+    struct errmsg err;
 
     transport = (struct transport){"fuzzed",
                                    .connect = connect_to,
@@ -195,12 +196,12 @@ static void begin_job(uint8_t traits)
                        .settings.early_budget = 64 * KIB,
                        .is_watched = traits & 4,
                        .trailer_bytes = traits & 4};
-    endpoint.capabilities = (struct capabilities){.packet_payload = PAYLOAD - 8,
-                                                  .eager_bytes = 64,
-                                                  .push_bytes = traits & 2 ? 4096 : SIZE_MAX,
-                                                  .registers_private_memory = traits & 8};
+    iface.capabilities = (struct capabilities){.packet_payload = PAYLOAD - 8,
+                                               .eager_bytes = 64,
+                                               .put_bytes = traits & 2 ? 4096 : SIZE_MAX,
+                                               .registers_private_memory = traits & 8};
     has_event = is_full = false;
-    REQUIRE(peers_open(&fault));
+    REQUIRE(peers_open(&err));
     budget_open();
     struct comm *comm = comm_create(COMM_ID_OF_EVERYONE, 0, 2, NULL);
 
@@ -278,7 +279,7 @@ static void make_move(uint8_t move)
     else if (move == 2)
         deliver_packet((struct frame){0}, 0, next_byte());
     else if (move == 3)
-        deliver((struct event){EVENT_NOTICE, PEER, .notice = next_token()});
+        deliver((struct event){EVENT_IMMEDIATE, PEER, .imm = next_token()});
     else if (move == 4 && running_count)
         deliver((struct event){EVENT_TRANSFERRED, PEER, .owner = running[--running_count]->owner});
     else if (move == 5)

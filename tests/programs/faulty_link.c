@@ -17,9 +17,9 @@ static bool is_neighbour[RANKS_MAX];
 
 static bool has_fault(const char *name)
 {
-    const char *fault = getenv("TEST_FAULT");
+    const char *err = getenv("TEST_FAULT");
 
-    return fault && strcmp(fault, name) == 0 &&
+    return err && strcmp(err, name) == 0 &&
            PQMP_get_node_number() == PQMP_get_number_of_nodes() - 1;
 }
 

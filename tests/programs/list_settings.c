@@ -6,7 +6,7 @@
 int main(void)
 {
     for (const struct setting *setting = setting_table; setting->name; setting++) {
-        struct fault values = {""};
+        struct errmsg values = {""};
 
         setting_describe_values(setting, &values);
         printf("| `%s` | `%s` | %s | %s |\n", setting->name, setting->initial, values.text,

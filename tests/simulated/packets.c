@@ -8,13 +8,13 @@
 enum { RANKS_MAX = 64, ADDRESS_BYTES = 120, SPOILT = 0x5a };
 
 struct envelope {
-    enum { PACKET, NOTICE, CREDITS } kind;
+    enum { PACKET, IMM, CREDITS } kind;
     uint32_t value;
 };
 
 struct arrival {
     struct list node;
-    struct simulated_link *link;
+    struct simulated_conn *conn;
     struct event event;
     size_t bytes;
     _Alignas(8) char packet[];
@@ -33,11 +33,11 @@ static const struct transport *const simulated = &__wrap_shm_transport;
 
 uint64_t luck;
 
-static struct endpoint endpoint, *carrier;
+static struct iface iface, *carrier;
 static struct address address;
-static struct simulated_link links[RANKS_MAX];
+static struct simulated_conn conns[RANKS_MAX];
 static struct list delivered = LIST_EMPTY_AT(delivered);
-static int own_rank, link_count;
+static int own_rank, conn_count;
 static size_t packet_bytes_max, polls_until_thaw;
 
 bool is_due_to_flip(const char *what)
@@ -55,41 +55,41 @@ static struct capabilities choose_capabilities(uint64_t *job_luck)
     static const size_t payloads[] = {144, 1024, 8 * KIB}, pushes[] = {0, 0, 4 * KIB, SIZE_MAX};
     struct capabilities can = {.packet_payload = payloads[random_below(job_luck, 3)]};
 
-    can.express_packet = random_below(job_luck, 2) * 64;
+    can.short_packet = random_below(job_luck, 2) * 64;
     can.eager_bytes = can.packet_payload >> random_below(job_luck, 3);
-    can.push_bytes = pushes[random_below(job_luck, COUNT_OF(pushes))];
+    can.put_bytes = pushes[random_below(job_luck, COUNT_OF(pushes))];
     can.gather_bytes = (size_t)16 << random_below(job_luck, 7);
     can.registers_private_memory = random_below(job_luck, 4) > 0;
     return can;
 }
 
-static struct endpoint *simulated_open(const struct endpoint_request *request, struct fault *fault)
+static struct iface *simulated_open(const struct iface_params *request, struct errmsg *err)
 {
     const char *seed = getenv("TEST_SEED");
     uint64_t job_luck = seed ? strtoull(seed, NULL, 10) : 1;
-    struct endpoint_request awake = *request;
+    struct iface_params awake = *request;
 
     awake.may_sleep = false;
-    carrier = shm->open(&awake, fault);
+    carrier = shm->open(&awake, err);
     CHECK(carrier && request->size <= RANKS_MAX && carrier->address_bytes <= ADDRESS_BYTES);
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     address.pid = getpid();
     memcpy(address.carrier, carrier->address, carrier->address_bytes);
-    endpoint = (struct endpoint){simulated,      choose_capabilities(&job_luck),
-                                 "simulator",    &address,
-                                 sizeof address, .descriptor = -1};
-    packet_bytes_max = endpoint.capabilities.packet_payload + PACKET_OVERHEAD;
+    iface = (struct iface){simulated,      choose_capabilities(&job_luck),
+                           "simulator",    &address,
+                           sizeof address, .descriptor = -1};
+    packet_bytes_max = iface.capabilities.packet_payload + PACKET_OVERHEAD;
     own_rank = request->rank;
-    link_count = request->size;
+    conn_count = request->size;
     luck = random_next(&job_luck) + (uint64_t)own_rank;
-    for (int i = 0; i < link_count; i++) {
-        links[i] = (struct simulated_link){.base = {&endpoint, i},
+    for (int i = 0; i < conn_count; i++) {
+        conns[i] = (struct simulated_conn){.base = {&iface, i},
                                            .polls_until_up = (unsigned)random_below(&luck, 100),
                                            .credits = 1 + (unsigned)random_below(&luck, 3)};
-        list_init(&links[i].packets);
-        list_init(&links[i].notices);
+        list_init(&conns[i].packets);
+        list_init(&conns[i].imms);
     }
-    return &endpoint;
+    return &iface;
 }
 
 static void discard(struct list *arrivals)
@@ -97,140 +97,140 @@ static void discard(struct list *arrivals)
     list_for_each_safe(node, arrivals) {
         struct arrival *arrival = container_of(node, struct arrival, node);
 
-        arrival->link->owed_credits++;
+        arrival->conn->owed_credits++;
         explicit_bzero(arrival->packet, arrival->bytes);
         free(arrival);
     }
     list_init(arrivals);
 }
 
-static void simulated_disconnect(UNUSED struct endpoint *same)
+static void simulated_disconnect(UNUSED struct iface *same)
 {
     discard(&delivered);
-    for (int i = 0; i < link_count; i++) {
-        discard(&links[i].packets);
-        discard(&links[i].notices);
+    for (int i = 0; i < conn_count; i++) {
+        discard(&conns[i].packets);
+        discard(&conns[i].imms);
     }
     transfers_abandon();
     shm->disconnect(carrier);
 }
 
-static void simulated_close(UNUSED struct endpoint *same)
+static void simulated_close(UNUSED struct iface *same)
 {
     transfers_check_all_released();
     shm->close(carrier);
 }
 
-static bool simulated_reaches(UNUSED struct endpoint *same, UNUSED const void *peer)
+static bool simulated_reaches(UNUSED struct iface *same, UNUSED const void *peer)
 {
     return true;
 }
 
-static struct link *simulated_connect(UNUSED struct endpoint *same, int rank, const void *bytes)
+static struct conn *simulated_connect(UNUSED struct iface *same, int rank, const void *bytes)
 {
     struct address peer;
 
     memcpy(&peer, bytes, sizeof peer);
-    CHECK(!links[rank].carrier);
-    links[rank].pid = (int)peer.pid;
-    CHECK((links[rank].carrier = shm->connect(carrier, rank, peer.carrier)));
-    return &links[rank].base;
+    CHECK(!conns[rank].carrier);
+    conns[rank].pid = (int)peer.pid;
+    CHECK((conns[rank].carrier = shm->connect(carrier, rank, peer.carrier)));
+    return &conns[rank].base;
 }
 
 /* The credits keep the ring from ever being full. */
-static struct envelope *open_envelope(struct simulated_link *link, struct envelope head,
+static struct envelope *open_envelope(struct simulated_conn *conn, struct envelope head,
                                       size_t bytes)
 {
     size_t room;
-    struct envelope *envelope = shm->reserve(link->carrier, sizeof head + bytes, &room);
+    struct envelope *envelope = shm->reserve(conn->carrier, sizeof head + bytes, &room);
 
-    CHECK(envelope && !link->reserved);
+    CHECK(envelope && !conn->reserved);
     *envelope = head;
     return envelope;
 }
 
-static void send_bare(struct simulated_link *link, struct envelope head)
+static void send_bare(struct simulated_conn *conn, struct envelope head)
 {
-    open_envelope(link, head, 0);
-    shm->commit(link->carrier, sizeof head);
+    open_envelope(conn, head, 0);
+    shm->commit(conn->carrier, sizeof head);
 }
 
-static bool take_credit(struct simulated_link *link)
+static bool take_credit(struct simulated_conn *conn)
 {
-    if (link->polls_until_up || !link->credits)
+    if (conn->polls_until_up || !conn->credits)
         return false;
-    link->credits--;
+    conn->credits--;
     return true;
 }
 
-bool send_notice(struct simulated_link *link, uint32_t notice)
+bool send_imm(struct simulated_conn *conn, uint32_t imm)
 {
-    if (!take_credit(link))
+    if (!take_credit(conn))
         return false;
-    send_bare(link, (struct envelope){NOTICE, notice});
+    send_bare(conn, (struct envelope){IMM, imm});
     return true;
 }
 
-static void *simulated_reserve(struct link *base, size_t bytes, size_t *room)
+static void *simulated_reserve(struct conn *base, size_t bytes, size_t *room)
 {
-    struct simulated_link *link = &links[base->rank];
+    struct simulated_conn *conn = &conns[base->rank];
 
     CHECK(bytes && bytes <= packet_bytes_max);
-    if (!take_credit(link))
+    if (!take_credit(conn))
         return NULL;
     *room = one_in(2) ? packet_bytes_max : bytes;
-    link->reserved = open_envelope(link, (struct envelope){PACKET}, *room);
-    return memset(link->reserved + 1, SPOILT, *room);
+    conn->reserved = open_envelope(conn, (struct envelope){PACKET}, *room);
+    return memset(conn->reserved + 1, SPOILT, *room);
 }
 
-static void simulated_commit(struct link *base, size_t bytes)
+static void simulated_commit(struct conn *base, size_t bytes)
 {
-    struct simulated_link *link = &links[base->rank];
+    struct simulated_conn *conn = &conns[base->rank];
 
-    CHECK(link->reserved && bytes && bytes <= packet_bytes_max);
+    CHECK(conn->reserved && bytes && bytes <= packet_bytes_max);
     if (bytes >= 128 && is_due_to_flip("packet"))
-        ((char *)(link->reserved + 1))[100] ^= 4;
-    link->reserved = NULL;
-    shm->commit(link->carrier, sizeof(struct envelope) + bytes);
+        ((char *)(conn->reserved + 1))[100] ^= 4;
+    conn->reserved = NULL;
+    shm->commit(conn->carrier, sizeof(struct envelope) + bytes);
 }
 
-static enum dispatch simulated_send(struct link *base, struct packet_head head, const void *body,
-                                    size_t bytes)
+static enum send_status simulated_send(struct conn *base, struct packet_head head, const void *body,
+                                       size_t bytes)
 {
     size_t room;
     char *packet = simulated_reserve(base, sizeof head + bytes, &room);
 
-    CHECK(sizeof head + bytes <= endpoint.capabilities.express_packet);
+    CHECK(sizeof head + bytes <= iface.capabilities.short_packet);
     if (!packet)
-        return DISPATCH_TRY_AGAIN;
+        return SEND_AGAIN;
     memcpy(packet, &head, sizeof head);
     if (bytes)
         memcpy(packet + sizeof head, body, bytes);
     simulated_commit(base, sizeof head + bytes);
-    return DISPATCH_SENT;
+    return SEND_DONE;
 }
 
 static void hold_back(const struct event *carried)
 {
     const struct envelope *envelope = carried->packet.data;
-    struct simulated_link *link = &links[carried->rank];
+    struct simulated_conn *conn = &conns[carried->rank];
     size_t bytes = carried->packet.bytes - sizeof *envelope;
 
     if (envelope->kind == CREDITS) {
-        link->credits += envelope->value;
+        conn->credits += envelope->value;
         return;
     }
     struct arrival *arrival = test_allocate(sizeof *arrival + bytes);
 
-    arrival->link = link;
+    arrival->conn = conn;
     arrival->bytes = bytes;
     memcpy(arrival->packet, envelope + 1, bytes);
     if (envelope->kind == PACKET)
         arrival->event =
             (struct event){EVENT_PACKET, carried->rank, .packet = {arrival->packet, bytes}};
     else
-        arrival->event = (struct event){EVENT_NOTICE, carried->rank, .notice = envelope->value};
-    list_append(envelope->kind == PACKET ? &link->packets : &link->notices, &arrival->node);
+        arrival->event = (struct event){EVENT_IMMEDIATE, carried->rank, .imm = envelope->value};
+    list_append(envelope->kind == PACKET ? &conn->packets : &conn->imms, &arrival->node);
 }
 
 static int deliver_some(struct list *held, struct event events[], int count)
@@ -245,21 +245,21 @@ static int deliver_some(struct list *held, struct event events[], int count)
     return count;
 }
 
-static int serve(struct simulated_link *link, struct event events[], int count)
+static int serve(struct simulated_conn *conn, struct event events[], int count)
 {
-    CHECK(!link->reserved);
-    if (link->carrier && link->polls_until_up)
-        link->polls_until_up--;
-    if (link->owed_credits && one_in(2)) {
-        send_bare(link, (struct envelope){CREDITS, link->owed_credits});
-        link->owed_credits = 0;
+    CHECK(!conn->reserved);
+    if (conn->carrier && conn->polls_until_up)
+        conn->polls_until_up--;
+    if (conn->owed_credits && one_in(2)) {
+        send_bare(conn, (struct envelope){CREDITS, conn->owed_credits});
+        conn->owed_credits = 0;
     }
     for (int turn = 0; turn < 2; turn++)
-        count = deliver_some(one_in(2) ? &link->packets : &link->notices, events, count);
+        count = deliver_some(one_in(2) ? &conn->packets : &conn->imms, events, count);
     return count;
 }
 
-static int simulated_poll(UNUSED struct endpoint *same, struct event events[EVENTS_PER_POLL])
+static int simulated_poll(UNUSED struct iface *same, struct event events[EVENTS_PER_POLL])
 {
     int carried = shm->poll(carrier, events), count = 0;
 
@@ -273,24 +273,24 @@ static int simulated_poll(UNUSED struct endpoint *same, struct event events[EVEN
         polls_until_thaw--;
         return 0;
     }
-    size_t first = random_below(&luck, (size_t)link_count);
+    size_t first = random_below(&luck, (size_t)conn_count);
 
-    for (size_t i = 0; i < (size_t)link_count; i++) {
-        count = serve(&links[(first + i) % (size_t)link_count], events, count);
+    for (size_t i = 0; i < (size_t)conn_count; i++) {
+        count = serve(&conns[(first + i) % (size_t)conn_count], events, count);
         if (count < EVENTS_PER_POLL)
             count += transfers_go_on(&events[count]);
     }
     return count;
 }
 
-static bool simulated_is_quiet(UNUSED struct endpoint *same)
+static bool simulated_is_quiet(UNUSED struct iface *same)
 {
     return false;
 }
 
-static bool simulated_flush(struct link *link)
+static bool simulated_flush(struct conn *conn)
 {
-    CHECK(!links[link->rank].reserved);
+    CHECK(!conns[conn->rank].reserved);
     return true;
 }
 
@@ -305,7 +305,7 @@ const struct transport __wrap_shm_transport = {
     .reserve = simulated_reserve,
     .commit = simulated_commit,
     .flush = simulated_flush,
-    .send = simulated_send,
+    .send_short = simulated_send,
     .poll = simulated_poll,
     .is_quiet = simulated_is_quiet,
     .register_memory = simulated_register,

@@ -2,7 +2,7 @@
  * A transport that does all that transport.h allows, and verbs may do, as awkwardly as it can. The
  * linker puts it in the place of shm, which still carries its packets.
  *
- *   - A link comes up late. It has one to three credits, and its packets may be tiny.
+ *   - A connection comes up late. It has one to three credits, and its packets may be tiny.
  *   - Packets, notices and completions are each held back, and so overtake one another.
  *   - A packet is spoilt at the next poll.
  *   - Puts and gets go in slices, forwards or backwards, several at once, and end in any order.
@@ -18,13 +18,13 @@
 #include "check.h"
 #include "transport.h"
 
-struct simulated_link {
-    struct link base;
-    struct link *carrier;
+struct simulated_conn {
+    struct conn base;
+    struct conn *carrier;
     int pid;
     unsigned polls_until_up, credits, owed_credits;
     struct envelope *reserved;
-    struct list packets, notices; /* that have arrived, and are held back */
+    struct list packets, imms; /* that have arrived, and are held back */
 };
 
 extern uint64_t luck;
@@ -38,17 +38,17 @@ static inline bool one_in(size_t count)
 bool is_due_to_flip(const char *what);
 
 /* False without a credit. */
-bool send_notice(struct simulated_link *link, uint32_t notice);
+bool send_imm(struct simulated_conn *conn, uint32_t imm);
 
 /* ---- transfers.c ---- */
 
-struct region *simulated_register(struct endpoint *endpoint, const struct memory_range *range,
+struct region *simulated_register(struct iface *iface, const struct memory_range *range,
                                   unsigned access);
 void simulated_deregister(struct region *base);
-struct transfer *simulated_prepare(struct link *link, const struct transfer_plan *plan);
+struct transfer *simulated_prepare(struct conn *conn, const struct transfer_plan *plan);
 void simulated_release(struct transfer *transfer);
-bool simulated_put(struct transfer *transfer, const struct remote_place *to, uint32_t notice);
-bool simulated_get(struct transfer *transfer, const struct remote_place *from, size_t bytes);
+bool simulated_put(struct transfer *transfer, const struct remote_buffer *to, uint32_t imm);
+bool simulated_get(struct transfer *transfer, const struct remote_buffer *from, size_t bytes);
 
 /* Moves some slices. Returns whether it has made an event. */
 bool transfers_go_on(struct event *event);

@@ -38,7 +38,7 @@ struct piece {
 
 struct transfer {
     struct list node;
-    struct simulated_link *link;
+    struct simulated_conn *conn;
     struct simulated_region *region;
     struct transfer_plan plan;
 
@@ -46,8 +46,8 @@ struct transfer {
     struct key key;
     uint64_t offset;
     size_t low, high;
-    uint32_t notice;
-    bool owes_notice;
+    uint32_t imm;
+    bool owes_imm;
 
     struct piece pieces[];
 };
@@ -80,19 +80,19 @@ static void check_not_stale(const struct grant *grant, const char *start, size_t
         CHECK(!overlaps(start, bytes, grant->replaced[i]));
 }
 
-struct region *simulated_register(struct endpoint *endpoint, const struct memory_range *range,
+struct region *simulated_register(struct iface *iface, const struct memory_range *range,
                                   unsigned access)
 {
     static uint64_t serial;
 
     /* A refusal of the pool would last, and leave little to test. */
     if (range->file < 0 && one_in(20)) {
-        fault_set(&endpoint->fault, "the simulator is out of luck");
+        errmsg_set(&iface->err, "the simulator is out of luck");
         return NULL;
     }
     struct simulated_region *region = test_allocate(sizeof *region);
 
-    region->base = (struct region){endpoint, range->start, &region->key, sizeof region->key};
+    region->base = (struct region){iface, range->start, &region->key, sizeof region->key};
     region->grant = (struct grant){++serial, range->start, range->bytes, access};
     region->key = (struct key){&region->grant, serial};
     list_append(&regions, &region->node);
@@ -110,23 +110,23 @@ void simulated_deregister(struct region *base)
     free(region);
 }
 
-struct transfer *simulated_prepare(struct link *link, const struct transfer_plan *plan)
+struct transfer *simulated_prepare(struct conn *conn, const struct transfer_plan *plan)
 {
     struct transfer *transfer =
-        test_allocate(sizeof *transfer + plan->piece_count * sizeof(struct piece));
+        test_allocate(sizeof *transfer + plan->sge_count * sizeof(struct piece));
     size_t offset = 0;
 
     list_init(&transfer->node);
-    transfer->link = container_of(link, struct simulated_link, base);
+    transfer->conn = container_of(conn, struct simulated_conn, base);
     transfer->region = container_of(plan->region, struct simulated_region, base);
     transfer->region->transfers++;
     transfer->plan = *plan;
     const struct grant *own = &transfer->region->grant;
 
     CHECK(plan->direction == DIRECTION_PUT || own->access & ACCESS_LOCAL_WRITE);
-    for (struct piece *piece = transfer->pieces; piece < transfer->pieces + plan->piece_count;
+    for (struct piece *piece = transfer->pieces; piece < transfer->pieces + plan->sge_count;
          offset += piece++->bytes) {
-        piece->start = plan->next_piece(plan->pieces, &piece->bytes);
+        piece->start = plan->next_sge(plan->sges, &piece->bytes);
         piece->offset = offset;
         CHECK(piece->bytes && piece->start >= own->start &&
               piece->start + piece->bytes <= own->start + own->bytes);
@@ -142,7 +142,7 @@ void simulated_release(struct transfer *transfer)
     free(transfer);
 }
 
-static bool launch(struct transfer *transfer, const struct remote_place *place, size_t bytes)
+static bool launch(struct transfer *transfer, const struct remote_buffer *place, size_t bytes)
 {
     CHECK(!list_is_linked(&transfer->node) && place->key_bytes == sizeof transfer->key);
     CHECK(bytes && bytes <= transfer->plan.bytes);
@@ -155,15 +155,15 @@ static bool launch(struct transfer *transfer, const struct remote_place *place, 
     return true;
 }
 
-bool simulated_put(struct transfer *transfer, const struct remote_place *to, uint32_t notice)
+bool simulated_put(struct transfer *transfer, const struct remote_buffer *to, uint32_t imm)
 {
     CHECK(transfer->plan.direction == DIRECTION_PUT);
-    transfer->notice = notice;
-    transfer->owes_notice = true;
+    transfer->imm = imm;
+    transfer->owes_imm = true;
     return launch(transfer, to, transfer->plan.bytes);
 }
 
-bool simulated_get(struct transfer *transfer, const struct remote_place *from, size_t bytes)
+bool simulated_get(struct transfer *transfer, const struct remote_buffer *from, size_t bytes)
 {
     CHECK(transfer->plan.direction == DIRECTION_GET);
     return launch(transfer, from, bytes);
@@ -174,7 +174,7 @@ static void copy(const struct transfer *transfer, bool writes, void *own, const 
 {
     struct iovec here = {own, bytes}, there = {(void *)its, bytes};
 
-    CHECK_EQUAL((writes ? process_vm_writev : process_vm_readv)(transfer->link->pid, &here, 1,
+    CHECK_EQUAL((writes ? process_vm_writev : process_vm_readv)(transfer->conn->pid, &here, 1,
                                                                 &there, 1, 0),
                 bytes);
 }
@@ -187,7 +187,7 @@ static void move_slice(struct transfer *transfer, size_t low, size_t high)
     copy(transfer, false, &grant, transfer->key.grant, sizeof grant);
     CHECK(grant.serial == transfer->key.serial && transfer->offset + high <= grant.bytes);
     CHECK(grant.access & (writes ? ACCESS_REMOTE_WRITE : ACCESS_REMOTE_READ));
-    for (size_t i = 0; i < transfer->plan.piece_count; i++) {
+    for (size_t i = 0; i < transfer->plan.sge_count; i++) {
         const struct piece *piece = &transfer->pieces[i];
         size_t from = max_size(low, piece->offset),
                to = min_size(high, piece->offset + piece->bytes);
@@ -230,12 +230,12 @@ bool transfers_go_on(struct event *event)
 
     if (transfer->low < transfer->high) {
         move_some(transfer);
-    } else if (transfer->owes_notice) {
-        transfer->owes_notice = !send_notice(transfer->link, transfer->notice);
+    } else if (transfer->owes_imm) {
+        transfer->owes_imm = !send_imm(transfer->conn, transfer->imm);
     } else {
         list_remove(node);
         running_count--;
-        *event = (struct event){EVENT_TRANSFERRED, transfer->link->base.rank,
+        *event = (struct event){EVENT_TRANSFERRED, transfer->conn->base.rank,
                                 .owner = transfer->plan.owner};
         return true;
     }

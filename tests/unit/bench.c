@@ -52,11 +52,11 @@ TEST(the_deviation_and_the_median_of_known_times)
 }
 
 static struct options options;
-static struct fault fault;
+static struct errmsg err;
 
 #define PARSES(...)                                                                    \
     options_parse(&options, FOR_PERF, COUNT_OF(((char *[]){"qmp-perf", __VA_ARGS__})), \
-                  (char *[]){"qmp-perf", __VA_ARGS__}, &fault)
+                  (char *[]){"qmp-perf", __VA_ARGS__}, &err)
 
 TEST(benchmark_flags_work_as_people_type_them)
 {
@@ -93,7 +93,7 @@ TEST(the_geometry_is_the_grid_unless_one_is_given)
     CHECK(PARSES("-qmp-job", "2", "-qmp-logic-map", "1", "0") && grid_is(0, 0, 0, 0));
 }
 
-#define REFUSES(words, ...) (CHECK(!PARSES(__VA_ARGS__)), CHECK_CONTAINS(fault.text, words))
+#define REFUSES(words, ...) (CHECK(!PARSES(__VA_ARGS__)), CHECK_CONTAINS(err.text, words))
 
 TEST(wrong_benchmark_flags_are_named)
 {

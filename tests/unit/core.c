@@ -10,11 +10,11 @@
 
 static struct comm *begin_job(void)
 {
-    struct fault fault;
+    struct errmsg err;
 
-    job = (struct job){.size = 1, .endpoint_count = 1};
-    job.endpoints[0] = self_transport.open(&(struct endpoint_request){&job.settings}, &fault);
-    CHECK(job.endpoints[0] && peers_open(&fault));
+    job = (struct job){.size = 1, .iface_count = 1};
+    job.ifaces[0] = self_transport.open(&(struct iface_params){&job.settings}, &err);
+    CHECK(job.ifaces[0] && peers_open(&err));
     return comm_create(COMM_ID_OF_EVERYONE, 0, 1, NULL);
 }
 
@@ -24,7 +24,7 @@ static void end_job(void)
     comms_close();
     peers_close();
     segments_deregister();
-    self_transport.close(job.endpoints[0]);
+    self_transport.close(job.ifaces[0]);
     job = (struct job){0};
 }
 
@@ -94,7 +94,7 @@ TEST(chores_work_after_a_second_start_of_the_workers)
     char from[COPIES] = {1, 2, 3}, to[COPIES] = {0};
     struct layout layout = layout_contiguous(to, 1);
     struct message_request request = {begin_job(), 0, LANE_PLAIN, .is_send = true};
-    struct run byte = {0, 1, 1, 0};
+    struct vector byte = {0, 1, 1, 0};
 
     chores_open(1, ignore_work);
     chores_open(1, ignore_work);
@@ -110,11 +110,11 @@ TEST(chores_work_after_a_second_start_of_the_workers)
 static size_t registrations;
 static bool is_short_of_memory;
 
-static struct region *register_unless_short(struct endpoint *endpoint,
-                                            const struct memory_range *range, unsigned access)
+static struct region *register_unless_short(struct iface *iface, const struct memory_range *range,
+                                            unsigned access)
 {
     registrations++;
-    return is_short_of_memory ? NULL : self_transport.register_memory(endpoint, range, access);
+    return is_short_of_memory ? NULL : self_transport.register_memory(iface, range, access);
 }
 
 TEST(a_segment_is_registered_after_a_passing_shortage_and_seldom_tried_during_one)
@@ -124,17 +124,17 @@ TEST(a_segment_is_registered_after_a_passing_shortage_and_seldom_tried_during_on
 
     begin_job();
     transport.register_memory = register_unless_short;
-    job.endpoints[0]->transport = &transport;
+    job.ifaces[0]->transport = &transport;
     for (size_t i = 0; i < COUNT_OF(shortages); i++) {
         struct segment segment[] = {{.range.file = -1}};
 
         registrations = 0;
         is_short_of_memory = true;
         for (size_t request = 0; request < shortages[i]; request++)
-            CHECK(!segment_region(segment, job.endpoints[0]));
+            CHECK(!segment_region(segment, job.ifaces[0]));
         CHECK(registrations <= 11 + shortages[i] / 1000);
         is_short_of_memory = false;
-        for (size_t delay = 0; !segment_region(segment, job.endpoints[0]); delay++)
+        for (size_t delay = 0; !segment_region(segment, job.ifaces[0]); delay++)
             CHECK(delay < min_size(shortages[i] - 1, 1024));
         region_set_clear(&segment->regions);
     }

@@ -9,13 +9,13 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-static struct fault fault;
+static struct errmsg err;
 
 static bool runs_alone(void)
 {
     int rank = -1, size = -1;
 
-    return rte_open(made_up_environment, &rank, &size, &fault) && rank == 0 && size == 1;
+    return rte_open(made_up_environment, &rank, &size, &err) && rank == 0 && size == 1;
 }
 
 TEST(one_task_runs_alone)
@@ -70,28 +70,28 @@ TEST(several_tasks_without_a_launcher_interface_are_refused)
     for (size_t i = 0; i < COUNT_OF(signs); i++) {
         SET_ENVIRONMENT(signs[i][0], signs[i][1]);
         CHECK(!runs_alone());
-        CHECK_CONTAINS(fault.text, signs[i][0]);
-        CHECK_CONTAINS(fault.text, "Use ");
+        CHECK_CONTAINS(err.text, signs[i][0]);
+        CHECK_CONTAINS(err.text, "Use ");
     }
     SET_ENVIRONMENT("SLURM_STEP_NUM_TASKS", "2", "OMPI_COMM_WORLD_SIZE", "8", "MV2_COMM_WORLD_SIZE",
                     "4", "PMI_SIZE", "junk");
     CHECK(!runs_alone());
-    CHECK_CONTAINS(fault.text, "OMPI_COMM_WORLD_SIZE says that this is one of 8 tasks");
+    CHECK_CONTAINS(err.text, "OMPI_COMM_WORLD_SIZE says that this is one of 8 tasks");
 }
 
 TEST(a_launcher_that_does_not_answer_is_named)
 {
     SET_ENVIRONMENT("PMI_FD", "987", "PMI_RANK", "0", "PMI_SIZE", "4");
     CHECK(!runs_alone());
-    CHECK_CONTAINS(fault.text, "PMI_FD is 987, which is not an open socket");
+    CHECK_CONTAINS(err.text, "PMI_FD is 987, which is not an open socket");
     SET_ENVIRONMENT("PMI_FD", "987", "PMI_RANK", "0", "PMI_SIZE", "1");
     CHECK(!runs_alone());
     SET_ENVIRONMENT("PMI_PORT", "localhost", "PMI_ID", "0");
     CHECK(!runs_alone());
-    CHECK_CONTAINS(fault.text, "is not HOST:PORT");
+    CHECK_CONTAINS(err.text, "is not HOST:PORT");
     SET_ENVIRONMENT("PMI_PORT", "127.0.0.1:0", "PMI_ID", "0");
     CHECK(!runs_alone());
-    CHECK_CONTAINS(fault.text, "cannot be reached: Connection refused");
+    CHECK_CONTAINS(err.text, "cannot be reached: Connection refused");
 }
 
 TEST(pmi_fields_are_whole_words)
@@ -166,14 +166,14 @@ TEST(ranks_get_whole_neighbouring_cores)
 static const char *nearby(size_t (*read)(const char *, int, int, int *), const char *text, int rank,
                           int size)
 {
-    static struct fault list;
+    static struct errmsg list;
     int ranks[16];
     size_t count = read(text, rank, size, ranks);
 
     CHECK_EQUAL(read(text, rank, size, NULL), count);
     list.text[0] = '\0';
     for (size_t i = 0; i < count; i++)
-        fault_append(&list, "%s%d", i ? " " : "", ranks[i]);
+        errmsg_append(&list, "%s%d", i ? " " : "", ranks[i]);
     return list.text;
 }
 

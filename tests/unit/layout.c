@@ -10,12 +10,12 @@ struct model {
     size_t offsets[BYTES_MAX];
 };
 
-static struct run listed_run(const void *runs, size_t index)
+static struct vector listed_run(const void *runs, size_t index)
 {
-    return ((const struct run *)runs)[index];
+    return ((const struct vector *)runs)[index];
 }
 
-static struct layout build(const void *base, const struct run *runs, size_t count)
+static struct layout build(const void *base, const struct vector *runs, size_t count)
 {
     struct layout layout;
 
@@ -26,7 +26,7 @@ static struct layout build(const void *base, const struct run *runs, size_t coun
 /* Small numbers, so that runs often touch or continue one another. They never overlap. */
 static void draw(struct model *model, char *arena, uint64_t *state)
 {
-    struct run runs[RUNS_MAX];
+    struct vector runs[RUNS_MAX];
     size_t count = random_below(state, RUNS_MAX + 1), bytes = 0, next = 0;
     size_t scale = (size_t[]){1, 1, 5, 11, 50, 1111}[random_below(state, 6)];
 
@@ -35,8 +35,9 @@ static void draw(struct model *model, char *arena, uint64_t *state)
         size_t spacing = block + random_below(state, 2) * scale;
         bool reversed = blocks && random_below(state, 4) == 0;
 
-        runs[i] = (struct run){(ptrdiff_t)(next + (reversed ? (blocks - 1) * spacing : 0)), block,
-                               blocks, reversed ? -(ptrdiff_t)spacing : (ptrdiff_t)spacing};
+        runs[i] =
+            (struct vector){(ptrdiff_t)(next + (reversed ? (blocks - 1) * spacing : 0)), block,
+                            blocks, reversed ? -(ptrdiff_t)spacing : (ptrdiff_t)spacing};
         next += blocks * spacing;
         for (size_t byte = 0; byte < block * blocks; byte++)
             model->offsets[bytes++] =
@@ -73,13 +74,12 @@ TEST(copies_between_layouts_match_the_model)
         draw(&from, source, &state);
         draw(&to, target, &state);
         check_extent(&from);
-        struct cursor reading = cursor_at_start(&from.layout),
-                      writing = cursor_at_start(&to.layout);
+        struct iter reading = iter_begin(&from.layout), writing = iter_begin(&to.layout);
         size_t bytes = min_size(from.layout.bytes, to.layout.bytes);
 
         for (size_t done = 0, part; done < bytes; done += part) {
             part = 1 + random_below(&state, bytes - done);
-            (seed % 2 ? cursor_copy : cursor_stream)(&writing, &reading, part);
+            (seed % 2 ? iter_copy : iter_copy_nt)(&writing, &reading, part);
         }
         for (size_t i = 0; i < bytes; i++)
             expected[to.offsets[i]] = source[from.offsets[i]];
@@ -91,13 +91,13 @@ TEST(copies_between_layouts_match_the_model)
 
 TEST(regular_blocks_compile_to_one_run)
 {
-    struct run touching[] = {{8, 4, 1, 0}, {0, 0, 1, 0}, {12, 10, 2, 10}};
-    struct run spaced[] = {{40, 4, 1, 0}, {30, 4, 1, 0}, {20, 4, 3, -10}};
+    struct vector touching[] = {{8, 4, 1, 0}, {0, 0, 1, 0}, {12, 10, 2, 10}};
+    struct vector spaced[] = {{40, 4, 1, 0}, {30, 4, 1, 0}, {20, 4, 3, -10}};
     struct layout layout = build(NULL, touching, COUNT_OF(touching));
 
-    CHECK(layout_is_contiguous(&layout) && layout.run.offset == 8 && layout.bytes == 24);
+    CHECK(layout_is_contiguous(&layout) && layout.vector.offset == 8 && layout.bytes == 24);
     layout = build(NULL, spaced, COUNT_OF(spaced));
-    CHECK(!layout.table && layout.run.count == 5 && layout.run.stride == -10);
+    CHECK(!layout.table && layout.vector.count == 5 && layout.vector.stride == -10);
 }
 
 /* Without memory, so that it can reach past 4 GiB, where the kernel divides in another way. */
@@ -106,27 +106,28 @@ TEST(the_kernel_finds_each_byte_where_a_cursor_does)
     uint64_t random = 5;
 
     for (int round = 0; round < 2000; round++) {
-        struct run runs[6];
-        struct face_run table[COUNT_OF(runs)];
+        struct vector runs[6];
+        struct pack_vector table[COUNT_OF(runs)];
         size_t count = 1 + random_below(&random, COUNT_OF(runs)), bytes = 0;
 
         for (size_t i = 0; i < count; bytes += runs[i].block * runs[i].count, i++) {
             size_t scale = (size_t)1 << random_below(&random, 35);
 
             runs[i] =
-                (struct run){(ptrdiff_t)random_below(&random, scale) - 1000,
-                             1 + random_below(&random, scale), 1 + random_below(&random, 1000),
-                             (ptrdiff_t)random_below(&random, 4 * scale) - (ptrdiff_t)scale};
-            table[i] = (struct face_run){bytes, runs[i].offset, runs[i].block, runs[i].stride};
+                (struct vector){(ptrdiff_t)random_below(&random, scale) - 1000,
+                                1 + random_below(&random, scale), 1 + random_below(&random, 1000),
+                                (ptrdiff_t)random_below(&random, 4 * scale) - (ptrdiff_t)scale};
+            table[i] = (struct pack_vector){bytes, runs[i].offset, runs[i].block, runs[i].stride};
         }
-        struct face face = {UINT64_C(1) << 46, .only_run = table[0], table, (uint32_t)count};
-        struct cursor cursor = {(const char *)(uintptr_t)face.base, runs};
+        struct pack_desc face = {UINT64_C(1) << 46, .only_vector = table[0], table,
+                                 (uint32_t)count};
+        struct iter cursor = {(const char *)(uintptr_t)face.base, runs};
         size_t position = round % 4 ? random_below(&random, bytes) : table[count - 1].packed_start,
                left;
 
         test_context("round %d", round);
-        cursor_skip(&cursor, position);
-        CHECK_EQUAL(face_address(&face, position), (uintptr_t)cursor_next_block(&cursor, &left));
+        iter_skip(&cursor, position);
+        CHECK_EQUAL(pack_address(&face, position), (uintptr_t)iter_next_block(&cursor, &left));
     }
-    CHECK(face_unit(48) == 16 && face_unit(24) == 8 && face_unit(12) == 4 && face_unit(6) == 1);
+    CHECK(pack_unit(48) == 16 && pack_unit(24) == 8 && pack_unit(12) == 4 && pack_unit(6) == 1);
 }

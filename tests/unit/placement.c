@@ -9,11 +9,11 @@ static const struct machine eight_gpus = {2, 8, 1, .switches_per_socket = 4, .gp
 
 static struct view view;
 static cpu_set_t bindings[16];
-static struct household household = {bindings};
+static struct local_ranks local_ranks = {bindings};
 
 static void bind_ranks(const uint32_t masks[], size_t count)
 {
-    household.count = count;
+    local_ranks.count = count;
     for (size_t rank = 0; rank < count; rank++) {
         CPU_ZERO(&bindings[rank]);
         for (size_t cpu = 0; cpu < 32; cpu++)
@@ -33,7 +33,7 @@ static void look_within_scratch(struct machine machine, size_t rank)
     CHECK(file);
     machine_write(&machine, file);
     CHECK(fclose(file) == 0 && setenv("HWLOC_XMLFILE", path, 1) == 0);
-    household.own = rank;
+    local_ranks.own = rank;
     view_release(&view);
     CHECK(survey(&view, &(struct survey_request){bindings[rank], true, scratch}));
     test_context("rank %zu %s", rank, view.shortcoming.text);
@@ -51,12 +51,12 @@ static void look_as(size_t rank, struct machine machine)
 /* Their names in a row, each with a * if it is among the nearest. */
 static const char *resources(enum resource_kind kind)
 {
-    static struct fault text;
+    static struct errmsg text;
 
     text.text[0] = '\0';
     for (size_t i = 0; i < view.kinds[kind].count; i++)
-        fault_append(&text, "%s%s%s", i ? " " : "", view.kinds[kind].items[i].name,
-                     view.kinds[kind].items[i].is_nearest ? "*" : "");
+        errmsg_append(&text, "%s%s%s", i ? " " : "", view.kinds[kind].items[i].name,
+                      view.kinds[kind].items[i].is_nearest ? "*" : "");
     return text.text;
 }
 
@@ -65,30 +65,30 @@ static const char *ports(int64_t rails, bool on_one_subnet)
 {
     const struct resource_list *adapters = &view.kinds[RESOURCE_ADAPTER];
     struct port_option options[PORT_OPTIONS_MAX];
-    static struct fault text;
+    static struct errmsg text;
     size_t count = 0;
 
     for (size_t i = 0; i < adapters->count; i++)
         if (adapters->items[i].is_usable)
             options[count++] = (struct port_option){adapters->items[i].name, on_one_subnet ? 0 : i};
-    struct port_choice choice = choose_ports(&view, &household, options, count, rails);
+    struct port_choice choice = choose_ports(&view, &local_ranks, options, count, rails);
 
-    choose_reserve(&choice, options, 0);
+    choose_fallback(&choice, options, 0);
     text.text[0] = '\0';
     for (size_t i = 0; i < choice.count; i++)
-        fault_append(&text, "%s%c", choice.has_reserve && i + 1 == choice.count ? "+" : "",
-                     options[choice.options[i]].name[5]);
+        errmsg_append(&text, "%s%c", choice.has_fallback && i + 1 == choice.count ? "+" : "",
+                      options[choice.options[i]].name[5]);
     return text.text;
 }
 
 static const char *ports_of_all_ranks(struct machine machine)
 {
-    static struct fault text;
+    static struct errmsg text;
 
     text.text[0] = '\0';
-    for (size_t rank = 0; rank < household.count; rank++) {
+    for (size_t rank = 0; rank < local_ranks.count; rank++) {
         look_as(rank, machine);
-        fault_append(&text, "%s%s", rank ? " " : "", ports(SETTING_AUTO, true));
+        errmsg_append(&text, "%s%s", rank ? " " : "", ports(SETTING_AUTO, true));
     }
     return text.text;
 }
@@ -175,8 +175,8 @@ TEST(a_restricted_cpuset_hides_cores_and_memory)
     CHECK_TEXT(resources(RESOURCE_CORE), "6* 7*");
     CHECK_TEXT(resources(RESOURCE_NUMA_NODE), "1*");
     CHECK_TEXT(ports(SETTING_AUTO, true), "1");
-    CHECK_EQUAL(choose_worker_cpu(&view, &household, 1, NULL, 0), 7);
-    CHECK_EQUAL(choose_worker_cpu(&view, &household, 1, NULL, 1), -1);
+    CHECK_EQUAL(choose_thread_cpu(&view, &local_ranks, 1, NULL, 0), 7);
+    CHECK_EQUAL(choose_thread_cpu(&view, &local_ranks, 1, NULL, 1), -1);
 }
 
 TEST(narrowing_the_cores_moves_what_is_nearest)
@@ -197,21 +197,21 @@ TEST(a_worker_takes_a_spare_core_near_the_adapter_or_else_a_hardware_thread)
     look_as(0, two_sockets);
     const struct resource *near_0 = view_find(&view, RESOURCE_ADAPTER, "mlx5_0:1");
 
-    CHECK_EQUAL(count_spare_threads(&household, 1), 15);
-    CHECK_EQUAL(choose_worker_cpu(&view, &household, 1, NULL, 0), 7);
-    CHECK_EQUAL(choose_worker_cpu(&view, &household, 1, near_0, 0), 3);
-    CHECK_EQUAL(choose_worker_cpu(&view, &household, 1, near_0, 1), 2);
-    CHECK_EQUAL(choose_worker_cpu(&view, &household, 8, near_0, 0), 11);
-    CHECK_EQUAL(choose_worker_cpu(&view, &household, 16, near_0, 0), -1);
-    CHECK_EQUAL(count_spare_threads(&household, 16), 0);
+    CHECK_EQUAL(count_spare_threads(&local_ranks, 1), 15);
+    CHECK_EQUAL(choose_thread_cpu(&view, &local_ranks, 1, NULL, 0), 7);
+    CHECK_EQUAL(choose_thread_cpu(&view, &local_ranks, 1, near_0, 0), 3);
+    CHECK_EQUAL(choose_thread_cpu(&view, &local_ranks, 1, near_0, 1), 2);
+    CHECK_EQUAL(choose_thread_cpu(&view, &local_ranks, 8, near_0, 0), 11);
+    CHECK_EQUAL(choose_thread_cpu(&view, &local_ranks, 16, near_0, 0), -1);
+    CHECK_EQUAL(count_spare_threads(&local_ranks, 16), 0);
 
     /* Ranks that share a socket share its spare cores. */
     BIND(0x0f0f, 0xf0f0, 0x0f0f);
     for (size_t rank = 0; rank < 3; rank += 2) {
         look_as(rank, two_sockets);
-        CHECK_EQUAL(count_spare_threads(&household, 1), 3);
-        CHECK_EQUAL(count_spare_threads(&household, 4), 0);
-        CHECK_EQUAL(choose_worker_cpu(&view, &household, 1, NULL, 0), rank ? 2 : 3);
+        CHECK_EQUAL(count_spare_threads(&local_ranks, 1), 3);
+        CHECK_EQUAL(count_spare_threads(&local_ranks, 4), 0);
+        CHECK_EQUAL(choose_thread_cpu(&view, &local_ranks, 1, NULL, 0), rank ? 2 : 3);
     }
 }
 

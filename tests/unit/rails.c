@@ -10,20 +10,20 @@ static const char *pairs(const char *lower, const char *higher)
 {
     const char *sides[] = {lower, higher};
     struct rail rails[2][PORTS_OPEN_MAX];
-    struct pairing pairing = {{rails[0], rails[1]}};
-    static struct fault text;
+    struct rail_match match = {{rails[0], rails[1]}};
+    static struct errmsg text;
 
-    memset(pairing.is_possible, true, sizeof pairing.is_possible);
+    memset(match.is_possible, true, sizeof match.is_possible);
     for (size_t side = 0; side < 2; side++)
         for (const char *port = sides[side]; *port; port += 2)
-            rails[side][pairing.rail_count[side]++] =
+            rails[side][match.rail_count[side]++] =
                 (struct rail){(uint64_t)(port[0] | ' '), .ordinal = (uint8_t)port[1],
-                              .is_reserve = port[0] < 'a'};
-    pairing_solve(&pairing);
+                              .is_fallback = port[0] < 'a'};
+    rail_match_solve(&match);
     text.text[0] = '\0';
-    for (size_t i = 0; i < pairing.pair_count; i++)
-        fault_append(&text, "%s%.2s-%.2s", i ? " " : "", lower + 2 * pairing.pairs[i][0],
-                     higher + 2 * pairing.pairs[i][1]);
+    for (size_t i = 0; i < match.pair_count; i++)
+        errmsg_append(&text, "%s%.2s-%.2s", i ? " " : "", lower + 2 * match.pairs[i][0],
+                      higher + 2 * match.pairs[i][1]);
     return text.text;
 }
 

@@ -1,4 +1,4 @@
-/* The cache and its monitor, over an endpoint that only counts. */
+/* The cache and its monitor, over an interface that only counts. */
 #include "regcache/regcache.h"
 #include "base/counters.h"
 #include "check.h"
@@ -32,7 +32,7 @@ struct pinned {
 
 static size_t pinned_bytes, pinned_limit, registrations;
 
-static struct region *pin(struct endpoint *owner, const struct memory_range *range, unsigned access)
+static struct region *pin(struct iface *owner, const struct memory_range *range, unsigned access)
 {
     if (pinned_bytes + range->bytes > pinned_limit)
         return NULL;
@@ -55,7 +55,7 @@ static void unpin(struct region *region)
 }
 
 static const struct transport transport = {.register_memory = pin, .deregister_memory = unpin};
-static struct endpoint endpoint = {&transport};
+static struct iface iface = {&transport};
 
 static struct user {
     struct regcache_user base;
@@ -88,7 +88,7 @@ static void on_work(void)
     sem_wait(&may_go_on);
 }
 
-static void on_refusal(UNUSED const struct endpoint *same)
+static void on_refusal(UNUSED const struct iface *same)
 {
 }
 
@@ -140,8 +140,8 @@ static void declare(struct user *user, size_t first, size_t count, unsigned acce
 
 static void start(struct user *user, bool is_persistent)
 {
-    struct regcache_request request = {&endpoint,          pages_of(user), user->access,
-                                       user->count * UNIT, is_persistent,  !user->has_gaps};
+    struct regcache_request request = {
+        &iface, pages_of(user), user->access, user->count * UNIT, is_persistent, !user->has_gaps};
 
     CHECK(regcache_validate());
     if (user->region)

@@ -7,13 +7,13 @@
 #include <string.h>
 
 static struct settings settings;
-static struct fault fault;
+static struct errmsg err;
 
 static bool load(const char *name, const char *value)
 {
     test_context("%s=%s", name, value);
     SET_ENVIRONMENT(name, value);
-    return settings_load(&settings, made_up_environment, 0, 1, &fault);
+    return settings_load(&settings, made_up_environment, 0, 1, &err);
 }
 
 TEST(settings_have_their_defaults)
@@ -91,7 +91,7 @@ TEST(a_wrong_setting_is_refused_with_what_would_be_right)
 
     for (size_t i = 0; i < COUNT_OF(wrong); i++) {
         CHECK(!load(wrong[i][0], wrong[i][1]));
-        CHECK_CONTAINS(fault.text, wrong[i][2]);
+        CHECK_CONTAINS(err.text, wrong[i][2]);
     }
 }
 
@@ -116,7 +116,7 @@ TEST(a_stall_time_without_a_unit_is_in_seconds)
         CHECK(load("QMP_STALL_TIME", nevers[i]) && settings.stall_time == 0);
     CHECK(load("QMP_STALL_TIME", "") && settings.stall_time == 600000000);
     CHECK(!load("QMP_STALL_TIME", "10ms") && !load("QMP_STALL_TIME", "on"));
-    CHECK_CONTAINS(fault.text, "from 1s to 1000h, or off");
+    CHECK_CONTAINS(err.text, "from 1s to 1000h, or off");
 }
 
 TEST(a_path_keeps_its_case_and_its_spaces)
@@ -136,7 +136,7 @@ static const char *verbosities(const char *value)
 
     SET_ENVIRONMENT("QMP_VERBOSE", value);
     for (int rank = 0; rank < 8; rank++) {
-        CHECK(settings_load(&settings, made_up_environment, rank, 8, &fault));
+        CHECK(settings_load(&settings, made_up_environment, rank, 8, &err));
         digits[rank] = (char)(settings.verbose < 0 ? '-' : '0' + settings.verbose);
     }
     return digits;
@@ -162,7 +162,7 @@ TEST(a_value_is_printed_as_it_can_be_typed)
 
     CHECK(load("QMP_TRANSPORT", "ucx , SHM"));
     for (const struct setting *setting = setting_table; setting->name; setting++) {
-        struct fault text = {""};
+        struct errmsg text = {""};
 
         setting_describe(setting, setting_value(setting, &settings), &text);
         CHECK_TEXT(text.text, setting == setting_table ? "shm,ucx" : setting->initial);
@@ -214,11 +214,11 @@ TEST(a_near_miss_names_the_real_setting)
 
     for (size_t i = 0; i < COUNT_OF(misses); i++) {
         test_context("%s", misses[i][0]);
-        CHECK(near_miss(misses[i][0]));
-        CHECK_TEXT(near_miss(misses[i][0]), misses[i][1]);
+        CHECK(suggest_setting(misses[i][0]));
+        CHECK_TEXT(suggest_setting(misses[i][0]), misses[i][1]);
     }
     for (size_t i = 0; i < COUNT_OF(others); i++) {
         test_context("%s", others[i]);
-        CHECK(!near_miss(others[i]));
+        CHECK(!suggest_setting(others[i]));
     }
 }

@@ -3,7 +3,7 @@
 #include "scratch.h"
 
 static struct settings settings;
-static struct fault fault;
+static struct errmsg err;
 
 static bool load_bytes(const char *text, size_t bytes, int rank, const char *verbose)
 {
@@ -11,7 +11,7 @@ static bool load_bytes(const char *text, size_t bytes, int rank, const char *ver
     scratch_begin();
     SET_ENVIRONMENT(SETTINGS_FILE_VARIABLE, scratch_file("qmp.conf", text, bytes), "QMP_VERBOSE",
                     verbose);
-    bool is_loaded = settings_load(&settings, made_up_environment, rank, 8, &fault);
+    bool is_loaded = settings_load(&settings, made_up_environment, rank, 8, &err);
 
     scratch_end();
     return is_loaded;
@@ -71,16 +71,16 @@ TEST(a_wrong_file_is_refused_with_its_line)
 
     for (size_t i = 0; i < COUNT_OF(wrong); i++) {
         CHECK(!load(wrong[i][0]));
-        CHECK_CONTAINS(fault.text, wrong[i][1]);
+        CHECK_CONTAINS(err.text, wrong[i][1]);
     }
     CHECK(!load_bytes("\xff\xfev\0", 4, 0, ""));
-    CHECK_CONTAINS(fault.text, "save it as UTF-8");
+    CHECK_CONTAINS(err.text, "save it as UTF-8");
     CHECK(load(huge + 1) && !load(huge));
-    CHECK_CONTAINS(fault.text, "limit of 1 MiB");
+    CHECK_CONTAINS(err.text, "limit of 1 MiB");
     free(huge);
     SET_ENVIRONMENT(SETTINGS_FILE_VARIABLE, "/");
-    CHECK(!settings_load(&settings, made_up_environment, 0, 1, &fault));
-    CHECK_CONTAINS(fault.text, "QMP_SETTINGS_FILE names /, which cannot be read");
+    CHECK(!settings_load(&settings, made_up_environment, 0, 1, &err));
+    CHECK_CONTAINS(err.text, "QMP_SETTINGS_FILE names /, which cannot be read");
 }
 
 TEST(an_unknown_name_in_a_file_is_only_a_warning)

@@ -124,13 +124,13 @@ static struct tcp_address host_with(const char *list, uint64_t network_stack)
 
 static const char *candidates(const char *ours, const char *theirs, bool is_local)
 {
-    static struct fault text;
+    static struct errmsg text;
     struct tcp_address own = host_with(ours, 1), peer = host_with(theirs, is_local ? 1 : 2);
     struct tcp_port ports[TCP_PORTS_MAX];
 
     text.text[0] = '\0';
     for (size_t i = 0; i < tcp_address_candidates(&own, &peer, ports); i++) {
-        fault_append(&text, "%s", i ? " " : "");
+        errmsg_append(&text, "%s", i ? " " : "");
         tcp_port_describe(&ports[i], &text);
     }
     return text.text;

@@ -16,11 +16,11 @@ TEST(roce_v2_with_ipv4_is_the_best_gid)
 {
     int ipv4 = merit_of("::ffff:192.0.2.1", IBV_GID_TYPE_ROCE_V2);
     int ipv6 = merit_of("2001:db8::1", IBV_GID_TYPE_ROCE_V2);
-    int link_local = merit_of("fe80::1", IBV_GID_TYPE_ROCE_V2);
+    int conn_local = merit_of("fe80::1", IBV_GID_TYPE_ROCE_V2);
     int v1 = merit_of("::ffff:192.0.2.1", IBV_GID_TYPE_ROCE_V1);
 
-    CHECK(ipv4 > ipv6 && ipv6 > link_local && link_local > v1 && v1 > 0);
-    CHECK_EQUAL(merit_of("::ffff:169.254.0.1", IBV_GID_TYPE_ROCE_V2), link_local);
+    CHECK(ipv4 > ipv6 && ipv6 > conn_local && conn_local > v1 && v1 > 0);
+    CHECK_EQUAL(merit_of("::ffff:169.254.0.1", IBV_GID_TYPE_ROCE_V2), conn_local);
     CHECK_EQUAL(merit_of("::", IBV_GID_TYPE_ROCE_V2), 0);
 }
 
@@ -50,9 +50,9 @@ TEST(the_receive_queue_covers_all_credits_and_hardly_grows_with_the_job)
         struct provision plan = provision_for(ranks, WINDOW_MAX);
 
         test_context("%d ranks", ranks);
-        CHECK(plan.receive_slots >= plan.wide_links * (plan.window + UNCREDITED_SLOTS) +
-                                        plan.narrow_links * (WINDOW_MIN + UNCREDITED_SLOTS));
-        CHECK(ranks > 40 || plan.wide_links + plan.narrow_links >= (uint32_t)ranks - 1);
+        CHECK(plan.receive_slots >= plan.wide_conns * (plan.window + UNCREDITED_SLOTS) +
+                                        plan.narrow_conns * (WINDOW_MIN + UNCREDITED_SLOTS));
+        CHECK(ranks > 40 || plan.wide_conns + plan.narrow_conns >= (uint32_t)ranks - 1);
         CHECK((plan.receive_slots + plan.send_slots) * SLOT_BYTES < 11 * MIB);
     }
 }

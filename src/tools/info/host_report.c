@@ -19,15 +19,15 @@ static const struct build_option build_options[] = {
 static void try_transport(struct report *report, size_t choice)
 {
     const struct transport *transport = built_transports.others[choice];
-    struct transport_state *state = &report->transports[choice];
-    struct endpoint_request request = {&report->settings, 0, report->ranks > 1 ? report->ranks : 2,
-                                       .nearby_ranks = 2, .port_count = 1};
+    struct transport_report *state = &report->transports[choice];
+    struct iface_params request = {&report->settings, 0, report->ranks > 1 ? report->ranks : 2,
+                                   .nearby_ranks = 2, .port_count = 1};
 
     for (size_t i = 0; i < report->port_count; i++)
-        request.has_verbs_ports |= report->ports[i].is_supported;
+        request.has_native_ports |= report->ports[i].is_supported;
     if (!transport) {
-        fault_set(&state->detail,
-                  "this build of QMP does not include it; install its headers and build again");
+        errmsg_set(&state->detail,
+                   "this build of QMP does not include it; install its headers and build again");
         return;
     }
     if (transport->list_ports) {
@@ -38,25 +38,25 @@ static void try_transport(struct report *report, size_t choice)
         if (!request.port)
             return;
     }
-    struct endpoint *endpoint = transport->open(&request, &state->detail);
+    struct iface *iface = transport->open(&request, &state->detail);
 
-    if (!endpoint)
+    if (!iface)
         return;
     state->is_usable = true;
-    report->adapter_takes_dma_buf |= endpoint->capabilities.takes_dma_buf;
-    fault_set(&state->detail, "%s", endpoint->device);
+    report->adapter_takes_dma_buf |= iface->capabilities.takes_dma_buf;
+    errmsg_set(&state->detail, "%s", iface->device);
     if (!((uint64_t)report->settings.transport >> choice & 1))
-        fault_append(&state->detail, ", but QMP_TRANSPORT leaves it out");
-    if (endpoint->warning.text[0])
-        report->lock_advice = endpoint->warning;
-    transport->close(endpoint);
+        errmsg_append(&state->detail, ", but QMP_TRANSPORT leaves it out");
+    if (iface->warning.text[0])
+        report->lock_advice = iface->warning;
+    transport->close(iface);
 }
 
 /* Whether the adapter will then register the memory shows only when a message is declared. */
 static void describe_path(const struct report *report, const struct gpu_summary *gpu,
-                          struct fault *path)
+                          struct errmsg *path)
 {
-    struct fault obstacle = {"no RDMA port is usable; over UCX, QMP_GPU_DIRECT=on has it tried"};
+    struct errmsg obstacle = {"no RDMA port is usable; over UCX, QMP_GPU_DIRECT=on has it tried"};
     bool by_dma_buf = gpu->has_dma_buf && report->adapter_takes_dma_buf;
     const char *port = NULL;
 
@@ -66,21 +66,21 @@ static void describe_path(const struct report *report, const struct gpu_summary 
              device_is_close_to(gpu->name, report->ports[i].name, &obstacle)))
             port = report->ports[i].name;
     if (report->settings.gpu_direct == 0)
-        fault_set(path, "staged, since QMP_GPU_DIRECT is off");
-    else if (gpu->rdma_obstacle.text[0] || !port)
-        fault_set(path, "staged, since %s",
-                  gpu->rdma_obstacle.text[0] ? gpu->rdma_obstacle.text : obstacle.text);
+        errmsg_set(path, "staged, since QMP_GPU_DIRECT is off");
+    else if (gpu->no_rdma_reason.text[0] || !port)
+        errmsg_set(path, "staged, since %s",
+                   gpu->no_rdma_reason.text[0] ? gpu->no_rdma_reason.text : obstacle.text);
     else if (!by_dma_buf && !report->has_peer_memory)
-        fault_set(path, "staged, since %s takes no DMA-BUF; load nvidia-peermem", port);
+        errmsg_set(path, "staged, since %s takes no DMA-BUF; load nvidia-peermem", port);
     else
-        fault_set(path, "GPUDirect RDMA %s, with %s",
-                  by_dma_buf ? "by DMA-BUF" : "through nvidia-peermem", port);
+        errmsg_set(path, "GPUDirect RDMA %s, with %s",
+                   by_dma_buf ? "by DMA-BUF" : "through nvidia-peermem", port);
 }
 
 static void examine_gpus(struct report *report)
 {
-    fault_set(&report->cuda_problem,
-              "this build of QMP does not include it; build it with the CUDA Toolkit");
+    errmsg_set(&report->cuda_problem,
+               "this build of QMP does not include it; build it with the CUDA Toolkit");
     if (!built_transports.gpus)
         return;
     report->gpu_count = built_transports.gpus->list(report->gpus, GPUS_MAX, &report->cuda_problem);
@@ -97,7 +97,7 @@ void report_on_host(struct report *report)
     static const struct view nothing;
     cpu_set_t binding = survey_binding();
     struct rlimit limit = {0};
-    struct fault wrong;
+    struct errmsg wrong;
 
     report->build_options = build_options;
     settings_file_path(process_environment, path);

@@ -13,7 +13,7 @@ enum { SECONDS_FOR_AN_ANSWER = 10 };
 
 void describe_cpus(const cpu_set_t *cpus, char text[CPU_LIST_BYTES])
 {
-    struct fault list = {""};
+    struct errmsg list = {""};
 
     for (size_t first = 0, last; first < CPU_SETSIZE; first = last + 1) {
         last = first;
@@ -21,9 +21,9 @@ void describe_cpus(const cpu_set_t *cpus, char text[CPU_LIST_BYTES])
             continue;
         while (last + 1 < CPU_SETSIZE && CPU_ISSET(last + 1, cpus))
             last++;
-        fault_append(&list, "%s%zu", list.text[0] ? "," : "", first);
+        errmsg_append(&list, "%s%zu", list.text[0] ? "," : "", first);
         if (last > first)
-            fault_append(&list, "-%zu", last);
+            errmsg_append(&list, "-%zu", last);
     }
     snprintf(text, CPU_LIST_BYTES, "%.*s%s", CPU_LIST_BYTES - 4, list.text,
              strlen(list.text) > CPU_LIST_BYTES - 4 ? "..." : "");
@@ -32,7 +32,7 @@ void describe_cpus(const cpu_set_t *cpus, char text[CPU_LIST_BYTES])
 static void add_neighbour(struct rank_row *row, int rank)
 {
     struct route route;
-    struct fault fault;
+    struct errmsg err;
 
     for (int i = 0; i < row->neighbour_count; i++)
         if (row->neighbours[i].rank == rank)
@@ -40,14 +40,14 @@ static void add_neighbour(struct rank_row *row, int rank)
     if (rank == job.rank || row->neighbour_count == NEIGHBOURS_MAX)
         return;
     struct neighbour *neighbour = &row->neighbours[row->neighbour_count++];
-    bool is_reached = route_find(rank, &route, &fault);
+    bool is_reached = route_find(rank, &route, &err);
 
     if (!is_reached)
-        log_error("%s", fault.text);
+        log_error("%s", err.text);
     neighbour->rank = rank;
     neighbour->rails = is_reached ? (int)route.path_count : 0;
     snprintf(neighbour->transport, sizeof neighbour->transport, "%s",
-             is_reached ? route.paths[0].endpoint->transport->name : "none");
+             is_reached ? route.paths[0].iface->transport->name : "none");
 }
 
 /* In the grid of -qmp-geom, else in the proposed one, else in a ring. */
@@ -72,18 +72,18 @@ static void add_neighbours(struct rank_row *row, const struct proposal *proposal
 
 static void describe_rank(struct rank_row *row, const struct proposal *proposal)
 {
-    const struct attachment *verbs = &attachments[TRANSPORT_VERBS];
+    const struct transport_state *verbs = &transport_states[TRANSPORT_VERBS];
     const struct view *view = host_view(CORES_AND_MEMORY);
-    struct fault adapters = {""};
+    struct errmsg adapters = {""};
 
     snprintf(row->host, sizeof row->host, "%s", host_name());
     describe_cpus(host_binding(), row->cpus);
     for (size_t i = 0; i < verbs->count; i++)
-        fault_append(&adapters, "%s%s", i ? "," : "", verbs->endpoints[i]->device);
+        errmsg_append(&adapters, "%s%s", i ? "," : "", verbs->ifaces[i]->device);
     snprintf(row->adapters, sizeof row->adapters, "%.*s", CPU_LIST_BYTES - 1, adapters.text);
     row->numa_node = view ? choose_numa_node(view) : -1;
-    row->workers = (int)staff.workers;
-    row->worker_cpu = staff.workers ? worker_cpu(0) : -1;
+    row->workers = (int)thread_policy.workers;
+    row->worker_cpu = thread_policy.workers ? progress_thread_cpu(0) : -1;
     add_neighbours(row, proposal);
 }
 
@@ -115,19 +115,20 @@ static void try_neighbours(struct rank_row *row)
             continue;
 }
 
-static bool collect_rows(struct report *report, unsigned round, struct fault *fault)
+static bool collect_rows(struct report *report, unsigned round, struct errmsg *err)
 {
     if (!(report->rows = calloc((size_t)job.size, sizeof *report->rows)))
-        return fault_set(fault, "out of memory");
+        return errmsg_set(err, "out of memory");
     for (int rank = 0; rank < job.size; rank++) {
         struct rank_row *row = &report->rows[rank];
 
-        if (!rte_lookup(round, rank, row, sizeof *row, fault))
+        if (!rte_lookup(round, rank, row, sizeof *row, err))
             return false;
         for (int i = 0; i < row->neighbour_count; i++)
             if (!row->neighbours[i].answers)
-                fault_set(&report->problem, "some neighbours do not answer; check that their ports "
-                                            "or interfaces reach each other");
+                errmsg_set(&report->problem,
+                           "some neighbours do not answer; check that their ports "
+                           "or interfaces reach each other");
     }
     return true;
 }
@@ -136,7 +137,7 @@ static bool collect_rows(struct report *report, unsigned round, struct fault *fa
 bool report_on_job(struct report *report)
 {
     struct rank_row own = {.local_rank = QMP_get_local_rank()};
-    struct fault fault;
+    struct errmsg err;
     unsigned round;
 
     lock_acquire();
@@ -144,16 +145,16 @@ bool report_on_job(struct report *report)
     lock_release();
     try_neighbours(&own);
     /* Without the lock, so that a worker can still send what a neighbour waits for. */
-    if (!rte_publish(&own, sizeof own, &round, &fault))
-        QMP_error_exit("%s", fault.text);
+    if (!rte_publish(&own, sizeof own, &round, &err))
+        QMP_error_exit("%s", err.text);
     lock_acquire();
-    if (job.rank == 0 && !collect_rows(report, round, &fault))
-        QMP_error_exit("%s", fault.text);
+    if (job.rank == 0 && !collect_rows(report, round, &err))
+        QMP_error_exit("%s", err.text);
     bool is_sound = !report->problem.text[0];
 
-    if (!rte_publish(&is_sound, job.rank ? 0 : sizeof is_sound, &round, &fault) ||
-        !rte_lookup(round, 0, &is_sound, sizeof is_sound, &fault))
-        QMP_error_exit("%s", fault.text);
+    if (!rte_publish(&is_sound, job.rank ? 0 : sizeof is_sound, &round, &err) ||
+        !rte_lookup(round, 0, &is_sound, sizeof is_sound, &err))
+        QMP_error_exit("%s", err.text);
     lock_release();
     return is_sound;
 }

@@ -108,7 +108,7 @@ static void write_settings(const struct report *report)
     json_open("settings", '{');
     for (const struct setting *setting = setting_table; setting->name; setting++) {
         struct setting_origin origin = report->settings.origins[setting - setting_table];
-        struct fault value = {""};
+        struct errmsg value = {""};
 
         setting_describe(setting, setting_value(setting, &report->settings), &value);
         json_open(setting->name, '{');

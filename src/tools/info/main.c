@@ -86,8 +86,8 @@ static bool examine_job(struct report *report, const struct options *options)
     if (options->axes &&
         QMP_comm_propose_topology(QMP_comm_get_allocated(), options->lattice, options->axes,
                                   proposal->extents, proposal->order) != QMP_SUCCESS)
-        fault_set(&report->problem,
-                  "the lattice does not fit the ranks; the cause is on standard error");
+        errmsg_set(&report->problem,
+                   "the lattice does not fit the ranks; the cause is on standard error");
     else
         proposal->axes = options->axes;
     return report_on_job(report);
@@ -111,19 +111,19 @@ int main(int argc, char **argv)
     int output = set_output_aside();
 
     QMP_set_error_function(go_on);
-    api.doubts_network = true;
+    api.skips_first_barrier = true;
     bool is_sound = QMP_init_msg_passing(&argc, &argv, QMP_THREAD_SINGLE, NULL) == QMP_SUCCESS;
 
     report.launcher = rte_name();
     report.ranks = job.size > 1 ? job.size : 1;
     if (!is_sound)
-        fault_set(&report.problem, "the job cannot start; the cause is on standard error");
+        errmsg_set(&report.problem, "the job cannot start; the cause is on standard error");
     is_sound = is_sound && examine_job(&report, &options);
     /* Finalize needs a network that works. */
     if (is_sound)
         QMP_finalize_msg_passing();
     else
-        workers_stop();
+        progress_threads_stop();
     if (job.rank != 0 && is_sound)
         return EXIT_SUCCESS;
     /* A launcher ends all ranks as soon as one has failed, and so it does when rank 0 has printed.

@@ -34,29 +34,29 @@ struct build_option {
 };
 
 struct report {
-    struct fault problem;                     /* why the job cannot start, or "" */
+    struct errmsg problem;                    /* why the job cannot start, or "" */
     const struct build_option *build_options; /* ends with a NULL name */
     const char *launcher;
     const char *settings_file; /* or "" */
     struct settings settings;
 
     uint64_t lock_limit; /* the hard one; UINT64_MAX for none */
-    struct fault lock_advice;
+    struct errmsg lock_advice;
     const struct view *view;
     char cpus[CPU_LIST_BYTES];
     struct port_summary *ports;
     size_t port_count;
-    struct transport_state {
+    struct transport_report {
         bool is_usable;
-        struct fault detail; /* its device, or why not */
+        struct errmsg detail; /* its device, or why not */
     } transports[TRANSPORT_CHOICES];
 
     struct gpu_summary gpus[GPUS_MAX];
-    struct fault gpu_paths[GPUS_MAX]; /* between hosts */
+    struct errmsg gpu_paths[GPUS_MAX]; /* between hosts */
     const char *gpu_path_within_host;
     size_t gpu_count;
     bool adapter_takes_dma_buf, has_peer_memory;
-    struct fault cuda_problem; /* if there are none */
+    struct errmsg cuda_problem; /* if there are none */
 
     int ranks;
     struct rank_row *rows; /* NULL if the job has not started */

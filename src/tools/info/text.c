@@ -92,7 +92,7 @@ static void print_settings(const struct report *report)
     printf("\nSettings%s\n", report->ranks > 1 ? " of rank 0" : "");
     for (const struct setting *setting = setting_table; setting->name; setting++) {
         struct setting_origin origin = report->settings.origins[setting - setting_table];
-        struct fault value = {""};
+        struct errmsg value = {""};
 
         setting_describe(setting, setting_value(setting, &report->settings), &value);
         printf("  %-24s %-10s ", setting->name, value.text);

@@ -50,18 +50,18 @@ static pthread_cond_t news = PTHREAD_COND_INITIALIZER;
 static struct CUfunc_st *functions;
 
 void twin_of_move_faces(const struct kernel_thread *thread);
-const size_t parameter_of_move_faces = sizeof(struct faces);
+const size_t parameter_of_move_faces = sizeof(struct pack_batch);
 
 void twin_of_move_faces(const struct kernel_thread *thread)
 {
-    struct face face = ((const struct faces *)thread->parameter)->all[thread->row];
+    struct pack_desc face = ((const struct pack_batch *)thread->parameter)->all[thread->row];
 
-    if (face.run_count > 1)
-        face.runs =
-            (const void *)thread->reach((uintptr_t)face.runs, face.run_count * sizeof *face.runs);
+    if (face.vector_count > 1)
+        face.vectors = (const void *)thread->reach((uintptr_t)face.vectors,
+                                                   face.vector_count * sizeof *face.vectors);
     for (uint64_t position = thread->index * face.unit; position < face.bytes;
          position += thread->count * face.unit) {
-        uint64_t address = face_address(&face, position);
+        uint64_t address = pack_address(&face, position);
         char *packed = thread->reach(face.packed + position, face.unit),
              *laid_out = thread->reach(address, face.unit);
 

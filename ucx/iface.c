@@ -1,6 +1,6 @@
-/* Opens, polls and closes the UCX endpoint, and ties the transport's parts together. */
+/* Opens, polls and closes the UCX interface, and ties the transport's parts together. */
 #include "base/heap.h"
-#include "link.h"
+#include "conn.h"
 #include "packets.h"
 #include "policy.h"
 #include "region.h"
@@ -88,7 +88,7 @@ static ucs_status_t make_address(struct ucx *ucx)
 }
 
 /* Where UCX has no RDMA, or a message is short, it may copy a one-sided transfer with the CPU. */
-static const char *device_obstacle(const struct ucx *ucx)
+static const char *no_gpu_reason(const struct ucx *ucx)
 {
     ucp_context_attr_t context = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
 
@@ -101,13 +101,13 @@ static const char *device_obstacle(const struct ucx *ucx)
     return NULL;
 }
 
-static bool start(struct ucx *ucx, bool may_sleep, struct fault *fault)
+static bool start(struct ucx *ucx, bool may_sleep, struct errmsg *err)
 {
-    if (!load_ucp(&ucx->api, fault))
+    if (!load_ucp(&ucx->api, err))
         return false;
     snprintf(ucx->base.device, sizeof ucx->base.device, "UCX %s",
              ucx->api.ucp_get_version_string());
-    ucx->by_rank = heap_allocate((size_t)ucx->size, sizeof(struct ucx_link *));
+    ucx->by_rank = heap_allocate((size_t)ucx->size, sizeof(struct ucx_conn *));
     ucs_status_t status = ucx->by_rank ? create_context(ucx) : UCS_ERR_NO_MEMORY;
 
     if (status == UCS_OK)
@@ -117,24 +117,24 @@ static bool start(struct ucx *ucx, bool may_sleep, struct fault *fault)
     if (status == UCS_OK)
         status = make_address(ucx);
     if (status == UCS_OK)
-        ucx->base.device_obstacle = device_obstacle(ucx);
+        ucx->base.no_gpu_reason = no_gpu_reason(ucx);
     if (status == UCS_OK && may_sleep)
         status = ucx->api.ucp_worker_get_efd(ucx->worker, &ucx->base.descriptor);
     return status == UCS_OK ||
-           fault_set(fault, "%s cannot start: %s. Check UCX_TLS, UCX_NET_DEVICES and ulimit -l",
-                     ucx->base.device, ucx->api.ucs_status_string(status));
+           errmsg_set(err, "%s cannot start: %s. Check UCX_TLS, UCX_NET_DEVICES and ulimit -l",
+                      ucx->base.device, ucx->api.ucs_status_string(status));
 }
 
-static void ucx_disconnect(struct endpoint *endpoint)
+static void ucx_disconnect(struct iface *iface)
 {
-    links_close(ucx_of(endpoint));
+    conns_close(ucx_of(iface));
 }
 
-static void ucx_close(struct endpoint *endpoint)
+static void ucx_close(struct iface *iface)
 {
-    struct ucx *ucx = ucx_of(endpoint);
+    struct ucx *ucx = ucx_of(iface);
 
-    links_close(ucx);
+    conns_close(ucx);
     if (ucx->context)
         ucx->api.ucp_cleanup(ucx->context);
     slab_destroy(&ucx->parcels);
@@ -145,14 +145,14 @@ static void ucx_close(struct endpoint *endpoint)
     free(ucx);
 }
 
-static struct endpoint *ucx_open(const struct endpoint_request *request, struct fault *fault)
+static struct iface *ucx_open(const struct iface_params *request, struct errmsg *err)
 {
-    if (!policy_allows_ucx(request, fault))
+    if (!policy_allows_ucx(request, err))
         return NULL;
     struct ucx *ucx = heap_allocate(1, sizeof *ucx);
 
     if (!ucx) {
-        fault_set(fault, "out of memory");
+        errmsg_set(err, "out of memory");
         return NULL;
     }
     ucx->base.transport = &ucx_transport;
@@ -161,7 +161,7 @@ static struct endpoint *ucx_open(const struct endpoint_request *request, struct 
     ucx->base.capabilities = (struct capabilities){
         .packet_payload = PACKET_PAYLOAD,
         .eager_bytes = PACKET_PAYLOAD,
-        .push_bytes = SIZE_MAX,
+        .put_bytes = SIZE_MAX,
         .gather_bytes = 8 * KIB,
         .registers_private_memory = fork_copies_pinned_pages(),
         .device_bytes_min = 8 * KIB,
@@ -176,26 +176,26 @@ static struct endpoint *ucx_open(const struct endpoint_request *request, struct 
     list_init(&ucx->arrived);
     list_init(&ucx->delivered);
     list_init(&ucx->ended);
-    if (start(ucx, request->may_sleep, fault))
+    if (start(ucx, request->may_sleep, err))
         return &ucx->base;
     ucx_close(&ucx->base);
     return NULL;
 }
 
 /* UCX tells only when it is asked to connect. */
-static bool ucx_reaches(UNUSED struct endpoint *endpoint, UNUSED const void *address)
+static bool ucx_reaches(UNUSED struct iface *iface, UNUSED const void *address)
 {
     return true;
 }
 
-static bool ucx_flush(struct link *link)
+static bool ucx_flush(struct conn *conn)
 {
-    return !ucx_of(link->endpoint)->has_failed;
+    return !ucx_of(conn->iface)->has_failed;
 }
 
-static int ucx_poll(struct endpoint *endpoint, struct event events[EVENTS_PER_POLL])
+static int ucx_poll(struct iface *iface, struct event events[EVENTS_PER_POLL])
 {
-    struct ucx *ucx = ucx_of(endpoint);
+    struct ucx *ucx = ucx_of(iface);
 
     packets_release(ucx);
     bool has_stirred = list_is_empty(&ucx->arrived) && ucx->api.ucp_worker_progress(ucx->worker);
@@ -203,20 +203,20 @@ static int ucx_poll(struct endpoint *endpoint, struct event events[EVENTS_PER_PO
 
     ucx->is_armed &= !has_stirred;
     if (has_stirred && !count)
-        events[count++] = (struct event){EVENT_STIRRED, ucx->rank};
+        events[count++] = (struct event){EVENT_ACTIVITY, ucx->rank};
     return unlikely(ucx->has_failed) ? -1 : count;
 }
 
-static void ucx_arm(struct endpoint *endpoint)
+static void ucx_arm(struct iface *iface)
 {
-    struct ucx *ucx = ucx_of(endpoint);
+    struct ucx *ucx = ucx_of(iface);
 
     ucx->is_armed = ucx->api.ucp_worker_arm(ucx->worker) == UCS_OK;
 }
 
-static bool ucx_is_quiet(struct endpoint *endpoint)
+static bool ucx_is_quiet(struct iface *iface)
 {
-    const struct ucx *ucx = ucx_of(endpoint);
+    const struct ucx *ucx = ucx_of(iface);
 
     return ucx->is_armed && !ucx->operations && list_is_empty(&ucx->arrived) &&
            list_is_empty(&ucx->ended);
@@ -224,13 +224,13 @@ static bool ucx_is_quiet(struct endpoint *endpoint)
 
 const struct transport ucx_transport = {
     .name = "ucx",
-    .needs_worker = true,
+    .needs_thread = true,
     .opens_descriptors_later = true,
     .open = ucx_open,
     .disconnect = ucx_disconnect,
     .close = ucx_close,
     .reaches = ucx_reaches,
-    .connect = link_connect_ucx,
+    .connect = conn_open_ucx,
     .reserve = packets_reserve,
     .commit = packets_commit,
     .flush = ucx_flush,

@@ -1,4 +1,4 @@
-#include "link.h"
+#include "conn.h"
 
 #include "base/clock.h"
 #include "base/counters.h"
@@ -28,35 +28,35 @@ bool note_failure(struct ucx *ucx, int rank, const char *attempt, ucs_status_t s
     if (ucx->has_failed)
         return false;
     ucx->has_failed = true;
-    ucx->base.fault_rank = rank;
-    return fault_set(&ucx->base.fault, "UCX cannot %s: %s. Most likely %s", attempt,
-                     ucx->api.ucs_status_string(status), likely_cause(status));
+    ucx->base.err_rank = rank;
+    return errmsg_set(&ucx->base.err, "UCX cannot %s: %s. Most likely %s", attempt,
+                      ucx->api.ucs_status_string(status), likely_cause(status));
 }
 
-struct ucx_link *link_to(struct ucx *ucx, int rank)
+struct ucx_conn *conn_to(struct ucx *ucx, int rank)
 {
-    struct ucx_link *link = ucx->by_rank[rank];
+    struct ucx_conn *conn = ucx->by_rank[rank];
 
-    if (likely(link))
-        return link;
-    if (!(link = heap_allocate(1, sizeof *link))) {
+    if (likely(conn))
+        return conn;
+    if (!(conn = heap_allocate(1, sizeof *conn))) {
         note_failure(ucx, rank, "connect", UCS_ERR_NO_MEMORY);
         return NULL;
     }
-    link->base = (struct link){&ucx->base, rank};
-    link->ucx = ucx;
-    link->next_out = link->next_in = FIRST_SERIAL;
-    list_init(&link->early);
-    link->next = ucx->links;
-    return ucx->links = ucx->by_rank[rank] = link;
+    conn->base = (struct conn){&ucx->base, rank};
+    conn->ucx = ucx;
+    conn->next_out = conn->next_in = FIRST_SERIAL;
+    list_init(&conn->early);
+    conn->next = ucx->conns;
+    return ucx->conns = ucx->by_rank[rank] = conn;
 }
 
 static void on_broken(void *subject, ucp_ep_h ep, ucs_status_t status)
 {
-    struct ucx_link *link = subject;
+    struct ucx_conn *conn = subject;
 
     (void)ep;
-    note_failure(link->ucx, link->base.rank, "keep the connection", status);
+    note_failure(conn->ucx, conn->base.rank, "keep the connection", status);
 }
 
 /*
@@ -69,24 +69,24 @@ static bool wants_shared_memory(const struct ucx *ucx, const struct ucx_address 
            !((uint64_t)ucx->settings->transport >> TRANSPORT_SHM & 1);
 }
 
-struct link *link_connect_ucx(struct endpoint *endpoint, int rank, const void *address)
+struct conn *conn_open_ucx(struct iface *iface, int rank, const void *address)
 {
     const struct ucx_address *peer = address;
-    struct ucx *ucx = ucx_of(endpoint);
-    struct ucx_link *link = link_to(ucx, rank);
+    struct ucx *ucx = ucx_of(iface);
+    struct ucx_conn *conn = conn_to(ucx, rank);
 
-    if (!link)
+    if (!conn)
         return NULL;
-    link->secret = peer->secret;
-    link->handles_errors = !wants_shared_memory(ucx, peer);
+    conn->secret = peer->secret;
+    conn->handles_errors = !wants_shared_memory(ucx, peer);
     ucp_ep_params_t parameters = {
         .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                       UCP_EP_PARAM_FIELD_ERR_HANDLER,
         .address = (const ucp_address_t *)peer->worker,
-        .err_mode = link->handles_errors ? UCP_ERR_HANDLING_MODE_PEER : UCP_ERR_HANDLING_MODE_NONE,
-        .err_handler = {on_broken, link},
+        .err_mode = conn->handles_errors ? UCP_ERR_HANDLING_MODE_PEER : UCP_ERR_HANDLING_MODE_NONE,
+        .err_handler = {on_broken, conn},
     };
-    ucs_status_t status = ucx->api.ucp_ep_create(ucx->worker, &parameters, &link->ep);
+    ucs_status_t status = ucx->api.ucp_ep_create(ucx->worker, &parameters, &conn->ep);
 
     ucx->is_armed = false;
     if (status != UCS_OK) {
@@ -94,20 +94,20 @@ struct link *link_connect_ucx(struct endpoint *endpoint, int rank, const void *a
         return NULL;
     }
     counter_add(COUNTER_CONNECTIONS, 1);
-    return &link->base;
+    return &conn->base;
 }
 
 /* By force, since the peer may be gone. UCX allows that only with error handling. */
-static void close_link(struct ucx_link *link, uint64_t deadline)
+static void close_conn(struct ucx_conn *conn, uint64_t deadline)
 {
-    const struct ucx *ucx = link->ucx;
+    const struct ucx *ucx = conn->ucx;
     ucp_request_param_t by_force = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                     .flags = UCP_EP_CLOSE_FLAG_FORCE};
 
-    remote_regions_forget(link);
-    if (!link->ep || !link->handles_errors)
+    remote_regions_forget(conn);
+    if (!conn->ep || !conn->handles_errors)
         return;
-    ucs_status_ptr_t request = ucx->api.ucp_ep_close_nbx(link->ep, &by_force);
+    ucs_status_ptr_t request = ucx->api.ucp_ep_close_nbx(conn->ep, &by_force);
 
     if (!UCS_PTR_IS_PTR(request))
         return;
@@ -116,19 +116,19 @@ static void close_link(struct ucx_link *link, uint64_t deadline)
     ucx->api.ucp_request_free(request);
 }
 
-void links_close(struct ucx *ucx)
+void conns_close(struct ucx *ucx)
 {
     uint64_t deadline = clock_now() + CLOSING_PATIENCE;
 
-    for (struct ucx_link *link = ucx->links; link; link = link->next)
-        close_link(link, deadline);
+    for (struct ucx_conn *conn = ucx->conns; conn; conn = conn->next)
+        close_conn(conn, deadline);
     if (ucx->worker)
         ucx->api.ucp_worker_destroy(ucx->worker);
     ucx->worker = NULL;
-    while (ucx->links) {
-        struct ucx_link *link = ucx->links;
+    while (ucx->conns) {
+        struct ucx_conn *conn = ucx->conns;
 
-        ucx->links = link->next;
-        free(link);
+        ucx->conns = conn->next;
+        free(conn);
     }
 }

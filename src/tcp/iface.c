@@ -1,4 +1,4 @@
-/* Opens, polls and closes the TCP endpoint, and ties the transport's parts together. */
+/* Opens, polls and closes the TCP interface, and ties the transport's parts together. */
 #include "tcp/state.h"
 #include "tcp/tcp.h"
 
@@ -24,23 +24,23 @@ bool tcp_fail(struct tcp *tcp, int rank, const char *format, ...)
     if (tcp->has_failed)
         return false;
     tcp->has_failed = true;
-    tcp->base.fault_rank = rank;
+    tcp->base.err_rank = rank;
     va_start(values, format);
-    vsnprintf(tcp->base.fault.text, sizeof tcp->base.fault.text, format, values);
+    vsnprintf(tcp->base.err.text, sizeof tcp->base.err.text, format, values);
     va_end(values);
     return false;
 }
 
-static void tcp_disconnect(struct endpoint *endpoint)
+static void tcp_disconnect(struct iface *iface)
 {
-    tcp_links_destroy(tcp_of(endpoint));
+    tcp_conns_destroy(tcp_of(iface));
 }
 
-static void tcp_close(struct endpoint *endpoint)
+static void tcp_close(struct iface *iface)
 {
-    struct tcp *tcp = tcp_of(endpoint);
+    struct tcp *tcp = tcp_of(iface);
 
-    tcp_links_destroy(tcp);
+    tcp_conns_destroy(tcp);
     for (uint32_t i = 0; i < slab_capacity(&tcp->sockets); i++) {
         struct tcp_socket *socket = slab_find(&tcp->sockets, i);
 
@@ -49,33 +49,33 @@ static void tcp_close(struct endpoint *endpoint)
     }
     slab_destroy(&tcp->sockets);
     tcp_buffers_free(tcp);
-    if (endpoint->descriptor >= 0)
-        close(endpoint->descriptor);
+    if (iface->descriptor >= 0)
+        close(iface->descriptor);
     free(tcp);
 }
 
 /* Another thread may have been at work, so it follows only pointers that never dangle. */
-static void tcp_disown(struct endpoint *endpoint)
+static void tcp_disown(struct iface *iface)
 {
-    const struct tcp *tcp = tcp_of(endpoint);
+    const struct tcp *tcp = tcp_of(iface);
 
     for (size_t i = 0; i < tcp->address.port_count; i++)
         close(tcp->listeners[i]->descriptor);
-    for (const struct tcp_link *link = tcp->links; link; link = link->next)
-        if (link->socket)
-            close(link->socket->descriptor);
+    for (const struct tcp_conn *conn = tcp->conns; conn; conn = conn->next)
+        if (conn->socket)
+            close(conn->socket->descriptor);
 }
 
-static bool start(struct tcp *tcp, struct fault *fault)
+static bool start(struct tcp *tcp, struct errmsg *err)
 {
     struct tcp_address *address = &tcp->address;
-    struct fault name = {""};
+    struct errmsg name = {""};
 
     if ((tcp->base.descriptor = epoll_create1(EPOLL_CLOEXEC)) < 0)
-        return fault_set(fault, "it cannot watch sockets: %s", strerror(errno));
+        return errmsg_set(err, "it cannot watch sockets: %s", strerror(errno));
     if (!tcp_buffers_provide(tcp))
-        return fault_set(fault, "out of memory");
-    if (!tcp_address_find(address, tcp->settings->tcp_interface, fault) || !tcp_listen(tcp, fault))
+        return errmsg_set(err, "out of memory");
+    if (!tcp_address_find(address, tcp->settings->tcp_interface, err) || !tcp_listen(tcp, err))
         return false;
     address->secret[0] = random_number();
     address->secret[1] = random_number();
@@ -83,7 +83,7 @@ static bool start(struct tcp *tcp, struct fault *fault)
     tcp->base.address_bytes =
         offsetof(struct tcp_address, ports) + address->port_count * sizeof *address->ports;
     for (size_t i = 0; i < address->port_count; i++) {
-        fault_append(&name, "%s", i ? ", " : "");
+        errmsg_append(&name, "%s", i ? ", " : "");
         tcp_port_describe(&(struct tcp_port){address->ports[i].ip}, &name);
     }
     snprintf(tcp->base.device, sizeof tcp->base.device, "%.*s%s", PORT_NAME_BYTES - 4, name.text,
@@ -91,21 +91,21 @@ static bool start(struct tcp *tcp, struct fault *fault)
     return true;
 }
 
-static struct endpoint *tcp_open(const struct endpoint_request *request, struct fault *fault)
+static struct iface *tcp_open(const struct iface_params *request, struct errmsg *err)
 {
     struct tcp *tcp = heap_allocate(1, sizeof *tcp);
 
     if (!tcp) {
-        fault_set(fault, "out of memory");
+        errmsg_set(err, "out of memory");
         return NULL;
     }
     tcp->base.transport = &tcp_transport;
     tcp->base.capabilities = (struct capabilities){
         .packet_payload = TCP_PACKET_PAYLOAD,
         .eager_bytes = TCP_PACKET_PAYLOAD,
-        .push_bytes = SIZE_MAX,
+        .put_bytes = SIZE_MAX,
     };
-    tcp->base.device_obstacle = "TCP carries only host memory";
+    tcp->base.no_gpu_reason = "TCP carries only host memory";
     tcp->settings = request->settings;
     tcp->rank = request->rank;
     tcp->size = request->size;
@@ -114,7 +114,7 @@ static struct endpoint *tcp_open(const struct endpoint_request *request, struct 
     list_init(&tcp->readable);
     list_init(&tcp->dialings);
     list_init(&tcp->unknown_callers);
-    if (start(tcp, fault))
+    if (start(tcp, err))
         return &tcp->base;
     tcp_close(&tcp->base);
     return NULL;
@@ -131,31 +131,31 @@ static struct tcp_address read_address(const void *published)
     return address;
 }
 
-static bool tcp_reaches(struct endpoint *endpoint, const void *address)
+static bool tcp_reaches(struct iface *iface, const void *address)
 {
-    const struct tcp_address *own = &tcp_of(endpoint)->address;
+    const struct tcp_address *own = &tcp_of(iface)->address;
     struct tcp_address peer = read_address(address);
     struct tcp_port ports[TCP_PORTS_MAX];
 
     if (tcp_address_candidates(own, &peer, ports) && tcp_address_candidates(&peer, own, ports))
         return true;
-    fault_set(&endpoint->fault,
-              "no address leads from one host to the other; this one has %s, and "
-              "that one",
-              endpoint->device);
+    errmsg_set(&iface->err,
+               "no address leads from one host to the other; this one has %s, and "
+               "that one",
+               iface->device);
     for (size_t i = 0; i < peer.port_count; i++) {
-        fault_append(&endpoint->fault, "%s", i ? ", " : " ");
-        tcp_port_describe(&(struct tcp_port){peer.ports[i].ip}, &endpoint->fault);
+        errmsg_append(&iface->err, "%s", i ? ", " : " ");
+        tcp_port_describe(&(struct tcp_port){peer.ports[i].ip}, &iface->err);
     }
     return false;
 }
 
-static struct link *tcp_connect(struct endpoint *endpoint, int rank, const void *address)
+static struct conn *tcp_connect(struct iface *iface, int rank, const void *address)
 {
-    struct tcp_link *link = tcp_link_to(tcp_of(endpoint), rank);
+    struct tcp_conn *conn = tcp_conn_to(tcp_of(iface), rank);
     struct tcp_address peer = read_address(address);
 
-    return link && (link->socket || link->has_ended || tcp_dial(link, &peer)) ? &link->base : NULL;
+    return conn && (conn->socket || conn->has_ended || tcp_dial(conn, &peer)) ? &conn->base : NULL;
 }
 
 /* Returns whether a peer's bytes have moved. Those of a stranger do not count. */
@@ -170,8 +170,8 @@ static bool serve_sockets(struct tcp *tcp)
 
         if (unlikely(!slab_is_live(&tcp->sockets, socket)))
             continue;
-        if (likely(socket->role == SOCKET_LINKED))
-            moved |= tcp_on_link(socket->link, ready[i].events);
+        if (likely(socket->role == SOCKET_CONNECTED))
+            moved |= tcp_on_link(socket->conn, ready[i].events);
         else if (socket->role == SOCKET_LISTENING)
             tcp_on_listener(tcp, socket);
         else if (socket->role == SOCKET_ACCEPTED)
@@ -182,40 +182,40 @@ static bool serve_sockets(struct tcp *tcp)
     return moved;
 }
 
-static int tcp_poll(struct endpoint *endpoint, struct event events[EVENTS_PER_POLL])
+static int tcp_poll(struct iface *iface, struct event events[EVENTS_PER_POLL])
 {
-    struct tcp *tcp = tcp_of(endpoint);
+    struct tcp *tcp = tcp_of(iface);
     bool moved = !tcp_release_packets(tcp) && serve_sockets(tcp);
     int count = tcp_deliver_packets(tcp, events);
 
     if (moved && !count)
-        events[count++] = (struct event){EVENT_STIRRED, tcp->rank};
+        events[count++] = (struct event){EVENT_ACTIVITY, tcp->rank};
     return unlikely(tcp->has_failed) ? -1 : count;
 }
 
-static bool tcp_tend(struct endpoint *endpoint, uint64_t now)
+static bool tcp_tick(struct iface *iface, uint64_t now)
 {
-    struct tcp *tcp = tcp_of(endpoint);
+    struct tcp *tcp = tcp_of(iface);
 
-    tcp->clock += min_size(now - tcp->last_tending, CLOCK_STEP_MAX);
-    tcp->last_tending = now;
+    tcp->clock += min_size(now - tcp->last_tick, CLOCK_STEP_MAX);
+    tcp->last_tick = now;
     tcp_resume_listening(tcp);
-    if (!tcp_dialings_tend(tcp))
+    if (!tcp_dialings_tick(tcp))
         return false;
     if (tcp->clock < tcp->next_health_check)
         return true;
     tcp->next_health_check = tcp->clock + HEALTH_INTERVAL;
-    return tcp_links_check_health(tcp);
+    return tcp_conns_check_health(tcp);
 }
 
 /* The epoll set is readable for as long as any socket is ready. */
-static void tcp_arm(UNUSED struct endpoint *endpoint)
+static void tcp_arm(UNUSED struct iface *iface)
 {
 }
 
-static bool tcp_is_quiet(struct endpoint *endpoint)
+static bool tcp_is_quiet(struct iface *iface)
 {
-    const struct tcp *tcp = tcp_of(endpoint);
+    const struct tcp *tcp = tcp_of(iface);
 
     return list_is_empty(&tcp->readable) && list_is_empty(&tcp->dialings) &&
            !tcp->has_paused_listeners;
@@ -234,7 +234,7 @@ const struct transport tcp_transport = {
     .flush = tcp_flush,
     .holds_packets = tcp_holds_packets,
     .poll = tcp_poll,
-    .tend = tcp_tend,
+    .tick = tcp_tick,
     .arm = tcp_arm,
     .is_quiet = tcp_is_quiet,
 };

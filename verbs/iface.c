@@ -1,9 +1,9 @@
-/* Opens and closes the verbs endpoint, and ties the transport's parts together. */
+/* Opens and closes the verbs interface, and ties the transport's parts together. */
 #include "base/heap.h"
 #include "base/log.h"
+#include "conn.h"
 #include "diagnosis.h"
 #include "health.h"
-#include "link.h"
 #include "polling.h"
 #include "port_list.h"
 #include "queues.h"
@@ -27,19 +27,19 @@ static bool choose_setup(struct verbs *verbs)
     else
         verbs->setup = &setup_by_rdmacm;
 #endif
-    return verbs->setup || fault_set(&verbs->base.fault, "QMP_VERBS_CONNECT is rdmacm, and this "
-                                                         "build of QMP does not include it");
+    return verbs->setup || errmsg_set(&verbs->base.err, "QMP_VERBS_CONNECT is rdmacm, and this "
+                                                        "build of QMP does not include it");
 }
 
 /* The receive queue is filled before the address is published, so no packet finds it empty. */
-static bool start(struct verbs *verbs, const struct endpoint_request *request)
+static bool start(struct verbs *verbs, const struct iface_params *request)
 {
-    if (!ibverbs_load(&verbs->api, &verbs->base.fault))
+    if (!ibverbs_load(&verbs->api, &verbs->base.err))
         return false;
     verbs->is_fork_safe = ibverbs_prepare_for_fork(&verbs->api);
     verbs->lock_limit = lock_limit_raise();
     verbs->lock_share = verbs->lock_limit / verbs->port_count;
-    if (!port_open(&verbs->port, &verbs->api, request->port, verbs->settings, &verbs->base.fault))
+    if (!port_open(&verbs->port, &verbs->api, request->port, verbs->settings, &verbs->base.err))
         return false;
     snprintf(verbs->base.device, sizeof verbs->base.device, "%s", request->port);
     verbs->address.secret = random_number();
@@ -49,14 +49,14 @@ static bool start(struct verbs *verbs, const struct endpoint_request *request)
            verbs->setup->open(verbs);
 }
 
-static void verbs_disconnect(struct endpoint *endpoint)
+static void verbs_disconnect(struct iface *iface)
 {
-    links_destroy(verbs_of(endpoint));
+    conns_destroy(verbs_of(iface));
 }
 
-static void verbs_close(struct endpoint *endpoint)
+static void verbs_close(struct iface *iface)
 {
-    struct verbs *verbs = verbs_of(endpoint);
+    struct verbs *verbs = verbs_of(iface);
 
     if (verbs->setup)
         verbs->setup->close(verbs);
@@ -72,9 +72,9 @@ static void verbs_close(struct endpoint *endpoint)
  * Queue pairs live, and answer their peers, for as long as any process has the device open or its
  * queues mapped.
  */
-static void verbs_disown(struct endpoint *endpoint)
+static void verbs_disown(struct iface *iface)
 {
-    const struct verbs *verbs = verbs_of(endpoint);
+    const struct verbs *verbs = verbs_of(iface);
     struct mappings all;
     struct mapping each;
 
@@ -91,9 +91,9 @@ static void describe(struct verbs *verbs)
 {
     verbs->base.capabilities = (struct capabilities){
         .packet_payload = PACKET_PAYLOAD,
-        .express_packet = verbs->shape.pieces > 1 ? verbs->shape.inline_bytes : 0,
+        .short_packet = verbs->shape.pieces > 1 ? verbs->shape.inline_bytes : 0,
         .eager_bytes = PACKET_PAYLOAD,
-        .push_bytes = 0,
+        .put_bytes = 0,
         .gather_bytes = KIB,
         .registers_private_memory = verbs->is_fork_safe,
         .takes_dma_buf = region_takes_dma_buf(verbs),
@@ -114,12 +114,12 @@ static void describe(struct verbs *verbs)
                verbs->shape.inline_bytes, verbs->shape.pieces, verbs->buffer_bytes / KIB);
 }
 
-static struct endpoint *verbs_open(const struct endpoint_request *request, struct fault *fault)
+static struct iface *verbs_open(const struct iface_params *request, struct errmsg *err)
 {
     struct verbs *verbs = heap_allocate(1, sizeof *verbs);
 
     if (!verbs) {
-        fault_set(fault, "out of memory");
+        errmsg_set(err, "out of memory");
         return NULL;
     }
     verbs->base.transport = &verbs_transport;
@@ -136,7 +136,7 @@ static struct endpoint *verbs_open(const struct endpoint_request *request, struc
     list_init(&verbs->finished_transfers);
     list_init(&verbs->connecting);
     if (!start(verbs, request)) {
-        *fault = verbs->base.fault;
+        *err = verbs->base.err;
         verbs_close(&verbs->base);
         return NULL;
     }
@@ -144,26 +144,26 @@ static struct endpoint *verbs_open(const struct endpoint_request *request, struc
     return &verbs->base;
 }
 
-static bool verbs_reaches(struct endpoint *endpoint, const void *address)
+static bool verbs_reaches(struct iface *iface, const void *address)
 {
-    const struct verbs_address *own = &verbs_of(endpoint)->address;
+    const struct verbs_address *own = &verbs_of(iface)->address;
     struct verbs_address peer;
 
     memcpy(&peer, address, sizeof peer);
     if (peer.port.is_ethernet != own->port.is_ethernet)
-        return fault_set(&endpoint->fault, "one is on InfiniBand and the other on Ethernet; "
-                                           "QMP_VERBS_DEVICE chooses the port");
+        return errmsg_set(&iface->err, "one is on InfiniBand and the other on Ethernet; "
+                                       "QMP_VERBS_DEVICE chooses the port");
     if (own->port.is_ethernet && gid_is_ipv4(&peer.port.gid) != gid_is_ipv4(&own->port.gid))
-        return fault_set(&endpoint->fault, "only one of the two ports has an IPv4 address; give "
-                                           "the other one too, or set QMP_VERBS_GID_INDEX");
+        return errmsg_set(&iface->err, "only one of the two ports has an IPv4 address; give "
+                                       "the other one too, or set QMP_VERBS_GID_INDEX");
     return true;
 }
 
-static bool verbs_tend(struct endpoint *endpoint, uint64_t now)
+static bool verbs_tick(struct iface *iface, uint64_t now)
 {
-    struct verbs *verbs = verbs_of(endpoint);
+    struct verbs *verbs = verbs_of(iface);
 
-    return (!verbs->setup->tend || verbs->setup->tend(verbs)) && links_retry(verbs, now) &&
+    return (!verbs->setup->tick || verbs->setup->tick(verbs)) && conns_retry(verbs, now) &&
            health_check(verbs, now);
 }
 
@@ -175,14 +175,14 @@ const struct transport verbs_transport = {
     .close = verbs_close,
     .disown = verbs_disown,
     .reaches = verbs_reaches,
-    .connect = link_connect,
-    .favour = link_favour,
+    .connect = conn_open,
+    .promote = conn_promote,
     .reserve = sending_reserve,
     .commit = sending_commit,
     .flush = sending_flush,
-    .send = sending_send,
+    .send_short = sending_send,
     .poll = polling_poll,
-    .tend = verbs_tend,
+    .tick = verbs_tick,
     .arm = polling_arm,
     .is_quiet = polling_is_quiet,
     .register_memory = region_register,

@@ -1,37 +1,38 @@
-/* Links, each with one of UCX's endpoints, and what is said when one fails. */
+/* Links, each with one of UCX's interfaces, and what is said when one fails. */
 #pragma once
 
 #include "state.h"
 
-/* Makes the link if need be, but does not connect it. NULL, with a failure, when out of memory. */
-struct ucx_link *link_to(struct ucx *ucx, int rank);
+/* Makes the connection if need be, but does not connect it. NULL, with a failure, when out of
+ * memory. */
+struct ucx_conn *conn_to(struct ucx *ucx, int rank);
 
-struct link *link_connect_ucx(struct endpoint *endpoint, int rank, const void *address);
+struct conn *conn_open_ucx(struct iface *iface, int rank, const void *address);
 
 /* Closes them all, and then the worker: no callback comes afterwards. */
-void links_close(struct ucx *ucx);
+void conns_close(struct ucx *ucx);
 
 /* Keeps the first failure for the next poll or flush, and returns false. `rank` may be -1. */
 COLD bool note_failure(struct ucx *ucx, int rank, const char *attempt, ucs_status_t status);
 
 /* Takes what an operation has returned, and says whether its callback is still to come. */
-static inline bool is_under_way(struct ucx_link *link, ucs_status_ptr_t result, const char *attempt)
+static inline bool is_under_way(struct ucx_conn *conn, ucs_status_ptr_t result, const char *attempt)
 {
-    link->ucx->is_armed = false;
+    conn->ucx->is_armed = false;
     if (unlikely(UCS_PTR_IS_ERR(result)))
-        return note_failure(link->ucx, link->base.rank, attempt, UCS_PTR_STATUS(result));
-    link->ucx->operations += result != NULL;
+        return note_failure(conn->ucx, conn->base.rank, attempt, UCS_PTR_STATUS(result));
+    conn->ucx->operations += result != NULL;
     return result != NULL;
 }
 
 /* What every such callback does first. */
-static inline void end_operation(struct ucx_link *link, void *request, ucs_status_t status,
+static inline void end_operation(struct ucx_conn *conn, void *request, ucs_status_t status,
                                  const char *attempt)
 {
-    link->ucx->api.ucp_request_free(request);
-    link->ucx->operations--;
+    conn->ucx->api.ucp_request_free(request);
+    conn->ucx->operations--;
     if (unlikely(status != UCS_OK))
-        note_failure(link->ucx, link->base.rank, attempt, status);
+        note_failure(conn->ucx, conn->base.rank, attempt, status);
 }
 
 static inline ucp_request_param_t with_callback(ucp_send_nbx_callback_t callback, void *subject)
@@ -46,14 +47,14 @@ static inline ucp_request_param_t with_callback(ucp_send_nbx_callback_t callback
 }
 
 /* Eagerly: a rendezvous would give the receiver a descriptor in place of the data. */
-static inline bool send_envelope(struct ucx_link *link, enum message_id id,
+static inline bool send_envelope(struct ucx_conn *conn, enum message_id id,
                                  const struct envelope *envelope, size_t bytes,
                                  ucp_request_param_t parameters)
 {
     parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
     parameters.flags = UCP_AM_SEND_FLAG_EAGER;
-    return is_under_way(link,
-                        link->ucx->api.ucp_am_send_nbx(link->ep, id, NULL, 0, envelope,
+    return is_under_way(conn,
+                        conn->ucx->api.ucp_am_send_nbx(conn->ep, id, NULL, 0, envelope,
                                                        sizeof *envelope + bytes, &parameters),
                         "send");
 }

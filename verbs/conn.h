@@ -1,0 +1,43 @@
+/* The life of a reliable connection. Failures leave their cause in the interface's fault. */
+#pragma once
+
+#include "setup.h"
+
+/* Finds the connection to this rank, or creates it with a queue pair that is not yet connected. */
+struct verbs_conn *conn_to_rank(struct verbs *verbs, int rank);
+
+static inline struct verbs_conn *conn_by_qp_number(const struct verbs *verbs, uint32_t number)
+{
+    struct hash_node *node = hash_find(&verbs->by_qp_number, number);
+
+    return node ? container_of(node, struct verbs_conn, by_qp_number) : NULL;
+}
+
+/* What the set-up method has found out about the way to the peer. */
+struct route_to_peer {
+    struct ibv_ah_attr path;
+    enum ibv_mtu mtu;
+    uint32_t send_psn, receive_psn;
+};
+
+/* Connects our queue pair to the one in the greeting. The connection then receives, but does not
+ * send. */
+bool conn_begin_receiving(struct verbs_conn *conn, const struct greeting *greeting,
+                          const struct route_to_peer *route);
+
+/* The peer is known to be receiving. `tell` sends it a packet, from which it learns the same of us.
+ */
+void conn_come_up(struct verbs_conn *conn, bool tell);
+
+/* Back to CONN_NEW, in the given partition, after an attempt that came to nothing. */
+bool conn_reset(struct verbs_conn *conn, uint16_t pkey_index);
+
+struct conn *conn_open(struct iface *iface, int rank, const void *address);
+
+/* Widens the window of a narrow connection, if a wide one is left. */
+void conn_promote(struct conn *base);
+
+/* Repeats the attempts that have had no answer. A busy peer may take hours, so none gives up. */
+bool conns_retry(struct verbs *verbs, uint64_t now);
+
+void conns_destroy(struct verbs *verbs);
