@@ -2,8 +2,8 @@
 
 #include "allocation.h"
 #include "context.h"
+#include "deferred_free.h"
 #include "gpudirect.h"
-#include "janitor.h"
 #include "queue.h"
 
 const struct gpu_driver cuda_driver = {

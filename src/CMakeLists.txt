@@ -16,12 +16,13 @@ qmp_add_layer(mem
     mem/allocator.c mem/arena.c mem/device_pool.c mem/numa.c mem/pool.c mem/private_block.c
     mem/segment.c)
 qmp_add_layer(rte
-    rte/lone_task.c rte/pmi1.c rte/pmi_line.c rte/pmi_port.c rte/rank_map.c rte/rte.c rte/single.c)
-qmp_add_layer(place place/choice.c place/grid.c place/survey.c place/view.c)
+    rte/pmi1.c rte/pmi_line.c rte/pmi_port.c rte/rank_map.c rte/rte.c rte/single.c
+    rte/singleton_check.c)
+qmp_add_layer(place place/affinity.c place/discover.c place/grid.c place/hw_topo.c)
 qmp_add_layer(self self/self.c)
-qmp_add_layer(shm shm/bell.c shm/domain.c shm/inbox.c shm/shm.c shm/window.c)
+qmp_add_layer(shm shm/map_cache.c shm/namespace.c shm/rx_fifos.c shm/shm.c shm/wakeup.c)
 qmp_add_layer(tcp
-    tcp/address.c tcp/conn.c tcp/dial.c tcp/greeting.c tcp/iface.c tcp/listen.c tcp/record.c
+    tcp/address.c tcp/conn.c tcp/connect.c tcp/handshake.c tcp/iface.c tcp/listen.c tcp/record.c
     tcp/socket.c tcp/stream.c)
 qmp_add_layer(dt dt/copy.c dt/copy_tuner.c dt/iter.c dt/layout.c)
 qmp_add_layer(job job/lock.c)
@@ -74,8 +75,8 @@ target_include_directories(qmp_init PRIVATE "${PROJECT_SOURCE_DIR}/verbs" "${PRO
     "${PROJECT_SOURCE_DIR}/gpu")
 
 add_executable(qmp-run
-    tools/run/binding.c tools/run/children.c tools/run/main.c tools/run/output.c
-    tools/run/pmi_server.c tools/run/relay.c tools/run/spawn.c tools/run/supervise.c base/log.c
-    base/parse.c rte/pmi_line.c)
+    base/log.c base/parse.c rte/pmi_line.c tools/run/binding.c tools/run/children.c
+    tools/run/iofwd.c tools/run/main.c tools/run/output.c tools/run/pmi_server.c tools/run/spawn.c
+    tools/run/supervise.c)
 target_include_directories(qmp-run PRIVATE .)
 target_link_libraries(qmp-run PRIVATE util) # for openpty, before glibc 2.34

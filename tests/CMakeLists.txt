@@ -42,16 +42,16 @@ endif()
 
 add_library(suite_cases OBJECT
     support/job_main.c suite/collectives.c suite/communicators.c suite/halo.c suite/handles.c
-    suite/hosts.c suite/layouts.c suite/matching.c suite/memory.c suite/misuse.c
+    suite/hosts.c suite/layouts.c suite/matching.c suite/memory.c suite/usage_errors.c
     suite/queries.c suite/random_traffic.c suite/reductions.c suite/sizes.c)
 target_link_libraries(suite_cases PRIVATE test_support)
 add_test_program(suite $<TARGET_OBJECTS:suite_cases>)
 add_test_program(scenario programs/scenario.c)
 add_test_program(show_layout programs/show_layout.c)
 add_test_program(threads programs/threads.c support/job_main.c)
-add_test_program(unattended programs/unattended.c support/job_main.c)
+add_test_program(unattended programs/async_progress.c support/job_main.c)
 add_test_program(short_messages programs/short_messages.c)
-add_test_program(early programs/early.c support/job_main.c)
+add_test_program(early programs/unexpected.c support/job_main.c)
 add_test_program(two_sockets programs/two_sockets.c)
 add_test_program(counts programs/counts.c support/job_main.c)
 target_link_options(counts PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=reallocarray,--wrap=aligned_alloc,--wrap=mmap)
@@ -77,7 +77,7 @@ endif()
 if(with_verbs)
     target_sources(unit PRIVATE unit/verbs.c)
     target_include_directories(unit PRIVATE "${PROJECT_SOURCE_DIR}/verbs")
-    add_test_program(strict_suite strict/memory.c strict/mishaps.c strict/strict_verbs.c support/stand_ins.c
+    add_test_program(strict_suite strict/memory.c strict/inject.c strict/strict_verbs.c support/mocks.c
         $<TARGET_OBJECTS:suite_cases>)
     target_compile_definitions(strict_suite PRIVATE WITH_RDMACM=$<BOOL:${with_rdmacm}>)
     target_include_directories(strict_suite SYSTEM PRIVATE "${QMP_VERBS_INCLUDE_DIR}")

@@ -1,6 +1,6 @@
 /* The survey proper. hwloc leaves out the cores and memory that the rank's cgroup forbids. */
 #include "base/parse.h"
-#include "place/survey.h"
+#include "place/discover.h"
 #include "sys/library.h"
 
 #include <errno.h>

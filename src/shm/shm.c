@@ -4,10 +4,10 @@
 #include "base/counters.h"
 #include "base/heap.h"
 #include "base/slab.h"
-#include "shm/bell.h"
-#include "shm/domain.h"
-#include "shm/inbox.h"
-#include "shm/window.h"
+#include "shm/map_cache.h"
+#include "shm/namespace.h"
+#include "shm/rx_fifos.h"
+#include "shm/wakeup.h"
 #include "sys/seccomp.h"
 
 #include <errno.h>

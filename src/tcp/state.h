@@ -4,7 +4,7 @@
 #include "base/hash.h"
 #include "base/list.h"
 #include "base/slab.h"
-#include "tcp/greeting.h"
+#include "tcp/handshake.h"
 #include "tcp/record.h"
 
 enum socket_role {
@@ -127,7 +127,7 @@ void tcp_resume_listening(struct tcp *tcp);
 /* Hangs up on one that has not proved itself. False if there is none. */
 bool tcp_drop_oldest_caller(struct tcp *tcp);
 
-/* ---- dial.c ---- */
+/* ---- connect.c ---- */
 
 bool tcp_dial(struct tcp_conn *conn, const struct tcp_address *peer);
 void tcp_on_dialed(struct tcp *tcp, struct tcp_socket *socket);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "place/choice.h"
+#include "place/affinity.h"
 
 /* For init: the hardware threads that the rank has now, of the cores that the program has kept. */
 const cpu_set_t *host_take_binding(void);

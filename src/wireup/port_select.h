@@ -1,7 +1,7 @@
 /* Which of its host's ports a rank opens. */
 #pragma once
 
-#include "place/choice.h"
+#include "place/affinity.h"
 #include "transport.h"
 
 struct port_plan {

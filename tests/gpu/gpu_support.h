@@ -2,7 +2,7 @@
 #pragma once
 
 #include "buffer.h"
-#include "driver/stand_in.h"
+#include "driver/mock_cuda.h"
 
 #define CHECK_CUDA(call) CHECK_EQUAL(call, CUDA_SUCCESS)
 

@@ -4,7 +4,7 @@
  * later ones. It checks every byte, and itself asks for nothing that is counted.
  */
 #include "job.h"
-#include "stand_ins.h"
+#include "mocks.h"
 
 #include <errno.h>
 #include <fcntl.h>

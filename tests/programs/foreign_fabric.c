@@ -1,6 +1,6 @@
 /* Makes the host's adapter one that UCX drives and the verbs transport does not, as it is with EFA.
  * UCX is linked with libibverbs, and so still sees it. */
-#include "stand_ins.h"
+#include "mocks.h"
 
 #include <infiniband/verbs.h>
 

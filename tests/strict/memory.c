@@ -1,7 +1,7 @@
 #include "memory.h"
 
 #include "buffer.h"
-#include "mishaps.h"
+#include "inject.h"
 #include "pages.h"
 
 #include <errno.h>

@@ -9,9 +9,9 @@
  * or one of the mishaps.
  */
 #include "check.h"
+#include "inject.h"
 #include "memory.h"
-#include "mishaps.h"
-#include "stand_ins.h"
+#include "mocks.h"
 
 #include <dlfcn.h>
 #include <errno.h>

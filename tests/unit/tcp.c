@@ -2,7 +2,7 @@
 #include "base/parse.h"
 #include "base/siphash.h"
 #include "check.h"
-#include "tcp/greeting.h"
+#include "tcp/handshake.h"
 #include "tcp/record.h"
 
 #include <arpa/inet.h>

@@ -3,7 +3,7 @@
 #include "accel/memory.h"
 #include "config/settings_file.h"
 #include "init/transports.h"
-#include "place/survey.h"
+#include "place/discover.h"
 #include "wireup/host.h"
 
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 #include "gpu.h"
 #include "job/job.h"
 #include "place/grid.h"
-#include "place/view.h"
+#include "place/hw_topo.h"
 
 enum { NEIGHBOURS_MAX = 2 * GRID_AXES_MAX, CPU_LIST_BYTES = 96, GPUS_MAX = 32 };
 

@@ -1,7 +1,7 @@
 /* One job of qmp-run. */
 #pragma once
 
-#include "relay.h"
+#include "iofwd.h"
 #include "rte/pmi_line.h"
 
 #include <signal.h>

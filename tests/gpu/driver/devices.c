@@ -1,5 +1,5 @@
 /* Start-up, devices, contexts, and the look-up of functions. */
-#include "stand_in.h"
+#include "mock_cuda.h"
 
 #include <dlfcn.h>
 #include <stdarg.h>

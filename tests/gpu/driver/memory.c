@@ -1,6 +1,6 @@
 /* Device memory is a memory file, mapped without any rights at its device address, and again as an
  * alias. */
-#include "stand_in.h"
+#include "mock_cuda.h"
 
 #include <fcntl.h>
 #include <stdio.h>

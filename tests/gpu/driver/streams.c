@@ -1,5 +1,5 @@
 /* One thread runs all streams, and lets each operation wait a while first. */
-#include "stand_in.h"
+#include "mock_cuda.h"
 
 #include "base/clock.h"
 #include "pack_desc.h"

@@ -5,7 +5,7 @@
  * is answered, says so, and keeps the silent ones open until it is ended.
  */
 #include "check.h"
-#include "tcp/greeting.h"
+#include "tcp/handshake.h"
 
 #include <netdb.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "stand_ins.h"
+#include "mocks.h"
 
 #include <string.h>
 

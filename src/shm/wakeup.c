@@ -1,4 +1,4 @@
-#include "shm/bell.h"
+#include "shm/wakeup.h"
 
 #include "sys/descriptor.h"
 

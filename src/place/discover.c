@@ -1,4 +1,4 @@
-#include "place/survey.h"
+#include "place/discover.h"
 
 #include <glob.h>
 #include <limits.h>

@@ -1,5 +1,5 @@
 /* The example's kernels, for the stand-in. */
-#include "driver/stand_in.h"
+#include "driver/mock_cuda.h"
 #include "stencil/kernels.h"
 
 void twin_of_sweep_sites(const struct kernel_thread *thread);

@@ -1,4 +1,4 @@
-#include "place/choice.h"
+#include "place/affinity.h"
 
 #include <stdlib.h>
 

@@ -19,7 +19,7 @@ struct door {
     uint64_t secret; /* tells the inbox from whatever else a recycled id may hold */
     uint32_t ring_count;
     _Atomic uint32_t claimed;
-    _Atomic uint32_t has_sleeper;              /* relaxed: see bell.h */
+    _Atomic uint32_t has_sleeper;              /* relaxed: see wakeup.h */
     _Atomic uint32_t writers[INBOX_RINGS_MAX]; /* the rank plus one, or 0 */
 };
 

@@ -1,7 +1,7 @@
 /* Sends each of the first messages twice: once before, as if from another job, and with other data.
  */
 #include "check.h"
-#include "stand_ins.h"
+#include "mocks.h"
 
 #include <string.h>
 #include <ucp/api/ucp.h>

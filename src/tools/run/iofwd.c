@@ -1,4 +1,4 @@
-#include "relay.h"
+#include "iofwd.h"
 
 #include <errno.h>
 #include <limits.h>

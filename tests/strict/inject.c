@@ -1,4 +1,4 @@
-#include "mishaps.h"
+#include "inject.h"
 
 #include "check.h"
 

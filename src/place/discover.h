@@ -1,7 +1,7 @@
 /* Fills a view from hwloc. Where that is missing, the view has only the binding and the ports. */
 #pragma once
 
-#include "place/view.h"
+#include "place/hw_topo.h"
 
 enum { PORT_IS_ACTIVE = 4 }; /* among the states that the kernel shows */
 

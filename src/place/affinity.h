@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/settings.h"
-#include "place/view.h"
+#include "place/hw_topo.h"
 
 /* The bindings of the job's ranks on this host, in order of rank. */
 struct local_ranks {

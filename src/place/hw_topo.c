@@ -1,4 +1,4 @@
-#include "place/view.h"
+#include "place/hw_topo.h"
 
 #include "base/heap.h"
 

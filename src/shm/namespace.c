@@ -1,4 +1,4 @@
-#include "shm/domain.h"
+#include "shm/namespace.h"
 
 #include "sys/host_identity.h"
 #include "sys/process.h"

@@ -1,4 +1,4 @@
-#include "tcp/greeting.h"
+#include "tcp/handshake.h"
 
 #include "base/siphash.h"
 

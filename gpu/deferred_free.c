@@ -1,4 +1,4 @@
-#include "janitor.h"
+#include "deferred_free.h"
 
 #include "context.h"
 #include "sys/thread.h"

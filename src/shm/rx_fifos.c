@@ -1,4 +1,4 @@
-#include "shm/inbox.h"
+#include "shm/rx_fifos.h"
 
 #include "sys/pages.h"
 #include "sys/random.h"

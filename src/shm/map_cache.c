@@ -1,4 +1,4 @@
-#include "shm/window.h"
+#include "shm/map_cache.h"
 
 #include <errno.h>
 #include <string.h>
