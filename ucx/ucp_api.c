@@ -1,7 +1,5 @@
 #include "ucp_api.h"
 
-#include "sys/library.h"
-
 #include <signal.h>
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* The functions of libucp, which is loaded only when a job needs it. */
 #pragma once
 
-#include "base/errmsg.h"
+#include "sys/library.h"
 
 #include <ucp/api/ucp.h>
 
@@ -37,10 +37,8 @@
     X(ucp_rkey_destroy)               \
     X(ucs_status_string)
 
-#define UCP_POINTER(name) __typeof__(name) *(name);
-
 struct ucp_api {
-    UCP_FUNCTIONS(UCP_POINTER)
+    UCP_FUNCTIONS(LIBRARY_POINTER)
 };
 
 bool load_ucp(struct ucp_api *api, struct errmsg *err);

@@ -1,7 +1,6 @@
 #include "ibverbs.h"
 
 #include "sys/fabric.h"
-#include "sys/library.h"
 
 #define SYMBOL(name) {#name, offsetof(struct ibverbs, name), .optional = false},
 

@@ -1,7 +1,7 @@
 /* The functions of libibverbs that are not inline. The fast path uses none of them. */
 #pragma once
 
-#include "base/errmsg.h"
+#include "sys/library.h"
 
 #include <infiniband/verbs.h>
 
@@ -38,10 +38,8 @@
     X(ibv_event_type_str)       \
     X(ibv_wc_status_str)
 
-#define FUNCTION_POINTER(name) __typeof__(name) *(name);
-
 struct ibverbs {
-    IBVERBS_FUNCTIONS(FUNCTION_POINTER)
+    IBVERBS_FUNCTIONS(LIBRARY_POINTER)
     int (*ibv_is_fork_initialized)(void); /* NULL before rdma-core 35 */
     struct ibv_mr *(*ibv_reg_dmabuf_mr)(struct ibv_pd *pd, uint64_t offset, size_t length,
                                         uint64_t iova, int file, int access); /* NULL before 34 */

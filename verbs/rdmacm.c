@@ -1,7 +1,6 @@
 #include "rdmacm.h"
 
 #include "diagnosis.h"
-#include "sys/library.h"
 
 #include <errno.h>
 #include <fcntl.h>

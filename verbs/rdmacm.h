@@ -26,7 +26,7 @@
     X(rdma_event_str)
 
 struct rdmacm {
-    RDMACM_FUNCTIONS(FUNCTION_POINTER)
+    RDMACM_FUNCTIONS(LIBRARY_POINTER)
     struct rdma_event_channel *channel; /* never blocks */
     struct rdma_cm_id *listener;
 };

@@ -3,7 +3,6 @@
 
 #include "config/rank_list.h"
 #include "config/settings_file.h"
-#include "config/suggest.h"
 
 #include <string.h>
 

@@ -5,7 +5,7 @@
 #include "base/parse.h"
 
 enum { SETTING_AUTO = -1, SETTING_TEXT_BYTES = 160, SETTING_PATH_BYTES = 600, SETTINGS_MAX = 48 };
-enum { WORKERS_MAX = 16, RAILS_MAX = 4, GPU_QUEUE_DEPTH_MAX = 4096 };
+enum { WORKERS_MAX = 16, RAILS_MAX = 4, GPU_QUEUE_DEPTH_MAX = 4096, NAME_BYTES_MAX = 64 };
 
 /* Names the file, and so is the one variable that cannot be in it. */
 #define SETTINGS_FILE_VARIABLE "QMP_SETTINGS_FILE"
@@ -127,3 +127,6 @@ bool settings_load(struct settings *settings, environment_lookup lookup, int ran
 
 /* Adds to the misspellings those among NAME=VALUE strings, which end with NULL. */
 void settings_check_names(struct settings *settings, char *const *environment);
+
+/* The setting that `name` misspells, or NULL: most QMP_ variables belong to build scripts. */
+const char *suggest_setting(const char *name);

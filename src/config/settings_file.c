@@ -2,7 +2,6 @@
 
 #include "base/heap.h"
 #include "config/settings.h"
-#include "config/suggest.h"
 
 #include <errno.h>
 #include <stdio.h>

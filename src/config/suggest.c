@@ -1,5 +1,3 @@
-#include "config/suggest.h"
-
 #include "config/settings.h"
 
 #include <string.h>

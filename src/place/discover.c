@@ -1,4 +1,5 @@
-#include "place/discover.h"
+/* Fills a view from hwloc. Without hwloc, the view has only the binding and the ports. */
+#include "place/hw_topo.h"
 
 #include <glob.h>
 #include <limits.h>

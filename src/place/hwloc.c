@@ -1,6 +1,6 @@
 /* The survey proper. hwloc leaves out the cores and memory that the rank's cgroup forbids. */
 #include "base/parse.h"
-#include "place/discover.h"
+#include "place/hw_topo.h"
 #include "sys/library.h"
 
 #include <errno.h>
@@ -20,13 +20,12 @@
     X(hwloc_bitmap_next)              \
     X(hwloc_bitmap_isincluded)
 
-#define POINTER(name) __typeof__(name) *(name);
 #define SYMBOL(name) {#name, offsetof(struct hwloc_api, name), .optional = false},
 
 enum { NVIDIA = 0x10de, AMD = 0x1002, INTEL = 0x8086 };
 
 static struct hwloc_api {
-    HWLOC_FUNCTIONS(POINTER)
+    HWLOC_FUNCTIONS(LIBRARY_POINTER)
 } hwloc;
 
 struct walk {

@@ -49,6 +49,9 @@ struct fence_timer {
 /* For a back end that waits in a fence: before each tick, or more often. */
 void rte_fence_lasts(struct fence_timer *timer);
 
+/* A socket that is connected to the HOST:PORT of PMI_PORT, or -1. */
+int pmi_port_connect(const char *place, struct errmsg *err);
+
 extern const struct rte_backend rte_single, rte_pmi1, rte_pmi1_port, rte_pmix, rte_mpi;
 
 /*

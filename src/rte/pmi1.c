@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "rte/backend.h"
 #include "rte/pmi_line.h"
-#include "rte/pmi_port.h"
 #include "rte/rank_map.h"
 
 #include <fcntl.h>

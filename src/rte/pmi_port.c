@@ -1,4 +1,4 @@
-#include "rte/pmi_port.h"
+#include "rte/backend.h"
 
 #include <errno.h>
 #include <netdb.h>

@@ -23,11 +23,10 @@ enum { COLLECTING_RANKS_MAX = 512 };
     X(PMIx_Register_event_handler) \
     X(PMIx_Error_string)
 
-#define POINTER(name) __typeof__(name) *(name);
 #define SYMBOL(name) {#name, offsetof(struct pmix_api, name), .optional = false},
 
 static struct pmix_api {
-    PMIX_FUNCTIONS(POINTER)
+    PMIX_FUNCTIONS(LIBRARY_POINTER)
 } pmix;
 
 static const pmix_key_t size_key = PMIX_JOB_SIZE, peers_key = PMIX_LOCAL_PEERS;

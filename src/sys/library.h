@@ -12,6 +12,9 @@ struct library_symbol {
     bool optional; /* left NULL if the library is too old to have it */
 };
 
+/* For X-macro lists: the member of a table that points to the function `name`. */
+#define LIBRARY_POINTER(name) __typeof__(name) *(name);
+
 /* The library stays loaded: providers and plug-ins rarely survive dlclose. */
 bool library_load(const char *soname, const struct library_symbol *symbols, size_t count,
                   void *table, struct errmsg *err);

@@ -5,7 +5,7 @@
 #include "mem/allocator.h"
 #include "mem/numa.h"
 #include "mem/segment.h"
-#include "place/discover.h"
+#include "place/hw_topo.h"
 #include "rte/rte.h"
 #include "sys/descriptor.h"
 #include "sys/host_identity.h"

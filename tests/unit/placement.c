@@ -1,7 +1,7 @@
 /* What the library chooses on machines that hwloc reads from a made-up description. */
 #include "machine.h"
 #include "place/affinity.h"
-#include "place/discover.h"
+#include "place/hw_topo.h"
 #include "scratch.h"
 
 static const struct machine two_sockets = {2, 4, 2, .switches_per_socket = 1};

@@ -1,6 +1,5 @@
 #include "config/settings.h"
 #include "check.h"
-#include "config/suggest.h"
 #include "environment.h"
 #include "wireup/proc_info.h"
 

@@ -3,7 +3,7 @@
 #include "accel/memory.h"
 #include "config/settings_file.h"
 #include "init/transports.h"
-#include "place/discover.h"
+#include "place/hw_topo.h"
 #include "wireup/host.h"
 
 #include <stdlib.h>
