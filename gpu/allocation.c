@@ -109,7 +109,7 @@ void *memory_allocate(struct gpu *gpu, size_t bytes, struct errmsg *err)
 {
     bool has_entered = context_enter(context_of(gpu));
     CUdeviceptr start = 0;
-    bool is_allocated = cuda_did(cuda.MemAlloc(&start, bytes), "allocate device memory", err);
+    bool is_allocated = cuda_ok(cuda.MemAlloc(&start, bytes), "allocate device memory", err);
 
     context_leave(has_entered);
     return is_allocated ? (void *)(uintptr_t)start : NULL;
@@ -118,8 +118,8 @@ void *memory_allocate(struct gpu *gpu, size_t bytes, struct errmsg *err)
 bool memory_pin(struct gpu *gpu, void *start, size_t bytes, struct errmsg *err)
 {
     bool has_entered = context_enter(context_of(gpu));
-    bool is_pinned = cuda_did(cuda.MemHostRegister(start, bytes, CU_MEMHOSTREGISTER_PORTABLE),
-                              "pin host memory", err);
+    bool is_pinned = cuda_ok(cuda.MemHostRegister(start, bytes, CU_MEMHOSTREGISTER_PORTABLE),
+                             "pin host memory", err);
 
     context_leave(has_entered);
     return is_pinned;
@@ -144,7 +144,7 @@ bool memory_export(const struct gpu_memory *memory, struct gpu_export *export, s
             "only memory from cudaMalloc or QMP_MEM_DEVICE can be shared with another process");
     bool has_entered = context_enter(context_of(memory->gpu));
     bool is_exported =
-        cuda_did(cuda.IpcGetMemHandle(&handle, (uintptr_t)memory->start), "export the buffer", err);
+        cuda_ok(cuda.IpcGetMemHandle(&handle, (uintptr_t)memory->start), "export the buffer", err);
 
     context_leave(has_entered);
     if (is_exported)
@@ -178,8 +178,8 @@ char *memory_map(struct gpu *gpu, const struct gpu_export *export, struct errmsg
     memcpy(&handle, export->handle, sizeof handle);
     bool has_entered = context_enter(context_of(gpu));
     bool is_mapped =
-        cuda_did(cuda.IpcOpenMemHandle(&start, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS),
-                 "map the peer's buffer", err);
+        cuda_ok(cuda.IpcOpenMemHandle(&start, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS),
+                "map the peer's buffer", err);
 
     context_leave(has_entered);
     return is_mapped ? (char *)(uintptr_t)start : NULL;

@@ -5,15 +5,15 @@
 
 #include <string.h>
 
-enum { CONTEXTS_MAX = 64, WORDS_PER_MARK = CACHE_LINE / sizeof(uint32_t) };
+enum { CONTEXTS_MAX = 64, WORDS_PER_EVENT = CACHE_LINE / sizeof(uint32_t) };
 
 struct context *contexts;
 static size_t context_count;
 
 /* With unified addressing, this has the same address on the host and on every GPU. */
 static struct shared_words {
-    _Atomic uint32_t signals[GPU_FLAGS];
-    _Atomic uint32_t marks[CONTEXTS_MAX][GPU_QUEUES][WORDS_PER_MARK];
+    _Atomic uint32_t flags[GPU_FLAGS];
+    _Atomic uint32_t events[CONTEXTS_MAX][GPU_QUEUES][WORDS_PER_EVENT];
 } * shared;
 
 int device_attribute(CUdevice device, CUdevice_attribute attribute)
@@ -37,9 +37,9 @@ static bool allocate_shared_words(struct errmsg *err)
 
     if (shared)
         return true;
-    if (!cuda_did(cuda.MemHostAlloc(&memory, sizeof *shared,
-                                    CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP),
-                  "allocate pinned memory", err))
+    if (!cuda_ok(cuda.MemHostAlloc(&memory, sizeof *shared,
+                                   CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP),
+                 "allocate pinned memory", err))
         return false;
     shared = memset(memory, 0, sizeof *shared);
     return true;
@@ -54,8 +54,8 @@ static bool create_queues(struct context *context, struct errmsg *err)
     for (size_t i = 0; i < GPU_QUEUES; i++) {
         struct queue *queue = &context->queues[i];
 
-        queue->reached = shared->marks[context_count][i];
-        if (!cuda_did(
+        queue->completed = shared->events[context_count][i];
+        if (!cuda_ok(
                 cuda.StreamCreateWithPriority(&queue->stream, CU_STREAM_NON_BLOCKING, greatest),
                 "create a stream", err))
             return false;
@@ -65,9 +65,9 @@ static bool create_queues(struct context *context, struct errmsg *err)
 
 static bool set_up(struct context *context, struct errmsg *err)
 {
-    if (!cuda_did(cuda.CtxPushCurrent(context->handle), "use the buffer's context", err))
+    if (!cuda_ok(cuda.CtxPushCurrent(context->handle), "use the buffer's context", err))
         return false;
-    bool is_ready = cuda_did(cuda.CtxGetDevice(&context->device), "find the context's GPU", err) &&
+    bool is_ready = cuda_ok(cuda.CtxGetDevice(&context->device), "find the context's GPU", err) &&
                     allocate_shared_words(err) && create_queues(context, err);
 
     context_leave(true);
@@ -110,7 +110,7 @@ struct context *context_for_ordinal(int ordinal, struct errmsg *err)
     CUcontext primary;
     CUdevice device;
 
-    if (!cuda_did(cuda.DeviceGet(&device, ordinal), "find the GPU", err))
+    if (!cuda_ok(cuda.DeviceGet(&device, ordinal), "find the GPU", err))
         return NULL;
     while (context && !(context->is_primary && context->device == device))
         context = context->next;
@@ -118,7 +118,7 @@ struct context *context_for_ordinal(int ordinal, struct errmsg *err)
         return context;
     unsigned held = standard_streams_hold();
 
-    if (cuda_did(cuda.DevicePrimaryCtxRetain(&primary, device), "create a context", err) &&
+    if (cuda_ok(cuda.DevicePrimaryCtxRetain(&primary, device), "create a context", err) &&
         (context = context_for(primary, err)))
         context->is_primary = true;
     standard_streams_release(held);
@@ -142,7 +142,7 @@ struct gpu *context_current(bool may_choose, struct errmsg *err)
     return context ? &context->base : NULL;
 }
 
-_Atomic uint32_t *context_signals(void)
+_Atomic uint32_t *context_flags(void)
 {
-    return shared->signals;
+    return shared->flags;
 }

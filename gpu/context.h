@@ -6,11 +6,11 @@
 
 struct queue {
     CUstream stream;
-    _Atomic uint32_t *reached; /* the stream writes its marks here */
-    uint32_t marked;
-    bool has_news; /* since the last mark */
-    struct pack_batch faces;
-    unsigned face_count;
+    _Atomic uint32_t *completed; /* the stream writes its marks here */
+    uint32_t recorded;
+    bool has_new_work; /* since the last mark */
+    struct pack_batch packs;
+    unsigned pack_count;
 
     uint32_t last_seen;
     uint64_t last_moved;
@@ -53,7 +53,7 @@ struct context *context_for(CUcontext handle, struct errmsg *err);
 struct context *context_for_ordinal(int ordinal, struct errmsg *err);
 struct gpu *context_current(bool may_choose, struct errmsg *err);
 
-_Atomic uint32_t *context_signals(void);
+_Atomic uint32_t *context_flags(void);
 
 /* 0 if the driver does not know it. */
 int device_attribute(CUdevice device, CUdevice_attribute attribute);

@@ -17,7 +17,7 @@ static bool is_loaded;
 /* Never with CUDA_VERSION: some functions change their arguments, and older drivers refuse it. */
 static bool load(struct errmsg *err)
 {
-    static const struct library_symbol entrance = {"cuGetProcAddress_v2", 0, .optional = true};
+    static const struct library_symbol entry_point = {"cuGetProcAddress_v2", 0, .optional = true};
     static const struct {
         const char *name;
         int version;
@@ -25,7 +25,7 @@ static bool load(struct errmsg *err)
     } functions[] = {CUDA_FUNCTIONS(FUNCTION)};
     PFN_cuGetProcAddress_v12000 look_up;
 
-    if (!library_load(soname, &entrance, 1, &look_up, err))
+    if (!library_load(soname, &entry_point, 1, &look_up, err))
         return false;
     for (size_t i = 0; i < COUNT_OF(functions); i++) {
         void *function = NULL;
@@ -57,13 +57,13 @@ bool cuda_is_in_use(void)
 bool cuda_start(struct errmsg *err)
 {
     unsigned held = standard_streams_hold();
-    bool has_started = (is_loaded || load(err)) && cuda_did(cuda.Init(0), "start", err);
+    bool has_started = (is_loaded || load(err)) && cuda_ok(cuda.Init(0), "start", err);
 
     standard_streams_release(held);
     return has_started;
 }
 
-bool cuda_did(CUresult result, const char *attempt, struct errmsg *err)
+bool cuda_ok(CUresult result, const char *attempt, struct errmsg *err)
 {
     const char *words = NULL;
 
@@ -74,11 +74,11 @@ bool cuda_did(CUresult result, const char *attempt, struct errmsg *err)
                       words ? words : "an unknown error", (int)result);
 }
 
-void cuda_must(CUresult result, const char *attempt)
+void cuda_check(CUresult result, const char *attempt)
 {
     struct errmsg err;
 
-    if (!cuda_did(result, attempt, &err))
+    if (!cuda_ok(result, attempt, &err))
         fatal(QMP_BAD_MEMORY,
               "%s. Most likely a kernel of the program has failed, or a buffer was freed while its "
               "message was active",

@@ -60,7 +60,7 @@ bool cuda_is_in_use(void);
 bool cuda_start(struct errmsg *err);
 
 /* False, with the fault set, unless the result is success. */
-bool cuda_did(CUresult result, const char *attempt, struct errmsg *err);
+bool cuda_ok(CUresult result, const char *attempt, struct errmsg *err);
 
 /* Ends the job unless it is. */
-void cuda_must(CUresult result, const char *attempt);
+void cuda_check(CUresult result, const char *attempt);

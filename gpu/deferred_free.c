@@ -12,7 +12,7 @@ struct job {
 };
 
 static struct job jobs[JOBS_MAX];
-static uint64_t given, done;
+static uint64_t queued, done;
 static bool is_running;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t change = PTHREAD_COND_INITIALIZER;
@@ -30,7 +30,7 @@ static void run(struct job job)
 static void *work(void *unused)
 {
     pthread_mutex_lock(&mutex);
-    while (done < given) {
+    while (done < queued) {
         struct job job = jobs[done % JOBS_MAX];
 
         pthread_mutex_unlock(&mutex);
@@ -54,33 +54,33 @@ static bool start_thread(void)
     return true;
 }
 
-static uint64_t give(struct job job)
+static uint64_t enqueue(struct job job)
 {
     pthread_mutex_lock(&mutex);
-    while (given - done == JOBS_MAX)
+    while (queued - done == JOBS_MAX)
         pthread_cond_wait(&change, &mutex);
-    jobs[given++ % JOBS_MAX] = job;
-    uint64_t number = given;
-    bool is_alone = !is_running && !start_thread();
+    jobs[queued++ % JOBS_MAX] = job;
+    uint64_t number = queued;
+    bool has_no_thread = !is_running && !start_thread();
 
     is_running = true;
     pthread_mutex_unlock(&mutex);
-    if (is_alone)
+    if (has_no_thread)
         work(NULL);
     return number;
 }
 
-void janitor_release(struct gpu *gpu, void *start)
+void deferred_free(struct gpu *gpu, void *start)
 {
-    give((struct job){context_of(gpu), (uintptr_t)start, .is_mapping = false});
+    enqueue((struct job){context_of(gpu), (uintptr_t)start, .is_mapping = false});
 }
 
-uint64_t janitor_unmap(struct gpu *gpu, char *start)
+uint64_t deferred_unmap(struct gpu *gpu, char *start)
 {
-    return give((struct job){context_of(gpu), (uintptr_t)start, .is_mapping = true});
+    return enqueue((struct job){context_of(gpu), (uintptr_t)start, .is_mapping = true});
 }
 
-bool janitor_has_done(uint64_t job)
+bool deferred_is_done(uint64_t job)
 {
     pthread_mutex_lock(&mutex);
     bool has_done = done >= job;
@@ -89,12 +89,12 @@ bool janitor_has_done(uint64_t job)
     return has_done;
 }
 
-bool janitor_finish(void)
+bool deferred_finish(void)
 {
     pthread_mutex_lock(&mutex);
-    bool had_work = done < given;
+    bool had_work = done < queued;
 
-    while (done < given)
+    while (done < queued)
         pthread_cond_wait(&change, &mutex);
     pthread_mutex_unlock(&mutex);
     return had_work;

@@ -6,9 +6,9 @@
 
 #include "gpu.h"
 
-void janitor_release(struct gpu *gpu, void *start);
-uint64_t janitor_unmap(struct gpu *gpu, char *start);
-bool janitor_has_done(uint64_t job);
+void deferred_free(struct gpu *gpu, void *start);
+uint64_t deferred_unmap(struct gpu *gpu, char *start);
+bool deferred_is_done(uint64_t job);
 
 /* Returns whether it had anything left. */
-bool janitor_finish(void);
+bool deferred_finish(void);

@@ -65,10 +65,10 @@ int gpudirect_open_dma_buf(struct gpu *gpu, const char *start, size_t bytes, str
     }
     bool has_entered = context_enter(context_of(gpu));
     unsigned held = standard_streams_hold();
-    bool is_open = cuda_did(cuda.MemGetHandleForAddressRange(
-                                &file, (uintptr_t)start - before, align_up(before + bytes, page),
-                                CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0),
-                            "export the buffer as a DMA-BUF", err);
+    bool is_open = cuda_ok(cuda.MemGetHandleForAddressRange(&file, (uintptr_t)start - before,
+                                                            align_up(before + bytes, page),
+                                                            CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0),
+                           "export the buffer as a DMA-BUF", err);
 
     standard_streams_release(held);
     context_leave(has_entered);
@@ -81,9 +81,9 @@ void gpudirect_flush(struct gpu *gpu)
         return;
     bool has_entered = context_enter(context_of(gpu));
 
-    cuda_must(cuda.FlushGPUDirectRDMAWrites(CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
-                                            CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER),
-              "flush an adapter's writes");
+    cuda_check(cuda.FlushGPUDirectRDMAWrites(CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
+                                             CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER),
+               "flush an adapter's writes");
     context_leave(has_entered);
 }
 

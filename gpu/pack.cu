@@ -18,7 +18,7 @@ template <typename Unit> __device__ static void move_units(const pack_desc &desc
     }
 }
 
-extern "C" __global__ void move_faces(const __grid_constant__ pack_batch batch)
+extern "C" __global__ void pack_unpack(const __grid_constant__ pack_batch batch)
 {
     const pack_desc &desc = batch.all[blockIdx.y];
 

@@ -69,7 +69,7 @@ struct gpu_driver {
     bool (*export)(const struct gpu_memory *memory, struct gpu_export *export, struct errmsg *err);
     char *(*map)(struct gpu *gpu, const struct gpu_export *export, struct errmsg *err);
     uint64_t (*unmap)(struct gpu *gpu, char *start);
-    bool (*has_unmapped)(uint64_t ticket);
+    bool (*has_unmapped)(uint64_t unmap_id);
     /* Waits for the background, and returns whether it had anything left. */
     bool (*finish_deferred_frees)(void);
 
@@ -85,18 +85,17 @@ struct gpu_driver {
 
     bool (*load_kernels)(struct gpu *gpu, struct errmsg *err);
     /* Faces are saved up for one launch, until the queue's next copy or mark. */
-    void (*queue_pack)(struct gpu *gpu, enum gpu_queue queue, const struct pack_desc *face);
+    void (*queue_pack)(struct gpu *gpu, enum gpu_queue queue, const struct pack_desc *desc);
     void (*copy)(struct gpu *gpu, enum gpu_queue queue, void *to, const void *from, size_t bytes);
     uint32_t (*record_event)(struct gpu *gpu, enum gpu_queue queue);
     /* Whether all that was queued before the mark is over. It does not call CUDA. */
-    bool (*query_event)(struct gpu *gpu, enum gpu_queue queue, uint32_t mark);
+    bool (*query_event)(struct gpu *gpu, enum gpu_queue queue, uint32_t event);
     /* Notices GPUs that have failed or stalled. */
     void (*tick)(uint64_t now);
 
     /* GPU_FLAGS words, at first zero, that the host and all GPUs see. After a `current`. */
     _Atomic uint32_t *(*flags)(void);
     /* On the program's stream, which may block when it is full. A wait is for at least `value`. */
-    bool (*stream_write)(void *stream, _Atomic uint32_t *signal, uint32_t value,
-                         struct errmsg *err);
-    bool (*stream_wait)(void *stream, _Atomic uint32_t *signal, uint32_t value, struct errmsg *err);
+    bool (*stream_write)(void *stream, _Atomic uint32_t *flag, uint32_t value, struct errmsg *err);
+    bool (*stream_wait)(void *stream, _Atomic uint32_t *flag, uint32_t value, struct errmsg *err);
 };

@@ -174,7 +174,7 @@ struct transport {
     struct port_summary *(*list_ports)(const struct settings *settings, size_t *count,
                                        struct errmsg *err);
 
-    struct iface *(*open)(const struct iface_params *request, struct errmsg *err);
+    struct iface *(*open)(const struct iface_params *params, struct errmsg *err);
     /* Ends every connection. Transfers and regions are released after this, and before `close`. */
     void (*disconnect)(struct iface *iface);
     void (*close)(struct iface *iface);

@@ -5,7 +5,7 @@
 #include "base/heap.h"
 #include "region.h"
 
-#define CLOSING_PATIENCE SECOND
+#define CLOSING_TIMEOUT SECOND
 
 static const char *likely_cause(ucs_status_t status)
 {
@@ -46,12 +46,12 @@ struct ucx_conn *conn_to(struct ucx *ucx, int rank)
     conn->base = (struct conn){&ucx->base, rank};
     conn->ucx = ucx;
     conn->next_out = conn->next_in = FIRST_SERIAL;
-    list_init(&conn->early);
+    list_init(&conn->out_of_order);
     conn->next = ucx->conns;
     return ucx->conns = ucx->by_rank[rank] = conn;
 }
 
-static void on_broken(void *subject, ucp_ep_h ep, ucs_status_t status)
+static void on_ep_error(void *subject, ucp_ep_h ep, ucs_status_t status)
 {
     struct ucx_conn *conn = subject;
 
@@ -77,14 +77,14 @@ struct conn *conn_open_ucx(struct iface *iface, int rank, const void *address)
 
     if (!conn)
         return NULL;
-    conn->secret = peer->secret;
+    conn->job_key = peer->job_key;
     conn->handles_errors = !wants_shared_memory(ucx, peer);
     ucp_ep_params_t parameters = {
         .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                       UCP_EP_PARAM_FIELD_ERR_HANDLER,
         .address = (const ucp_address_t *)peer->worker,
         .err_mode = conn->handles_errors ? UCP_ERR_HANDLING_MODE_PEER : UCP_ERR_HANDLING_MODE_NONE,
-        .err_handler = {on_broken, conn},
+        .err_handler = {on_ep_error, conn},
     };
     ucs_status_t status = ucx->api.ucp_ep_create(ucx->worker, &parameters, &conn->ep);
 
@@ -118,7 +118,7 @@ static void close_conn(struct ucx_conn *conn, uint64_t deadline)
 
 void conns_close(struct ucx *ucx)
 {
-    uint64_t deadline = clock_now() + CLOSING_PATIENCE;
+    uint64_t deadline = clock_now() + CLOSING_TIMEOUT;
 
     for (struct ucx_conn *conn = ucx->conns; conn; conn = conn->next)
         close_conn(conn, deadline);

@@ -47,14 +47,13 @@ static inline ucp_request_param_t with_callback(ucp_send_nbx_callback_t callback
 }
 
 /* Eagerly: a rendezvous would give the receiver a descriptor in place of the data. */
-static inline bool send_envelope(struct ucx_conn *conn, enum message_id id,
-                                 const struct envelope *envelope, size_t bytes,
-                                 ucp_request_param_t parameters)
+static inline bool send_am(struct ucx_conn *conn, enum am_id id, const struct am_header *header,
+                           size_t bytes, ucp_request_param_t parameters)
 {
     parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
     parameters.flags = UCP_AM_SEND_FLAG_EAGER;
     return is_under_way(conn,
-                        conn->ucx->api.ucp_am_send_nbx(conn->ep, id, NULL, 0, envelope,
-                                                       sizeof *envelope + bytes, &parameters),
+                        conn->ucx->api.ucp_am_send_nbx(conn->ep, id, NULL, 0, header,
+                                                       sizeof *header + bytes, &parameters),
                         "send");
 }

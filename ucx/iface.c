@@ -80,7 +80,7 @@ static ucs_status_t make_address(struct ucx *ucx)
     ucx->base.address = ucx->address = heap_allocate(1, ucx->base.address_bytes);
     if (ucx->address) {
         ucx->address->host = host_identity();
-        ucx->address->secret = random_number();
+        ucx->address->job_key = random_number();
         memcpy(ucx->address->worker, address, bytes);
     }
     ucx->api.ucp_worker_release_address(ucx->worker, address);
@@ -137,7 +137,7 @@ static void ucx_close(struct iface *iface)
     conns_close(ucx);
     if (ucx->context)
         ucx->api.ucp_cleanup(ucx->context);
-    slab_destroy(&ucx->parcels);
+    slab_destroy(&ucx->bounces);
     slab_destroy(&ucx->regions);
     slab_destroy(&ucx->transfers);
     free(ucx->by_rank);
@@ -145,9 +145,9 @@ static void ucx_close(struct iface *iface)
     free(ucx);
 }
 
-static struct iface *ucx_open(const struct iface_params *request, struct errmsg *err)
+static struct iface *ucx_open(const struct iface_params *params, struct errmsg *err)
 {
-    if (!policy_allows_ucx(request, err))
+    if (!policy_allows_ucx(params, err))
         return NULL;
     struct ucx *ucx = heap_allocate(1, sizeof *ucx);
 
@@ -166,17 +166,17 @@ static struct iface *ucx_open(const struct iface_params *request, struct errmsg 
         .registers_private_memory = fork_copies_pinned_pages(),
         .device_bytes_min = 8 * KIB,
     };
-    ucx->settings = request->settings;
+    ucx->settings = params->settings;
     ucx->lockable_bytes = policy_lockable_bytes();
-    ucx->rank = request->rank;
-    ucx->size = request->size;
-    ucx->parcels = (struct slab)SLAB_OF(struct parcel);
+    ucx->rank = params->rank;
+    ucx->size = params->size;
+    ucx->bounces = (struct slab)SLAB_OF(struct bounce_buffer);
     ucx->regions = (struct slab)SLAB_OF(struct ucx_region);
     ucx->transfers = (struct slab)SLAB_OF(struct ucx_transfer);
     list_init(&ucx->arrived);
     list_init(&ucx->delivered);
-    list_init(&ucx->ended);
-    if (start(ucx, request->may_sleep, err))
+    list_init(&ucx->completed);
+    if (start(ucx, params->may_sleep, err))
         return &ucx->base;
     ucx_close(&ucx->base);
     return NULL;
@@ -198,11 +198,11 @@ static int ucx_poll(struct iface *iface, struct event events[EVENTS_PER_POLL])
     struct ucx *ucx = ucx_of(iface);
 
     packets_release(ucx);
-    bool has_stirred = list_is_empty(&ucx->arrived) && ucx->api.ucp_worker_progress(ucx->worker);
-    int count = packets_deliver(ucx, events, transfers_conclude(ucx, events));
+    bool has_progressed = list_is_empty(&ucx->arrived) && ucx->api.ucp_worker_progress(ucx->worker);
+    int count = packets_deliver(ucx, events, transfers_complete(ucx, events));
 
-    ucx->is_armed &= !has_stirred;
-    if (has_stirred && !count)
+    ucx->is_armed &= !has_progressed;
+    if (has_progressed && !count)
         events[count++] = (struct event){EVENT_ACTIVITY, ucx->rank};
     return unlikely(ucx->has_failed) ? -1 : count;
 }
@@ -219,7 +219,7 @@ static bool ucx_is_quiet(struct iface *iface)
     const struct ucx *ucx = ucx_of(iface);
 
     return ucx->is_armed && !ucx->operations && list_is_empty(&ucx->arrived) &&
-           list_is_empty(&ucx->ended);
+           list_is_empty(&ucx->completed);
 }
 
 const struct transport ucx_transport = {

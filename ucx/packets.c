@@ -11,8 +11,8 @@
 
 enum { SENDING_MAX = 16 };
 
-_Static_assert(offsetof(struct parcel, packet) ==
-                   offsetof(struct parcel, envelope) + sizeof(struct envelope),
+_Static_assert(offsetof(struct bounce_buffer, packet) ==
+                   offsetof(struct bounce_buffer, header) + sizeof(struct am_header),
                "they are sent as one");
 
 void *packets_reserve(struct conn *base, size_t bytes, size_t *room)
@@ -22,7 +22,7 @@ void *packets_reserve(struct conn *base, size_t bytes, size_t *room)
     (void)bytes;
     if (unlikely(conn->sending == SENDING_MAX))
         return NULL;
-    if (unlikely(!(conn->reserved = slab_take(&conn->ucx->parcels)))) {
+    if (unlikely(!(conn->reserved = slab_take(&conn->ucx->bounces)))) {
         note_failure(conn->ucx, base->rank, "send", UCS_ERR_NO_MEMORY);
         return NULL;
     }
@@ -32,69 +32,69 @@ void *packets_reserve(struct conn *base, size_t bytes, size_t *room)
 
 static void on_sent(void *request, ucs_status_t status, void *subject)
 {
-    struct parcel *parcel = subject;
+    struct bounce_buffer *bounce = subject;
 
-    end_operation(parcel->conn, request, status, "send");
-    parcel->conn->sending--;
-    slab_give(&parcel->conn->ucx->parcels, parcel);
+    end_operation(bounce->conn, request, status, "send");
+    bounce->conn->sending--;
+    slab_give(&bounce->conn->ucx->bounces, bounce);
 }
 
 void packets_commit(struct conn *base, size_t bytes)
 {
     struct ucx_conn *conn = conn_of(base);
-    struct parcel *parcel = conn->reserved;
+    struct bounce_buffer *bounce = conn->reserved;
 
-    parcel->conn = conn;
-    parcel->envelope = (struct envelope){conn->secret, conn->ucx->rank, conn->next_out++};
-    if (send_envelope(conn, ID_PACKET, &parcel->envelope, bytes, with_callback(on_sent, parcel)))
+    bounce->conn = conn;
+    bounce->header = (struct am_header){conn->job_key, conn->ucx->rank, conn->next_out++};
+    if (send_am(conn, ID_PACKET, &bounce->header, bytes, with_callback(on_sent, bounce)))
         conn->sending++;
     else
-        slab_give(&conn->ucx->parcels, parcel);
+        slab_give(&conn->ucx->bounces, bounce);
 }
 
 /* A copy, since UCX's data is neither aligned nor, unless it says so, valid after the callback. */
-static struct parcel *take_in(struct ucx *ucx, enum event_type type, const void *data,
-                              size_t length, const ucp_am_recv_param_t *how)
+static struct bounce_buffer *copy_in(struct ucx *ucx, enum event_type type, const void *data,
+                                     size_t length, const ucp_am_recv_param_t *how)
 {
-    struct envelope envelope = {.rank = -1};
+    struct am_header header = {.rank = -1};
 
-    if (likely(length >= sizeof envelope && !(how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV)))
-        memcpy(&envelope, data, sizeof envelope);
-    if (unlikely(envelope.secret != ucx->address->secret)) {
+    if (likely(length >= sizeof header && !(how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV)))
+        memcpy(&header, data, sizeof header);
+    if (unlikely(header.job_key != ucx->address->job_key)) {
         log_detail(1, "UCX has delivered a message from another job, which is ignored");
         return NULL;
     }
-    if (unlikely(envelope.rank < 0 || envelope.rank >= ucx->size ||
-                 length > sizeof envelope + PACKET_BYTES)) {
+    if (unlikely(header.rank < 0 || header.rank >= ucx->size ||
+                 length > sizeof header + PACKET_BYTES)) {
         note_failure(ucx, -1, "receive", UCS_ERR_INVALID_PARAM);
         return NULL;
     }
-    struct ucx_conn *conn = conn_to(ucx, envelope.rank);
-    struct parcel *parcel = conn ? slab_take(&ucx->parcels) : NULL;
+    struct ucx_conn *conn = conn_to(ucx, header.rank);
+    struct bounce_buffer *bounce = conn ? slab_take(&ucx->bounces) : NULL;
 
-    if (unlikely(!parcel)) {
-        note_failure(ucx, envelope.rank, "receive", UCS_ERR_NO_MEMORY);
+    if (unlikely(!bounce)) {
+        note_failure(ucx, header.rank, "receive", UCS_ERR_NO_MEMORY);
         return NULL;
     }
-    parcel->conn = conn;
-    parcel->type = type;
-    parcel->envelope = envelope;
-    parcel->bytes = length - sizeof envelope;
-    memcpy(parcel->packet, (const char *)data + sizeof envelope, parcel->bytes);
-    return parcel;
+    bounce->conn = conn;
+    bounce->type = type;
+    bounce->header = header;
+    bounce->bytes = length - sizeof header;
+    memcpy(bounce->packet, (const char *)data + sizeof header, bounce->bytes);
+    return bounce;
 }
 
-static void put_in_order(struct ucx_conn *conn, struct parcel *parcel)
+static void put_in_order(struct ucx_conn *conn, struct bounce_buffer *bounce)
 {
-    struct list *place = conn->early.previous;
+    struct list *place = conn->out_of_order.previous;
 
-    while (place != &conn->early &&
-           serial_before(parcel->envelope.number,
-                         container_of(place, struct parcel, node)->envelope.number))
+    while (place != &conn->out_of_order &&
+           serial_before(bounce->header.number,
+                         container_of(place, struct bounce_buffer, node)->header.number))
         place = place->previous;
-    list_insert_after(place, &parcel->node);
-    list_for_each_safe(node, &conn->early) {
-        if (container_of(node, struct parcel, node)->envelope.number != conn->next_in)
+    list_insert_after(place, &bounce->node);
+    list_for_each_safe(node, &conn->out_of_order) {
+        if (container_of(node, struct bounce_buffer, node)->header.number != conn->next_in)
             break;
         conn->next_in++;
         list_remove(node);
@@ -105,24 +105,24 @@ static void put_in_order(struct ucx_conn *conn, struct parcel *parcel)
 static ucs_status_t on_packet(void *ucx, UNUSED const void *header, UNUSED size_t header_length,
                               void *data, size_t length, const ucp_am_recv_param_t *how)
 {
-    struct parcel *parcel = take_in(ucx, EVENT_PACKET, data, length, how);
+    struct bounce_buffer *bounce = copy_in(ucx, EVENT_PACKET, data, length, how);
 
-    if (likely(parcel))
-        put_in_order(parcel->conn, parcel);
+    if (likely(bounce))
+        put_in_order(bounce->conn, bounce);
     return UCS_OK;
 }
 
 static ucs_status_t on_imm(void *ucx, UNUSED const void *header, UNUSED size_t header_length,
                            void *data, size_t length, const ucp_am_recv_param_t *how)
 {
-    struct parcel *parcel = take_in(ucx, EVENT_IMMEDIATE, data, length, how);
+    struct bounce_buffer *bounce = copy_in(ucx, EVENT_IMMEDIATE, data, length, how);
 
-    if (likely(parcel))
-        list_append(&parcel->conn->ucx->arrived, &parcel->node);
+    if (likely(bounce))
+        list_append(&bounce->conn->ucx->arrived, &bounce->node);
     return UCS_OK;
 }
 
-static ucs_status_t listen_for(struct ucx *ucx, enum message_id id, ucp_am_recv_callback_t callback)
+static ucs_status_t listen_for(struct ucx *ucx, enum am_id id, ucp_am_recv_callback_t callback)
 {
     ucp_am_handler_param_t handler = {
         .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
@@ -146,21 +146,21 @@ ucs_status_t packets_listen(struct ucx *ucx)
 void packets_release(struct ucx *ucx)
 {
     list_for_each_safe(node, &ucx->delivered)
-        slab_give(&ucx->parcels, container_of(node, struct parcel, node));
+        slab_give(&ucx->bounces, container_of(node, struct bounce_buffer, node));
     list_init(&ucx->delivered);
 }
 
 int packets_deliver(struct ucx *ucx, struct event events[EVENTS_PER_POLL], int count)
 {
     for (; count < EVENTS_PER_POLL && !list_is_empty(&ucx->arrived); count++) {
-        struct parcel *parcel = container_of(ucx->arrived.next, struct parcel, node);
+        struct bounce_buffer *bounce = container_of(ucx->arrived.next, struct bounce_buffer, node);
 
-        list_remove(&parcel->node);
-        list_append(&ucx->delivered, &parcel->node);
-        events[count] = (struct event){parcel->type, parcel->envelope.rank,
-                                       .packet = {parcel->packet, parcel->bytes}};
-        if (parcel->type == EVENT_IMMEDIATE)
-            events[count].imm = parcel->envelope.number;
+        list_remove(&bounce->node);
+        list_append(&ucx->delivered, &bounce->node);
+        events[count] = (struct event){bounce->type, bounce->header.rank,
+                                       .packet = {bounce->packet, bounce->bytes}};
+        if (bounce->type == EVENT_IMMEDIATE)
+            events[count].imm = bounce->header.number;
     }
     return count;
 }

@@ -32,13 +32,13 @@ static bool is_tcp_named(const struct settings *settings)
     return false;
 }
 
-bool policy_allows_ucx(const struct iface_params *request, struct errmsg *err)
+bool policy_allows_ucx(const struct iface_params *params, struct errmsg *err)
 {
     char device[FABRIC_NAME_BYTES];
 
-    if (is_tcp_named(request->settings))
+    if (is_tcp_named(params->settings))
         return true;
-    if (request->has_native_ports || !fabric_find_device("infiniband,gni", device))
+    if (params->has_native_ports || !fabric_find_device("infiniband,gni", device))
         return errmsg_set(err, "unless QMP_TRANSPORT names it, it is used only for a fabric that "
                                "it can drive and verbs cannot");
     size_t limit = lock_limit_raise();

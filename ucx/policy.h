@@ -8,7 +8,7 @@
 #include "ucp_api.h"
 
 /* Before UCX is loaded. If not, the fault says why. */
-bool policy_allows_ucx(const struct iface_params *request, struct errmsg *err);
+bool policy_allows_ucx(const struct iface_params *params, struct errmsg *err);
 
 /* Unless the user has named more, leaves only fast networks; without one, UCX then fails to start.
  */

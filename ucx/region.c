@@ -119,13 +119,13 @@ static COLD ucs_status_t unpack(struct ucx_conn *conn, const struct key_head *he
     return status;
 }
 
-bool remote_region_find(struct ucx_conn *conn, const struct remote_buffer *place, ucp_rkey_h *key,
+bool remote_region_find(struct ucx_conn *conn, const struct remote_buffer *remote, ucp_rkey_h *key,
                         uint64_t *address)
 {
-    const struct key_head *head = place->key;
+    const struct key_head *head = remote->key;
     ucs_status_t status = UCS_OK;
 
-    if (unlikely(place->key_bytes <= sizeof *head || !head->serial || head->number >= REGIONS_MAX))
+    if (unlikely(remote->key_bytes <= sizeof *head || !head->serial || head->number >= REGIONS_MAX))
         status = UCS_ERR_INVALID_PARAM;
     else if (unlikely(head->number >= conn->region_count ||
                       conn->regions[head->number].serial != head->serial))
@@ -133,7 +133,7 @@ bool remote_region_find(struct ucx_conn *conn, const struct remote_buffer *place
     if (unlikely(status != UCS_OK))
         return note_failure(conn->ucx, conn->base.rank, "use the peer's key", status);
     *key = conn->regions[head->number].key;
-    *address = head->start + place->offset;
+    *address = head->start + remote->offset;
     return true;
 }
 

@@ -24,7 +24,7 @@ struct region *region_map(struct iface *iface, const struct memory_range *range,
 void region_unmap(struct region *region);
 
 /* False, with a failure, if the key cannot be used. */
-bool remote_region_find(struct ucx_conn *conn, const struct remote_buffer *place, ucp_rkey_h *key,
+bool remote_region_find(struct ucx_conn *conn, const struct remote_buffer *remote, ucp_rkey_h *key,
                         uint64_t *address);
 
 void remote_regions_forget(struct ucx_conn *conn);

@@ -13,22 +13,22 @@
 #define PACKET_PAYLOAD (8 * KIB - 128)
 #define PACKET_BYTES (PACKET_PAYLOAD + PACKET_OVERHEAD)
 
-enum message_id { ID_PACKET, ID_IMM };
+enum am_id { ID_PACKET, ID_IMM };
 
 /* UCX tells a receiver neither the sender nor, by any promise, the order. */
-struct envelope {
-    uint64_t secret; /* the addressee's; without it, the sender is not of this job */
+struct am_header {
+    uint64_t job_key; /* the addressee's; without it, the sender is not of this job */
     int32_t rank;
     uint32_t number; /* of a packet on its connection; or the notice */
 };
 
 /* A packet on its way out, or anything that has come in. */
-struct parcel {
+struct bounce_buffer {
     struct list node;
     struct ucx_conn *conn;
     enum event_type type;
     size_t bytes;
-    struct envelope envelope;
+    struct am_header header;
     _Alignas(8) char packet[PACKET_BYTES];
 };
 
@@ -41,13 +41,13 @@ struct remote_region {
 struct ucx_conn {
     struct conn base;
     struct ucx *ucx;
-    ucp_ep_h ep;     /* NULL while only the peer has connected */
-    uint64_t secret; /* the peer's */
+    ucp_ep_h ep;      /* NULL while only the peer has connected */
+    uint64_t job_key; /* the peer's */
     bool handles_errors;
-    struct parcel *reserved;
+    struct bounce_buffer *reserved;
     uint32_t next_out, next_in;
-    uint32_t sending;  /* packets that UCX has not finished with */
-    struct list early; /* packets that have overtaken another */
+    uint32_t sending;         /* packets that UCX has not finished with */
+    struct list out_of_order; /* packets that have overtaken another */
     struct remote_region *regions;
     size_t region_count;
     struct ucx_conn *next;
@@ -58,10 +58,10 @@ struct ucx {
     struct ucp_api api;
     ucp_context_h context;
     ucp_worker_h worker;
-    struct slab parcels, regions, transfers;
+    struct slab bounces, regions, transfers;
     struct list arrived;   /* parcels for the next events */
     struct list delivered; /* those of the last poll */
-    struct list ended;     /* transfers whose operations are all over */
+    struct list completed; /* transfers whose operations are all over */
     size_t operations;     /* that UCX has yet to call back for */
     bool is_armed, has_failed;
 
@@ -75,7 +75,7 @@ struct ucx {
 };
 
 struct ucx_address {
-    uint64_t host, secret;
+    uint64_t host, job_key;
     char worker[];
 };
 

@@ -19,15 +19,14 @@ struct transfer *transfers_prepare(struct conn *base, const struct transfer_plan
     *transfer = (struct ucx_transfer){ucx, conn_of(base), plan->owner,
                                       container_of(plan->region, const struct ucx_region, base),
                                       plan->bytes};
-    transfer->pieces = plan->sge_count == 1 ? &transfer->only_piece
-                                            : heap_allocate(plan->sge_count, sizeof(struct piece));
-    if (!transfer->pieces) {
+    transfer->sges = plan->sge_count == 1 ? &transfer->only_sge
+                                          : heap_allocate(plan->sge_count, sizeof(struct sge));
+    if (!transfer->sges) {
         slab_give(&ucx->transfers, transfer);
         return NULL;
     }
-    for (struct piece *piece = transfer->pieces; piece < transfer->pieces + plan->sge_count;
-         piece++)
-        piece->start = plan->next_sge(plan->sges, &piece->bytes);
+    for (struct sge *sge = transfer->sges; sge < transfer->sges + plan->sge_count; sge++)
+        sge->start = plan->next_sge(plan->sges, &sge->bytes);
     return (struct transfer *)transfer;
 }
 
@@ -35,15 +34,15 @@ void transfers_release(struct transfer *opaque)
 {
     struct ucx_transfer *transfer = transfer_of(opaque);
 
-    if (transfer->pieces != &transfer->only_piece)
-        free(transfer->pieces);
+    if (transfer->sges != &transfer->only_sge)
+        free(transfer->sges);
     slab_give(&transfer->ucx->transfers, transfer);
 }
 
 static void count_down(struct ucx_transfer *transfer)
 {
     if (--transfer->operations == 0)
-        list_append(&transfer->ucx->ended, &transfer->in_ended);
+        list_append(&transfer->ucx->completed, &transfer->in_completed);
 }
 
 static void on_operation_over(void *request, ucs_status_t status, void *subject)
@@ -55,8 +54,8 @@ static void on_operation_over(void *request, ucs_status_t status, void *subject)
 }
 
 /* It leaves one operation too many, which the caller counts down when it has added its own. */
-static bool launch(struct ucx_transfer *transfer, enum direction direction,
-                   const struct remote_buffer *place, size_t bytes)
+static bool post(struct ucx_transfer *transfer, enum direction direction,
+                 const struct remote_buffer *remote, size_t bytes)
 {
     const struct ucp_api *api = &transfer->ucx->api;
     struct ucx_conn *conn = transfer->conn;
@@ -70,15 +69,15 @@ static bool launch(struct ucx_transfer *transfer, enum direction direction,
     parameters.memh = transfer->region->handle;
 #endif
     transfer->operations = 1;
-    transfer->owes_imm = direction == DIRECTION_PUT;
-    if (!remote_region_find(conn, place, &key, &address))
+    transfer->needs_imm = direction == DIRECTION_PUT;
+    if (!remote_region_find(conn, remote, &key, &address))
         return false;
-    for (const struct piece *piece = transfer->pieces; bytes; piece++) {
-        size_t length = min_size(piece->bytes, bytes);
+    for (const struct sge *sge = transfer->sges; bytes; sge++) {
+        size_t length = min_size(sge->bytes, bytes);
         ucs_status_ptr_t result =
             direction == DIRECTION_PUT
-                ? api->ucp_put_nbx(conn->ep, piece->start, length, address, key, &parameters)
-                : api->ucp_get_nbx(conn->ep, piece->start, length, address, key, &parameters);
+                ? api->ucp_put_nbx(conn->ep, sge->start, length, address, key, &parameters)
+                : api->ucp_get_nbx(conn->ep, sge->start, length, address, key, &parameters);
 
         transfer->operations += is_under_way(conn, result, "move a message");
         address += length;
@@ -96,8 +95,8 @@ bool transfers_put(struct transfer *opaque, const struct remote_buffer *to, uint
     struct ucx_transfer *transfer = transfer_of(opaque);
     ucp_request_param_t parameters = with_callback(on_operation_over, transfer);
 
-    transfer->imm = (struct envelope){transfer->conn->secret, transfer->ucx->rank, imm};
-    if (!launch(transfer, DIRECTION_PUT, to, transfer->bytes))
+    transfer->imm = (struct am_header){transfer->conn->job_key, transfer->ucx->rank, imm};
+    if (!post(transfer, DIRECTION_PUT, to, transfer->bytes))
         return false;
     ucs_status_ptr_t flush = transfer->ucx->api.ucp_ep_flush_nbx(transfer->conn->ep, &parameters);
 
@@ -108,26 +107,26 @@ bool transfers_put(struct transfer *opaque, const struct remote_buffer *to, uint
 
 bool transfers_get(struct transfer *opaque, const struct remote_buffer *from, size_t bytes)
 {
-    if (!launch(transfer_of(opaque), DIRECTION_GET, from, bytes))
+    if (!post(transfer_of(opaque), DIRECTION_GET, from, bytes))
         return false;
     count_down(transfer_of(opaque));
     return true;
 }
 
-int transfers_conclude(struct ucx *ucx, struct event events[EVENTS_PER_POLL])
+int transfers_complete(struct ucx *ucx, struct event events[EVENTS_PER_POLL])
 {
     int count = 0;
 
     /* A few events are left for packets. */
-    while (count < EVENTS_PER_POLL / 2 && !list_is_empty(&ucx->ended) && !ucx->has_failed) {
+    while (count < EVENTS_PER_POLL / 2 && !list_is_empty(&ucx->completed) && !ucx->has_failed) {
         struct ucx_transfer *transfer =
-            container_of(ucx->ended.next, struct ucx_transfer, in_ended);
+            container_of(ucx->completed.next, struct ucx_transfer, in_completed);
 
-        list_remove(&transfer->in_ended);
-        if (transfer->owes_imm) {
-            transfer->owes_imm = false;
-            transfer->operations = send_envelope(transfer->conn, ID_IMM, &transfer->imm, 0,
-                                                 with_callback(on_operation_over, transfer));
+        list_remove(&transfer->in_completed);
+        if (transfer->needs_imm) {
+            transfer->needs_imm = false;
+            transfer->operations = send_am(transfer->conn, ID_IMM, &transfer->imm, 0,
+                                           with_callback(on_operation_over, transfer));
         }
         if (!transfer->operations)
             events[count++] = (struct event){EVENT_TRANSFERRED, transfer->conn->base.rank,

@@ -9,16 +9,16 @@ struct ucx_transfer {
     void *owner;
     const struct ucx_region *region;
     size_t bytes;
-    struct piece {
+    struct sge {
         char *start;
         size_t bytes;
-    } * pieces, only_piece;
+    } * sges, only_sge;
 
     /* The run that is under way. */
     size_t operations;
-    bool owes_imm;
-    struct envelope imm;
-    struct list in_ended;
+    bool needs_imm;
+    struct am_header imm;
+    struct list in_completed;
 };
 
 struct transfer *transfers_prepare(struct conn *base, const struct transfer_plan *plan);
@@ -27,4 +27,4 @@ bool transfers_put(struct transfer *opaque, const struct remote_buffer *to, uint
 bool transfers_get(struct transfer *opaque, const struct remote_buffer *from, size_t bytes);
 
 /* Sends the notices that are due, and returns how many events it has made. */
-int transfers_conclude(struct ucx *ucx, struct event events[EVENTS_PER_POLL]);
+int transfers_complete(struct ucx *ucx, struct event events[EVENTS_PER_POLL]);

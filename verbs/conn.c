@@ -46,24 +46,25 @@ bool conn_reset(struct verbs_conn *conn, uint16_t pkey_index)
            initialise(conn, pkey_index);
 }
 
-static void enlist(struct verbs *verbs, struct verbs_conn *conn, int rank)
+static void add_conn(struct verbs *verbs, struct verbs_conn *conn, int rank)
 {
     conn->base = (struct conn){&verbs->base, rank};
     conn->verbs = verbs;
     conn->work_id = work_id(WORK_SEND, verbs->conn_count, 0);
     conn->posted = conn->signaled = conn->retired = FIRST_SERIAL;
-    bool is_wide =
-        verbs->wide_conn_count + verbs->provision.kept_conns < verbs->provision.wide_conns;
+    bool has_full_credits =
+        verbs->full_credit_count + verbs->sizing.neighbour_conns < verbs->sizing.full_credit_conns;
 
-    verbs->wide_conn_count += is_wide;
-    conn->window = conn->first_window = is_wide ? verbs->provision.window : WINDOW_MIN;
+    verbs->full_credit_count += has_full_credits;
+    conn->granted_credits = conn->initial_credits =
+        has_full_credits ? verbs->sizing.credits : CREDITS_MIN;
     conn->warning_time = clock_now() + (uint64_t)verbs->settings->verbs_patience * SECOND;
     conn->retry_interval = FIRST_RETRY;
     conn->retry_time = clock_now() + FIRST_RETRY;
     sending_prepare(conn);
-    list_init(&conn->waiting_transfers);
+    list_init(&conn->pending_transfers);
     list_init(&conn->posted_transfers);
-    list_init(&conn->in_service);
+    list_init(&conn->in_flush_list);
     list_append(&verbs->connecting, &conn->in_connecting);
     verbs->conns[verbs->conn_count++] = conn;
     hash_insert(&verbs->by_qp_number, &conn->by_qp_number, conn->qp->qp_num);
@@ -73,7 +74,7 @@ static void enlist(struct verbs *verbs, struct verbs_conn *conn, int rank)
 
 static struct verbs_conn *create(struct verbs *verbs, int rank)
 {
-    struct queue_shape shape = verbs->shape;
+    struct qp_caps caps = verbs->caps;
     struct verbs_conn **conns =
         heap_make_room(verbs->conns, verbs->conn_count, sizeof(struct verbs_conn *));
     struct verbs_conn *conn = conns ? heap_allocate(1, sizeof *conn) : NULL;
@@ -83,13 +84,13 @@ static struct verbs_conn *create(struct verbs *verbs, int rank)
         verbs->conns = conns;
     if (!conn)
         errmsg_set(&verbs->base.err, "out of memory");
-    else if (queues_admit_conn(verbs) && !(conn->qp = queues_create_qp(verbs, &shape)))
+    else if (queues_admit_conn(verbs) && !(conn->qp = queues_create_qp(verbs, &caps)))
         diagnose_call(verbs, "create a queue pair", errno);
     if (!conn || !conn->qp) {
         free(conn);
         return NULL;
     }
-    enlist(verbs, conn, rank);
+    add_conn(verbs, conn, rank);
     return initialise(conn, verbs->port.pkey_index) ? conn : NULL;
 }
 
@@ -100,7 +101,7 @@ struct verbs_conn *conn_to_rank(struct verbs *verbs, int rank)
     return node ? container_of(node, struct verbs_conn, by_rank) : create(verbs, rank);
 }
 
-bool conn_begin_receiving(struct verbs_conn *conn, const struct greeting *greeting,
+bool conn_begin_receiving(struct verbs_conn *conn, const struct conn_request *request,
                           const struct route_to_peer *route)
 {
     const struct verbs *verbs = conn->verbs;
@@ -108,7 +109,7 @@ bool conn_begin_receiving(struct verbs_conn *conn, const struct greeting *greeti
         .qp_state = IBV_QPS_RTR,
         .ah_attr = route->path,
         .path_mtu = route->mtu,
-        .dest_qp_num = greeting->qp_number,
+        .dest_qp_num = request->qp_number,
         .rq_psn = route->receive_psn,
         .max_dest_rd_atomic = verbs->port.address.reads_served,
         .min_rnr_timer = RNR_TIMER,
@@ -120,7 +121,7 @@ bool conn_begin_receiving(struct verbs_conn *conn, const struct greeting *greeti
         .retry_cnt = (uint8_t)verbs->settings->verbs_retries,
         .rnr_retry = RNR_RETRY_FOR_EVER,
         .max_rd_atomic = (uint8_t)min_size((size_t)verbs->port.device.max_qp_init_rd_atom,
-                                           greeting->reads_served),
+                                           request->reads_served),
     };
 
     if (!modify(conn, receiving,
@@ -133,16 +134,16 @@ bool conn_begin_receiving(struct verbs_conn *conn, const struct greeting *greeti
                 "make a queue pair ready to send"))
         return false;
     conn->state = CONN_RECEIVING;
-    conn->credits = greeting->window;
+    conn->credits = request->credits;
     return true;
 }
 
-void conn_come_up(struct verbs_conn *conn, bool tell)
+void conn_established(struct verbs_conn *conn, bool notify_peer)
 {
     conn->state = CONN_UP;
-    conn->owes_signal = tell;
+    conn->needs_empty_packet = notify_peer;
     list_remove(&conn->in_connecting);
-    conn_needs_service(conn);
+    conn_schedule_flush(conn);
 }
 
 struct conn *conn_open(struct iface *iface, int rank, const void *address)
@@ -154,7 +155,7 @@ struct conn *conn_open(struct iface *iface, int rank, const void *address)
         return NULL;
     memcpy(&conn->peer, address, sizeof conn->peer);
     conn->knows_address = true;
-    return conn->state != CONN_NEW || verbs->setup->call(conn) ? &conn->base : NULL;
+    return conn->state != CONN_NEW || verbs->setup->send_request(conn) ? &conn->base : NULL;
 }
 
 /* The further credits go to the peer like any that are owed. */
@@ -163,13 +164,13 @@ void conn_promote(struct conn *base)
     struct verbs_conn *conn = conn_of(base);
     struct verbs *verbs = conn->verbs;
 
-    if (conn->window == verbs->provision.window ||
-        verbs->wide_conn_count == verbs->provision.wide_conns)
+    if (conn->granted_credits == verbs->sizing.credits ||
+        verbs->full_credit_count == verbs->sizing.full_credit_conns)
         return;
-    verbs->wide_conn_count++;
-    conn->owed_credits += verbs->provision.window - conn->window;
-    conn->window = verbs->provision.window;
-    conn_needs_service(conn);
+    verbs->full_credit_count++;
+    conn->credits_to_return += verbs->sizing.credits - conn->granted_credits;
+    conn->granted_credits = verbs->sizing.credits;
+    conn_schedule_flush(conn);
 }
 
 bool conns_retry(struct verbs *verbs, uint64_t now)
@@ -185,7 +186,7 @@ bool conns_retry(struct verbs *verbs, uint64_t now)
         conn->retry_interval = min_size(2 * conn->retry_interval, RETRY_INTERVAL_MAX);
         conn->retry_time = now + conn->retry_interval;
         verbs->base.err_rank = conn->base.rank;
-        if (!verbs->setup->call(conn))
+        if (!verbs->setup->send_request(conn))
             return false;
     }
     return true;

@@ -22,12 +22,12 @@ struct route_to_peer {
 
 /* Connects our queue pair to the one in the greeting. The connection then receives, but does not
  * send. */
-bool conn_begin_receiving(struct verbs_conn *conn, const struct greeting *greeting,
+bool conn_begin_receiving(struct verbs_conn *conn, const struct conn_request *request,
                           const struct route_to_peer *route);
 
 /* The peer is known to be receiving. `tell` sends it a packet, from which it learns the same of us.
  */
-void conn_come_up(struct verbs_conn *conn, bool tell);
+void conn_established(struct verbs_conn *conn, bool notify_peer);
 
 /* Back to CONN_NEW, in the given partition, after an attempt that came to nothing. */
 bool conn_reset(struct verbs_conn *conn, uint16_t pkey_index);

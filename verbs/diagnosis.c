@@ -35,7 +35,7 @@ bool diagnose_registration(struct verbs *verbs, size_t bytes, int error)
 bool diagnose_lock_shortage(struct verbs *verbs, size_t buffer_bytes)
 {
     size_t needed = verbs->port_count *
-                    (align_up(buffer_bytes, 64 * KIB) + lock_reserve_for_queues(&verbs->provision));
+                    (align_up(buffer_bytes, 64 * KIB) + lock_reserve_for_queues(&verbs->sizing));
 
     if (needed <= verbs->lock_limit)
         return diagnose_registration(verbs, buffer_bytes, errno);

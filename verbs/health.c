@@ -15,7 +15,7 @@
 #define ACK_TIMEOUT_UNIT UINT64_C(4096) /* nanoseconds */
 
 /* Soft-RoCE never reports that a queue pair has drained. */
-enum { DRAIN_PATIENCE_MS = 20 };
+enum { DRAIN_TIMEOUT_MS = 20 };
 
 bool health_open(struct verbs *verbs)
 {
@@ -132,7 +132,7 @@ void health_await_drained(struct verbs *verbs, uint32_t count)
     struct pollfd events = {verbs->port.context->async_fd, POLLIN, 0};
     struct ibv_async_event event;
 
-    while (count && poll(&events, 1, DRAIN_PATIENCE_MS) > 0 &&
+    while (count && poll(&events, 1, DRAIN_TIMEOUT_MS) > 0 &&
            verbs->api.ibv_get_async_event(verbs->port.context, &event) == 0) {
         count -= event.event_type == IBV_EVENT_QP_LAST_WQE_REACHED;
         verbs->api.ibv_ack_async_event(&event);

@@ -32,19 +32,19 @@ static bool choose_setup(struct verbs *verbs)
 }
 
 /* The receive queue is filled before the address is published, so no packet finds it empty. */
-static bool start(struct verbs *verbs, const struct iface_params *request)
+static bool start(struct verbs *verbs, const struct iface_params *params)
 {
     if (!ibverbs_load(&verbs->api, &verbs->base.err))
         return false;
     verbs->is_fork_safe = ibverbs_prepare_for_fork(&verbs->api);
     verbs->lock_limit = lock_limit_raise();
     verbs->lock_share = verbs->lock_limit / verbs->port_count;
-    if (!port_open(&verbs->port, &verbs->api, request->port, verbs->settings, &verbs->base.err))
+    if (!port_open(&verbs->port, &verbs->api, params->port, verbs->settings, &verbs->base.err))
         return false;
-    snprintf(verbs->base.device, sizeof verbs->base.device, "%s", request->port);
-    verbs->address.secret = random_number();
+    snprintf(verbs->base.device, sizeof verbs->base.device, "%s", params->port);
+    verbs->address.job_key = random_number();
     verbs->address.port = verbs->port.address;
-    return health_open(verbs) && (!request->may_sleep || polling_open_channel(verbs)) &&
+    return health_open(verbs) && (!params->may_sleep || polling_open_channel(verbs)) &&
            queues_create(verbs) && polling_refill(verbs) && choose_setup(verbs) &&
            verbs->setup->open(verbs);
 }
@@ -91,7 +91,7 @@ static void describe(struct verbs *verbs)
 {
     verbs->base.capabilities = (struct capabilities){
         .packet_payload = PACKET_PAYLOAD,
-        .short_packet = verbs->shape.pieces > 1 ? verbs->shape.inline_bytes : 0,
+        .short_packet = verbs->caps.sges > 1 ? verbs->caps.inline_bytes : 0,
         .eager_bytes = PACKET_PAYLOAD,
         .put_bytes = 0,
         .gather_bytes = KIB,
@@ -110,11 +110,11 @@ static void describe(struct verbs *verbs)
                "%s: %s, GID %d, window %u, queue depth %u, %u bytes inline, %u pieces, %zu KiB "
                "of packet slots",
                verbs->base.device, verbs->port.address.is_ethernet ? "RoCE" : "InfiniBand",
-               verbs->port.gid_index, verbs->provision.window, verbs->shape.depth,
-               verbs->shape.inline_bytes, verbs->shape.pieces, verbs->buffer_bytes / KIB);
+               verbs->port.gid_index, verbs->sizing.credits, verbs->caps.depth,
+               verbs->caps.inline_bytes, verbs->caps.sges, verbs->buffer_bytes / KIB);
 }
 
-static struct iface *verbs_open(const struct iface_params *request, struct errmsg *err)
+static struct iface *verbs_open(const struct iface_params *params, struct errmsg *err)
 {
     struct verbs *verbs = heap_allocate(1, sizeof *verbs);
 
@@ -123,19 +123,19 @@ static struct iface *verbs_open(const struct iface_params *request, struct errms
         return NULL;
     }
     verbs->base.transport = &verbs_transport;
-    verbs->settings = request->settings;
-    verbs->rank = request->rank;
-    verbs->size = request->size;
-    verbs->port_count = request->port_count;
+    verbs->settings = params->settings;
+    verbs->rank = params->rank;
+    verbs->size = params->size;
+    verbs->port_count = params->port_count;
     verbs->base.descriptor = -1;
     verbs->regions = (struct slab)SLAB_OF(struct verbs_region);
     verbs->transfers = (struct slab)SLAB_OF(struct transfer);
     hash_reset(&verbs->by_qp_number);
     hash_reset(&verbs->by_rank);
-    list_init(&verbs->in_need);
+    list_init(&verbs->flush_list);
     list_init(&verbs->finished_transfers);
     list_init(&verbs->connecting);
-    if (!start(verbs, request)) {
+    if (!start(verbs, params)) {
         *err = verbs->base.err;
         verbs_close(&verbs->base);
         return NULL;
@@ -180,7 +180,7 @@ const struct transport verbs_transport = {
     .reserve = sending_reserve,
     .commit = sending_commit,
     .flush = sending_flush,
-    .send_short = sending_send,
+    .send_short = sending_short,
     .poll = polling_poll,
     .tick = verbs_tick,
     .arm = polling_arm,

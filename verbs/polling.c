@@ -11,23 +11,23 @@
 
 bool polling_refill(struct verbs *verbs)
 {
-    struct ibv_recv_wr *spent = verbs->spent, *rejected;
-    int error = ibv_post_srq_recv(verbs->srq, spent, &rejected);
+    struct ibv_recv_wr *consumed = verbs->consumed, *rejected;
+    int error = ibv_post_srq_recv(verbs->srq, consumed, &rejected);
 
     if (unlikely(error)) {
         verbs->base.err_rank = -1;
         return diagnose_call(verbs, "post a receive", error);
     }
-    verbs->spent = NULL;
-    verbs->refill_countdown = (int)verbs->provision.window / 4;
-    for (; spent; spent = spent->next) {
-        struct verbs_conn *creditor = container_of(spent, struct receive_slot, request)->creditor;
+    verbs->consumed = NULL;
+    verbs->refill_countdown = (int)verbs->sizing.credits / 4;
+    for (; consumed; consumed = consumed->next) {
+        struct verbs_conn *sender = container_of(consumed, struct receive_slot, request)->sender;
 
-        if (!creditor)
+        if (!sender)
             continue;
-        creditor->owed_credits++;
-        if (unlikely(conn_must_return_credits(creditor)))
-            conn_needs_service(creditor);
+        sender->credits_to_return++;
+        if (unlikely(conn_must_return_credits(sender)))
+            conn_schedule_flush(sender);
     }
     return true;
 }
@@ -37,7 +37,7 @@ static COLD NOINLINE void on_first_packet(struct verbs_conn *conn)
 {
     if (conn->verbs->setup->first_packet)
         conn->verbs->setup->first_packet(conn);
-    conn_come_up(conn, false);
+    conn_established(conn, false);
 }
 
 /* Returns whether it has made an event. */
@@ -48,9 +48,9 @@ static ALWAYS_INLINE bool on_receive(struct verbs *verbs, const struct ibv_wc *c
     struct verbs_conn *conn = conn_by_qp_number(verbs, completion->qp_num);
     uint32_t immediate = ntohl(completion->imm_data);
 
-    slot->request.next = verbs->spent;
-    slot->creditor = conn;
-    verbs->spent = &slot->request;
+    slot->request.next = verbs->consumed;
+    slot->sender = conn;
+    verbs->consumed = &slot->request;
     verbs->refill_countdown--;
     if (unlikely(conn->state != CONN_UP))
         on_first_packet(conn);
@@ -62,14 +62,14 @@ static ALWAYS_INLINE bool on_receive(struct verbs *verbs, const struct ibv_wc *c
         return true;
     }
     conn->credits += immediate;
-    if (unlikely(!list_is_empty(&conn->waiting_transfers)))
-        conn_needs_service(conn);
+    if (unlikely(!list_is_empty(&conn->pending_transfers)))
+        conn_schedule_flush(conn);
     if (unlikely(!completion->byte_len)) {
-        slot->creditor = NULL;
+        slot->sender = NULL;
         return false;
     }
     event->type = EVENT_PACKET;
-    event->packet.data = (const void *)(uintptr_t)slot->piece.addr;
+    event->packet.data = (const void *)(uintptr_t)slot->sge.addr;
     event->packet.bytes = completion->byte_len;
     return true;
 }
@@ -96,11 +96,11 @@ static NOINLINE int report_transfers(struct verbs *verbs, struct event *events, 
     return count;
 }
 
-static NOINLINE bool serve_conns(struct verbs *verbs)
+static NOINLINE bool flush_conns(struct verbs *verbs)
 {
-    list_for_each_safe(node, &verbs->in_need) {
+    list_for_each_safe(node, &verbs->flush_list) {
         list_remove(node);
-        if (!sending_flush(&container_of(node, struct verbs_conn, in_service)->base))
+        if (!sending_flush(&container_of(node, struct verbs_conn, in_flush_list)->base))
             return false;
     }
     return true;
@@ -110,7 +110,7 @@ static ALWAYS_INLINE int finish_poll(struct verbs *verbs, struct event events[],
 {
     if (unlikely(!list_is_empty(&verbs->finished_transfers)))
         count = report_transfers(verbs, events, count);
-    return likely(list_is_empty(&verbs->in_need)) || serve_conns(verbs) ? count : -1;
+    return likely(list_is_empty(&verbs->flush_list)) || flush_conns(verbs) ? count : -1;
 }
 
 /* A few events are left for transfers, which a flood of packets would otherwise keep out. */
@@ -126,7 +126,7 @@ static NOINLINE int take_completions(struct verbs *verbs, const struct ibv_wc co
         errmsg_set(&verbs->base.err, "its completion queue cannot be read; see the kernel log");
         return -1;
     }
-    if (!completed && verbs->spent && !polling_refill(verbs))
+    if (!completed && verbs->consumed && !polling_refill(verbs))
         return -1;
     for (const struct ibv_wc *each = completions; each < completions + completed; each++) {
         enum work_kind kind = work_kind_of(each->wr_id);
@@ -161,7 +161,7 @@ int polling_poll(struct iface *iface, struct event events[EVENTS_PER_POLL])
     if (completed == 1 && likely(completions->status == IBV_WC_SUCCESS) &&
         work_kind_of(completions->wr_id) == WORK_RECEIVE)
         return finish_poll(verbs, events, on_receive(verbs, completions, events));
-    if (!completed && !verbs->spent)
+    if (!completed && !verbs->consumed)
         return finish_poll(verbs, events, 0);
     return take_completions(verbs, completions, completed, events);
 }
@@ -192,6 +192,6 @@ bool polling_is_quiet(struct iface *iface)
 {
     const struct verbs *verbs = verbs_of(iface);
 
-    return verbs->was_cq_empty && !verbs->spent && list_is_empty(&verbs->in_need) &&
+    return verbs->was_cq_empty && !verbs->consumed && list_is_empty(&verbs->flush_list) &&
            list_is_empty(&verbs->finished_transfers) && list_is_empty(&verbs->connecting);
 }

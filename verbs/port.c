@@ -8,7 +8,7 @@
 enum {
     FULL_MEMBER = 0x8000,
     HOP_LIMIT = 255,
-    GID_MERIT_MAX = 4,
+    GID_SCORE_MAX = 4,
     /* DSCP 26 with ECN, which RoCE fabrics commonly keep lossless. */
     ROCE_TRAFFIC_CLASS = 106,
     READS_MAX = 16,
@@ -21,7 +21,7 @@ bool gid_is_ipv4(const union ibv_gid *gid)
     return memcmp(gid->raw, ipv4_prefix, sizeof ipv4_prefix) == 0;
 }
 
-int gid_merit(const struct ibv_gid_entry *entry)
+int gid_score(const struct ibv_gid_entry *entry)
 {
     static const uint8_t zeros[16];
     const uint8_t *gid = entry->gid.raw;
@@ -31,7 +31,7 @@ int gid_merit(const struct ibv_gid_entry *entry)
     if (entry->gid_type != IBV_GID_TYPE_ROCE_V2)
         return 1;
     if (gid_is_ipv4(&entry->gid))
-        return gid[12] == 169 && gid[13] == 254 ? 2 : GID_MERIT_MAX;
+        return gid[12] == 169 && gid[13] == 254 ? 2 : GID_SCORE_MAX;
     return gid[0] == 0xfe && (gid[1] & 0xc0) == 0x80 ? 2 : 3;
 }
 
@@ -72,14 +72,14 @@ static bool choose_gid(struct port *port, const struct ibverbs *api, int table_l
     int end = wanted == SETTING_AUTO ? UINT8_MAX + 1 : first + 1;
     int best = 0;
 
-    for (int i = first; i < end && i < table_length && best < GID_MERIT_MAX; i++) {
+    for (int i = first; i < end && i < table_length && best < GID_SCORE_MAX; i++) {
         struct ibv_gid_entry entry;
 
         if (api->_ibv_query_gid_ex(port->context, port->number, (uint32_t)i, &entry, 0,
                                    sizeof entry) != 0 ||
-            gid_merit(&entry) <= best)
+            gid_score(&entry) <= best)
             continue;
-        best = gid_merit(&entry);
+        best = gid_score(&entry);
         port->gid_index = (uint8_t)i;
         port->address.gid = entry.gid;
     }

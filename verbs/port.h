@@ -45,4 +45,4 @@ extern const uint8_t ipv4_prefix[12];
 bool gid_is_ipv4(const union ibv_gid *gid);
 
 /* How good a RoCE GID is as a source address: higher is better, and 0 is unusable. */
-int gid_merit(const struct ibv_gid_entry *entry);
+int gid_score(const struct ibv_gid_entry *entry);

@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 
-struct address_record {
+struct port_scan {
     struct ibverbs api;
     const struct settings *settings;
     struct port_summary *ports;
@@ -80,13 +80,12 @@ static uint64_t subnet_of(const struct port *port, const struct ibv_port_attr *a
     return gid->raw[0] == 0xfe ? gid->global.interface_id : gid->global.subnet_prefix;
 }
 
-static void examine(const struct address_record *listing, struct port *port,
-                    struct port_summary *summary)
+static void examine(const struct port_scan *scan, struct port *port, struct port_summary *summary)
 {
     static const char *const states[] = {"unknown", "down", "initializing", "armed", "active"};
     struct ibv_port_attr attributes;
 
-    port_query(port, &listing->api, &attributes);
+    port_query(port, &scan->api, &attributes);
     summary->state = states[(size_t)attributes.state < COUNT_OF(states) ? attributes.state : 0];
     summary->link_layer =
         attributes.link_layer == IBV_LINK_LAYER_ETHERNET ? "Ethernet" : infiniband;
@@ -97,49 +96,48 @@ static void examine(const struct address_record *listing, struct port *port,
                                                      : "check its cable and its network interface");
         return;
     }
-    if (!port_describe(port, &listing->api, listing->settings, &summary->problem))
+    if (!port_describe(port, &scan->api, scan->settings, &summary->problem))
         return;
     inet_ntop(AF_INET6, port->address.gid.raw, summary->gid, sizeof summary->gid);
     summary->subnet = subnet_of(port, &attributes);
     summary->is_eligible =
-        is_wanted(listing->settings->verbs_device, port->context->device->name, port->number);
+        is_wanted(scan->settings->verbs_device, port->context->device->name, port->number);
     if (!summary->is_eligible)
         errmsg_set(&summary->problem, "%s is active, but QMP_VERBS_DEVICE does not name it",
                    summary->name);
 }
 
-static struct port_summary *add_summary(struct address_record *listing, const char *device,
-                                        int number)
+static struct port_summary *add_summary(struct port_scan *scan, const char *device, int number)
 {
-    struct port_summary *ports = heap_resize(listing->ports, listing->count + 1, sizeof *ports);
+    struct port_summary *ports = heap_resize(scan->ports, scan->count + 1, sizeof *ports);
 
-    listing->is_out_of_memory |= !ports;
+    scan->is_out_of_memory |= !ports;
     if (!ports)
         return NULL;
-    listing->ports = ports;
-    struct port_summary *summary = memset(&ports[listing->count++], 0, sizeof *summary);
+    scan->ports = ports;
+    struct port_summary *summary = memset(&ports[scan->count++], 0, sizeof *summary);
 
     snprintf(summary->name, sizeof summary->name, "%s:%d", device, number);
     summary->state = summary->link_layer = "unknown";
     return summary;
 }
 
-static void list_device(struct address_record *listing, struct ibv_device *device)
+static void list_device(struct port_scan *scan, struct ibv_device *device)
 {
     bool is_supported = device->transport_type == IBV_TRANSPORT_IB;
-    struct ibv_context *context = is_supported ? listing->api.ibv_open_device(device) : NULL;
+    struct ibv_context *context = is_supported ? scan->api.ibv_open_device(device) : NULL;
     struct ibv_device_attr limits = {.phys_port_cnt = 1};
     int error = errno;
 
     if (context)
-        listing->api.ibv_query_device(context, &limits);
+        scan->api.ibv_query_device(context, &limits);
     for (int number = 1; number <= limits.phys_port_cnt; number++) {
-        struct port_summary *summary = add_summary(listing, device->name, number);
+        struct port_summary *summary = add_summary(scan, device->name, number);
 
         if (summary)
             summary->is_supported = is_supported;
         if (summary && context)
-            examine(listing, &(struct port){context, .number = (uint8_t)number}, summary);
+            examine(scan, &(struct port){context, .number = (uint8_t)number}, summary);
         else if (summary && is_supported)
             errmsg_set(&summary->problem,
                        "%s cannot be opened: %s; check the rights on /dev/infiniband", device->name,
@@ -149,24 +147,24 @@ static void list_device(struct address_record *listing, struct ibv_device *devic
                        device->name);
     }
     if (context)
-        listing->api.ibv_close_device(context);
+        scan->api.ibv_close_device(context);
 }
 
 /* InfiniBand first, since a cluster's Ethernet adapter is seldom meant for the job; then rate. */
-static uint64_t merit_of(const struct port_summary *port)
+static uint64_t score_of(const struct port_summary *port)
 {
     return (uint64_t)(port->link_layer == infiniband) << 32 | port->megabits;
 }
 
-static void keep_the_best(const struct address_record *listing)
+static void keep_the_best(const struct port_scan *scan)
 {
-    struct port_summary *best = NULL, *end = listing->ports + listing->count;
+    struct port_summary *best = NULL, *end = scan->ports + scan->count;
 
-    for (struct port_summary *port = listing->ports; port < end; port++)
-        if (port->is_eligible && (!best || merit_of(port) > merit_of(best)))
+    for (struct port_summary *port = scan->ports; port < end; port++)
+        if (port->is_eligible && (!best || score_of(port) > score_of(best)))
             best = port;
-    for (struct port_summary *port = listing->ports; best && port < end; port++)
-        if (port->is_eligible && merit_of(port) < merit_of(best))
+    for (struct port_summary *port = scan->ports; best && port < end; port++)
+        if (port->is_eligible && score_of(port) < score_of(best))
             port->is_eligible = errmsg_set(
                 &port->problem, "%s is preferred to it; name it in QMP_VERBS_DEVICE to use it",
                 best->name);
@@ -178,11 +176,11 @@ static int by_name(const void *a, const void *b)
                       ((const struct port_summary *)b)->name);
 }
 
-static void explain_empty_list(const struct address_record *listing, struct errmsg *err)
+static void explain_empty_list(const struct port_scan *scan, struct errmsg *err)
 {
     char device[FABRIC_NAME_BYTES];
 
-    if (listing->is_out_of_memory)
+    if (scan->is_out_of_memory)
         errmsg_set(err, "out of memory");
     else if (fabric_find_device("infiniband", device))
         errmsg_set(err,
@@ -195,37 +193,37 @@ static void explain_empty_list(const struct address_record *listing, struct errm
 
 struct port_summary *port_list(const struct settings *settings, size_t *count, struct errmsg *err)
 {
-    struct address_record listing = {.settings = settings};
+    struct port_scan scan = {.settings = settings};
 
     *count = 0;
-    if (!ibverbs_load(&listing.api, err)) {
+    if (!ibverbs_load(&scan.api, err)) {
         errmsg_append(err, "; install rdma-core");
         return NULL;
     }
-    struct ibv_device **devices = listing.api.ibv_get_device_list(NULL);
+    struct ibv_device **devices = scan.api.ibv_get_device_list(NULL);
 
     if (!devices && (errno == ENOMEM || errno == EMFILE || errno == ENFILE)) {
         errmsg_set(err, "the RDMA devices cannot be listed: %s", strerror(errno));
         return NULL;
     }
     for (struct ibv_device **device = devices; device && *device; device++)
-        list_device(&listing, *device);
+        list_device(&scan, *device);
     if (devices)
-        listing.api.ibv_free_device_list(devices);
-    if (!listing.count) {
-        explain_empty_list(&listing, err);
+        scan.api.ibv_free_device_list(devices);
+    if (!scan.count) {
+        explain_empty_list(&scan, err);
         return NULL;
     }
-    qsort(listing.ports, listing.count, sizeof *listing.ports, by_name);
+    qsort(scan.ports, scan.count, sizeof *scan.ports, by_name);
     if (!strchr(settings->verbs_device, ','))
-        keep_the_best(&listing);
+        keep_the_best(&scan);
     if (settings->verbs_device[0])
         errmsg_set(err, "QMP_VERBS_DEVICE is \"%s\", which is no active port that can be used",
                    settings->verbs_device);
     else
         errmsg_set(err, "no RDMA port is usable");
-    for (size_t i = 0; i < listing.count; i++)
-        errmsg_append(err, "; %s", listing.ports[i].problem.text);
-    *count = listing.count;
-    return listing.ports;
+    for (size_t i = 0; i < scan.count; i++)
+        errmsg_append(err, "; %s", scan.ports[i].problem.text);
+    *count = scan.count;
+    return scan.ports;
 }

@@ -11,42 +11,42 @@
 #include <sys/mman.h>
 
 /* Inline data and pieces of these sizes fill a 256-byte entry of a ConnectX send queue. */
-enum { DEPTH_MAX = 64, INLINE_MAX = 220, PIECES_MAX = 12 };
+enum { DEPTH_MAX = 64, INLINE_MAX = 220, SGES_MAX = 12 };
 
-enum { NEIGHBOURS = 8, NARROW_CONNS_MAX = 32 };
+enum { NEIGHBOURS = 8, MIN_CREDIT_CONNS_MAX = 32 };
 
-struct provision provision_for(int job_size, uint32_t window)
+struct queue_sizes queue_sizes_for(int job_size, uint32_t credits)
 {
     uint32_t others = job_size > 1 ? (uint32_t)job_size - 1 : 1;
-    uint32_t wide = (uint32_t)min_size(others, NEIGHBOURS + floor_log2(others) + 2);
-    uint32_t narrow = (uint32_t)min_size(others - wide, NARROW_CONNS_MAX);
+    uint32_t full = (uint32_t)min_size(others, NEIGHBOURS + floor_log2(others) + 2);
+    uint32_t minimal = (uint32_t)min_size(others - full, MIN_CREDIT_CONNS_MAX);
     /* The slots of packets that have come stay out of the queue until a later poll. */
-    uint32_t in_hand = (uint32_t)min_size(window, EVENTS_PER_POLL);
+    uint32_t unposted = (uint32_t)min_size(credits, EVENTS_PER_POLL);
 
-    return (struct provision){
-        .window = window,
-        .wide_conns = wide,
-        .kept_conns = narrow ? NEIGHBOURS : 0,
-        .narrow_conns = narrow,
-        .receive_slots =
-            wide * (window + UNCREDITED_SLOTS) + narrow * (WINDOW_MIN + UNCREDITED_SLOTS) + in_hand,
-        .send_slots = (uint32_t)min_size(wide, 4) * window,
+    return (struct queue_sizes){
+        .credits = credits,
+        .full_credit_conns = full,
+        .neighbour_conns = minimal ? NEIGHBOURS : 0,
+        .min_credit_conns = minimal,
+        .receive_slots = full * (credits + UNCREDITED_SLOTS) +
+                         minimal * (CREDITS_MIN + UNCREDITED_SLOTS) + unposted,
+        .send_slots = (uint32_t)min_size(full, 4) * credits,
     };
 }
 
-static size_t buffer_bytes_for(const struct provision *provision)
+static size_t buffer_bytes_for(const struct queue_sizes *sizing)
 {
-    return (provision->receive_slots + provision->send_slots) * SLOT_BYTES + SETUP_BUFFER_BYTES;
+    return (sizing->receive_slots + sizing->send_slots) * SLOT_BYTES + SETUP_BUFFER_BYTES;
 }
 
 static uint32_t completions_for(const struct verbs *verbs, uint32_t conns)
 {
-    return verbs->provision.receive_slots + SETUP_COMPLETIONS_MAX + conns * verbs->shape.depth;
+    return verbs->sizing.receive_slots + SETUP_COMPLETIONS_MAX + conns * verbs->caps.depth;
 }
 
 static bool register_buffers(struct verbs *verbs)
 {
-    verbs->buffer_bytes = buffer_bytes_for(&verbs->provision);
+    verbs->buffer_bytes = buffer_bytes_for(&verbs->sizing);
     verbs->buffers = pages_map(verbs->buffer_bytes);
     if (!verbs->buffers)
         return false;
@@ -64,27 +64,27 @@ static bool provide_buffers(struct verbs *verbs)
 {
     const struct ibv_device_attr *device = &verbs->port.device;
 
-    for (uint32_t window = WINDOW_MAX; window >= WINDOW_MIN; window /= 2) {
-        struct provision *provision = &verbs->provision;
+    for (uint32_t credits = CREDITS_MAX; credits >= CREDITS_MIN; credits /= 2) {
+        struct queue_sizes *sizing = &verbs->sizing;
 
-        *provision = provision_for(verbs->size, window);
-        bool is_too_much = provision->receive_slots > (uint32_t)device->max_srq_wr ||
-                           provision->receive_slots > (uint32_t)device->max_cqe / 2 ||
-                           buffer_bytes_for(provision) > verbs->lock_share / 2;
+        *sizing = queue_sizes_for(verbs->size, credits);
+        bool is_too_much = sizing->receive_slots > (uint32_t)device->max_srq_wr ||
+                           sizing->receive_slots > (uint32_t)device->max_cqe / 2 ||
+                           buffer_bytes_for(sizing) > verbs->lock_share / 2;
 
-        if (is_too_much && window > WINDOW_MIN)
+        if (is_too_much && credits > CREDITS_MIN)
             continue;
         /* A queue too short for the narrowest windows still works, by receiver-not-ready retries.
          */
-        provision->receive_slots =
-            (uint32_t)min_size(provision->receive_slots, (size_t)device->max_srq_wr);
+        sizing->receive_slots =
+            (uint32_t)min_size(sizing->receive_slots, (size_t)device->max_srq_wr);
         if (register_buffers(verbs))
             return true;
     }
-    return diagnose_lock_shortage(verbs, buffer_bytes_for(&verbs->provision));
+    return diagnose_lock_shortage(verbs, buffer_bytes_for(&verbs->sizing));
 }
 
-static struct ibv_sge slot_piece(const struct verbs *verbs, size_t slot)
+static struct ibv_sge slot_sge(const struct verbs *verbs, size_t slot)
 {
     return (struct ibv_sge){(uintptr_t)verbs->buffers + slot * SLOT_BYTES, PACKET_BYTES,
                             verbs->buffers_mr->lkey};
@@ -93,25 +93,25 @@ static struct ibv_sge slot_piece(const struct verbs *verbs, size_t slot)
 /* The receive slots start out as spent, so that the first refill posts them. */
 static bool build_slots(struct verbs *verbs)
 {
-    const struct provision *provision = &verbs->provision;
+    const struct queue_sizes *sizing = &verbs->sizing;
 
-    verbs->receive_slots = heap_allocate(provision->receive_slots, sizeof *verbs->receive_slots);
-    verbs->send_slots = heap_allocate(provision->send_slots, sizeof *verbs->send_slots);
+    verbs->receive_slots = heap_allocate(sizing->receive_slots, sizeof *verbs->receive_slots);
+    verbs->send_slots = heap_allocate(sizing->send_slots, sizeof *verbs->send_slots);
     if (!verbs->receive_slots || !verbs->send_slots)
         return errmsg_set(&verbs->base.err, "out of memory");
-    for (uint32_t i = 0; i < provision->receive_slots; i++) {
+    for (uint32_t i = 0; i < sizing->receive_slots; i++) {
         struct receive_slot *slot = &verbs->receive_slots[i];
 
-        slot->piece = slot_piece(verbs, i);
-        slot->request = (struct ibv_recv_wr){i * sizeof *slot, verbs->spent, &slot->piece, 1};
-        verbs->spent = &slot->request;
+        slot->sge = slot_sge(verbs, i);
+        slot->request = (struct ibv_recv_wr){i * sizeof *slot, verbs->consumed, &slot->sge, 1};
+        verbs->consumed = &slot->request;
     }
-    for (uint32_t i = 0; i < provision->send_slots; i++) {
+    for (uint32_t i = 0; i < sizing->send_slots; i++) {
         struct send_slot *slot = &verbs->send_slots[i];
 
-        slot->piece = slot_piece(verbs, provision->receive_slots + i);
+        slot->sge = slot_sge(verbs, sizing->receive_slots + i);
         slot->request = (struct ibv_send_wr){
-            .sg_list = &slot->piece, .num_sge = 1, .opcode = IBV_WR_SEND_WITH_IMM};
+            .sg_list = &slot->sge, .num_sge = 1, .opcode = IBV_WR_SEND_WITH_IMM};
         slot->next = verbs->free_slots;
         verbs->free_slots = slot;
     }
@@ -139,50 +139,50 @@ static void enter_thread_domain(struct verbs *verbs)
         verbs->unlocked_pd = unlocked;
 }
 
-struct ibv_qp *queues_create_qp(struct verbs *verbs, struct queue_shape *shape)
+struct ibv_qp *queues_create_qp(struct verbs *verbs, struct qp_caps *caps)
 {
     struct ibv_qp_init_attr attributes = {
         .send_cq = verbs->cq,
         .recv_cq = verbs->cq,
         .srq = verbs->srq,
-        .cap = {.max_send_wr = shape->depth,
-                .max_send_sge = shape->pieces,
-                .max_inline_data = shape->inline_bytes},
+        .cap = {.max_send_wr = caps->depth,
+                .max_send_sge = caps->sges,
+                .max_inline_data = caps->inline_bytes},
         .qp_type = IBV_QPT_RC,
     };
     struct ibv_qp *qp = verbs->api.ibv_create_qp(verbs->unlocked_pd, &attributes);
 
     if (qp)
-        shape->inline_bytes = attributes.cap.max_inline_data;
+        caps->inline_bytes = attributes.cap.max_inline_data;
     return qp;
 }
 
-static bool try_shape(struct verbs *verbs, struct queue_shape shape)
+static bool try_caps(struct verbs *verbs, struct qp_caps caps)
 {
-    struct queue_shape granted = shape;
+    struct qp_caps granted = caps;
     struct ibv_qp *qp = queues_create_qp(verbs, &granted);
 
     if (!qp)
         return false;
     verbs->api.ibv_destroy_qp(qp);
     /* A provider may grant more inline space than it lets one ask for. */
-    shape.inline_bytes = (uint32_t)min_size(shape.inline_bytes, granted.inline_bytes);
-    shape.read_pieces =
-        (uint32_t)min_size(shape.pieces, max_size((size_t)verbs->port.device.max_sge_rd, 1));
-    verbs->shape = shape;
+    caps.inline_bytes = (uint32_t)min_size(caps.inline_bytes, granted.inline_bytes);
+    caps.read_sges =
+        (uint32_t)min_size(caps.sges, max_size((size_t)verbs->port.device.max_sge_rd, 1));
+    verbs->caps = caps;
     return true;
 }
 
 /* Inline space cannot be queried, and it, the pieces and the depth limit one another. */
-static bool probe_shape(struct verbs *verbs)
+static bool probe_caps(struct verbs *verbs)
 {
     static const uint32_t inline_sizes[] = {INLINE_MAX, 128, 96, 64, 32, 0};
-    uint32_t most_pieces = (uint32_t)min_size((size_t)verbs->port.device.max_sge, PIECES_MAX);
+    uint32_t most_sges = (uint32_t)min_size((size_t)verbs->port.device.max_sge, SGES_MAX);
 
-    for (uint32_t depth = verbs->shape.depth; depth >= 2; depth /= 2)
-        for (uint32_t pieces = most_pieces; pieces; pieces /= 4)
+    for (uint32_t depth = verbs->caps.depth; depth >= 2; depth /= 2)
+        for (uint32_t sges = most_sges; sges; sges /= 4)
             for (size_t i = 0; i < COUNT_OF(inline_sizes); i++)
-                if (try_shape(verbs, (struct queue_shape){depth, inline_sizes[i], pieces, 0}))
+                if (try_caps(verbs, (struct qp_caps){depth, inline_sizes[i], sges, 0}))
                     return true;
     return diagnose_call(verbs, "create a queue pair", errno);
 }
@@ -190,13 +190,12 @@ static bool probe_shape(struct verbs *verbs)
 static bool create_shared_queues(struct verbs *verbs)
 {
     const struct ibv_device_attr *device = &verbs->port.device;
-    uint32_t conns = verbs->provision.wide_conns + verbs->provision.narrow_conns;
-    struct ibv_srq_init_attr srq = {
-        .attr = {.max_wr = verbs->provision.receive_slots, .max_sge = 1}};
+    uint32_t conns = verbs->sizing.full_credit_conns + verbs->sizing.min_credit_conns;
+    struct ibv_srq_init_attr srq = {.attr = {.max_wr = verbs->sizing.receive_slots, .max_sge = 1}};
 
-    verbs->shape.depth = (uint32_t)min_size((size_t)device->max_qp_wr, DEPTH_MAX);
-    while (verbs->shape.depth > 2 && completions_for(verbs, conns) > (uint32_t)device->max_cqe)
-        verbs->shape.depth /= 2;
+    verbs->caps.depth = (uint32_t)min_size((size_t)device->max_qp_wr, DEPTH_MAX);
+    while (verbs->caps.depth > 2 && completions_for(verbs, conns) > (uint32_t)device->max_cqe)
+        verbs->caps.depth /= 2;
     int completions = (int)min_size(completions_for(verbs, conns), (size_t)device->max_cqe);
 
     verbs->cq = verbs->api.ibv_create_cq(verbs->port.context, completions, NULL, verbs->channel, 0);
@@ -217,7 +216,7 @@ bool queues_create(struct verbs *verbs)
         return diagnose_call(verbs, "create a protection domain", errno);
     enter_thread_domain(verbs);
     return provide_buffers(verbs) && build_slots(verbs) && create_shared_queues(verbs) &&
-           probe_shape(verbs);
+           probe_caps(verbs);
 }
 
 bool queues_admit_conn(struct verbs *verbs)

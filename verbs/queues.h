@@ -3,14 +3,14 @@
 
 #include "state.h"
 
-enum { WINDOW_MAX = 32, WINDOW_MIN = 2 };
+enum { CREDITS_MAX = 32, CREDITS_MIN = 2 };
 
 /* Empty packets use no credit, but each returns half a window, so a connection has at most two
  * under way.
  */
 enum { UNCREDITED_SLOTS = 2 };
 
-struct provision provision_for(int job_size, uint32_t window);
+struct queue_sizes queue_sizes_for(int job_size, uint32_t credits);
 
 /* `queues_destroy` follows even if this fails. */
 bool queues_create(struct verbs *verbs);
@@ -21,6 +21,6 @@ void queues_destroy(struct verbs *verbs);
 bool queues_admit_conn(struct verbs *verbs);
 
 /* NULL with errno set. `shape` is what is asked for, and becomes what was granted. */
-struct ibv_qp *queues_create_qp(struct verbs *verbs, struct queue_shape *shape);
+struct ibv_qp *queues_create_qp(struct verbs *verbs, struct qp_caps *caps);
 
 char *queues_setup_buffer(const struct verbs *verbs);

@@ -9,9 +9,9 @@
 
 #define CONN_QUEUE_BYTES (48 * KIB)
 
-size_t lock_reserve_for_queues(const struct provision *provision)
+size_t lock_reserve_for_queues(const struct queue_sizes *sizing)
 {
-    return 128 * KIB + (provision->wide_conns + provision->narrow_conns) * CONN_QUEUE_BYTES;
+    return 128 * KIB + (sizing->full_credit_conns + sizing->min_credit_conns) * CONN_QUEUE_BYTES;
 }
 
 /* Every registration is charged for whole pages, even those that another has pinned already. */
@@ -35,7 +35,7 @@ struct ibv_mr *region_pin(struct verbs *verbs, void *start, size_t bytes, unsign
 {
     size_t charge = charge_for(start, bytes);
 
-    if (verbs->locked_bytes + charge + lock_reserve_for_queues(&verbs->provision) >
+    if (verbs->locked_bytes + charge + lock_reserve_for_queues(&verbs->sizing) >
         verbs->lock_share) {
         errno = ENOMEM;
         return NULL;

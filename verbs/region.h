@@ -17,7 +17,7 @@ struct verbs_region {
 };
 
 /* What adapters charge for the queues. Soft-RoCE charges nothing. */
-size_t lock_reserve_for_queues(const struct provision *provision);
+size_t lock_reserve_for_queues(const struct queue_sizes *sizing);
 
 /* NULL with errno set. Leaves enough of the limit for the queues of later connections. */
 struct ibv_mr *region_pin(struct verbs *verbs, void *start, size_t bytes, unsigned access);

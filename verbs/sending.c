@@ -22,15 +22,15 @@ void *sending_reserve(struct conn *base, size_t bytes, size_t *room)
     conn->verbs->free_slots = slot->next;
     conn->reserved = slot;
     *room = PACKET_BYTES;
-    return (void *)(uintptr_t)slot->piece.addr;
+    return (void *)(uintptr_t)slot->sge.addr;
 }
 
 /* The immediate of every SEND is the number of credits that it returns. */
 static inline void return_credits(struct verbs_conn *conn, struct ibv_send_wr *request)
 {
-    request->imm_data = htonl(conn->owed_credits);
-    conn->owed_credits = 0;
-    conn->owes_signal = false;
+    request->imm_data = htonl(conn->credits_to_return);
+    conn->credits_to_return = 0;
+    conn->needs_empty_packet = false;
 }
 
 void sending_commit(struct conn *base, size_t bytes)
@@ -39,10 +39,10 @@ void sending_commit(struct conn *base, size_t bytes)
     struct send_slot *slot = conn->reserved;
 
     conn->credits--;
-    slot->piece.length = (uint32_t)bytes;
+    slot->sge.length = (uint32_t)bytes;
     return_credits(conn, &slot->request);
     chain_append(conn, &slot->request);
-    if (bytes <= conn->verbs->shape.inline_bytes) {
+    if (bytes <= conn->verbs->caps.inline_bytes) {
         slot->request.send_flags = IBV_SEND_INLINE;
         slot->next = conn->inlined;
         conn->inlined = slot;
@@ -64,7 +64,7 @@ static inline void free_slot(struct verbs *verbs, struct send_slot *slot)
 /* Fewer than half a queue of requests follow the last that is signaled, so a full one empties. */
 static inline bool is_due_for_completion(const struct verbs_conn *conn)
 {
-    return 2 * (conn->posted - conn->signaled) >= conn->verbs->shape.depth;
+    return 2 * (conn->posted - conn->signaled) >= conn->verbs->caps.depth;
 }
 
 static COLD NOINLINE bool post_has_failed(struct verbs_conn *conn, int error)
@@ -75,38 +75,37 @@ static COLD NOINLINE bool post_has_failed(struct verbs_conn *conn, int error)
 
 void sending_prepare(struct verbs_conn *conn)
 {
-    struct express_request *express = &conn->express;
+    struct short_send_request *wr = &conn->short_send;
 
-    express->request =
-        (struct ibv_send_wr){.sg_list = express->pieces, .opcode = IBV_WR_SEND_WITH_IMM};
-    express->pieces[0] = (struct ibv_sge){(uintptr_t)&express->head, sizeof express->head, 0};
+    wr->request = (struct ibv_send_wr){.sg_list = wr->sges, .opcode = IBV_WR_SEND_WITH_IMM};
+    wr->sges[0] = (struct ibv_sge){(uintptr_t)&wr->head, sizeof wr->head, 0};
 }
 
-enum send_status sending_send(struct conn *base, struct packet_head head, const void *body,
-                              size_t bytes)
+enum send_status sending_short(struct conn *base, struct packet_head head, const void *body,
+                               size_t bytes)
 {
     struct verbs_conn *conn = conn_of(base);
-    struct express_request *express = &conn->express;
+    struct short_send_request *wr = &conn->short_send;
     struct ibv_send_wr *rejected;
 
     if (unlikely(!may_send(conn)))
         return SEND_AGAIN;
     conn->credits--;
-    express->head.words[0] = head.words[0];
-    express->head.words[1] = head.words[1];
-    express->pieces[1].addr = (uintptr_t)body;
-    express->pieces[1].length = (uint32_t)bytes;
-    express->request.num_sge = bytes ? 2 : 1;
-    express->request.wr_id = conn->work_id + ++conn->posted;
-    express->request.send_flags = IBV_SEND_INLINE;
+    wr->head.words[0] = head.words[0];
+    wr->head.words[1] = head.words[1];
+    wr->sges[1].addr = (uintptr_t)body;
+    wr->sges[1].length = (uint32_t)bytes;
+    wr->request.num_sge = bytes ? 2 : 1;
+    wr->request.wr_id = conn->work_id + ++conn->posted;
+    wr->request.send_flags = IBV_SEND_INLINE;
     if (unlikely(is_due_for_completion(conn))) {
-        express->request.send_flags |= IBV_SEND_SIGNALED;
+        wr->request.send_flags |= IBV_SEND_SIGNALED;
         conn->signaled = conn->posted;
     }
-    return_credits(conn, &express->request);
+    return_credits(conn, &wr->request);
     counter_add(COUNTER_WORK_REQUESTS, 1);
     counter_add(COUNTER_DOORBELLS, 1);
-    int error = ibv_post_send(conn->qp, &express->request, &rejected);
+    int error = ibv_post_send(conn->qp, &wr->request, &rejected);
 
     return likely(!error) || post_has_failed(conn, error) ? SEND_DONE : SEND_FAILED;
 }
@@ -137,12 +136,12 @@ static inline bool post_chain(struct verbs_conn *conn)
     return likely(!error) || post_has_failed(conn, error);
 }
 
-static NOINLINE void chain_backlog(struct verbs_conn *conn)
+static NOINLINE void chain_pending(struct verbs_conn *conn)
 {
     if (conn->state != CONN_UP)
         return;
     /* Credits first: the peer's progress must not wait for our long transfers. */
-    if ((conn->owes_signal || conn_must_return_credits(conn)) && conn_has_queue_room(conn)) {
+    if ((conn->needs_empty_packet || conn_must_return_credits(conn)) && conn_has_queue_room(conn)) {
         conn->empty_request = (struct ibv_send_wr){.opcode = IBV_WR_SEND_WITH_IMM};
         return_credits(conn, &conn->empty_request);
         chain_append(conn, &conn->empty_request);
@@ -150,9 +149,9 @@ static NOINLINE void chain_backlog(struct verbs_conn *conn)
     transfers_chain(conn);
 }
 
-static inline bool has_backlog(const struct verbs_conn *conn)
+static inline bool has_pending(const struct verbs_conn *conn)
 {
-    return !list_is_empty(&conn->waiting_transfers) || conn->owes_signal ||
+    return !list_is_empty(&conn->pending_transfers) || conn->needs_empty_packet ||
            conn_must_return_credits(conn);
 }
 
@@ -160,8 +159,8 @@ bool sending_flush(struct conn *base)
 {
     struct verbs_conn *conn = conn_of(base);
 
-    if (unlikely(has_backlog(conn)))
-        chain_backlog(conn);
+    if (unlikely(has_pending(conn)))
+        chain_pending(conn);
     return !conn->first || post_chain(conn);
 }
 
@@ -175,8 +174,8 @@ void sending_retire(struct verbs_conn *conn, uint32_t serial)
         free_slot(conn->verbs, slot);
     }
     transfers_retire(conn, serial);
-    if (has_backlog(conn))
-        conn_needs_service(conn);
+    if (has_pending(conn))
+        conn_schedule_flush(conn);
 }
 
 bool sending_probe(struct verbs_conn *conn)

@@ -6,8 +6,8 @@
 void *sending_reserve(struct conn *base, size_t bytes, size_t *room);
 void sending_commit(struct conn *base, size_t bytes);
 bool sending_flush(struct conn *base);
-enum send_status sending_send(struct conn *base, struct packet_head head, const void *body,
-                              size_t bytes);
+enum send_status sending_short(struct conn *base, struct packet_head head, const void *body,
+                               size_t bytes);
 
 /* For a new connection. */
 void sending_prepare(struct verbs_conn *conn);
@@ -20,20 +20,20 @@ bool sending_probe(struct verbs_conn *conn);
 
 static inline bool conn_has_queue_room(const struct verbs_conn *conn)
 {
-    return conn->posted - conn->retired < conn->verbs->shape.depth;
+    return conn->posted - conn->retired < conn->verbs->caps.depth;
 }
 
 /* Smaller amounts ride on packets that go anyway. */
 static inline bool conn_must_return_credits(const struct verbs_conn *conn)
 {
-    return 2 * conn->owed_credits >= conn->window;
+    return 2 * conn->credits_to_return >= conn->granted_credits;
 }
 
 /* Has the poll that is under way, or the next, flush the connection. */
-static inline void conn_needs_service(struct verbs_conn *conn)
+static inline void conn_schedule_flush(struct verbs_conn *conn)
 {
-    if (!list_is_linked(&conn->in_service))
-        list_append(&conn->verbs->in_need, &conn->in_service);
+    if (!list_is_linked(&conn->in_flush_list))
+        list_append(&conn->verbs->flush_list, &conn->in_flush_list);
 }
 
 static inline void chain_append(struct verbs_conn *conn, struct ibv_send_wr *request)

@@ -8,11 +8,11 @@
 #define SETUP_BUFFER_BYTES (16 * KIB)
 enum { SETUP_COMPLETIONS_MAX = 64 };
 
-struct greeting {
-    uint64_t secret; /* the addressee's */
+struct conn_request {
+    uint64_t job_key; /* the addressee's */
     int32_t rank;
     uint32_t qp_number;
-    uint16_t window;
+    uint16_t credits;
     uint8_t reads_served;
     uint8_t is_receiving;
 };
@@ -23,7 +23,7 @@ struct setup {
     bool (*open)(struct verbs *verbs);
     void (*close)(struct verbs *verbs);
     /* Makes one attempt. It is called again, at growing intervals, until the connection is up. */
-    bool (*call)(struct verbs_conn *conn);
+    bool (*send_request)(struct verbs_conn *conn);
     void (*forget)(struct verbs_conn *conn);
     /* Each may be NULL. The first also gets its work requests that have failed. */
     bool (*completed)(struct verbs *verbs, const struct ibv_wc *completion);
@@ -33,23 +33,24 @@ struct setup {
 
 extern const struct setup setup_by_datagram, setup_by_rdmacm;
 
-static inline struct greeting greeting_for(const struct verbs_conn *conn, uint64_t secret)
+static inline struct conn_request conn_request_for(const struct verbs_conn *conn, uint64_t job_key)
 {
     const struct verbs *verbs = conn->verbs;
 
-    return (struct greeting){secret,
-                             verbs->rank,
-                             conn->qp->qp_num,
-                             (uint16_t)conn->first_window,
-                             verbs->address.port.reads_served,
-                             conn->state != CONN_NEW};
+    return (struct conn_request){job_key,
+                                 verbs->rank,
+                                 conn->qp->qp_num,
+                                 (uint16_t)conn->initial_credits,
+                                 verbs->address.port.reads_served,
+                                 conn->state != CONN_NEW};
 }
 
-static inline bool greeting_is_for_us(const struct verbs *verbs, const struct greeting *greeting)
+static inline bool conn_request_is_for_us(const struct verbs *verbs,
+                                          const struct conn_request *request)
 {
-    bool is_for_us = greeting->secret == verbs->address.secret && greeting->rank >= 0 &&
-                     greeting->rank < verbs->size && greeting->rank != verbs->rank &&
-                     greeting->window > 0;
+    bool is_for_us = request->job_key == verbs->address.job_key && request->rank >= 0 &&
+                     request->rank < verbs->size && request->rank != verbs->rank &&
+                     request->credits > 0;
 
     if (!is_for_us)
         log_detail(1, "%s has turned away a connection request from another job",

@@ -23,10 +23,10 @@ enum { INBOUND_MAX = 48, OUTBOUND_MAX = 16, DATAGRAM_SLOT = 192, GRH_BYTES = 40 
 enum { DATAGRAM_MAX = 4096, PSN_MASK = 0xffffff };
 
 /* Keys with the highest bit are for privileged users. */
-enum { QUEUE_KEY_MASK = 0x7fffffff };
+enum { QKEY_MASK = 0x7fffffff };
 
 struct datagram {
-    struct greeting greeting;
+    struct conn_request request;
     struct verbs_address sender;
 };
 
@@ -53,10 +53,10 @@ static bool post_inbound(struct verbs *verbs, uint32_t slot)
 {
     struct datagram_port *port = verbs->setup_state;
     uint32_t key = verbs->buffers_mr->lkey;
-    struct ibv_sge pieces[] = {
+    struct ibv_sge sges[] = {
         {(uintptr_t)slot_memory(verbs, slot), DATAGRAM_SLOT, key},
         {(uintptr_t)slot_memory(verbs, INBOUND_MAX + OUTBOUND_MAX), DATAGRAM_MAX, key}};
-    struct ibv_recv_wr request = {work_id(WORK_SETUP, slot, 0), NULL, pieces, 2}, *rejected;
+    struct ibv_recv_wr request = {work_id(WORK_SETUP, slot, 0), NULL, sges, 2}, *rejected;
     int error = ibv_post_recv(port->qp, &request, &rejected);
 
     return !error || diagnose_call(verbs, "post a receive for connection requests", error);
@@ -67,7 +67,7 @@ static bool make_ready(struct verbs *verbs, struct ibv_qp *qp)
     struct ibv_qp_attr init = {.qp_state = IBV_QPS_INIT,
                                .pkey_index = verbs->port.pkey_index,
                                .port_num = verbs->port.number,
-                               .qkey = verbs->address.queue_key};
+                               .qkey = verbs->address.qkey};
     struct ibv_qp_attr receiving = {.qp_state = IBV_QPS_RTR}, sending = {.qp_state = IBV_QPS_RTS};
     int error = verbs->api.ibv_modify_qp(
         qp, &init, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
@@ -99,7 +99,7 @@ static bool datagram_open(struct verbs *verbs)
     if (!port->qp)
         return diagnose_call(verbs, "create the queue pair for connection requests", errno);
     verbs->address.datagram_qp = port->qp->qp_num;
-    verbs->address.queue_key = (uint32_t)(random_number() & QUEUE_KEY_MASK);
+    verbs->address.qkey = (uint32_t)(random_number() & QKEY_MASK);
     if (!make_ready(verbs, port->qp))
         return false;
     for (uint32_t slot = 0; slot < inbound; slot++)
@@ -127,7 +127,7 @@ static struct ibv_ah *address_handle(struct verbs_conn *conn)
     return conn->setup_state;
 }
 
-static bool datagram_call(struct verbs_conn *conn)
+static bool datagram_send_request(struct verbs_conn *conn)
 {
     struct verbs *verbs = conn->verbs;
     struct datagram_port *port = verbs->setup_state;
@@ -138,17 +138,17 @@ static bool datagram_call(struct verbs_conn *conn)
     if (!address_handle(conn))
         return false;
     uint32_t slot = INBOUND_MAX + port->sent++ % port->outbound_count;
-    struct datagram datagram = {greeting_for(conn, conn->peer.secret), verbs->address};
-    struct ibv_sge piece = {(uintptr_t)slot_memory(verbs, slot), sizeof datagram,
-                            verbs->buffers_mr->lkey};
+    struct datagram datagram = {conn_request_for(conn, conn->peer.job_key), verbs->address};
+    struct ibv_sge sge = {(uintptr_t)slot_memory(verbs, slot), sizeof datagram,
+                          verbs->buffers_mr->lkey};
     struct ibv_send_wr *rejected,
         request = {
             .wr_id = work_id(WORK_SETUP, slot, 0),
-            .sg_list = &piece,
+            .sg_list = &sge,
             .num_sge = 1,
             .opcode = IBV_WR_SEND,
             .send_flags = IBV_SEND_SIGNALED,
-            .wr.ud = {conn->setup_state, conn->peer.datagram_qp, conn->peer.queue_key},
+            .wr.ud = {conn->setup_state, conn->peer.datagram_qp, conn->peer.qkey},
         };
 
     memcpy(slot_memory(verbs, slot), &datagram, sizeof datagram);
@@ -169,29 +169,29 @@ static bool connect_to_sender(struct verbs_conn *conn, const struct datagram *da
     struct route_to_peer route = {
         .path = port_path_to(&verbs->port, &datagram->sender.port),
         .mtu = (enum ibv_mtu)min_size(verbs->port.address.mtu, datagram->sender.port.mtu),
-        .send_psn = verbs->address.secret & PSN_MASK,
-        .receive_psn = datagram->sender.secret & PSN_MASK,
+        .send_psn = verbs->address.job_key & PSN_MASK,
+        .receive_psn = datagram->sender.job_key & PSN_MASK,
     };
 
     conn->peer = datagram->sender;
     conn->knows_address = true;
-    return conn_begin_receiving(conn, &datagram->greeting, &route);
+    return conn_begin_receiving(conn, &datagram->request, &route);
 }
 
 static bool on_datagram(struct verbs *verbs, const struct datagram *datagram)
 {
-    struct verbs_conn *conn = conn_to_rank(verbs, datagram->greeting.rank);
+    struct verbs_conn *conn = conn_to_rank(verbs, datagram->request.rank);
 
     if (!conn || (conn->state == CONN_NEW && !connect_to_sender(conn, datagram)))
         return false;
     if (conn->state == CONN_UP)
         return true;
-    if (datagram->greeting.is_receiving) {
-        conn_come_up(conn, true);
+    if (datagram->request.is_receiving) {
+        conn_established(conn, true);
         return true;
     }
     verbs->base.err_rank = conn->base.rank;
-    return datagram_call(conn);
+    return datagram_send_request(conn);
 }
 
 static bool datagram_completed(struct verbs *verbs, const struct ibv_wc *completion)
@@ -212,7 +212,7 @@ static bool datagram_completed(struct verbs *verbs, const struct ibv_wc *complet
     if (!post_inbound(verbs, slot))
         return false;
     if (has_failed || completion->byte_len != GRH_BYTES + sizeof datagram ||
-        !greeting_is_for_us(verbs, &datagram.greeting))
+        !conn_request_is_for_us(verbs, &datagram.request))
         return true;
     return on_datagram(verbs, &datagram);
 }
@@ -220,7 +220,7 @@ static bool datagram_completed(struct verbs *verbs, const struct ibv_wc *complet
 const struct setup setup_by_datagram = {
     .open = datagram_open,
     .close = datagram_close,
-    .call = datagram_call,
+    .send_request = datagram_send_request,
     .forget = datagram_forget,
     .completed = datagram_completed,
 };

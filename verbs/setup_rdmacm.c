@@ -20,9 +20,9 @@ enum { RESOLVE_TIMEOUT_MS = 10000, RETRY_MAX = 7 };
 enum { REJECTED_NO_LISTENER = 8 };
 
 /* With librdmacm's 56 bytes there is no room for an address; the reply needs only the secret. */
-struct call {
-    struct greeting greeting;
-    uint64_t caller_secret;
+struct private_data {
+    struct conn_request request;
+    uint64_t sender_job_key;
 };
 
 /* An id cannot be destroyed before its events are acknowledged, so we work on copies. */
@@ -30,7 +30,7 @@ struct cm_event {
     enum rdma_cm_event_type type;
     int status;
     struct rdma_cm_id *id;
-    struct call call;
+    struct private_data data;
 };
 
 static bool rdmacm_open(struct verbs *verbs)
@@ -63,7 +63,7 @@ static bool start_over(struct verbs_conn *conn)
     return conn_reset(conn, conn->verbs->port.pkey_index);
 }
 
-static bool rdmacm_call(struct verbs_conn *conn)
+static bool rdmacm_send_request(struct verbs_conn *conn)
 {
     struct verbs *verbs = conn->verbs;
     const struct rdmacm *cm = verbs->setup_state;
@@ -80,11 +80,12 @@ static bool rdmacm_call(struct verbs_conn *conn)
            diagnose_call(verbs, "resolve the peer's IP address", errno);
 }
 
-static struct rdma_conn_param parameters_for(const struct verbs_conn *conn, const struct call *call)
+static struct rdma_conn_param parameters_for(const struct verbs_conn *conn,
+                                             const struct private_data *data)
 {
     return (struct rdma_conn_param){
-        .private_data = call,
-        .private_data_len = sizeof *call,
+        .private_data = data,
+        .private_data_len = sizeof *data,
         .responder_resources = RDMA_MAX_RESP_RES,
         .initiator_depth = RDMA_MAX_INIT_DEPTH,
         .retry_count = RETRY_MAX,
@@ -119,17 +120,17 @@ static bool ask_for_route(const struct verbs_conn *conn, struct route_to_peer *r
 }
 
 /* Takes only the path from librdmacm: its receiver-not-ready timer, for one, is 655 ms. */
-static bool connect_queue_pair(struct verbs_conn *conn, const struct greeting *greeting)
+static bool connect_queue_pair(struct verbs_conn *conn, const struct conn_request *request)
 {
     struct route_to_peer route;
     uint16_t pkey_index;
 
     if (!ask_for_route(conn, &route, &pkey_index))
         return start_over(conn);
-    return conn_reset(conn, pkey_index) && conn_begin_receiving(conn, greeting, &route);
+    return conn_reset(conn, pkey_index) && conn_begin_receiving(conn, request, &route);
 }
 
-static bool our_call_prevails(const struct verbs_conn *conn)
+static bool our_request_wins(const struct verbs_conn *conn)
 {
     return conn->state == CONN_UP ||
            (conn->state == CONN_NEW && conn->setup_state && conn->verbs->rank < conn->base.rank);
@@ -138,10 +139,10 @@ static bool our_call_prevails(const struct verbs_conn *conn)
 static bool on_request(struct verbs *verbs, const struct cm_event *event)
 {
     const struct rdmacm *cm = verbs->setup_state;
-    bool is_ours = greeting_is_for_us(verbs, &event->call.greeting);
-    struct verbs_conn *conn = is_ours ? conn_to_rank(verbs, event->call.greeting.rank) : NULL;
+    bool is_ours = conn_request_is_for_us(verbs, &event->data.request);
+    struct verbs_conn *conn = is_ours ? conn_to_rank(verbs, event->data.request.rank) : NULL;
 
-    if (!conn || our_call_prevails(conn)) {
+    if (!conn || our_request_wins(conn)) {
         cm->rdma_reject(event->id, NULL, 0);
         cm->rdma_destroy_id(event->id);
         return conn || !is_ours;
@@ -149,9 +150,9 @@ static bool on_request(struct verbs *verbs, const struct cm_event *event)
     rdmacm_forget(conn);
     conn->setup_state = event->id;
     event->id->context = conn;
-    if (!connect_queue_pair(conn, &event->call.greeting))
+    if (!connect_queue_pair(conn, &event->data.request))
         return false;
-    struct call reply = {greeting_for(conn, event->call.caller_secret), 0};
+    struct private_data reply = {conn_request_for(conn, event->data.sender_job_key), 0};
     struct rdma_conn_param parameters = parameters_for(conn, &reply);
 
     return conn->state == CONN_NEW || cm->rdma_accept(event->id, &parameters) == 0 ||
@@ -161,26 +162,27 @@ static bool on_request(struct verbs *verbs, const struct cm_event *event)
 static bool on_route(struct verbs_conn *conn)
 {
     const struct rdmacm *cm = conn->verbs->setup_state;
-    struct call call = {greeting_for(conn, conn->peer.secret), conn->verbs->address.secret};
-    struct rdma_conn_param parameters = parameters_for(conn, &call);
+    struct private_data data = {conn_request_for(conn, conn->peer.job_key),
+                                conn->verbs->address.job_key};
+    struct rdma_conn_param parameters = parameters_for(conn, &data);
 
     return cm->rdma_connect(conn->setup_state, &parameters) == 0 ||
            diagnose_call(conn->verbs, "call the peer through librdmacm", errno);
 }
 
-static bool on_response(struct verbs_conn *conn, const struct greeting *greeting)
+static bool on_response(struct verbs_conn *conn, const struct conn_request *request)
 {
     const struct rdmacm *cm = conn->verbs->setup_state;
 
-    if (!greeting_is_for_us(conn->verbs, greeting))
+    if (!conn_request_is_for_us(conn->verbs, request))
         return start_over(conn);
-    if (!connect_queue_pair(conn, greeting))
+    if (!connect_queue_pair(conn, request))
         return false;
     if (conn->state == CONN_NEW)
         return true;
     if (cm->rdma_establish(conn->setup_state) != 0)
         return start_over(conn);
-    conn_come_up(conn, true);
+    conn_established(conn, true);
     return true;
 }
 
@@ -197,9 +199,9 @@ static bool on_conn_event(struct verbs_conn *conn, const struct cm_event *event)
     case RDMA_CM_EVENT_ROUTE_RESOLVED:
         return on_route(conn);
     case RDMA_CM_EVENT_CONNECT_RESPONSE:
-        return on_response(conn, &event->call.greeting);
+        return on_response(conn, &event->data.request);
     case RDMA_CM_EVENT_ESTABLISHED:
-        conn_come_up(conn, false);
+        conn_established(conn, false);
         return true;
     case RDMA_CM_EVENT_REJECTED:
         if (event->status == REJECTED_NO_LISTENER)
@@ -226,8 +228,8 @@ static bool take_event(const struct rdmacm *cm, struct cm_event *copy)
     if (cm->rdma_get_cm_event(cm->channel, &event) != 0)
         return false;
     *copy = (struct cm_event){.type = event->event, .status = event->status, .id = event->id};
-    if (event->param.conn.private_data && event->param.conn.private_data_len >= sizeof copy->call)
-        memcpy(&copy->call, event->param.conn.private_data, sizeof copy->call);
+    if (event->param.conn.private_data && event->param.conn.private_data_len >= sizeof copy->data)
+        memcpy(&copy->data, event->param.conn.private_data, sizeof copy->data);
     cm->rdma_ack_cm_event(event);
     return true;
 }
@@ -260,7 +262,7 @@ static void rdmacm_first_packet(struct verbs_conn *conn)
 const struct setup setup_by_rdmacm = {
     .open = rdmacm_open,
     .close = rdmacm_close_setup,
-    .call = rdmacm_call,
+    .send_request = rdmacm_send_request,
     .forget = rdmacm_forget,
     .tick = rdmacm_tick,
     .first_packet = rdmacm_first_packet,

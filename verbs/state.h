@@ -34,9 +34,9 @@ static inline uint32_t work_index_of(uint64_t id)
 }
 
 struct verbs_address {
-    uint64_t secret; /* a request that does not repeat it comes from another job */
+    uint64_t job_key; /* a request that does not repeat it comes from another job */
     struct port_address port;
-    uint32_t datagram_qp, queue_key;
+    uint32_t datagram_qp, qkey;
     uint16_t tcp_port; /* with `ip`, where librdmacm listens */
     uint8_t ip[16];    /* IPv6, or IPv4 mapped into it */
 };
@@ -44,21 +44,21 @@ struct verbs_address {
 /* A registered buffer for one outgoing packet, with its work request ready. */
 struct send_slot {
     struct ibv_send_wr request;
-    struct ibv_sge piece;
+    struct ibv_sge sge;
     struct send_slot *next;
 };
 
 /* An inline SEND that takes its body from where it is. */
-struct express_request {
+struct short_send_request {
     struct ibv_send_wr request;
-    struct ibv_sge pieces[2];
+    struct ibv_sge sges[2];
     struct packet_head head;
 };
 
 struct receive_slot {
     struct ibv_recv_wr request;
-    struct ibv_sge piece;
-    struct verbs_conn *creditor; /* whose credit the last arrival here has used, or NULL */
+    struct ibv_sge sge;
+    struct verbs_conn *sender; /* whose credit the last arrival here has used, or NULL */
 };
 
 enum conn_state {
@@ -77,9 +77,9 @@ struct verbs_conn {
 
     /* One credit stands for one receive slot of the other side. */
     uint32_t credits;
-    uint32_t owed_credits;
-    uint32_t first_window; /* the credits that the peer starts with */
-    uint32_t window;       /* all that it has been granted */
+    uint32_t credits_to_return;
+    uint32_t initial_credits; /* the credits that the peer starts with */
+    uint32_t granted_credits; /* all that it has been granted */
 
     /*
      * Serial numbers of work requests. An adapter frees a request's place in the send queue only
@@ -90,14 +90,14 @@ struct verbs_conn {
     /* The chain that the next doorbell posts. */
     struct ibv_send_wr *first, *last;
     bool needs_completion;
-    bool owes_signal; /* an empty packet is due, even if few credits are */
+    bool needs_empty_packet; /* an empty packet is due, even if few credits are */
     struct send_slot *reserved;
     struct send_slot *inlined;                    /* free again once the chain is posted */
     struct send_slot *in_flight, *last_in_flight; /* oldest first */
-    struct list waiting_transfers, posted_transfers;
+    struct list pending_transfers, posted_transfers;
     struct ibv_send_wr empty_request;
-    struct express_request express;
-    struct list in_service;
+    struct short_send_request short_send;
+    struct list in_flush_list;
     bool is_heard; /* since the last round of probes */
 
     struct hash_node by_rank;
@@ -110,18 +110,18 @@ struct verbs_conn {
 };
 
 /* What this device's queue pairs were found to allow. */
-struct queue_shape {
+struct qp_caps {
     uint32_t depth;
     uint32_t inline_bytes;
-    uint32_t pieces;      /* per SEND or WRITE */
-    uint32_t read_pieces; /* per READ */
+    uint32_t sges;      /* per SEND or WRITE */
+    uint32_t read_sges; /* per READ */
 };
 
-struct provision {
-    uint32_t window;       /* of a wide connection */
-    uint32_t wide_conns;   /* neighbours and the partners in collectives */
-    uint32_t kept_conns;   /* those of them that only a neighbour gets */
-    uint32_t narrow_conns; /* further connections that the receive queue can serve in full */
+struct queue_sizes {
+    uint32_t credits;           /* of a wide connection */
+    uint32_t full_credit_conns; /* neighbours and the partners in collectives */
+    uint32_t neighbour_conns;   /* those of them that only a neighbour gets */
+    uint32_t min_credit_conns;  /* further connections that the receive queue can serve in full */
     uint32_t receive_slots, send_slots;
 };
 
@@ -130,15 +130,15 @@ struct verbs {
     struct ibv_cq *cq;
     struct ibv_srq *srq;
     bool was_cq_empty; /* at the last poll */
-    struct queue_shape shape;
+    struct qp_caps caps;
     struct send_slot *free_slots;
     struct receive_slot *receive_slots;
-    struct ibv_recv_wr *spent; /* slots of earlier polls' packets, to be posted again */
-    int refill_countdown;      /* of arrivals, until that is done although more are waiting */
-    struct list in_need;       /* connections that a poll has given something to send */
+    struct ibv_recv_wr *consumed; /* slots of earlier polls' packets, to be posted again */
+    int refill_countdown;         /* of arrivals, until that is done although more are waiting */
+    struct list flush_list;       /* connections that a poll has given something to send */
     struct list finished_transfers;
     struct verbs_conn **conns;
-    uint32_t conn_count, wide_conn_count;
+    uint32_t conn_count, full_credit_count;
     struct hash_table by_qp_number, by_rank;
 
     struct ibverbs api;
@@ -150,7 +150,7 @@ struct verbs {
     struct ibv_td *thread_domain;
     struct ibv_pd *unlocked_pd; /* for queue pairs; `pd` itself without a thread domain */
 
-    struct provision provision;
+    struct queue_sizes sizing;
     struct send_slot *send_slots;
     char *buffers;
     size_t buffer_bytes;

@@ -13,7 +13,7 @@
 
 struct request_limits {
     size_t bytes;
-    size_t pieces;
+    size_t sges;
 };
 
 static struct request_limits limits_for(const struct verbs_conn *conn, enum direction direction)
@@ -23,7 +23,7 @@ static struct request_limits limits_for(const struct verbs_conn *conn, enum dire
 
     return (struct request_limits){
         min_size(both_ports, REQUEST_BYTES_MAX),
-        direction == DIRECTION_PUT ? verbs->shape.pieces : verbs->shape.read_pieces,
+        direction == DIRECTION_PUT ? verbs->caps.sges : verbs->caps.read_sges,
     };
 }
 
@@ -33,37 +33,37 @@ static struct ibv_sge *allocate_requests(struct transfer *transfer,
                                          struct request_limits limits)
 {
     size_t cuts = (plan->bytes - 1) / limits.bytes;
-    size_t pieces = plan->sge_count + cuts;
-    size_t requests = pieces / limits.pieces + cuts + 1;
+    size_t sges = plan->sge_count + cuts;
+    size_t requests = sges / limits.sges + cuts + 1;
 
-    if (pieces == 1) {
+    if (sges == 1) {
         transfer->requests = &transfer->only_request;
-        return &transfer->only_piece;
+        return &transfer->only_sge;
     }
     transfer->requests =
-        heap_allocate(1, requests * sizeof(struct ibv_send_wr) + pieces * sizeof(struct ibv_sge));
+        heap_allocate(1, requests * sizeof(struct ibv_send_wr) + sges * sizeof(struct ibv_sge));
     return transfer->requests ? (void *)(transfer->requests + requests) : NULL;
 }
 
-static void build_requests(struct ibv_send_wr *request, struct ibv_sge *piece,
+static void build_requests(struct ibv_send_wr *request, struct ibv_sge *sge,
                            const struct transfer_plan *plan, struct request_limits limits)
 {
     uint32_t local_key = container_of(plan->region, const struct verbs_region, base)->mr->lkey;
     size_t request_bytes = 0;
 
-    *request = (struct ibv_send_wr){.sg_list = piece};
+    *request = (struct ibv_send_wr){.sg_list = sge};
     for (size_t i = 0; i < plan->sge_count; i++) {
         size_t left;
         uintptr_t address = (uintptr_t)plan->next_sge(plan->sges, &left);
 
         while (left) {
-            if (request_bytes == limits.bytes || (size_t)request->num_sge == limits.pieces) {
-                *++request = (struct ibv_send_wr){.sg_list = piece};
+            if (request_bytes == limits.bytes || (size_t)request->num_sge == limits.sges) {
+                *++request = (struct ibv_send_wr){.sg_list = sge};
                 request_bytes = 0;
             }
             size_t bytes = min_size(left, limits.bytes - request_bytes);
 
-            *piece++ = (struct ibv_sge){address, (uint32_t)bytes, local_key};
+            *sge++ = (struct ibv_sge){address, (uint32_t)bytes, local_key};
             request->num_sge++;
             request_bytes += bytes;
             address += bytes;
@@ -80,9 +80,9 @@ struct transfer *transfer_prepare(struct conn *base, const struct transfer_plan 
 
     if (!transfer)
         return NULL;
-    struct ibv_sge *pieces = allocate_requests(transfer, plan, limits);
+    struct ibv_sge *sges = allocate_requests(transfer, plan, limits);
 
-    if (!pieces) {
+    if (!sges) {
         slab_give(&conn->verbs->transfers, transfer);
         return NULL;
     }
@@ -93,7 +93,7 @@ struct transfer *transfer_prepare(struct conn *base, const struct transfer_plan 
     transfer->bytes = plan->bytes;
     transfer->request_bytes_max = limits.bytes;
     transfer->shortened = NULL;
-    build_requests(transfer->requests, pieces, plan, limits);
+    build_requests(transfer->requests, sges, plan, limits);
     return transfer;
 }
 
@@ -104,26 +104,26 @@ void transfer_release(struct transfer *transfer)
     slab_give(&transfer->verbs->transfers, transfer);
 }
 
-static bool launch(struct transfer *transfer, const struct remote_buffer *place, size_t bytes)
+static bool post(struct transfer *transfer, const struct remote_buffer *remote, size_t bytes)
 {
     struct region_key key;
 
-    if (unlikely(place->key_bytes != sizeof key || !bytes))
+    if (unlikely(remote->key_bytes != sizeof key || !bytes))
         return errmsg_set(&transfer->verbs->base.err, "the peer sent a malformed key");
-    memcpy(&key, place->key, sizeof key);
-    transfer->remote_address = key.start + place->offset;
+    memcpy(&key, remote->key, sizeof key);
+    transfer->remote_address = key.start + remote->offset;
     transfer->remote_key = key.remote_key;
     transfer->next_request = transfer->requests;
     transfer->left = bytes;
     counter_add(COUNTER_SPLIT_MESSAGES, bytes > transfer->request_bytes_max);
-    list_append(&transfer->conn->waiting_transfers, &transfer->node);
+    list_append(&transfer->conn->pending_transfers, &transfer->node);
     return true;
 }
 
 bool transfer_put(struct transfer *transfer, const struct remote_buffer *to, uint32_t imm)
 {
     transfer->imm = imm;
-    return launch(transfer, to, transfer->bytes);
+    return post(transfer, to, transfer->bytes);
 }
 
 bool transfer_get(struct transfer *transfer, const struct remote_buffer *from, size_t bytes)
@@ -131,11 +131,11 @@ bool transfer_get(struct transfer *transfer, const struct remote_buffer *from, s
     struct ibv_send_wr *shortened = transfer->shortened;
 
     if (shortened) {
-        shortened->sg_list[shortened->num_sge - 1].length = transfer->whole_piece_length;
-        shortened->num_sge = transfer->whole_piece_count;
+        shortened->sg_list[shortened->num_sge - 1].length = transfer->whole_sge_length;
+        shortened->num_sge = transfer->whole_sge_count;
         transfer->shortened = NULL;
     }
-    return launch(transfer, from, bytes);
+    return post(transfer, from, bytes);
 }
 
 static size_t request_length(const struct ibv_send_wr *request)
@@ -154,8 +154,8 @@ static void shorten(struct transfer *transfer, struct ibv_send_wr *request, size
     for (; last->length < bytes; last++)
         bytes -= last->length;
     transfer->shortened = request;
-    transfer->whole_piece_count = request->num_sge;
-    transfer->whole_piece_length = last->length;
+    transfer->whole_sge_count = request->num_sge;
+    transfer->whole_sge_length = last->length;
     request->num_sge = (int)(last - request->sg_list) + 1;
     last->length = (uint32_t)bytes;
 }
@@ -193,9 +193,9 @@ static bool chain_next_request(struct verbs_conn *conn, struct transfer *transfe
 
 void transfers_chain(struct verbs_conn *conn)
 {
-    while (!list_is_empty(&conn->waiting_transfers) && conn_has_queue_room(conn)) {
+    while (!list_is_empty(&conn->pending_transfers) && conn_has_queue_room(conn)) {
         struct transfer *transfer =
-            container_of(conn->waiting_transfers.next, struct transfer, node);
+            container_of(conn->pending_transfers.next, struct transfer, node);
 
         if (!chain_next_request(conn, transfer))
             return;

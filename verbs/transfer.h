@@ -23,12 +23,12 @@ struct transfer {
 
     /* A get that ends inside a request shortens it, until the next run. */
     struct ibv_send_wr *shortened;
-    int whole_piece_count;
-    uint32_t whole_piece_length;
+    int whole_sge_count;
+    uint32_t whole_sge_length;
 
     /* A contiguous buffer needs no more, and so no allocation. */
     struct ibv_send_wr only_request;
-    struct ibv_sge only_piece;
+    struct ibv_sge only_sge;
 };
 
 struct transfer *transfer_prepare(struct conn *base, const struct transfer_plan *plan);

@@ -166,11 +166,11 @@ void device_memory_let_go(void)
 
 bool device_is_close_to(const char *gpu_name, const char *port, struct errmsg *err)
 {
-    const struct view *view = host_view(WITH_DEVICES);
+    const struct hw_topo *hw_topo = host_view(WITH_DEVICES);
 
-    return !view ||
-           !view_shows_apart(view_find(view, RESOURCE_GPU, gpu_name),
-                             view_find(view, RESOURCE_ADAPTER, port)) ||
+    return !hw_topo ||
+           !hw_topo_are_apart(hw_topo_find(hw_topo, RESOURCE_GPU, gpu_name),
+                              hw_topo_find(hw_topo, RESOURCE_ADAPTER, port)) ||
            errmsg_set(err, "GPU %s and %s share no PCIe switch; QMP_GPU_DIRECT=on overrides that",
                       gpu_name, port);
 }

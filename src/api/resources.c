@@ -30,18 +30,18 @@ static QMP_status_t check_kind(const char *call, QMP_resource_kind_t kind)
 /* Returns how many there are, or -1 when out of memory. */
 static int copy_resources(QMP_resource_kind_t kind, QMP_resource_t resources[], int n)
 {
-    const struct view *view = host_view(WITH_DEVICES);
+    const struct hw_topo *hw_topo = host_view(WITH_DEVICES);
 
-    if (!view)
+    if (!hw_topo)
         return -1;
-    const struct resource_list *list = &view->kinds[kind];
+    const struct resource_list *list = &hw_topo->kinds[kind];
 
     for (size_t i = 0; i < list->count && i < (size_t)n; i++) {
         const struct resource *item = &list->items[i];
         cpu_set_t threads = item->threads;
 
         if (item->is_nearest)
-            CPU_AND(&threads, &threads, &view->binding);
+            CPU_AND(&threads, &threads, &hw_topo->binding);
         resources[i] = (QMP_resource_t){.numa_node = item->numa_node,
                                         .threads = CPU_COUNT(&threads),
                                         .bytes = item->bytes,

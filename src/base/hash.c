@@ -4,7 +4,7 @@
 
 #include <assert.h>
 
-static void conn_node(struct hash_table *table, struct hash_node *node)
+static void link_node(struct hash_table *table, struct hash_node *node)
 {
     struct hash_node **bucket = hash_bucket(table, node->key);
 
@@ -30,7 +30,7 @@ static void grow(struct hash_table *table)
     for (size_t i = 0; i < old_count; i++) {
         for (struct hash_node *node = old[i], *next; node; node = next) {
             next = node->next;
-            conn_node(table, node);
+            link_node(table, node);
         }
     }
     if (old != table->first_buckets)
@@ -42,7 +42,7 @@ void hash_insert(struct hash_table *table, struct hash_node *node, uint64_t key)
     if (++table->count > bucket_count(table))
         grow(table);
     node->key = key;
-    conn_node(table, node);
+    link_node(table, node);
 }
 
 void hash_remove(struct hash_table *table, struct hash_node *node)

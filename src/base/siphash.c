@@ -23,7 +23,7 @@ static void mix(uint64_t v[4], int rounds)
     }
 }
 
-static void absorb(uint64_t v[4], uint64_t word)
+static void compress(uint64_t v[4], uint64_t word)
 {
     v[3] ^= word;
     mix(v, 2);
@@ -36,8 +36,8 @@ uint64_t siphash(const uint64_t key[2], const uint64_t words[], size_t count)
                      key[0] ^ UINT64_C(0x6c7967656e657261), key[1] ^ UINT64_C(0x7465646279746573)};
 
     for (size_t i = 0; i < count; i++)
-        absorb(v, words[i]);
-    absorb(v, (uint64_t)(count * sizeof *words) << 56);
+        compress(v, words[i]);
+    compress(v, (uint64_t)(count * sizeof *words) << 56);
     v[2] ^= 0xff;
     mix(v, 4);
     return v[0] ^ v[1] ^ v[2] ^ v[3];

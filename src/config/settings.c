@@ -23,7 +23,8 @@ static void name_place(const struct loading *loading, struct errmsg *text)
 }
 
 /* The caller appends the reason. */
-static void refuse(const struct loading *loading, const struct setting *setting, const char *text)
+static void begin_error(const struct loading *loading, const struct setting *setting,
+                        const char *text)
 {
     size_t length;
 
@@ -50,7 +51,7 @@ static bool apply_clause(struct loading *loading, const struct setting *setting,
     enum rank_match match = list ? rank_list_match(list, loading->rank, loading->size) : RANKS_ALL;
     struct settings trial;
 
-    refuse(loading, setting, clause);
+    begin_error(loading, setting, clause);
     if (!fits || !*value || !setting_parse(setting, value, &trial)) {
         errmsg_append(loading->err, "it takes ");
         setting_describe_values(setting, loading->err);
@@ -78,7 +79,7 @@ static bool apply(struct loading *loading, const struct setting *setting, const 
 
     while (clauses) {
         if (!parse_next_item(&clauses, ";", clause, sizeof clause)) {
-            refuse(loading, setting, clause);
+            begin_error(loading, setting, clause);
             errmsg_append(loading->err, "a value with its ranks is at most %d characters long",
                           CLAUSE_BYTES - 1);
             return false;

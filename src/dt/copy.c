@@ -7,7 +7,7 @@
 #endif
 
 /* Shorter blocks would leave too many lines half written, which costs more than streaming saves. */
-enum { STREAM_BLOCK_MIN = 1024 };
+enum { LONG_BLOCK_MIN = 1024 };
 
 #define PREFETCH_DISTANCE (2 * KIB)
 
@@ -85,7 +85,7 @@ void copy_blocks_prefetching(const struct strided_copy *copy)
 /* The C library leaves this instruction unused on many processors that are good at it. */
 void copy_blocks_string(const struct strided_copy *copy)
 {
-    if (copy->bytes < STREAM_BLOCK_MIN) {
+    if (copy->bytes < LONG_BLOCK_MIN) {
         copy_blocks(copy);
         return;
     }
@@ -98,7 +98,7 @@ void copy_blocks_string(const struct strided_copy *copy)
     }
 }
 
-static void stream_bytes(char *to, const char *from, size_t bytes)
+static void copy_bytes_nt(char *to, const char *from, size_t bytes)
 {
     size_t done = -(uintptr_t)to % CACHE_LINE;
 
@@ -115,12 +115,12 @@ static void stream_bytes(char *to, const char *from, size_t bytes)
 
 void copy_blocks_nt(const struct strided_copy *copy)
 {
-    if (copy->bytes < STREAM_BLOCK_MIN) {
+    if (copy->bytes < LONG_BLOCK_MIN) {
         copy_blocks(copy);
         return;
     }
     for (size_t i = 0; i < copy->count; i++)
-        stream_bytes(target_of(copy, i), source_of(copy, i), copy->bytes);
+        copy_bytes_nt(target_of(copy, i), source_of(copy, i), copy->bytes);
     /* A release store does not order streaming stores, and the next frame says that they are in. */
     _mm_sfence();
 }

@@ -11,7 +11,7 @@
 /* Those of a source. */
 static struct segment **by_address;
 static size_t segment_count;
-static struct segment *staying;
+static struct segment *deferred;
 
 bool segments_defer_release;
 
@@ -116,8 +116,8 @@ void segment_destroy(struct segment *segment)
     const struct memory_range *range = &segment->range;
 
     if (segments_defer_release) {
-        segment->next_staying = staying;
-        staying = segment;
+        segment->next_deferred = deferred;
+        deferred = segment;
         return;
     }
     size_t above = segments_up_to(range->start);
@@ -133,10 +133,10 @@ void segment_destroy(struct segment *segment)
 void segments_release_deferred(void)
 {
     segments_defer_release = false;
-    while (staying) {
-        struct segment *segment = staying;
+    while (deferred) {
+        struct segment *segment = deferred;
 
-        staying = segment->next_staying;
+        deferred = segment->next_deferred;
         segment_destroy(segment);
     }
 }

@@ -20,7 +20,7 @@ struct memory_source {
 struct segment {
     struct memory_range range;
     struct memory_source *source; /* NULL for one of the arena */
-    struct segment *next_staying;
+    struct segment *next_deferred;
     bool has_left_pool;
     size_t holders; /* the pool, and each message that relies on the registrations */
     struct region_set regions;

@@ -3,28 +3,29 @@
 #include <stdlib.h>
 
 /* Where the rank stands among those that want the same. */
-struct turn {
+struct sharers {
     size_t own, all;
 };
 
-static unsigned nearness_of(const struct view *view, const char *port, const cpu_set_t *binding)
+static unsigned nearness_of(const struct hw_topo *topo, const char *port, const cpu_set_t *binding)
 {
-    const struct resource *adapter = view_find(view, RESOURCE_ADAPTER, port);
+    const struct resource *adapter = hw_topo_find(topo, RESOURCE_ADAPTER, port);
 
     if (!adapter)
         return 0;
-    return 1 + (binding ? view_nearness_to(view, adapter, binding) : view_nearness(view, adapter));
+    return 1 + (binding ? hw_topo_nearness_to(topo, adapter, binding)
+                        : hw_topo_nearness(topo, adapter));
 }
 
 /* A bit for each option that is nearest to the binding, or with NULL to this rank. */
-static uint64_t nearest_options(const struct view *view, const struct port_option options[],
+static uint64_t nearest_options(const struct hw_topo *topo, const struct port_option options[],
                                 size_t count, const cpu_set_t *binding, uint64_t among)
 {
     uint64_t nearest = 0;
     unsigned best = 0;
 
     for (size_t i = 0; i < count; i++) {
-        unsigned nearness = among >> i & 1 ? 1 + nearness_of(view, options[i].name, binding) : 0;
+        unsigned nearness = among >> i & 1 ? 1 + nearness_of(topo, options[i].name, binding) : 0;
 
         if (nearness > best)
             nearest = 0;
@@ -37,21 +38,22 @@ static uint64_t nearest_options(const struct view *view, const struct port_optio
 }
 
 /* Other ranks' GPUs are unknown here, so rivals are found by their cores alone. */
-static struct turn turn_at_ports(const struct view *view, const struct local_ranks *local_ranks,
-                                 const struct port_option options[], size_t count)
+static struct sharers port_sharers(const struct hw_topo *topo,
+                                   const struct local_ranks *local_ranks,
+                                   const struct port_option options[], size_t count)
 {
     uint64_t own =
-        nearest_options(view, options, count, &local_ranks->bindings[local_ranks->own], UINT64_MAX);
-    struct turn turn = {0, 1};
+        nearest_options(topo, options, count, &local_ranks->bindings[local_ranks->own], UINT64_MAX);
+    struct sharers sharers = {0, 1};
 
     for (size_t i = 0; i < local_ranks->count; i++) {
         if (i == local_ranks->own ||
-            nearest_options(view, options, count, &local_ranks->bindings[i], UINT64_MAX) != own)
+            nearest_options(topo, options, count, &local_ranks->bindings[i], UINT64_MAX) != own)
             continue;
-        turn.own += i < local_ranks->own;
-        turn.all++;
+        sharers.own += i < local_ranks->own;
+        sharers.all++;
     }
-    return turn;
+    return sharers;
 }
 
 static size_t nth_bit(uint64_t bits, size_t n)
@@ -61,31 +63,32 @@ static size_t nth_bit(uint64_t bits, size_t n)
     return (size_t)__builtin_ctzll(bits);
 }
 
-void choose_fallback(struct port_choice *choice, const struct port_option options[], size_t meeting)
+void choose_fallback(struct port_choice *choice, const struct port_option options[], size_t common)
 {
     for (size_t i = 0; i < choice->count; i++)
-        if (options[choice->options[i]].subnet == options[meeting].subnet)
+        if (options[choice->options[i]].subnet == options[common].subnet)
             return;
-    choice->options[choice->count++] = meeting;
+    choice->options[choice->count++] = common;
     choice->has_fallback = true;
 }
 
-struct port_choice choose_ports(const struct view *view, const struct local_ranks *local_ranks,
+struct port_choice choose_ports(const struct hw_topo *topo, const struct local_ranks *local_ranks,
                                 const struct port_option options[], size_t count, int64_t rails)
 {
-    struct turn turn = turn_at_ports(view, local_ranks, options, count);
+    struct sharers sharers = port_sharers(topo, local_ranks, options, count);
     struct port_choice choice = {0};
-    uint64_t left = UINT64_MAX, nearest = nearest_options(view, options, count, NULL, left);
+    uint64_t left = UINT64_MAX, nearest = nearest_options(topo, options, count, NULL, left);
     size_t equals = (size_t)__builtin_popcountll(nearest);
-    size_t wanted = rails == SETTING_AUTO ? (equals + turn.all - 1) / turn.all : (size_t)rails;
+    size_t wanted =
+        rails == SETTING_AUTO ? (equals + sharers.all - 1) / sharers.all : (size_t)rails;
 
     wanted = min_size(wanted, RAILS_MAX);
     for (; nearest && choice.count < wanted;
-         nearest = nearest_options(view, options, count, NULL, left)) {
+         nearest = nearest_options(topo, options, count, NULL, left)) {
         equals = (size_t)__builtin_popcountll(nearest);
         /* The ranks' first ports are as far apart as can be, since they carry all small messages.
          */
-        size_t first = turn.all < equals ? turn.own * equals / turn.all : turn.own;
+        size_t first = sharers.all < equals ? sharers.own * equals / sharers.all : sharers.own;
 
         for (size_t i = 0; i < equals && choice.count < wanted; i++)
             choice.options[choice.count++] = nth_bit(nearest, (first + i) % equals);
@@ -94,10 +97,10 @@ struct port_choice choose_ports(const struct view *view, const struct local_rank
     return choice;
 }
 
-int choose_numa_node(const struct view *view)
+int choose_numa_node(const struct hw_topo *topo)
 {
-    const struct resource_list *cores = &view->kinds[RESOURCE_CORE],
-                               *nodes = &view->kinds[RESOURCE_NUMA_NODE];
+    const struct resource_list *cores = &topo->kinds[RESOURCE_CORE],
+                               *nodes = &topo->kinds[RESOURCE_NUMA_NODE];
     const struct resource *first = NULL;
 
     /* Several nodes may serve the same cores, such as ordinary and high-bandwidth memory. */
@@ -110,9 +113,9 @@ int choose_numa_node(const struct view *view)
     return first ? first->number : -1;
 }
 
-static struct turn turn_at_cores(const struct local_ranks *local_ranks)
+static struct sharers core_sharers(const struct local_ranks *local_ranks)
 {
-    struct turn turn = {0, 1};
+    struct sharers sharers = {0, 1};
 
     for (size_t i = 0; i < local_ranks->count; i++) {
         cpu_set_t both;
@@ -120,16 +123,16 @@ static struct turn turn_at_cores(const struct local_ranks *local_ranks)
         CPU_AND(&both, &local_ranks->bindings[i], &local_ranks->bindings[local_ranks->own]);
         if (i == local_ranks->own || !CPU_COUNT(&both))
             continue;
-        turn.own += i < local_ranks->own;
-        turn.all++;
+        sharers.own += i < local_ranks->own;
+        sharers.all++;
     }
-    return turn;
+    return sharers;
 }
 
 size_t count_spare_threads(const struct local_ranks *local_ranks, size_t program_threads)
 {
-    size_t share = (size_t)CPU_COUNT(&local_ranks->bindings[local_ranks->own]) /
-                   turn_at_cores(local_ranks).all;
+    size_t share =
+        (size_t)CPU_COUNT(&local_ranks->bindings[local_ranks->own]) / core_sharers(local_ranks).all;
 
     return share > program_threads ? share - program_threads : 0;
 }
@@ -153,46 +156,46 @@ static int best_first(const void *left, const void *right)
 }
 
 /* The n-th of a core's hardware threads that the rank is bound to, or -1. */
-static int nth_thread(const struct view *view, const struct resource *core, size_t n)
+static int nth_thread(const struct hw_topo *topo, const struct resource *core, size_t n)
 {
     for (size_t cpu = (size_t)core->number; core->is_nearest && cpu < CPU_SETSIZE; cpu++)
-        if (CPU_ISSET(cpu, &core->threads) && CPU_ISSET(cpu, &view->binding) && n-- == 0)
+        if (CPU_ISSET(cpu, &core->threads) && CPU_ISSET(cpu, &topo->binding) && n-- == 0)
             return (int)cpu;
     return -1;
 }
 
 /* Programs take a thread of each core before they take a second. */
-static size_t list_spare_threads(const struct view *view, size_t taken,
+static size_t list_spare_threads(const struct hw_topo *topo, size_t taken,
                                  const struct resource *adapter,
                                  struct spare_thread spare[CPU_SETSIZE])
 {
-    const struct resource_list *cores = &view->kinds[RESOURCE_CORE];
-    size_t total = (size_t)CPU_COUNT(&view->binding), count = 0;
+    const struct resource_list *cores = &topo->kinds[RESOURCE_CORE];
+    size_t total = (size_t)CPU_COUNT(&topo->binding), count = 0;
 
     for (size_t layer = 0, order = 0; order < total; layer++) {
         for (size_t i = 0; i < cores->count; i++) {
             const struct resource *core = &cores->items[i];
-            int cpu = nth_thread(view, core, layer);
+            int cpu = nth_thread(topo, core, layer);
 
             if (cpu >= 0 && order++ >= taken)
                 spare[count++] = (struct spare_thread){
-                    cpu, adapter ? view_nearness_to(view, adapter, &core->threads) : 0, layer == 0,
-                    order};
+                    cpu, adapter ? hw_topo_nearness_to(topo, adapter, &core->threads) : 0,
+                    layer == 0, order};
         }
     }
     return count;
 }
 
-int choose_thread_cpu(const struct view *view, const struct local_ranks *local_ranks,
-                      size_t program_threads, const struct resource *adapter, size_t worker)
+int choose_thread_cpu(const struct hw_topo *topo, const struct local_ranks *local_ranks,
+                      size_t program_threads, const struct resource *adapter, size_t thread)
 {
     struct spare_thread spare[CPU_SETSIZE];
-    struct turn turn = turn_at_cores(local_ranks);
+    struct sharers sharers = core_sharers(local_ranks);
     /* Cores that the program has picked are taken to be this rank's alone. */
-    if (view->kinds[RESOURCE_CORE].is_narrowed)
-        turn = (struct turn){0, 1};
-    size_t count = list_spare_threads(view, turn.all * program_threads, adapter, spare);
-    size_t place = worker * turn.all + turn.own;
+    if (topo->kinds[RESOURCE_CORE].is_narrowed)
+        sharers = (struct sharers){0, 1};
+    size_t count = list_spare_threads(topo, sharers.all * program_threads, adapter, spare);
+    size_t place = thread * sharers.all + sharers.own;
 
     qsort(spare, count, sizeof *spare, best_first);
     return place < count ? spare[place].cpu : -1;

@@ -29,15 +29,14 @@ struct port_choice {
  * Takes the nearest of `options`, of which there is at least one. Ranks with the same nearest ports
  * take them in turn. With SETTING_AUTO for `rails`, they share them all out.
  */
-struct port_choice choose_ports(const struct view *view, const struct local_ranks *local_ranks,
+struct port_choice choose_ports(const struct hw_topo *topo, const struct local_ranks *local_ranks,
                                 const struct port_option options[], size_t count, int64_t rails);
 
 /* Adds the option at which all ranks can meet, unless a chosen port is on its subnet. */
-void choose_fallback(struct port_choice *choice, const struct port_option options[],
-                     size_t meeting);
+void choose_fallback(struct port_choice *choice, const struct port_option options[], size_t common);
 
 /* The NUMA node of all the rank's cores, or -1 if there is no such one. */
-int choose_numa_node(const struct view *view);
+int choose_numa_node(const struct hw_topo *topo);
 
 /* How many hardware threads of the rank's binding are left for it, beside its program's. */
 size_t count_spare_threads(const struct local_ranks *local_ranks, size_t program_threads);
@@ -46,5 +45,5 @@ size_t count_spare_threads(const struct local_ranks *local_ranks, size_t program
  * The hardware thread for one of this rank's workers, or -1 if none is spare. It is as near to
  * `adapter`, which may be NULL, as can be, and then on a core of its own if possible.
  */
-int choose_thread_cpu(const struct view *view, const struct local_ranks *local_ranks,
-                      size_t program_threads, const struct resource *adapter, size_t worker);
+int choose_thread_cpu(const struct hw_topo *topo, const struct local_ranks *local_ranks,
+                      size_t program_threads, const struct resource *adapter, size_t thread);

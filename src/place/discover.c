@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-cpu_set_t survey_binding(void)
+cpu_set_t current_binding(void)
 {
     cpu_set_t binding;
 
@@ -15,12 +15,12 @@ cpu_set_t survey_binding(void)
     return binding;
 }
 
-static bool list_threads_as_cores(struct view *view, const cpu_set_t *binding)
+static bool list_threads_as_cores(struct hw_topo *topo, const cpu_set_t *binding)
 {
     for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++) {
         if (!CPU_ISSET(cpu, binding))
             continue;
-        struct resource *core = view_add(view, RESOURCE_CORE);
+        struct resource *core = hw_topo_add(topo, RESOURCE_CORE);
 
         if (!core)
             return false;
@@ -32,22 +32,22 @@ static bool list_threads_as_cores(struct view *view, const cpu_set_t *binding)
 }
 
 /* `path` is FOLDER/DEVICE/ports/NUMBER/state. */
-static bool add_port(struct view *view, const char *path, size_t folder_length)
+static bool add_port(struct hw_topo *topo, const char *path, size_t folder_length)
 {
     const char *device = path + folder_length, *number = strchr(device, '/') + strlen("/ports/");
     char name[RESOURCE_NAME_BYTES];
 
     snprintf(name, sizeof name, "%.*s:%.*s", (int)strcspn(device, "/"), device,
              (int)strcspn(number, "/"), number);
-    if (view_find(view, RESOURCE_ADAPTER, name))
+    if (hw_topo_find(topo, RESOURCE_ADAPTER, name))
         return true;
-    struct resource *port = view_add(view, RESOURCE_ADAPTER);
+    struct resource *port = hw_topo_add(topo, RESOURCE_ADAPTER);
     FILE *state = port ? fopen(path, "re") : NULL;
 
     if (port) {
         memcpy(port->name, name, sizeof name);
         port->is_usable = state && fgetc(state) == '0' + PORT_IS_ACTIVE;
-        port->place.anchor = 1; /* beside no core */
+        port->path.anchor = 1; /* beside no core */
     }
     if (state)
         fclose(state);
@@ -55,43 +55,44 @@ static bool add_port(struct view *view, const char *path, size_t folder_length)
 }
 
 /* hwloc lists only adapters that are on a bus, and Soft-RoCE is on none. */
-static bool add_ports_without_a_place(struct view *view, const char *root)
+static bool add_ports_off_the_bus(struct hw_topo *topo, const char *root)
 {
-    static const char ending[] = "*/ports/*/state";
+    static const char solution[] = "*/ports/*/state";
     char pattern[PATH_MAX];
     bool is_whole = true;
     glob_t found;
 
-    snprintf(pattern, sizeof pattern, "%s/sys/class/infiniband/%s", root, ending);
+    snprintf(pattern, sizeof pattern, "%s/sys/class/infiniband/%s", root, solution);
     if (glob(pattern, 0, NULL, &found) != 0)
         return true;
     for (size_t i = 0; i < found.gl_pathc && is_whole; i++)
-        is_whole = add_port(view, found.gl_pathv[i], strlen(pattern) - strlen(ending));
+        is_whole = add_port(topo, found.gl_pathv[i], strlen(pattern) - strlen(solution));
     globfree(&found);
     return is_whole;
 }
 
-bool survey(struct view *view, const struct survey_request *request)
+bool hw_topo_discover(struct hw_topo *topo, const struct discovery_params *params)
 {
     bool is_known = false;
 
-    *view = (struct view){0};
+    *topo = (struct hw_topo){0};
 #if WITH_HWLOC
-    is_known = survey_by_hwloc(view, request);
+    is_known = discover_by_hwloc(topo, params);
 #else
-    errmsg_set(&view->shortcoming, "this QMP was built without hwloc; build it with libhwloc-dev");
+    errmsg_set(&topo->no_layout_reason,
+               "this QMP was built without hwloc; build it with libhwloc-dev");
 #endif
     if (!is_known) {
-        struct errmsg why = view->shortcoming;
+        struct errmsg why = topo->no_layout_reason;
 
-        view_release(view);
-        view->shortcoming = why;
-        if (!list_threads_as_cores(view, &request->binding))
+        hw_topo_release(topo);
+        topo->no_layout_reason = why;
+        if (!list_threads_as_cores(topo, &params->binding))
             return false;
     }
-    if (request->with_devices && !add_ports_without_a_place(view, request->file_root))
+    if (params->with_devices && !add_ports_off_the_bus(topo, params->file_root))
         return false;
-    view->binding = request->binding;
-    view_mark_nearest(view);
+    topo->binding = params->binding;
+    hw_topo_mark_nearest(topo);
     return true;
 }

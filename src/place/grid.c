@@ -8,7 +8,7 @@
 #include "base/heap.h"
 
 /* The best way to place the remaining axes. */
-struct ending {
+struct solution {
     bool is_possible;
     uint64_t between_hosts, between_ranks; /* sites */
     int axis;
@@ -19,8 +19,8 @@ struct search {
     const struct grid_problem *problem;
     int *divisors; /* of the number of ranks, ascending; a step is an index here */
     size_t divisor_count;
-    uint64_t *crossings;    /* by step and next step; 0 until counted, and then one too many */
-    struct ending *endings; /* by the set of axes that are placed, and step */
+    uint64_t *crossings;        /* by step and next step; 0 until counted, and then one too many */
+    struct solution *solutions; /* by the set of axes that are placed, and step */
 };
 
 static size_t list_divisors(int number, int *divisors)
@@ -53,18 +53,18 @@ static uint64_t crossings(const struct search *search, size_t step, size_t next_
     return (*known)++;
 }
 
-static struct ending *ending_at(const struct search *search, unsigned placed, size_t step)
+static struct solution *solution_at(const struct search *search, unsigned placed, size_t step)
 {
-    return &search->endings[placed * search->divisor_count + step];
+    return &search->solutions[placed * search->divisor_count + step];
 }
 
 static void try_axis(const struct search *search, unsigned placed, size_t step, int axis)
 {
     const struct grid_problem *problem = search->problem;
-    struct ending *best = ending_at(search, placed, step);
+    struct solution *best = solution_at(search, placed, step);
 
     for (size_t next = step; next < search->divisor_count; next++) {
-        struct ending rest = *ending_at(search, placed | 1U << axis, next);
+        struct solution rest = *solution_at(search, placed | 1U << axis, next);
         int extent = search->divisors[next] / search->divisors[step];
 
         if (!rest.is_possible || search->divisors[next] % search->divisors[step] ||
@@ -77,7 +77,7 @@ static void try_axis(const struct search *search, unsigned placed, size_t step, 
         rest.between_ranks += face * (uint64_t)problem->ranks;
         if (!best->is_possible || rest.between_hosts < best->between_hosts ||
             (rest.between_hosts == best->between_hosts && rest.between_ranks < best->between_ranks))
-            *best = (struct ending){true, rest.between_hosts, rest.between_ranks, axis, next};
+            *best = (struct solution){true, rest.between_hosts, rest.between_ranks, axis, next};
     }
 }
 
@@ -86,17 +86,17 @@ static bool solve(const struct search *search, int extents[], int order[])
     int axes = search->problem->axes;
     unsigned placed = (1U << axes) - 1;
 
-    ending_at(search, placed, search->divisor_count - 1)->is_possible = true;
+    solution_at(search, placed, search->divisor_count - 1)->is_possible = true;
     while (placed--)
         for (size_t step = 0; step < search->divisor_count; step++)
             for (int axis = 0; axis < axes; axis++)
                 if (!(placed >> axis & 1))
                     try_axis(search, placed, step, axis);
-    if (!ending_at(search, 0, 0)->is_possible)
+    if (!solution_at(search, 0, 0)->is_possible)
         return false;
     placed = 0;
     for (size_t step = 0, i = 0; i < (size_t)axes; i++) {
-        const struct ending *best = ending_at(search, placed, step);
+        const struct solution *best = solution_at(search, placed, step);
 
         order[i] = best->axis;
         extents[best->axis] = search->divisors[best->next_step] / search->divisors[step];
@@ -114,16 +114,16 @@ enum grid_result grid_propose(const struct grid_problem *problem, int extents[],
         heap_allocate(count, sizeof *search.divisors),
         count,
         heap_allocate(count * count, sizeof *search.crossings),
-        heap_allocate(count << problem->axes, sizeof *search.endings),
+        heap_allocate(count << problem->axes, sizeof *search.solutions),
     };
     enum grid_result result = GRID_OUT_OF_MEMORY;
 
-    if (search.divisors && search.crossings && search.endings) {
+    if (search.divisors && search.crossings && search.solutions) {
         list_divisors(problem->ranks, search.divisors);
         result = solve(&search, extents, order) ? GRID_FOUND : GRID_DOES_NOT_FIT;
     }
     free(search.divisors);
     free(search.crossings);
-    free(search.endings);
+    free(search.solutions);
     return result;
 }

@@ -5,11 +5,11 @@
 #include <string.h>
 
 /* Hanging right beside the rank's cores beats sharing any ancestor with them. */
-enum { LOCAL = PLACE_DEPTH_MAX + 1 };
+enum { LOCAL = PATH_DEPTH_MAX + 1 };
 
-struct resource *view_add(struct view *view, enum resource_kind kind)
+struct resource *hw_topo_add(struct hw_topo *topo, enum resource_kind kind)
 {
-    struct resource_list *list = &view->kinds[kind];
+    struct resource_list *list = &topo->kinds[kind];
     struct resource *items = heap_resize(list->items, list->count + 1, sizeof *items);
 
     if (!items)
@@ -19,14 +19,14 @@ struct resource *view_add(struct view *view, enum resource_kind kind)
     return &items[list->count++];
 }
 
-void view_release(struct view *view)
+void hw_topo_release(struct hw_topo *topo)
 {
     for (size_t kind = 0; kind < RESOURCE_KINDS; kind++)
-        free(view->kinds[kind].items);
-    *view = (struct view){0};
+        free(topo->kinds[kind].items);
+    *topo = (struct hw_topo){0};
 }
 
-static unsigned common_steps(const struct place *a, const struct place *b)
+static unsigned common_steps(const struct tree_path *a, const struct tree_path *b)
 {
     unsigned steps = 0;
 
@@ -35,80 +35,82 @@ static unsigned common_steps(const struct place *a, const struct place *b)
     return steps;
 }
 
-unsigned view_nearness_to(const struct view *view, const struct resource *device,
-                          const cpu_set_t *threads)
+unsigned hw_topo_nearness_to(const struct hw_topo *topo, const struct resource *device,
+                             const cpu_set_t *threads)
 {
-    const struct resource_list *cores = &view->kinds[RESOURCE_CORE];
+    const struct resource_list *cores = &topo->kinds[RESOURCE_CORE];
     unsigned best = 0;
 
     for (size_t i = 0; i < cores->count && best < LOCAL; i++) {
-        unsigned steps = common_steps(&cores->items[i].place, &device->place);
+        unsigned steps = common_steps(&cores->items[i].path, &device->path);
         cpu_set_t both;
 
         CPU_AND(&both, &cores->items[i].threads, threads);
         if (CPU_COUNT(&both) && steps >= best)
-            best = steps >= device->place.anchor ? LOCAL : steps;
+            best = steps >= device->path.anchor ? LOCAL : steps;
     }
     return best;
 }
 
 /* A rank that has chosen its GPUs wants the adapter on their switch, wherever its cores are. */
-unsigned view_nearness(const struct view *view, const struct resource *device)
+unsigned hw_topo_nearness(const struct hw_topo *topo, const struct resource *device)
 {
-    const struct resource_list *gpus = &view->kinds[RESOURCE_GPU];
+    const struct resource_list *gpus = &topo->kinds[RESOURCE_GPU];
     size_t to_gpu = 0;
 
     for (size_t i = 0; i < gpus->count; i++)
         if (gpus->items[i].is_chosen)
-            to_gpu = max_size(to_gpu, common_steps(&gpus->items[i].place, &device->place));
-    return (unsigned)to_gpu * (LOCAL + 1) + view_nearness_to(view, device, &view->binding);
+            to_gpu = max_size(to_gpu, common_steps(&gpus->items[i].path, &device->path));
+    return (unsigned)to_gpu * (LOCAL + 1) + hw_topo_nearness_to(topo, device, &topo->binding);
 }
 
-static void mark_cores(struct view *view)
+static void mark_cores(struct hw_topo *topo)
 {
-    struct resource_list *cores = &view->kinds[RESOURCE_CORE];
+    struct resource_list *cores = &topo->kinds[RESOURCE_CORE];
     cpu_set_t all, bound;
 
     CPU_ZERO(&all);
     for (size_t i = 0; i < cores->count; i++)
         CPU_OR(&all, &all, &cores->items[i].threads);
-    CPU_AND(&bound, &all, &view->binding);
-    view->binding = CPU_COUNT(&bound) ? bound : all;
+    CPU_AND(&bound, &all, &topo->binding);
+    topo->binding = CPU_COUNT(&bound) ? bound : all;
     for (size_t i = 0; i < cores->count; i++) {
-        CPU_AND(&bound, &cores->items[i].threads, &view->binding);
+        CPU_AND(&bound, &cores->items[i].threads, &topo->binding);
         cores->items[i].is_nearest = CPU_COUNT(&bound) > 0;
     }
 }
 
 /* Memory follows the cores, and GPUs that the program has chosen are all its own. */
-static unsigned merit(const struct view *view, enum resource_kind kind, const struct resource *item)
+static unsigned score(const struct hw_topo *topo, enum resource_kind kind,
+                      const struct resource *item)
 {
     if (!item->is_usable)
         return 0;
     if (kind == RESOURCE_ADAPTER)
-        return 1 + view_nearness(view, item);
-    if (kind == RESOURCE_GPU && view->kinds[kind].is_narrowed)
+        return 1 + hw_topo_nearness(topo, item);
+    if (kind == RESOURCE_GPU && topo->kinds[kind].is_narrowed)
         return 1;
-    return 1 + view_nearness_to(view, item, &view->binding);
+    return 1 + hw_topo_nearness_to(topo, item, &topo->binding);
 }
 
-void view_mark_nearest(struct view *view)
+void hw_topo_mark_nearest(struct hw_topo *topo)
 {
-    mark_cores(view);
+    mark_cores(topo);
     for (enum resource_kind kind = RESOURCE_NUMA_NODE; kind < RESOURCE_KINDS; kind++) {
-        struct resource_list *list = &view->kinds[kind];
+        struct resource_list *list = &topo->kinds[kind];
         size_t best = 1;
 
         for (size_t i = 0; i < list->count; i++)
-            best = max_size(best, merit(view, kind, &list->items[i]));
+            best = max_size(best, score(topo, kind, &list->items[i]));
         for (size_t i = 0; i < list->count; i++)
-            list->items[i].is_nearest = merit(view, kind, &list->items[i]) == best;
+            list->items[i].is_nearest = score(topo, kind, &list->items[i]) == best;
     }
 }
 
-void view_narrow(struct view *view, enum resource_kind kind, const int indices[], size_t count)
+void hw_topo_narrow(struct hw_topo *topo, enum resource_kind kind, const int indices[],
+                    size_t count)
 {
-    struct resource_list *list = &view->kinds[kind];
+    struct resource_list *list = &topo->kinds[kind];
     size_t kept = 0;
 
     for (size_t i = 0; i < list->count; i++) {
@@ -123,12 +125,13 @@ void view_narrow(struct view *view, enum resource_kind kind, const int indices[]
     list->is_narrowed = true;
     for (size_t i = 0; kind == RESOURCE_GPU && i < kept; i++)
         list->items[i].is_chosen = true;
-    view_mark_nearest(view);
+    hw_topo_mark_nearest(topo);
 }
 
-const struct resource *view_find(const struct view *view, enum resource_kind kind, const char *name)
+const struct resource *hw_topo_find(const struct hw_topo *topo, enum resource_kind kind,
+                                    const char *name)
 {
-    const struct resource_list *list = &view->kinds[kind];
+    const struct resource_list *list = &topo->kinds[kind];
 
     for (size_t i = 0; i < list->count; i++)
         if (strcmp(list->items[i].name, name) == 0)
@@ -136,8 +139,8 @@ const struct resource *view_find(const struct view *view, enum resource_kind kin
     return NULL;
 }
 
-bool view_shows_apart(const struct resource *a, const struct resource *b)
+bool hw_topo_are_apart(const struct resource *a, const struct resource *b)
 {
-    return a && b && a->place.depth > a->place.anchor && b->place.depth > b->place.anchor &&
-           common_steps(&a->place, &b->place) <= a->place.anchor + 1U;
+    return a && b && a->path.depth > a->path.anchor && b->path.depth > b->path.anchor &&
+           common_steps(&a->path, &b->path) <= a->path.anchor + 1U;
 }

@@ -29,8 +29,8 @@ static struct hwloc_api {
 } hwloc;
 
 struct walk {
-    struct view *view;
-    const struct survey_request *request;
+    struct hw_topo *topo;
+    const struct discovery_params *params;
     hwloc_topology_t topology;
 };
 
@@ -40,21 +40,21 @@ static bool is_beside_the_cores(const struct hwloc_obj *object)
 }
 
 /* A tree that is too deep loses its last steps. */
-static struct place place_of(const struct hwloc_obj *object)
+static struct tree_path path_of(const struct hwloc_obj *object)
 {
-    struct place place = {0};
+    struct tree_path path = {0};
     size_t depth = 0;
 
     for (const struct hwloc_obj *step = object; step; step = step->parent)
         depth++;
     for (; object; object = object->parent) {
-        if (--depth >= PLACE_DEPTH_MAX)
+        if (--depth >= PATH_DEPTH_MAX)
             continue;
-        place.steps[depth] = (uint32_t)object->gp_index;
-        place.depth++;
-        place.anchor = (uint8_t)(place.anchor + !is_beside_the_cores(object));
+        path.steps[depth] = (uint32_t)object->gp_index;
+        path.depth++;
+        path.anchor = (uint8_t)(path.anchor + !is_beside_the_cores(object));
     }
-    return place;
+    return path;
 }
 
 /* The first node whose memory is local to all of the object's cores. */
@@ -73,10 +73,10 @@ static int numa_node_of(const struct walk *walk, const struct hwloc_obj *object)
 static struct resource *add(const struct walk *walk, enum resource_kind kind,
                             const struct hwloc_obj *object)
 {
-    struct resource *resource = view_add(walk->view, kind);
+    struct resource *resource = hw_topo_add(walk->topo, kind);
 
     if (resource) {
-        resource->place = place_of(object);
+        resource->path = path_of(object);
         resource->numa_node = numa_node_of(walk, object);
     }
     return resource;
@@ -150,7 +150,7 @@ static bool add_gpu(const struct walk *walk, const struct hwloc_obj *object)
 
     snprintf(bus_id, sizeof bus_id, "%04x:%02x:%02x.%x", (unsigned)pci->domain, pci->bus, pci->dev,
              pci->func);
-    if (!is_gpu(pci) || is_withheld(walk->request->file_root, bus_id))
+    if (!is_gpu(pci) || is_withheld(walk->params->file_root, bus_id))
         return true;
     struct resource *gpu = add(walk, RESOURCE_GPU, object);
 
@@ -238,25 +238,26 @@ static bool load(hwloc_topology_t topology, bool with_devices)
     return hwloc.hwloc_topology_load(topology) == 0;
 }
 
-bool survey_by_hwloc(struct view *view, const struct survey_request *request)
+bool discover_by_hwloc(struct hw_topo *topo, const struct discovery_params *params)
 {
     static const struct library_symbol symbols[] = {HWLOC_FUNCTIONS(SYMBOL)};
-    struct walk walk = {view, request};
+    struct walk walk = {topo, params};
 
-    if (!library_load("libhwloc.so.15", symbols, COUNT_OF(symbols), &hwloc, &view->shortcoming)) {
-        errmsg_append(&view->shortcoming, "; install hwloc 2.1 or later");
+    if (!library_load("libhwloc.so.15", symbols, COUNT_OF(symbols), &hwloc,
+                      &topo->no_layout_reason)) {
+        errmsg_append(&topo->no_layout_reason, "; install hwloc 2.1 or later");
         return false;
     }
     if (hwloc.hwloc_topology_init(&walk.topology) != 0)
-        return errmsg_set(&view->shortcoming, "hwloc cannot start: %s", strerror(errno));
-    bool is_whole = load(walk.topology, request->with_devices);
+        return errmsg_set(&topo->no_layout_reason, "hwloc cannot start: %s", strerror(errno));
+    bool is_whole = load(walk.topology, params->with_devices);
 
     for (struct hwloc_obj *object = is_whole ? hwloc.hwloc_get_obj_by_depth(walk.topology, 0, 0)
                                              : NULL;
          object && is_whole; object = next_object(object))
         is_whole = visit(&walk, object);
     if (!is_whole)
-        errmsg_set(&view->shortcoming,
+        errmsg_set(&topo->no_layout_reason,
                    "hwloc cannot read this machine: %s; check any HWLOC_ variables",
                    strerror(errno));
     hwloc.hwloc_topology_destroy(walk.topology);

@@ -220,7 +220,7 @@ static void withdraw(struct regcache_user *user)
 static void consult_cache(struct message *message)
 {
     struct exposure *exposure = &message->exposure;
-    struct regcache_request request = {
+    struct regcache_params request = {
         message->peer->conn->iface,
         pages_under(span_of(&message->layout)),
         access_for_cache(message),

@@ -36,7 +36,7 @@ static void shift(size_t from, size_t to)
     area_count += to - from;
 }
 
-static void absorb(struct area *area, const struct area *other)
+static void merge(struct area *area, const struct area *other)
 {
     area->pages = interval_hull(area->pages, other->pages);
     area->access |= other->access;
@@ -57,7 +57,7 @@ struct area *history_note(struct interval pages, unsigned access)
     if (first == end && area_count == AREAS_MAX)
         first = end = area_count = 0;
     for (size_t i = first; i < end; i++)
-        absorb(&joined, &areas[i]);
+        merge(&joined, &areas[i]);
     shift(end, first + 1);
     areas[first] = joined;
     return &areas[first];

@@ -23,9 +23,9 @@
 #define UFFD_USER_MODE_ONLY 1
 #endif
 
-static int uffd = -1, stop_signal = -1;
+static int uffd = -1, stop_fd = -1;
 static pthread_t thread;
-static void (*tell)(void);
+static void (*event_callback)(void);
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct monitor_event queue[MONITOR_EVENTS_MAX];
@@ -61,7 +61,7 @@ static void read_event(void)
 
     pthread_mutex_lock(&mutex);
     atomic_store_explicit(&monitor_has_read, true, memory_order_seq_cst);
-    tell();
+    event_callback();
     if (read(uffd, &message, sizeof message) == sizeof message)
         enqueue(event_of(&message));
     pthread_mutex_unlock(&mutex);
@@ -70,7 +70,7 @@ static void read_event(void)
 /* It closes the descriptor itself, because a thread's exit discards its stack. */
 static void *run(UNUSED void *argument)
 {
-    struct pollfd sources[] = {{uffd, POLLIN}, {stop_signal, POLLIN}};
+    struct pollfd sources[] = {{uffd, POLLIN}, {stop_fd, POLLIN}};
 
     prctl(PR_SET_NAME, "qmp-monitor");
     while (poll(sources, COUNT_OF(sources), -1) < 0 ||
@@ -94,16 +94,16 @@ static bool open_descriptors(void)
     if (uffd < 0 && errno == EINVAL)
         uffd = (int)syscall(SYS_userfaultfd, flags);
     return uffd >= 0 && ioctl(uffd, UFFDIO_API, &api) == 0 &&
-           (stop_signal = eventfd(0, EFD_CLOEXEC)) >= 0;
+           (stop_fd = eventfd(0, EFD_CLOEXEC)) >= 0;
 }
 
 void monitor_disown(void)
 {
     if (uffd >= 0)
         close(uffd);
-    if (stop_signal >= 0)
-        close(stop_signal);
-    uffd = stop_signal = -1;
+    if (stop_fd >= 0)
+        close(stop_fd);
+    uffd = stop_fd = -1;
 }
 
 bool monitor_open(void (*on_event)(void), struct errmsg *err)
@@ -112,7 +112,7 @@ bool monitor_open(void (*on_event)(void), struct errmsg *err)
     int error = open_descriptors() ? 0 : errno;
 
     standard_streams_release(held);
-    tell = on_event;
+    event_callback = on_event;
     if (!error && !(error = thread_start(&thread, run, NULL)))
         return true;
     monitor_disown();
@@ -145,10 +145,10 @@ void monitor_close(void)
     if (uffd < 0)
         return;
     unwatch_all();
-    eventfd_write(stop_signal, 1);
+    eventfd_write(stop_fd, 1);
     pthread_join(thread, NULL);
-    close(stop_signal);
-    uffd = stop_signal = -1;
+    close(stop_fd);
+    uffd = stop_fd = -1;
     queue_length = 0;
     atomic_store_explicit(&monitor_has_read, false, memory_order_seq_cst);
 }

@@ -27,7 +27,7 @@ enum {
 
 static const struct regcache_hooks *hooks;
 static enum { CLOSED, UNWATCHED, WATCHED } state;
-static struct errmsg obstacle; /* to the monitor, as far as init can tell */
+static struct errmsg no_monitor_reason; /* to the monitor, as far as init can tell */
 static size_t unused_bytes, unused_limit;
 static uint64_t uses;
 
@@ -300,42 +300,43 @@ static bool start_monitor(void)
 {
     if (state != UNWATCHED)
         return state == WATCHED;
-    state = !obstacle.text[0] && monitor_open(hooks->on_work, &obstacle) ? WATCHED : CLOSED;
+    state = !no_monitor_reason.text[0] && monitor_open(hooks->on_work, &no_monitor_reason) ? WATCHED
+                                                                                           : CLOSED;
     if (state == CLOSED)
-        hooks->on_no_monitor(obstacle.text);
+        hooks->on_no_monitor(no_monitor_reason.text);
     return state == WATCHED;
 }
 
 /* Falls back on the buffer alone if `pages` is more. */
-static struct regcache_entry *watch_and_create(const struct regcache_request *request,
+static struct regcache_entry *watch_and_create(const struct regcache_params *params,
                                                struct area *area, struct interval pages)
 {
     struct regcache_entry *entry = NULL;
     struct errmsg cause;
 
-    if (!monitor_watch(request->pages, &pages, &cause)) {
-        log_detail(2, "a message of %zu bytes is copied: %s", request->bytes, cause.text);
+    if (!monitor_watch(params->pages, &pages, &cause)) {
+        log_detail(2, "a message of %zu bytes is copied: %s", params->bytes, cause.text);
         return NULL;
     }
-    if (!interval_covers(request->pages, pages)) {
-        entry = create(request->iface, pages, area->access);
+    if (!interval_covers(params->pages, pages)) {
+        entry = create(params->iface, pages, area->access);
         area->is_too_large = !entry;
     }
-    if (!entry && !(entry = create(request->iface, request->pages, request->access)))
-        hooks->on_refusal(request->iface);
+    if (!entry && !(entry = create(params->iface, params->pages, params->access)))
+        hooks->on_register_failure(params->iface);
     return entry;
 }
 
 /* As much of the buffer's area as is safe to pin; false if not even the buffer is. */
-static bool choose_pages(const struct regcache_request *request, const struct area *area,
+static bool choose_pages(const struct regcache_params *params, const struct area *area,
                          struct interval *pages)
 {
     bool is_whole = !area->is_too_large && length_of(area->pages) <= unused_limit;
 
-    *pages = is_whole ? area->pages : request->pages;
-    if (request->uses_every_page)
-        discards_remove(request->pages);
-    return discards_avoid(request->pages, pages) || request->uses_every_page;
+    *pages = is_whole ? area->pages : params->pages;
+    if (params->uses_every_page)
+        discards_remove(params->pages);
+    return discards_avoid(params->pages, pages) || params->uses_every_page;
 }
 
 /*
@@ -343,30 +344,30 @@ static bool choose_pages(const struct regcache_request *request, const struct ar
  * than twice the least. A persistent buffer need not wait. It takes its area along the first time,
  * if that is still in use.
  */
-static struct regcache_entry *register_if_it_pays(const struct regcache_request *request)
+static struct regcache_entry *register_if_it_pays(const struct regcache_params *params)
 {
-    struct area *area = history_note(request->pages, request->access);
+    struct area *area = history_note(params->pages, params->access);
     struct interval pages;
 
-    if (!choose_pages(request, area, &pages))
+    if (!choose_pages(params, area, &pages))
         return NULL;
-    area->copied_bytes += (int64_t)request->bytes;
+    area->copied_bytes += (int64_t)params->bytes;
     if (area->copied_bytes < cost_of_registering(pages)) {
-        if (!request->is_persistent)
+        if (!params->is_persistent)
             return NULL;
         if (area->was_registered ||
             length_of(pages) / PINNED_PER_DECLARED_BYTE_MAX > area->declared_bytes)
-            pages = request->pages;
+            pages = params->pages;
     }
-    if (!request->is_persistent && !area->was_registered)
+    if (!params->is_persistent && !area->was_registered)
         let_malloc_keep(pages);
     if (!start_monitor() || (entry_count == ENTRIES_MAX && !evict_one()))
         return NULL;
-    struct regcache_entry *entry = watch_and_create(request, area, pages);
+    struct regcache_entry *entry = watch_and_create(params, area, pages);
 
     area->was_registered |= entry != NULL;
     area->failures = entry ? 0 : (uint8_t)min_size(area->failures + 1U, FAILURES_MAX);
-    area->copied_bytes = -cost_of_registering(request->pages) * ((1 << area->failures) - 1);
+    area->copied_bytes = -cost_of_registering(params->pages) * ((1 << area->failures) - 1);
     return entry;
 }
 
@@ -380,11 +381,11 @@ void regcache_touch(struct regcache_user *user)
     list_append(&used, &entry->node);
 }
 
-struct region *regcache_acquire(struct regcache_user *user, const struct regcache_request *request)
+struct region *regcache_acquire(struct regcache_user *user, const struct regcache_params *params)
 {
-    struct regcache_entry *entry = find_serving(request->pages, request->access);
+    struct regcache_entry *entry = find_serving(params->pages, params->access);
 
-    if (!entry && !(entry = register_if_it_pays(request))) {
+    if (!entry && !(entry = register_if_it_pays(params))) {
         uses++;
         return NULL;
     }
@@ -393,7 +394,7 @@ struct region *regcache_acquire(struct regcache_user *user, const struct regcach
     user->entry = entry;
     list_append(&entry->users, &user->node);
     regcache_touch(user);
-    struct region *region = regcache_region(entry, request->iface);
+    struct region *region = regcache_region(entry, params->iface);
 
     if (!region)
         regcache_release(user);
@@ -425,7 +426,7 @@ void regcache_open(const struct regcache_hooks *given, size_t unused_bytes_max)
     unused_limit = unused_bytes_max;
     state = unused_limit ? UNWATCHED : CLOSED;
     if (state == UNWATCHED && !seccomp_spares(SYS_userfaultfd))
-        errmsg_set(&obstacle, "a seccomp filter forbids userfaultfd");
+        errmsg_set(&no_monitor_reason, "a seccomp filter forbids userfaultfd");
 }
 
 void regcache_close(void)

@@ -34,12 +34,12 @@ struct regcache_hooks {
     /* From any thread: regcache_has_work has become true. */
     void (*on_work)(void);
     /* A buffer that deserves a registration cannot have one; the interface's fault says why. */
-    void (*on_refusal)(const struct iface *iface);
+    void (*on_register_failure)(const struct iface *iface);
     /* No buffer can, because there is no monitor. */
     void (*on_no_monitor)(const char *cause);
 };
 
-struct regcache_request {
+struct regcache_params {
     struct iface *iface;
     struct interval pages;
     unsigned access;
@@ -71,7 +71,7 @@ bool regcache_validate(void);
  * After regcache_validate, for a buffer that stays mapped during the call. Attaches the user to an
  * entry and returns its region, or returns NULL if the buffer had better be copied this time.
  */
-struct region *regcache_acquire(struct regcache_user *user, const struct regcache_request *request);
+struct region *regcache_acquire(struct regcache_user *user, const struct regcache_params *params);
 
 /* The same memory on a further interface, or NULL. */
 struct region *regcache_region(struct regcache_entry *entry, struct iface *iface);

@@ -47,7 +47,7 @@ struct fence_timer {
 };
 
 /* For a back end that waits in a fence: before each tick, or more often. */
-void rte_fence_lasts(struct fence_timer *timer);
+void rte_fence_tick(struct fence_timer *timer);
 
 /* A socket that is connected to the HOST:PORT of PMI_PORT, or -1. */
 int pmi_port_connect(const char *place, struct errmsg *err);
@@ -58,4 +58,4 @@ extern const struct rte_backend rte_single, rte_pmi1, rte_pmi1_port, rte_pmix, r
  * False if a launcher started several tasks although no back end can talk to it. Each would
  * believe that it is alone, and they would overwrite one another's files.
  */
-bool rte_may_run_alone(environment_lookup lookup, struct errmsg *err);
+bool rte_may_be_singleton(environment_lookup lookup, struct errmsg *err);

@@ -82,7 +82,7 @@ static bool mpi_open(environment_lookup lookup, int *rank, int *size, struct err
     if (!find_nearby_ranks(*rank))
         return errmsg_set(err, "out of memory");
     /* Under another MPI's launcher, each process gets a world of its own. */
-    return world_size > 1 || rte_may_run_alone(lookup, err);
+    return world_size > 1 || rte_may_be_singleton(lookup, err);
 }
 
 static bool mpi_publish(unsigned round, const void *value, size_t bytes, struct errmsg *err)

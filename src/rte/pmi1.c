@@ -18,13 +18,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define REPLY_PATIENCE (30 * SECOND)
+#define REPLY_TIMEOUT (30 * SECOND)
 
-enum { ABORT_PATIENCE_MS = 2000 };
+enum { ABORT_TIMEOUT_MS = 2000 };
 
 /* In hexadecimal, and with a + if more follows, a piece fits the 1024 characters that PMI allows.
  */
-enum { PIECE_BYTES = 480 };
+enum { CHUNK_BYTES = 480 };
 
 static const char hex_digits[] = "0123456789abcdef";
 
@@ -37,21 +37,21 @@ static void await_end_of_fence(void)
     struct fence_timer timer = {0};
 
     do
-        rte_fence_lasts(&timer);
+        rte_fence_tick(&timer);
     while (poll(&(struct pollfd){stream.socket, POLLIN, 0}, 1, FENCE_TICK_MS) <= 0);
 }
 
 /* Only a warning, since a launcher answers late while it starts thousands of ranks. */
 static void await_reply(const char *request)
 {
-    uint64_t deadline = clock_now() + REPLY_PATIENCE;
+    uint64_t deadline = clock_now() + REPLY_TIMEOUT;
 
     while (clock_now() < deadline)
         if (poll(&(struct pollfd){stream.socket, POLLIN, 0}, 1, FENCE_TICK_MS) > 0)
             return;
     log_warning("the launcher has not answered the PMI request \"%.100s\" for %d seconds. Still "
                 "waiting",
-                request, (int)(REPLY_PATIENCE / SECOND));
+                request, (int)(REPLY_TIMEOUT / SECOND));
 }
 
 /* The next line must be `answer`, and must not report a failure. */
@@ -74,8 +74,8 @@ static bool read_reply(const char *request, const char *answer, char reply[PMI_L
     return true;
 }
 
-static bool converse(const char *request, const char *answer, char reply[PMI_LINE_BYTES],
-                     struct errmsg *err)
+static bool send_request(const char *request, const char *answer, char reply[PMI_LINE_BYTES],
+                         struct errmsg *err)
 {
     return (pmi_send(stream.socket, "%s", request) ||
             errmsg_set(err, "the launcher has closed its PMI connection")) &&
@@ -102,8 +102,8 @@ static bool begin(int rank, int size, struct errmsg *err)
         return errmsg_set(err, "the launcher says that this is rank %d of only %d", rank, size);
     own_rank = rank;
     job_size = size;
-    if (!converse("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init", reply, err) ||
-        !converse("cmd=get_my_kvsname", "my_kvsname", reply, err))
+    if (!send_request("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init", reply, err) ||
+        !send_request("cmd=get_my_kvsname", "my_kvsname", reply, err))
         return false;
     return pmi_field(reply, "kvsname", space, sizeof space) ||
            errmsg_set(err, "the launcher names no PMI key space in \"%.200s\"", reply);
@@ -161,7 +161,7 @@ static bool open_by_port(environment_lookup lookup, int *rank, int *size, struct
     unsetenv("PMI_PORT");
     unsetenv("PMI_FD");
     snprintf(request, sizeof request, "cmd=initack pmiid=%d", id);
-    return stream.socket >= 0 && converse(request, "initack", reply, err) &&
+    return stream.socket >= 0 && send_request(request, "initack", reply, err) &&
            read_assignment(request, "size", size, err) &&
            read_assignment(request, "rank", rank, err) &&
            read_assignment(request, "debug", &debug, err) && begin(*rank, *size, err);
@@ -171,7 +171,7 @@ static bool pmi1_fence(struct errmsg *err)
 {
     char reply[PMI_LINE_BYTES];
 
-    return converse("cmd=barrier_in", "barrier_out", reply, err);
+    return send_request("cmd=barrier_in", "barrier_out", reply, err);
 }
 
 /* The first key is the same in every release, so that ranks can tell each other their versions. */
@@ -193,13 +193,13 @@ static bool pmi1_publish(unsigned round, const void *value, size_t bytes, struct
     for (size_t done = 0; done < bytes;) {
         char *end = stpcpy(begin_request(request, "put", round, own_rank, done), " value=");
 
-        for (size_t stop = min_size(done + PIECE_BYTES, bytes); done < stop; done++) {
+        for (size_t stop = min_size(done + CHUNK_BYTES, bytes); done < stop; done++) {
             *end++ = hex_digits[all[done] >> 4];
             *end++ = hex_digits[all[done] & 15];
         }
         *end++ = done < bytes ? '+' : '\0';
         *end = '\0';
-        if (!converse(request, "put_result", reply, err))
+        if (!send_request(request, "put_result", reply, err))
             return false;
     }
     return pmi1_fence(err);
@@ -207,12 +207,12 @@ static bool pmi1_publish(unsigned round, const void *value, size_t bytes, struct
 
 static bool pmi1_lookup(unsigned round, int rank, void *value, size_t room, struct errmsg *err)
 {
-    char request[PMI_LINE_BYTES], reply[PMI_LINE_BYTES], text[2 * PIECE_BYTES + 2] = "";
+    char request[PMI_LINE_BYTES], reply[PMI_LINE_BYTES], text[2 * CHUNK_BYTES + 2] = "";
     unsigned char *all = value;
 
     for (size_t done = 0; done < room;) {
         begin_request(request, "get", round, rank, done);
-        if (!converse(request, "get_result", reply, err))
+        if (!send_request(request, "get_result", reply, err))
             return false;
         size_t digits = pmi_field(reply, "value", text, sizeof text) ? strspn(text, hex_digits) : 0;
 
@@ -234,7 +234,7 @@ static size_t pmi1_nearby_ranks(int *ranks)
     struct errmsg ignored;
 
     snprintf(request, sizeof request, "cmd=get kvsname=%s key=PMI_process_mapping", space);
-    if (!mapping[0] && converse(request, "get_result", reply, &ignored))
+    if (!mapping[0] && send_request(request, "get_result", reply, &ignored))
         pmi_field(reply, "value", mapping, sizeof mapping);
     return rank_map_from_vector(mapping, own_rank, job_size, ranks);
 }
@@ -252,7 +252,7 @@ static void pmi1_close(void)
     char reply[PMI_LINE_BYTES];
     struct errmsg ignored;
 
-    converse("cmd=finalize", "finalize_ack", reply, &ignored);
+    send_request("cmd=finalize", "finalize_ack", reply, &ignored);
     close(stream.socket);
 }
 
@@ -260,7 +260,7 @@ static void pmi1_abort(int code)
 {
     /* Stay until the launcher acts, so that it does not take our exit for a second failure. */
     if (pmi_send(stream.socket, "cmd=abort exitcode=%d", code))
-        poll(&(struct pollfd){stream.socket, POLLIN, 0}, 1, ABORT_PATIENCE_MS);
+        poll(&(struct pollfd){stream.socket, POLLIN, 0}, 1, ABORT_TIMEOUT_MS);
 }
 
 #define ONCE_OPEN                                                                      \

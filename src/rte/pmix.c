@@ -136,7 +136,7 @@ static pmix_status_t await_end_of_fence(void)
     struct timespec limit;
 
     do {
-        rte_fence_lasts(&timer);
+        rte_fence_tick(&timer);
         clock_gettime(CLOCK_REALTIME, &limit);
         limit.tv_nsec += FENCE_TICK_MS * 1000000L;
         limit.tv_sec += limit.tv_nsec / 1000000000L;

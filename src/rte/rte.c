@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { OUTPUT_PATIENCE_MS = 200 };
+enum { OUTPUT_TIMEOUT_MS = 200 };
 
 /* PMI-1 first: qmp-run may itself be running under a launcher that speaks PMIx. */
 static const struct rte_backend *const launchers[] = {
@@ -30,7 +30,7 @@ static const struct rte_backend *const launchers[] = {
 static const struct rte_backend *backend = &rte_single;
 static size_t job_size = 1;
 static unsigned rounds;
-static void (*fence_watcher)(uint64_t waited);
+static void (*fence_watchdog)(uint64_t waited);
 
 void rte_expect_threads(int level)
 {
@@ -124,13 +124,13 @@ bool rte_fence(struct errmsg *err)
     return backend->fence(err);
 }
 
-void rte_watch_fences(void (*keep_watch)(uint64_t waited))
+void rte_watch_fences(void (*watchdog)(uint64_t waited))
 {
-    fence_watcher = keep_watch;
+    fence_watchdog = watchdog;
 }
 
 /* A longer gap than two ticks was spent stopped. */
-void rte_fence_lasts(struct fence_timer *timer)
+void rte_fence_tick(struct fence_timer *timer)
 {
     uint64_t now = clock_now(), tick = FENCE_TICK_MS * MILLISECOND;
 
@@ -138,8 +138,8 @@ void rte_fence_lasts(struct fence_timer *timer)
         return;
     timer->waited += timer->last_tick ? min_size(now - timer->last_tick, 2 * tick) : 0;
     timer->last_tick = now;
-    if (fence_watcher)
-        fence_watcher(timer->waited);
+    if (fence_watchdog)
+        fence_watchdog(timer->waited);
 }
 
 bool rte_has_gone(void)
@@ -188,7 +188,7 @@ static void await_output_taken(int descriptor)
 
     if (fstat(descriptor, &status) != 0 || !S_ISFIFO(status.st_mode))
         return;
-    for (int waited = 0; waited < OUTPUT_PATIENCE_MS; waited++) {
+    for (int waited = 0; waited < OUTPUT_TIMEOUT_MS; waited++) {
         if (ioctl(descriptor, FIONREAD, &unread) != 0 || !unread)
             return;
         poll(NULL, 0, 1);

@@ -36,8 +36,8 @@ int *rte_nearby_ranks(size_t *count);
 /* Returns when every rank has called it. */
 bool rte_fence(struct errmsg *err);
 
-/* Has `keep_watch` called at the start of a fence and then ten times a second, with its age. */
-void rte_watch_fences(void (*keep_watch)(uint64_t waited));
+/* Has `watchdog` called at the start of a fence and then ten times a second, with its age. */
+void rte_watch_fences(void (*watchdog)(uint64_t waited));
 
 /* Whether the launcher has died. */
 bool rte_has_gone(void);

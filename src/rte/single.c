@@ -14,7 +14,7 @@ static bool single_open(environment_lookup lookup, int *rank, int *size, struct 
 {
     *rank = 0;
     *size = 1;
-    return rte_may_run_alone(lookup, err);
+    return rte_may_be_singleton(lookup, err);
 }
 
 static bool single_publish(unsigned round, const void *value, size_t bytes, struct errmsg *err)

@@ -8,7 +8,7 @@
 
 #define PACKET_PAYLOAD (16 * KIB)
 
-struct mailbag {
+struct packet_buffer {
     _Alignas(8) char packet[PACKET_PAYLOAD + PACKET_OVERHEAD];
     size_t bytes;
 };
@@ -18,7 +18,7 @@ struct self_iface {
     struct iface base;
     struct conn conn;
     struct slab regions;
-    struct mailbag bags[2];
+    struct packet_buffer buffers[2];
     unsigned filling;
 };
 
@@ -37,7 +37,7 @@ static struct self_iface *self_of(struct iface *iface)
     return container_of(iface, struct self_iface, base);
 }
 
-static struct iface *self_open(const struct iface_params *request, struct errmsg *err)
+static struct iface *self_open(const struct iface_params *params, struct errmsg *err)
 {
     struct self_iface *self = heap_allocate(1, sizeof *self);
 
@@ -54,7 +54,7 @@ static struct iface *self_open(const struct iface_params *request, struct errmsg
     };
     self->base.descriptor = -1;
     strcpy(self->base.device, "memory");
-    self->conn = (struct conn){&self->base, request->rank};
+    self->conn = (struct conn){&self->base, params->rank};
     self->regions = (struct slab)SLAB_OF(struct self_region);
     return &self->base;
 }
@@ -86,28 +86,29 @@ static struct conn *self_connect(struct iface *iface, int rank, const void *addr
 static void *self_reserve(struct conn *conn, size_t bytes, size_t *room)
 {
     struct self_iface *self = self_of(conn->iface);
-    struct mailbag *bag = &self->bags[self->filling];
+    struct packet_buffer *buffer = &self->buffers[self->filling];
 
-    *room = sizeof bag->packet - bag->bytes;
-    return bytes <= *room ? bag->packet + bag->bytes : NULL;
+    *room = sizeof buffer->packet - buffer->bytes;
+    return bytes <= *room ? buffer->packet + buffer->bytes : NULL;
 }
 
 static void self_commit(struct conn *conn, size_t bytes)
 {
     struct self_iface *self = self_of(conn->iface);
 
-    self->bags[self->filling].bytes += bytes;
+    self->buffers[self->filling].bytes += bytes;
 }
 
 static int self_poll(struct iface *iface, struct event events[EVENTS_PER_POLL])
 {
     struct self_iface *self = self_of(iface);
-    struct mailbag *bag = &self->bags[self->filling];
+    struct packet_buffer *buffer = &self->buffers[self->filling];
 
-    if (!bag->bytes)
+    if (!buffer->bytes)
         return 0;
-    events[0] = (struct event){EVENT_PACKET, self->conn.rank, .packet = {bag->packet, bag->bytes}};
-    bag->bytes = 0;
+    events[0] =
+        (struct event){EVENT_PACKET, self->conn.rank, .packet = {buffer->packet, buffer->bytes}};
+    buffer->bytes = 0;
     self->filling ^= 1;
     return 1;
 }
@@ -116,7 +117,7 @@ static bool self_is_quiet(struct iface *iface)
 {
     const struct self_iface *self = self_of(iface);
 
-    return !self->bags[self->filling].bytes;
+    return !self->buffers[self->filling].bytes;
 }
 
 static struct region *self_register(struct iface *iface, const struct memory_range *range,

@@ -4,83 +4,84 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { PAUSE_AFTER_FAILURE = 1024 };
+enum { BACKOFF_AFTER_FAILURE = 1024 };
 
-static bool same_range(const struct window_key *a, const struct window_key *b)
+static bool same_range(const struct map_key *a, const struct map_key *b)
 {
     return a->first == b->first && a->length == b->length && a->id == b->id;
 }
 
 /* False if all are kept. */
-static bool drop_oldest(struct windows *windows)
+static bool drop_oldest(struct map_cache *cache)
 {
-    for (size_t place = windows->count; place--;) {
-        struct window *oldest = &windows->entries[place];
+    for (size_t place = cache->count; place--;) {
+        struct map_entry *oldest = &cache->entries[place];
 
-        if (oldest->keepers)
+        if (oldest->refcount)
             continue;
-        munmap(oldest->start, oldest->key.length * WINDOW_UNIT);
-        memmove(oldest, oldest + 1, (--windows->count - place) * sizeof *oldest);
+        munmap(oldest->start, oldest->key.length * MAPPING_UNIT);
+        memmove(oldest, oldest + 1, (--cache->count - place) * sizeof *oldest);
         return true;
     }
     return false;
 }
 
 /* Under `ulimit -v` the next try would fail too, and dropping others would only move the miss. */
-static char *map_range(struct windows *windows, const struct window_key *key)
+static char *map_range(struct map_cache *cache, const struct map_key *key)
 {
-    if (windows->pause) {
-        windows->pause--;
+    if (cache->backoff) {
+        cache->backoff--;
         errno = EAGAIN;
         return NULL;
     }
-    char *start = shared_pages_attach(key->id, key->first * WINDOW_UNIT, key->length * WINDOW_UNIT);
+    char *start =
+        shared_pages_attach(key->id, key->first * MAPPING_UNIT, key->length * MAPPING_UNIT);
 
     if (!start)
-        windows->pause = PAUSE_AFTER_FAILURE;
+        cache->backoff = BACKOFF_AFTER_FAILURE;
     return start;
 }
 
-static NOINLINE char *bring_to_front(struct windows *windows, const struct window_key *key)
+static NOINLINE char *bring_to_front(struct map_cache *cache, const struct map_key *key)
 {
-    struct window wanted = {.key = *key};
+    struct map_entry wanted = {.key = *key};
     size_t place = 0;
 
-    while (place < windows->count && !same_range(&windows->entries[place].key, key))
+    while (place < cache->count && !same_range(&cache->entries[place].key, key))
         place++;
-    if (place < windows->count) {
-        wanted = windows->entries[place];
+    if (place < cache->count) {
+        wanted = cache->entries[place];
     } else {
-        if (windows->count == WINDOWS_PER_PEER)
-            drop_oldest(windows);
-        wanted.start = map_range(windows, key);
+        if (cache->count == MAPPINGS_PER_PEER)
+            drop_oldest(cache);
+        wanted.start = map_range(cache, key);
         if (!wanted.start)
             return NULL;
-        place = windows->count++;
+        place = cache->count++;
     }
-    memmove(&windows->entries[1], &windows->entries[0], place * sizeof wanted);
-    windows->entries[0] = wanted;
+    memmove(&cache->entries[1], &cache->entries[0], place * sizeof wanted);
+    cache->entries[0] = wanted;
     return wanted.start;
 }
 
-char *windows_open(struct windows *windows, const struct window_key *key)
+char *map_cache_get(struct map_cache *cache, const struct map_key *key)
 {
-    if (likely(windows->count && same_range(&windows->entries[0].key, key)))
-        return windows->entries[0].start;
-    return bring_to_front(windows, key);
+    if (likely(cache->count && same_range(&cache->entries[0].key, key)))
+        return cache->entries[0].start;
+    return bring_to_front(cache, key);
 }
 
-void windows_keep(struct windows *windows, const char *start, bool keep)
+void map_cache_keep(struct map_cache *cache, const char *start, bool keep)
 {
-    struct window *window = windows->entries;
+    struct map_entry *entry = cache->entries;
 
-    while (window->start != start)
-        window++;
-    window->keepers = keep ? window->keepers + 1 : window->keepers - 1;
+    while (entry->start != start)
+        entry++;
+    entry->refcount = keep ? entry->refcount + 1 : entry->refcount - 1;
 }
 
-void windows_close(struct windows *windows)
+void map_cache_clear(struct map_cache *cache)
 {
-    while (drop_oldest(windows))
+    while (drop_oldest(cache))
         continue;
 }

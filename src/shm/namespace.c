@@ -7,18 +7,19 @@
 #include <string.h>
 #include <unistd.h>
 
-bool domain_describe(struct domain *domain, struct errmsg *err)
+bool shm_namespace_get(struct shm_namespace *namespace, struct errmsg *err)
 {
     if (access("/proc/self", X_OK) != 0)
         return errmsg_set(err, "it needs /proc: %s", strerror(errno));
     if (!proc_has_our_numbers())
         return errmsg_set(err, "/proc shows another process namespace; mount it anew in this one");
-    *domain =
-        (struct domain){host_identity(), namespace_identity("pid"), namespace_identity("ipc")};
+    *namespace = (struct shm_namespace){host_identity(), namespace_identity("pid"),
+                                        namespace_identity("ipc")};
     return true;
 }
 
-bool domains_are_equal(const struct domain *a, const struct domain *b, struct errmsg *err)
+bool shm_namespaces_match(const struct shm_namespace *a, const struct shm_namespace *b,
+                          struct errmsg *err)
 {
     if (a->host != b->host)
         return errmsg_set(err, "the ranks are on different hosts");

@@ -3,13 +3,14 @@
 
 #include "base/errmsg.h"
 
-struct domain {
+struct shm_namespace {
     uint64_t host; /* a hash of the host's name and boot id */
     uint64_t pid_namespace;
     uint64_t ipc_namespace;
 };
 
-bool domain_describe(struct domain *domain, struct errmsg *err);
+bool shm_namespace_get(struct shm_namespace *namespace, struct errmsg *err);
 
 /* If not, the fault says what separates them. */
-bool domains_are_equal(const struct domain *a, const struct domain *b, struct errmsg *err);
+bool shm_namespaces_match(const struct shm_namespace *a, const struct shm_namespace *b,
+                          struct errmsg *err);

@@ -30,7 +30,7 @@ struct ring {
     /* Two lines apart from everything else, since processors fetch lines in pairs. */
     _Alignas(2 * CACHE_LINE) _Atomic uint64_t read_position;
     _Alignas(2 * CACHE_LINE) _Atomic uint32_t is_reader_awake; /* see wakeup.h */
-    _Atomic uint32_t is_writer_mute;
+    _Atomic uint32_t writer_cannot_wake;
     _Alignas(2 * CACHE_LINE) char bytes[RING_BYTES];
 };
 

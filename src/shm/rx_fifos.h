@@ -7,42 +7,42 @@
 #include "base/errmsg.h"
 #include "shm/ring.h"
 
-enum { INBOX_RINGS_MAX = 4096 };
+enum { RX_FIFOS_MAX = 4096 };
 
-struct inbox_address {
-    uint64_t secret;
+struct rx_fifos_address {
+    uint64_t cookie;
     int32_t id; /* of the shared pages */
     uint32_t unused;
 };
 
-struct door {
-    uint64_t secret; /* tells the inbox from whatever else a recycled id may hold */
+struct control_block {
+    uint64_t cookie; /* tells the inbox from whatever else a recycled id may hold */
     uint32_t ring_count;
     _Atomic uint32_t claimed;
-    _Atomic uint32_t has_sleeper;              /* relaxed: see wakeup.h */
-    _Atomic uint32_t writers[INBOX_RINGS_MAX]; /* the rank plus one, or 0 */
+    _Atomic uint32_t reader_sleeps;         /* relaxed: see wakeup.h */
+    _Atomic uint32_t writers[RX_FIFOS_MAX]; /* the rank plus one, or 0 */
 };
 
-struct inbox {
-    struct inbox_address address;
-    struct door *door;
+struct rx_fifos {
+    struct rx_fifos_address address;
+    struct control_block *control;
 };
 
-bool inbox_create(struct inbox *inbox, size_t possible_writers, struct errmsg *err);
-void inbox_destroy(struct inbox *inbox);
+bool rx_fifos_create(struct rx_fifos *fifos, size_t possible_writers, struct errmsg *err);
+void rx_fifos_destroy(struct rx_fifos *fifos);
 
 /* The rank that has claimed this ring, or -1. Acquire: pairs with the release of the claim. */
-static inline int inbox_writer(const struct inbox *inbox, size_t ring)
+static inline int rx_fifos_writer(const struct rx_fifos *fifos, size_t ring)
 {
-    if (unlikely(ring >= INBOX_RINGS_MAX))
+    if (unlikely(ring >= RX_FIFOS_MAX))
         return -1;
-    return (int)atomic_load_explicit(&inbox->door->writers[ring], memory_order_acquire) - 1;
+    return (int)atomic_load_explicit(&fifos->control->writers[ring], memory_order_acquire) - 1;
 }
 
-struct ring *inbox_map_ring(const struct inbox *inbox, size_t ring, struct errmsg *err);
+struct ring *rx_fifos_map_ring(const struct rx_fifos *fifos, size_t ring, struct errmsg *err);
 
 /* Claims and maps a ring in another rank's inbox. */
-struct ring *inbox_claim_ring(const struct inbox_address *address, int own_rank,
-                              struct errmsg *err);
+struct ring *rx_fifos_claim_ring(const struct rx_fifos_address *address, int own_rank,
+                                 struct errmsg *err);
 
-void inbox_unmap_ring(struct ring *ring);
+void rx_fifos_unmap_ring(struct ring *ring);

@@ -19,25 +19,25 @@
 #define PACKET_PAYLOAD (16 * KIB)
 #define EAGER_BYTES ((size_t)512)
 
-_Static_assert((int)MAPPINGS_KEPT_MAX < WINDOWS_PER_PEER, "one window can always give way");
+_Static_assert((int)MAPPINGS_KEPT_MAX < MAPPINGS_PER_PEER, "one mapping can always be evicted");
 
 /* A poll looks at the rings that have been used last, and at a few of the others in turn. */
 enum { RECENT_SOURCES_MAX = 24, RARE_SOURCES_PER_POLL = 8 };
 
 struct shm_address {
-    struct domain domain;
-    struct inbox_address inbox;
+    struct shm_namespace namespace;
+    struct rx_fifos_address fifos;
     int32_t pid;
-    int32_t bell; /* a descriptor of that process, or -1 */
+    int32_t wakeup; /* a descriptor of that process, or -1 */
 };
 
 struct shm_conn {
     struct conn base;
     struct ring_writer writer;
-    struct remote_bell bell;
+    struct remote_wakeup wakeup;
     int pid;
     struct shm_conn *next;
-    struct windows windows;
+    struct map_cache mappings;
 };
 
 struct source {
@@ -51,9 +51,9 @@ struct shm_iface {
     size_t source_count;
     size_t first_source; /* where the next poll starts, among the recent ones */
     size_t next_rare, next_victim;
-    bool is_armed;        /* so that no further poll is sure to come */
-    bool has_mute_writer; /* that cannot ring the bell */
-    struct inbox inbox;
+    bool is_armed;  /* so that no further poll is sure to come */
+    bool must_poll; /* that cannot ring the bell */
+    struct rx_fifos fifos;
     struct shm_address address;
     struct shm_conn *conns;
     struct slab regions;
@@ -62,7 +62,7 @@ struct shm_iface {
 
 struct shm_region {
     struct region base;
-    struct window_key key;
+    struct map_key key;
 };
 
 static struct shm_iface *shm_of(struct iface *iface)
@@ -75,7 +75,7 @@ static struct shm_conn *conn_of(struct conn *conn)
     return container_of(conn, struct shm_conn, base);
 }
 
-static struct iface *shm_open_iface(const struct iface_params *request, struct errmsg *err)
+static struct iface *shm_open_iface(const struct iface_params *params, struct errmsg *err)
 {
     struct shm_iface *shm = heap_allocate(1, sizeof *shm);
 
@@ -83,14 +83,14 @@ static struct iface *shm_open_iface(const struct iface_params *request, struct e
         errmsg_set(err, "out of memory");
         return NULL;
     }
-    if (!domain_describe(&shm->address.domain, err) ||
-        !inbox_create(&shm->inbox, request->nearby_ranks - 1, err)) {
+    if (!shm_namespace_get(&shm->address.namespace, err) ||
+        !rx_fifos_create(&shm->fifos, params->nearby_ranks - 1, err)) {
         free(shm);
         return NULL;
     }
-    shm->address.inbox = shm->inbox.address;
+    shm->address.fifos = shm->fifos.address;
     shm->address.pid = getpid();
-    shm->address.bell = shm->base.descriptor = request->may_sleep ? bell_create() : -1;
+    shm->address.wakeup = shm->base.descriptor = params->may_sleep ? wakeup_create() : -1;
     shm->base.transport = &shm_transport;
     shm->base.capabilities = (struct capabilities){
         .packet_payload = PACKET_PAYLOAD,
@@ -98,13 +98,13 @@ static struct iface *shm_open_iface(const struct iface_params *request, struct e
         .eager_bytes = EAGER_BYTES,
         .put_bytes = 256 * KIB,
         .reads_private_memory =
-            request->settings->single_copy != 0 && seccomp_spares(SYS_process_vm_readv),
+            params->settings->single_copy != 0 && seccomp_spares(SYS_process_vm_readv),
     };
     strcpy(shm->base.device, "shared memory");
     shm->base.address = &shm->address;
     shm->base.address_bytes = sizeof shm->address;
     shm->regions = (struct slab)SLAB_OF(struct shm_region);
-    shm->rank = request->rank;
+    shm->rank = params->rank;
     return &shm->base;
 }
 
@@ -116,21 +116,21 @@ static void shm_disconnect(struct iface *iface)
         struct shm_conn *conn = shm->conns;
 
         shm->conns = conn->next;
-        windows_close(&conn->windows);
-        bell_close(conn->bell.opened);
-        inbox_unmap_ring(conn->writer.ring);
+        map_cache_clear(&conn->mappings);
+        wakeup_close(conn->wakeup.opened);
+        rx_fifos_unmap_ring(conn->writer.ring);
         free(conn);
     }
     while (shm->source_count)
-        inbox_unmap_ring(shm->sources[--shm->source_count].reader.ring);
+        rx_fifos_unmap_ring(shm->sources[--shm->source_count].reader.ring);
 }
 
 static void shm_close(struct iface *iface)
 {
     struct shm_iface *shm = shm_of(iface);
 
-    bell_close(shm->address.bell);
-    inbox_destroy(&shm->inbox);
+    wakeup_close(shm->address.wakeup);
+    rx_fifos_destroy(&shm->fifos);
     slab_destroy(&shm->regions);
     free(shm->sources);
     free(shm);
@@ -141,8 +141,8 @@ static bool shm_reaches(struct iface *iface, const void *address)
     struct shm_address peer;
 
     memcpy(&peer, address, sizeof peer);
-    return domains_are_equal(&shm_of(iface)->address.domain, &peer.domain, &iface->err) &&
-           (!shared_pages_are_another_users(peer.inbox.id) ||
+    return shm_namespaces_match(&shm_of(iface)->address.namespace, &peer.namespace, &iface->err) &&
+           (!shared_pages_are_another_users(peer.fifos.id) ||
             errmsg_set(&iface->err, "the ranks belong to different users"));
 }
 
@@ -157,14 +157,14 @@ static struct conn *shm_connect(struct iface *iface, int rank, const void *addre
         return NULL;
     }
     memcpy(&peer, address, sizeof peer);
-    conn->writer.ring = inbox_claim_ring(&peer.inbox, shm->rank, &iface->err);
+    conn->writer.ring = rx_fifos_claim_ring(&peer.fifos, shm->rank, &iface->err);
     if (!conn->writer.ring) {
         free(conn);
         return NULL;
     }
     conn->base = (struct conn){iface, rank};
     conn->pid = peer.pid;
-    conn->bell = (struct remote_bell){conn->pid, peer.bell, -1};
+    conn->wakeup = (struct remote_wakeup){conn->pid, peer.wakeup, -1};
     conn->next = shm->conns;
     shm->conns = conn;
     counter_add(COUNTER_CONNECTIONS, 1);
@@ -182,8 +182,8 @@ static void *shm_reserve(struct conn *conn, size_t bytes, size_t *room)
 
 static inline void wake_reader(struct shm_conn *conn)
 {
-    if (conn->bell.descriptor >= 0)
-        bell_ring_if_asleep(&conn->bell, conn->writer.ring);
+    if (conn->wakeup.descriptor >= 0)
+        wakeup_if_asleep(&conn->wakeup, conn->writer.ring);
 }
 
 static void shm_commit(struct conn *base, size_t bytes)
@@ -192,8 +192,8 @@ static void shm_commit(struct conn *base, size_t bytes)
     wake_reader(conn_of(base));
 }
 
-static enum send_status shm_send(struct conn *base, struct packet_head head, const void *body,
-                                 size_t bytes)
+static enum send_status shm_send_short(struct conn *base, struct packet_head head, const void *body,
+                                       size_t bytes)
 {
     struct shm_conn *conn = conn_of(base);
     char *packet = ring_reserve_exactly(&conn->writer, sizeof head + bytes);
@@ -216,7 +216,7 @@ static COLD bool add_source(struct shm_iface *shm, int rank)
     if (!sources)
         return errmsg_set(&shm->base.err, "out of memory");
     shm->sources = sources;
-    struct ring *ring = inbox_map_ring(&shm->inbox, shm->source_count, &shm->base.err);
+    struct ring *ring = rx_fifos_map_ring(&shm->fifos, shm->source_count, &shm->base.err);
 
     if (ring)
         sources[shm->source_count++] = (struct source){{.ring = ring}, rank};
@@ -272,11 +272,11 @@ static NOINLINE int poll_rare_sources(struct shm_iface *shm, struct event events
 static int shm_poll(struct iface *iface, struct event events[EVENTS_PER_POLL])
 {
     struct shm_iface *shm = shm_of(iface);
-    int newcomer = inbox_writer(&shm->inbox, shm->source_count);
+    int new_writer = rx_fifos_writer(&shm->fifos, shm->source_count);
     size_t next = shm->first_source;
     int count = 0;
 
-    if (unlikely(newcomer >= 0) && !add_source(shm, newcomer))
+    if (unlikely(new_writer >= 0) && !add_source(shm, new_writer))
         return -1;
     size_t recent = min_size(shm->source_count, RECENT_SOURCES_MAX);
 
@@ -294,11 +294,11 @@ static void shm_arm(struct iface *iface)
 {
     struct shm_iface *shm = shm_of(iface);
 
-    atomic_store_explicit(&shm->inbox.door->has_sleeper, 1, memory_order_relaxed);
-    bell_silence(iface->descriptor);
+    atomic_store_explicit(&shm->fifos.control->reader_sleeps, 1, memory_order_relaxed);
+    wakeup_drain(iface->descriptor);
     shm->is_armed = true;
     for (size_t i = 0; i < shm->source_count; i++)
-        shm->has_mute_writer |= !bell_await(shm->sources[i].reader.ring);
+        shm->must_poll |= !wakeup_arm(shm->sources[i].reader.ring);
 }
 
 /* A poll takes in one new writer. */
@@ -306,7 +306,7 @@ static bool shm_is_quiet(struct iface *iface)
 {
     const struct shm_iface *shm = shm_of(iface);
 
-    return !shm->has_mute_writer && inbox_writer(&shm->inbox, shm->source_count) < 0;
+    return !shm->must_poll && rx_fifos_writer(&shm->fifos, shm->source_count) < 0;
 }
 
 static struct region *shm_register(struct iface *iface, const struct memory_range *range,
@@ -320,10 +320,10 @@ static struct region *shm_register(struct iface *iface, const struct memory_rang
         return NULL;
     }
     region->base = (struct region){iface, range->start, &region->key, sizeof region->key};
-    region->key = (struct window_key){
+    region->key = (struct map_key){
         .id = range->file,
-        .first = (uint32_t)(range->file_offset / WINDOW_UNIT),
-        .length = (uint32_t)(range->bytes / WINDOW_UNIT),
+        .first = (uint32_t)(range->file_offset / MAPPING_UNIT),
+        .length = (uint32_t)(range->bytes / MAPPING_UNIT),
     };
     return &region->base;
 }
@@ -335,24 +335,24 @@ static void shm_deregister(struct region *region)
 
 static char *shm_map(struct conn *conn, const void *key, size_t key_bytes, size_t *region_bytes)
 {
-    struct window_key range;
+    struct map_key range;
 
     if (unlikely(key_bytes != sizeof range)) {
         errmsg_set(&conn->iface->err, "the peer sent a key of %zu bytes", key_bytes);
         return NULL;
     }
     memcpy(&range, key, sizeof range);
-    char *start = windows_open(&conn_of(conn)->windows, &range);
+    char *start = map_cache_get(&conn_of(conn)->mappings, &range);
 
     if (unlikely(!start))
         errmsg_set(&conn->iface->err, "cannot map the peer's memory: %s", strerror(errno));
-    *region_bytes = range.length * WINDOW_UNIT;
+    *region_bytes = range.length * MAPPING_UNIT;
     return start;
 }
 
 static void shm_keep_mapped(struct conn *conn, const char *region, bool keep)
 {
-    windows_keep(&conn_of(conn)->windows, region, keep);
+    map_cache_keep(&conn_of(conn)->mappings, region, keep);
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter): the kernel writes there
@@ -375,7 +375,7 @@ const struct transport shm_transport = {
     .connect = shm_connect,
     .reserve = shm_reserve,
     .commit = shm_commit,
-    .send_short = shm_send,
+    .send_short = shm_send_short,
     .poll = shm_poll,
     .arm = shm_arm,
     .is_quiet = shm_is_quiet,

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 /* Both ends in one descriptor, so that ringing for a rank that has died raises no SIGPIPE. */
-static int bell_open(int pid, int descriptor)
+static int wakeup_open(int pid, int descriptor)
 {
     char path[64];
 
@@ -15,40 +15,40 @@ static int bell_open(int pid, int descriptor)
     return descriptor_open(path, O_RDWR | O_NONBLOCK, 0);
 }
 
-int bell_create(void)
+int wakeup_create(void)
 {
     int ends[2];
 
     if (pipe2(ends, O_CLOEXEC) != 0)
         return -1;
-    int bell = bell_open(getpid(), ends[0]);
+    int wakeup = wakeup_open(getpid(), ends[0]);
 
     close(ends[0]);
     close(ends[1]);
-    return bell;
+    return wakeup;
 }
 
-void bell_close(int bell)
+void wakeup_close(int wakeup)
 {
-    if (bell >= 0)
-        close(bell);
+    if (wakeup >= 0)
+        close(wakeup);
 }
 
 /* A pipe that is full is ringing already. */
-void bell_ring(struct remote_bell *bell, struct ring *ring)
+void wakeup_send(struct remote_wakeup *wakeup, struct ring *ring)
 {
-    if (bell->opened < 0 && (bell->opened = bell_open(bell->pid, bell->descriptor)) < 0) {
-        bell->descriptor = -1;
-        atomic_store_explicit(&ring->is_writer_mute, 1, memory_order_relaxed);
+    if (wakeup->opened < 0 && (wakeup->opened = wakeup_open(wakeup->pid, wakeup->descriptor)) < 0) {
+        wakeup->descriptor = -1;
+        atomic_store_explicit(&ring->writer_cannot_wake, 1, memory_order_relaxed);
         return;
     }
-    UNUSED ssize_t written = write(bell->opened, "", 1);
+    UNUSED ssize_t written = write(wakeup->opened, "", 1);
 }
 
-void bell_silence(int bell)
+void wakeup_drain(int wakeup)
 {
-    char rings[256];
+    char bytes[256];
 
-    while (read(bell, rings, sizeof rings) == sizeof rings)
+    while (read(wakeup, bytes, sizeof bytes) == sizeof bytes)
         continue;
 }

@@ -10,34 +10,34 @@
 #include "shm/ring.h"
 
 /* A writer opens it when it first finds the reader asleep, which most never are. */
-struct remote_bell {
+struct remote_wakeup {
     int pid, descriptor; /* in that process; -1 if it has none */
     int opened;          /* or -1 */
 };
 
 /* -1 if it fails. */
-int bell_create(void);
-void bell_close(int bell);
+int wakeup_create(void);
+void wakeup_close(int wakeup);
 
 /*
  * A writer in another user namespace cannot open it, nor can any if its owner is not dumpable. The
  * ring then says so, and the worker, once its sleep has timed out, only naps from then on.
  */
-COLD void bell_ring(struct remote_bell *bell, struct ring *ring);
-void bell_silence(int bell);
+COLD void wakeup_send(struct remote_wakeup *wakeup, struct ring *ring);
+void wakeup_drain(int wakeup);
 
 /* False if the writer cannot ring. */
-static inline bool bell_await(struct ring *ring)
+static inline bool wakeup_arm(struct ring *ring)
 {
     if (atomic_load_explicit(&ring->is_reader_awake, memory_order_relaxed))
         atomic_store_explicit(&ring->is_reader_awake, 0, memory_order_relaxed);
-    return !atomic_load_explicit(&ring->is_writer_mute, memory_order_relaxed);
+    return !atomic_load_explicit(&ring->writer_cannot_wake, memory_order_relaxed);
 }
 
-static inline void bell_ring_if_asleep(struct remote_bell *bell, struct ring *ring)
+static inline void wakeup_if_asleep(struct remote_wakeup *wakeup, struct ring *ring)
 {
     if (likely(atomic_load_explicit(&ring->is_reader_awake, memory_order_relaxed)))
         return;
     atomic_store_explicit(&ring->is_reader_awake, 1, memory_order_relaxed);
-    bell_ring(bell, ring);
+    wakeup_send(wakeup, ring);
 }

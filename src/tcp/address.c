@@ -14,7 +14,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { IPV4_PLACE = 12 };
+enum { IPV4_OFFSET = 12 };
 
 static bool is_ipv4(const struct tcp_port *port)
 {
@@ -23,7 +23,7 @@ static bool is_ipv4(const struct tcp_port *port)
 
 static bool is_loopback(const struct tcp_port *port)
 {
-    return is_ipv4(port) ? port->ip.s6_addr[IPV4_PLACE] == IN_LOOPBACKNET
+    return is_ipv4(port) ? port->ip.s6_addr[IPV4_OFFSET] == IN_LOOPBACKNET
                          : IN6_IS_ADDR_LOOPBACK(&port->ip);
 }
 
@@ -35,7 +35,7 @@ static struct in6_addr ip_of(const struct sockaddr *address, uint8_t filler)
     if (address->sa_family == AF_INET6)
         return either->v6.sin6_addr;
     memset(&ip, filler, 10);
-    memcpy(&ip.s6_addr[IPV4_PLACE], &either->v4.sin_addr, sizeof either->v4.sin_addr);
+    memcpy(&ip.s6_addr[IPV4_OFFSET], &either->v4.sin_addr, sizeof either->v4.sin_addr);
     return ip;
 }
 
@@ -59,14 +59,14 @@ static bool read_port(const struct ifaddrs *interface, struct tcp_port *port)
 /* 0 if the driver does not say. */
 static uint32_t megabits_of(const char *name)
 {
-    struct ethtool_cmd conn = {.cmd = ETHTOOL_GSET};
-    struct ifreq request = {.ifr_data = (void *)&conn};
+    struct ethtool_cmd link = {.cmd = ETHTOOL_GSET};
+    struct ifreq request = {.ifr_data = (void *)&link};
     int probe = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
     if (probe < 0)
         return 0;
     snprintf(request.ifr_name, sizeof request.ifr_name, "%s", name);
-    uint32_t megabits = ioctl(probe, SIOCETHTOOL, &request) == 0 ? ethtool_cmd_speed(&conn) : 0;
+    uint32_t megabits = ioctl(probe, SIOCETHTOOL, &request) == 0 ? ethtool_cmd_speed(&link) : 0;
 
     close(probe);
     return megabits == (uint32_t)SPEED_UNKNOWN ? 0 : megabits;
@@ -83,27 +83,27 @@ static bool is_named(const char *list, const char *name)
 }
 
 /* Keeps the ports in order of merit, and the best if there are too many. */
-static void insert_port(struct tcp_address *own, uint64_t merits[TCP_PORTS_MAX],
-                        struct tcp_port port, uint64_t merit)
+static void insert_port(struct tcp_address *own, uint64_t scores[TCP_PORTS_MAX],
+                        struct tcp_port port, uint64_t score)
 {
     size_t place = own->port_count;
 
     own->port_count += place < TCP_PORTS_MAX;
-    for (; place && merits[place - 1] < merit; place--) {
+    for (; place && scores[place - 1] < score; place--) {
         if (place < TCP_PORTS_MAX) {
             own->ports[place] = own->ports[place - 1];
-            merits[place] = merits[place - 1];
+            scores[place] = scores[place - 1];
         }
     }
     if (place < TCP_PORTS_MAX) {
         own->ports[place] = port;
-        merits[place] = merit;
+        scores[place] = score;
     }
 }
 
 bool tcp_address_find(struct tcp_address *own, const char *wanted, struct errmsg *err)
 {
-    uint64_t merits[TCP_PORTS_MAX];
+    uint64_t scores[TCP_PORTS_MAX];
     struct ifaddrs *all;
     struct tcp_port port;
 
@@ -113,7 +113,7 @@ bool tcp_address_find(struct tcp_address *own, const char *wanted, struct errmsg
     own->port_count = 0;
     for (const struct ifaddrs *each = all; each; each = each->ifa_next)
         if (read_port(each, &port) && (!*wanted || is_named(wanted, each->ifa_name)))
-            insert_port(own, merits, port,
+            insert_port(own, scores, port,
                         (uint64_t)!is_loopback(&port) << 33 |
                             (uint64_t)megabits_of(each->ifa_name) << 1 | is_ipv4(&port));
     freeifaddrs(all);
@@ -138,20 +138,20 @@ static bool is_on_subnet_of(const struct tcp_port *port, const struct tcp_port *
             (port->ip.s6_addr[bytes] ^ own->ip.s6_addr[bytes]) >> (8 - bits) == 0);
 }
 
-enum prospect { PROSPECT_NONE, PROSPECT_ROUTED, PROSPECT_ON_LINK };
+enum reach { REACH_NONE, REACH_ROUTED, REACH_ON_LINK };
 
 /* An address that this host has too, as docker0's is everywhere, would lead back to this host. */
-static enum prospect prospect_of(const struct tcp_address *own, const struct tcp_port *port)
+static enum reach reach_of(const struct tcp_address *own, const struct tcp_port *port)
 {
-    enum prospect best = PROSPECT_NONE;
+    enum reach best = REACH_NONE;
 
     for (size_t i = 0; i < own->port_count && i < TCP_PORTS_MAX; i++) {
         const struct tcp_port *ours = &own->ports[i];
 
         if (is_loopback(port) || IN6_ARE_ADDR_EQUAL(&ours->ip, &port->ip))
-            return PROSPECT_NONE;
-        if (best != PROSPECT_ON_LINK && is_ipv4(ours) == is_ipv4(port))
-            best = is_on_subnet_of(port, ours) ? PROSPECT_ON_LINK : PROSPECT_ROUTED;
+            return REACH_NONE;
+        if (best != REACH_ON_LINK && is_ipv4(ours) == is_ipv4(port))
+            best = is_on_subnet_of(port, ours) ? REACH_ON_LINK : REACH_ROUTED;
     }
     return best;
 }
@@ -162,9 +162,9 @@ size_t tcp_address_candidates(const struct tcp_address *own, const struct tcp_ad
     bool is_local = own->network_stack == peer->network_stack;
     size_t count = 0;
 
-    for (enum prospect prospect = PROSPECT_ON_LINK; prospect != PROSPECT_NONE; prospect--)
+    for (enum reach reach = REACH_ON_LINK; reach != REACH_NONE; reach--)
         for (size_t i = 0; i < peer->port_count && i < TCP_PORTS_MAX; i++)
-            if (prospect == (is_local ? PROSPECT_ON_LINK : prospect_of(own, &peer->ports[i])))
+            if (reach == (is_local ? REACH_ON_LINK : reach_of(own, &peer->ports[i])))
                 candidates[count++] = peer->ports[i];
     return count;
 }
@@ -175,7 +175,7 @@ union tcp_socket_address tcp_port_to_socket(const struct tcp_port *port)
 
     if (is_ipv4(port)) {
         address.v4 = (struct sockaddr_in){AF_INET, htons(port->number)};
-        memcpy(&address.v4.sin_addr, &port->ip.s6_addr[IPV4_PLACE], sizeof address.v4.sin_addr);
+        memcpy(&address.v4.sin_addr, &port->ip.s6_addr[IPV4_OFFSET], sizeof address.v4.sin_addr);
     }
     return address;
 }
@@ -184,8 +184,8 @@ void tcp_port_describe(const struct tcp_port *port, struct errmsg *text)
 {
     char ip[INET6_ADDRSTRLEN];
 
-    inet_ntop(is_ipv4(port) ? AF_INET : AF_INET6, &port->ip.s6_addr[is_ipv4(port) ? IPV4_PLACE : 0],
-              ip, sizeof ip);
+    inet_ntop(is_ipv4(port) ? AF_INET : AF_INET6,
+              &port->ip.s6_addr[is_ipv4(port) ? IPV4_OFFSET : 0], ip, sizeof ip);
     errmsg_append(text, "%s", ip);
     if (port->number)
         errmsg_append(text, " port %u", port->number);

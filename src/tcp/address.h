@@ -16,7 +16,7 @@ struct tcp_port {
 
 /* Only the ports that are in use are published. */
 struct tcp_address {
-    uint64_t secret[2];
+    uint64_t job_key[2];
     uint64_t network_stack; /* ranks that share it reach all of each other's ports */
     uint32_t port_count;
     struct tcp_port ports[TCP_PORTS_MAX]; /* on the fastest interfaces first */

@@ -29,17 +29,17 @@ struct tcp_conn *tcp_conn_to(struct tcp *tcp, int rank)
     return tcp->conns = conn;
 }
 
-void tcp_conn_come_up(struct tcp_conn *conn, struct tcp_socket *socket)
+void tcp_conn_established(struct tcp_conn *conn, struct tcp_socket *socket)
 {
     struct errmsg port = {""};
 
     assert(!conn->socket);
-    tcp_stop_dialing(conn, socket);
+    tcp_connector_stop(conn, socket);
     socket->role = SOCKET_CONNECTED;
     socket->conn = conn;
     conn->socket = socket;
     conn->heard_time = tcp_of(conn->base.iface)->clock;
-    tcp_port_describe(&socket->called, &port);
+    tcp_port_describe(&socket->port, &port);
     log_detail(2, "the connection with rank %d goes through %s", conn->base.rank, port.text);
 }
 
@@ -49,11 +49,11 @@ void tcp_conn_come_up(struct tcp_conn *conn, struct tcp_socket *socket)
  */
 static bool has_been_heard(struct tcp_conn *conn)
 {
-    struct tcp_info facts = {0};
+    struct tcp_info info = {0};
     uint32_t before = conn->segments_seen;
 
-    getsockopt(conn->socket->descriptor, IPPROTO_TCP, TCP_INFO, &facts, &(socklen_t){sizeof facts});
-    conn->segments_seen = facts.tcpi_segs_in;
+    getsockopt(conn->socket->descriptor, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    conn->segments_seen = info.tcpi_segs_in;
     return conn->segments_seen != before || !conn->segments_seen; /* or they are not counted */
 }
 
@@ -83,7 +83,7 @@ void tcp_conns_destroy(struct tcp *tcp)
         struct tcp_conn *conn = tcp->conns;
 
         tcp->conns = conn->next;
-        tcp_stop_dialing(conn, NULL);
+        tcp_connector_stop(conn, NULL);
         if (conn->socket && !conn->output)
             send(conn->socket->descriptor, &empty_record, sizeof empty_record, MSG_NOSIGNAL);
         if (conn->socket)

@@ -14,15 +14,15 @@
 #include <string.h>
 #include <sys/epoll.h>
 
-#define HEAD_START (250 * MILLISECOND)
+#define ATTEMPT_DELAY (250 * MILLISECOND)
 #define FIRST_RETRY (10 * MILLISECOND)
 #define RETRY_INTERVAL_MAX (500 * MILLISECOND)
 
 /* Time for the peer's own call to get through, where a firewall refuses only ours. */
-#define REFUSAL_PATIENCE (2 * SECOND)
+#define REFUSAL_TIMEOUT (2 * SECOND)
 
-static void end_attempt(struct tcp *tcp, struct tcp_dialing *dialing, struct tcp_attempt *attempt,
-                        int error)
+static void end_attempt(struct tcp *tcp, struct tcp_connector *connector,
+                        struct tcp_attempt *attempt, int error)
 {
     struct tcp_attempt *next = attempt + 1;
 
@@ -33,122 +33,128 @@ static void end_attempt(struct tcp *tcp, struct tcp_dialing *dialing, struct tcp
     attempt->interval = min_size(max_size(2 * attempt->interval, FIRST_RETRY), RETRY_INTERVAL_MAX);
     attempt->due = tcp->clock + attempt->interval;
     /* A call that was hung up on has most likely lost to the peer's own, on the same interface. */
-    if (error != ECONNRESET && next < dialing->attempts + dialing->attempt_count && !next->interval)
+    if (error != ECONNRESET && next < connector->attempts + connector->attempt_count &&
+        !next->interval)
         next->due = tcp->clock;
 }
 
-static void greet_if_connected(struct tcp *tcp, struct tcp_socket *socket)
+static void send_request_if_connected(struct tcp *tcp, struct tcp_socket *socket)
 {
-    struct tcp_dialing *dialing = socket->conn->dialing;
+    struct tcp_connector *connector = socket->conn->connector;
 
-    if (tcp_socket_greet(socket, tcp_greeting_make(GREETING_CALL, tcp->rank, socket->nonce,
-                                                   dialing->secret, &socket->called))) {
-        socket->role = SOCKET_CALLING;
+    if (tcp_socket_send_handshake(socket,
+                                  tcp_handshake_make(HANDSHAKE_REQUEST, tcp->rank, socket->nonce,
+                                                     connector->job_key, &socket->port))) {
+        socket->role = SOCKET_REQUEST_SENT;
         socket->attempt->error = 0;
         tcp_socket_watch(tcp, socket, EPOLLIN);
     } else if (errno != EAGAIN) {
-        end_attempt(tcp, dialing, socket->attempt, errno == EPIPE ? ECONNRESET : errno);
+        end_attempt(tcp, connector, socket->attempt, errno == EPIPE ? ECONNRESET : errno);
     }
 }
 
-static bool begin_attempt(struct tcp *tcp, struct tcp_dialing *dialing, struct tcp_attempt *attempt)
+static bool begin_attempt(struct tcp *tcp, struct tcp_connector *connector,
+                          struct tcp_attempt *attempt)
 {
     union tcp_socket_address address = tcp_port_to_socket(&attempt->port);
     struct tcp_socket *socket;
 
     do
-        socket = tcp_socket_create(tcp, &attempt->port, SOCKET_DIALING);
-    while (!socket && tcp_drop_oldest_caller(tcp));
+        socket = tcp_socket_create(tcp, &attempt->port, SOCKET_CONNECTING);
+    while (!socket && tcp_drop_oldest_unverified(tcp));
     if (!socket)
-        return tcp_fail(tcp, dialing->conn->base.rank, "there is no socket for it: %s%s",
+        return tcp_fail(tcp, connector->conn->base.rank, "there is no socket for it: %s%s",
                         strerror(errno), errno == EMFILE ? "; raise ulimit -n" : "");
     attempt->socket = socket;
     socket->attempt = attempt;
-    socket->conn = dialing->conn;
+    socket->conn = connector->conn;
     socket->nonce = random_number();
     if (connect(socket->descriptor, &address.any, sizeof address) != 0 && errno != EINPROGRESS) {
-        end_attempt(tcp, dialing, attempt, errno);
+        end_attempt(tcp, connector, attempt, errno);
         return true;
     }
     tcp_socket_watch(tcp, socket, EPOLLOUT);
-    greet_if_connected(tcp, socket);
+    send_request_if_connected(tcp, socket);
     return true;
 }
 
-static bool begin_due_attempts(struct tcp *tcp, struct tcp_dialing *dialing)
+static bool begin_due_attempts(struct tcp *tcp, struct tcp_connector *connector)
 {
-    for (size_t i = 0; i < dialing->attempt_count; i++) {
-        struct tcp_attempt *attempt = &dialing->attempts[i];
+    for (size_t i = 0; i < connector->attempt_count; i++) {
+        struct tcp_attempt *attempt = &connector->attempts[i];
 
-        if (!attempt->socket && tcp->clock >= attempt->due && !begin_attempt(tcp, dialing, attempt))
+        if (!attempt->socket && tcp->clock >= attempt->due &&
+            !begin_attempt(tcp, connector, attempt))
             return false;
     }
     return true;
 }
 
-bool tcp_dial(struct tcp_conn *conn, const struct tcp_address *peer)
+bool tcp_conn_open(struct tcp_conn *conn, const struct tcp_address *peer)
 {
     struct tcp *tcp = tcp_of(conn->base.iface);
-    struct tcp_dialing *dialing = conn->dialing = heap_allocate(1, sizeof *dialing);
+    struct tcp_connector *connector = conn->connector = heap_allocate(1, sizeof *connector);
     struct tcp_port ports[TCP_PORTS_MAX];
 
-    if (!dialing)
+    if (!connector)
         return tcp_fail(tcp, conn->base.rank, "out of memory");
-    dialing->conn = conn;
-    dialing->start = dialing->refused_since = tcp->clock;
-    memcpy(dialing->secret, peer->secret, sizeof dialing->secret);
-    dialing->attempt_count = tcp_address_candidates(&tcp->address, peer, ports);
-    for (size_t i = 0; i < dialing->attempt_count; i++)
-        dialing->attempts[i] = (struct tcp_attempt){ports[i], .due = tcp->clock + i * HEAD_START};
-    list_append(&tcp->dialings, &dialing->node);
-    return begin_due_attempts(tcp, dialing);
+    connector->conn = conn;
+    connector->start = connector->refused_since = tcp->clock;
+    memcpy(connector->job_key, peer->job_key, sizeof connector->job_key);
+    connector->attempt_count = tcp_address_candidates(&tcp->address, peer, ports);
+    for (size_t i = 0; i < connector->attempt_count; i++)
+        connector->attempts[i] =
+            (struct tcp_attempt){ports[i], .due = tcp->clock + i * ATTEMPT_DELAY};
+    list_append(&tcp->connectors, &connector->node);
+    return begin_due_attempts(tcp, connector);
 }
 
-void tcp_on_dialed(struct tcp *tcp, struct tcp_socket *socket)
+void tcp_on_connecting(struct tcp *tcp, struct tcp_socket *socket)
 {
     struct tcp_conn *conn = socket->conn;
-    const struct tcp_greeting *answer = &socket->greeting;
+    const struct tcp_handshake *reply = &socket->handshake;
 
-    if (socket->role == SOCKET_DIALING) {
-        greet_if_connected(tcp, socket);
+    if (socket->role == SOCKET_CONNECTING) {
+        send_request_if_connected(tcp, socket);
         return;
     }
-    enum greeting_status status = tcp_socket_read_greeting(socket);
+    enum handshake_status status = tcp_socket_read_handshake(socket);
 
-    if (status == GREETING_PARTIAL)
+    if (status == HANDSHAKE_PARTIAL)
         return;
-    if (status == GREETING_WHOLE &&
-        tcp_greeting_is_genuine(answer, GREETING_ANSWER, conn->dialing->secret, &socket->called) &&
-        answer->nonce == socket->nonce && answer->rank == conn->base.rank)
-        tcp_conn_come_up(conn, socket);
+    if (status == HANDSHAKE_WHOLE &&
+        tcp_handshake_is_authentic(reply, HANDSHAKE_REPLY, conn->connector->job_key,
+                                   &socket->port) &&
+        reply->nonce == socket->nonce && reply->rank == conn->base.rank)
+        tcp_conn_established(conn, socket);
     else
-        end_attempt(tcp, conn->dialing, socket->attempt,
-                    status == GREETING_WHOLE ? EPROTO : ECONNRESET);
+        end_attempt(tcp, conn->connector, socket->attempt,
+                    status == HANDSHAKE_WHOLE ? EPROTO : ECONNRESET);
 }
 
-bool tcp_is_calling(const struct tcp_conn *conn)
+bool tcp_has_sent_request(const struct tcp_conn *conn)
 {
-    for (size_t i = 0; conn->dialing && i < conn->dialing->attempt_count; i++) {
-        const struct tcp_socket *socket = conn->dialing->attempts[i].socket;
+    for (size_t i = 0; conn->connector && i < conn->connector->attempt_count; i++) {
+        const struct tcp_socket *socket = conn->connector->attempts[i].socket;
 
-        if (socket && socket->role == SOCKET_CALLING)
+        if (socket && socket->role == SOCKET_REQUEST_SENT)
             return true;
     }
     return false;
 }
 
-void tcp_stop_dialing(struct tcp_conn *conn, const struct tcp_socket *kept)
+void tcp_connector_stop(struct tcp_conn *conn, const struct tcp_socket *kept)
 {
-    struct tcp_dialing *dialing = conn->dialing;
+    struct tcp_connector *connector = conn->connector;
 
-    if (!dialing)
+    if (!connector)
         return;
-    for (size_t i = 0; i < dialing->attempt_count; i++)
-        if (dialing->attempts[i].socket && dialing->attempts[i].socket != kept)
-            tcp_socket_close(tcp_of(conn->base.iface), dialing->attempts[i].socket);
-    list_remove(&dialing->node);
-    free(dialing);
-    conn->dialing = NULL;
+    for (size_t i = 0; i < connector->attempt_count; i++)
+        if (connector->attempts[i].socket && connector->attempts[i].socket != kept)
+            tcp_socket_close(tcp_of(conn->base.iface), connector->attempts[i].socket);
+    list_remove(&connector->node);
+    free(connector);
+    conn->connector = NULL;
 }
 
 /*
@@ -157,66 +163,67 @@ void tcp_stop_dialing(struct tcp_conn *conn, const struct tcp_socket *kept)
  * kernel drops them without a word, so a call that gets no reply at all proves nothing. Nor does a
  * refusal while another address is out of reach: it may come from another host, even from ours.
  */
-static uint64_t patience_for(const struct tcp *tcp, const struct tcp_dialing *dialing)
+static uint64_t refusal_timeout(const struct tcp *tcp, const struct tcp_connector *connector)
 {
-    uint64_t patience = REFUSAL_PATIENCE;
+    uint64_t timeout = REFUSAL_TIMEOUT;
 
-    for (size_t i = 0; i < dialing->attempt_count; i++) {
-        int error = dialing->attempts[i].error;
+    for (size_t i = 0; i < connector->attempt_count; i++) {
+        int error = connector->attempts[i].error;
 
         if (error == EHOSTUNREACH || error == ENETUNREACH || error == EACCES || error == EINVAL)
-            patience = (uint64_t)tcp->settings->tcp_timeout * MICROSECOND;
+            timeout = (uint64_t)tcp->settings->tcp_timeout * MICROSECOND;
         else if (error != ECONNREFUSED)
             return 0;
     }
-    return patience;
+    return timeout;
 }
 
-static struct errmsg describe_attempts(const struct tcp_dialing *dialing)
+static struct errmsg describe_attempts(const struct tcp_connector *connector)
 {
     struct errmsg text = {""};
 
-    for (size_t i = 0; i < dialing->attempt_count; i++) {
-        const struct tcp_attempt *attempt = &dialing->attempts[i];
-        bool is_calling = attempt->socket && attempt->socket->role == SOCKET_CALLING;
+    for (size_t i = 0; i < connector->attempt_count; i++) {
+        const struct tcp_attempt *attempt = &connector->attempts[i];
+        bool has_sent_request = attempt->socket && attempt->socket->role == SOCKET_REQUEST_SENT;
 
         errmsg_append(&text, "%s", i ? "; " : "");
         tcp_port_describe(&attempt->port, &text);
         errmsg_append(&text, ": %s",
-                      attempt->error ? strerror(attempt->error)
-                      : is_calling   ? "connected, but silent"
-                                     : "no reply");
+                      attempt->error     ? strerror(attempt->error)
+                      : has_sent_request ? "connected, but silent"
+                                         : "no reply");
     }
     return text;
 }
 
-static bool tick_dialing(struct tcp *tcp, struct tcp_dialing *dialing)
+static bool tick_connector(struct tcp *tcp, struct tcp_connector *connector)
 {
-    int rank = dialing->conn->base.rank, patience = (int)tcp->settings->verbs_patience;
-    uint64_t limit = patience_for(tcp, dialing);
+    int rank = connector->conn->base.rank, timeout = (int)tcp->settings->verbs_patience;
+    uint64_t limit = refusal_timeout(tcp, connector);
 
     if (!limit)
-        dialing->refused_since = tcp->clock;
-    else if (tcp->clock - dialing->refused_since >= limit)
+        connector->refused_since = tcp->clock;
+    else if (tcp->clock - connector->refused_since >= limit)
         return tcp_fail(
             tcp, rank,
             "nobody takes the call (%s). Most likely the peer has died, no route leads "
             "there, or a firewall is in the way; see QMP_TCP_INTERFACE and QMP_TCP_PORT",
-            describe_attempts(dialing).text);
-    if (tcp->clock - dialing->start >= (uint64_t)patience * SECOND && !tcp->has_warned_of_silence) {
+            describe_attempts(connector).text);
+    if (tcp->clock - connector->start >= (uint64_t)timeout * SECOND &&
+        !tcp->has_warned_of_silence) {
         tcp->has_warned_of_silence = true;
         log_warning("rank %d has not answered a connection request for %d seconds (%s). Unless it "
                     "is busy outside QMP, no route leads there, or a firewall is in the way: see "
                     "QMP_TCP_INTERFACE and QMP_TCP_PORT. Still trying",
-                    rank, patience, describe_attempts(dialing).text);
+                    rank, timeout, describe_attempts(connector).text);
     }
-    return begin_due_attempts(tcp, dialing);
+    return begin_due_attempts(tcp, connector);
 }
 
-bool tcp_dialings_tick(struct tcp *tcp)
+bool tcp_connectors_tick(struct tcp *tcp)
 {
-    list_for_each(node, &tcp->dialings)
-        if (!tick_dialing(tcp, container_of(node, struct tcp_dialing, node)))
+    list_for_each(node, &tcp->connectors)
+        if (!tick_connector(tcp, container_of(node, struct tcp_connector, node)))
             return false;
     return true;
 }

@@ -4,27 +4,27 @@
 
 #include <string.h>
 
-static uint64_t sign(const struct tcp_greeting *greeting, const uint64_t secret[2],
-                     const struct tcp_port *called)
+static uint64_t sign(const struct tcp_handshake *handshake, const uint64_t job_key[2],
+                     const struct tcp_port *port)
 {
-    uint64_t words[5] = {greeting->nonce, (uint64_t)greeting->kind << 32 | (uint32_t)greeting->rank,
-                         called->number};
+    uint64_t words[5] = {handshake->nonce,
+                         (uint64_t)handshake->kind << 32 | (uint32_t)handshake->rank, port->number};
 
-    memcpy(&words[3], &called->ip, sizeof called->ip);
-    return siphash(secret, words, COUNT_OF(words));
+    memcpy(&words[3], &port->ip, sizeof port->ip);
+    return siphash(job_key, words, COUNT_OF(words));
 }
 
-struct tcp_greeting tcp_greeting_make(enum greeting_kind kind, int rank, uint64_t nonce,
-                                      const uint64_t secret[2], const struct tcp_port *called)
+struct tcp_handshake tcp_handshake_make(enum handshake_kind kind, int rank, uint64_t nonce,
+                                        const uint64_t job_key[2], const struct tcp_port *port)
 {
-    struct tcp_greeting greeting = {.nonce = nonce, .rank = rank, .kind = kind};
+    struct tcp_handshake handshake = {.nonce = nonce, .rank = rank, .kind = kind};
 
-    greeting.signature = sign(&greeting, secret, called);
-    return greeting;
+    handshake.signature = sign(&handshake, job_key, port);
+    return handshake;
 }
 
-bool tcp_greeting_is_genuine(const struct tcp_greeting *greeting, enum greeting_kind kind,
-                             const uint64_t secret[2], const struct tcp_port *called)
+bool tcp_handshake_is_authentic(const struct tcp_handshake *handshake, enum handshake_kind kind,
+                                const uint64_t job_key[2], const struct tcp_port *port)
 {
-    return greeting->signature == sign(greeting, secret, called) && greeting->kind == kind;
+    return handshake->signature == sign(handshake, job_key, port) && handshake->kind == kind;
 }

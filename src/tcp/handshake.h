@@ -9,18 +9,18 @@
 
 #include "tcp/address.h"
 
-enum greeting_kind { GREETING_CALL = 1, GREETING_ANSWER };
+enum handshake_kind { HANDSHAKE_REQUEST = 1, HANDSHAKE_REPLY };
 
-struct tcp_greeting {
+struct tcp_handshake {
     uint64_t signature;
     uint64_t nonce; /* the caller's choice, which the answer repeats */
     int32_t rank;   /* of the sender */
-    uint32_t kind;  /* enum greeting_kind */
+    uint32_t kind;  /* enum handshake_kind */
 };
 
-struct tcp_greeting tcp_greeting_make(enum greeting_kind kind, int rank, uint64_t nonce,
-                                      const uint64_t secret[2], const struct tcp_port *called);
+struct tcp_handshake tcp_handshake_make(enum handshake_kind kind, int rank, uint64_t nonce,
+                                        const uint64_t job_key[2], const struct tcp_port *port);
 
 /* Nothing in a greeting may be used before this has said yes. */
-bool tcp_greeting_is_genuine(const struct tcp_greeting *greeting, enum greeting_kind kind,
-                             const uint64_t secret[2], const struct tcp_port *called);
+bool tcp_handshake_is_authentic(const struct tcp_handshake *handshake, enum handshake_kind kind,
+                                const uint64_t job_key[2], const struct tcp_port *port);

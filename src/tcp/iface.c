@@ -77,8 +77,8 @@ static bool start(struct tcp *tcp, struct errmsg *err)
         return errmsg_set(err, "out of memory");
     if (!tcp_address_find(address, tcp->settings->tcp_interface, err) || !tcp_listen(tcp, err))
         return false;
-    address->secret[0] = random_number();
-    address->secret[1] = random_number();
+    address->job_key[0] = random_number();
+    address->job_key[1] = random_number();
     tcp->base.address = address;
     tcp->base.address_bytes =
         offsetof(struct tcp_address, ports) + address->port_count * sizeof *address->ports;
@@ -91,7 +91,7 @@ static bool start(struct tcp *tcp, struct errmsg *err)
     return true;
 }
 
-static struct iface *tcp_open(const struct iface_params *request, struct errmsg *err)
+static struct iface *tcp_open(const struct iface_params *params, struct errmsg *err)
 {
     struct tcp *tcp = heap_allocate(1, sizeof *tcp);
 
@@ -106,14 +106,14 @@ static struct iface *tcp_open(const struct iface_params *request, struct errmsg 
         .put_bytes = SIZE_MAX,
     };
     tcp->base.no_gpu_reason = "TCP carries only host memory";
-    tcp->settings = request->settings;
-    tcp->rank = request->rank;
-    tcp->size = request->size;
+    tcp->settings = params->settings;
+    tcp->rank = params->rank;
+    tcp->size = params->size;
     tcp->sockets = (struct slab)SLAB_OF(struct tcp_socket);
     hash_reset(&tcp->by_rank);
     list_init(&tcp->readable);
-    list_init(&tcp->dialings);
-    list_init(&tcp->unknown_callers);
+    list_init(&tcp->connectors);
+    list_init(&tcp->unverified);
     if (start(tcp, err))
         return &tcp->base;
     tcp_close(&tcp->base);
@@ -155,7 +155,8 @@ static struct conn *tcp_connect(struct iface *iface, int rank, const void *addre
     struct tcp_conn *conn = tcp_conn_to(tcp_of(iface), rank);
     struct tcp_address peer = read_address(address);
 
-    return conn && (conn->socket || conn->has_ended || tcp_dial(conn, &peer)) ? &conn->base : NULL;
+    return conn && (conn->socket || conn->has_ended || tcp_conn_open(conn, &peer)) ? &conn->base
+                                                                                   : NULL;
 }
 
 /* Returns whether a peer's bytes have moved. Those of a stranger do not count. */
@@ -171,13 +172,13 @@ static bool serve_sockets(struct tcp *tcp)
         if (unlikely(!slab_is_live(&tcp->sockets, socket)))
             continue;
         if (likely(socket->role == SOCKET_CONNECTED))
-            moved |= tcp_on_link(socket->conn, ready[i].events);
+            moved |= tcp_on_connected(socket->conn, ready[i].events);
         else if (socket->role == SOCKET_LISTENING)
             tcp_on_listener(tcp, socket);
         else if (socket->role == SOCKET_ACCEPTED)
-            tcp_on_caller(tcp, socket);
+            tcp_on_accepted(tcp, socket);
         else
-            tcp_on_dialed(tcp, socket);
+            tcp_on_connecting(tcp, socket);
     }
     return moved;
 }
@@ -200,7 +201,7 @@ static bool tcp_tick(struct iface *iface, uint64_t now)
     tcp->clock += min_size(now - tcp->last_tick, CLOCK_STEP_MAX);
     tcp->last_tick = now;
     tcp_resume_listening(tcp);
-    if (!tcp_dialings_tick(tcp))
+    if (!tcp_connectors_tick(tcp))
         return false;
     if (tcp->clock < tcp->next_health_check)
         return true;
@@ -217,7 +218,7 @@ static bool tcp_is_quiet(struct iface *iface)
 {
     const struct tcp *tcp = tcp_of(iface);
 
-    return list_is_empty(&tcp->readable) && list_is_empty(&tcp->dialings) &&
+    return list_is_empty(&tcp->readable) && list_is_empty(&tcp->connectors) &&
            !tcp->has_paused_listeners;
 }
 

@@ -11,7 +11,7 @@
 #include <sys/epoll.h>
 
 /* A rank that is turned away for want of room calls again. */
-enum { UNKNOWN_CALLERS_MAX = 32, ACCEPTS_PER_POLL = 8 };
+enum { UNVERIFIED_MAX = 32, ACCEPTS_PER_POLL = 8 };
 
 /* Returns NULL with errno set. With the number 0, the kernel chooses. */
 static struct tcp_socket *listen_at(struct tcp *tcp, struct tcp_port port)
@@ -25,7 +25,7 @@ static struct tcp_socket *listen_at(struct tcp *tcp, struct tcp_port port)
     if (bind(socket->descriptor, &address.any, bytes) == 0 &&
         listen(socket->descriptor, SOMAXCONN) == 0 &&
         getsockname(socket->descriptor, &address.any, &bytes) == 0) {
-        socket->called.number = ntohs(address.v4.sin_port); /* both families have it there */
+        socket->port.number = ntohs(address.v4.sin_port); /* both families have it there */
         return socket;
     }
     int error = errno;
@@ -54,7 +54,7 @@ bool tcp_listen(struct tcp *tcp, struct errmsg *err)
 
     for (size_t i = 0; i < address->port_count; i++) {
         if ((tcp->listeners[kept] = listen_on(tcp, address->ports[i]))) {
-            address->ports[kept] = tcp->listeners[kept]->called;
+            address->ports[kept] = tcp->listeners[kept]->port;
             kept++;
             continue;
         }
@@ -70,20 +70,20 @@ bool tcp_listen(struct tcp *tcp, struct errmsg *err)
     return kept > 0;
 }
 
-static void forget_caller(struct tcp *tcp, struct tcp_socket *socket)
+static void remove_unverified(struct tcp *tcp, struct tcp_socket *socket)
 {
-    list_remove(&socket->in_unknown);
-    tcp->unknown_count--;
+    list_remove(&socket->in_unverified);
+    tcp->unverified_count--;
 }
 
-bool tcp_drop_oldest_caller(struct tcp *tcp)
+bool tcp_drop_oldest_unverified(struct tcp *tcp)
 {
-    if (!tcp->unknown_count)
+    if (!tcp->unverified_count)
         return false;
     struct tcp_socket *oldest =
-        container_of(tcp->unknown_callers.next, struct tcp_socket, in_unknown);
+        container_of(tcp->unverified.next, struct tcp_socket, in_unverified);
 
-    forget_caller(tcp, oldest);
+    remove_unverified(tcp, oldest);
     tcp_socket_close(tcp, oldest);
     return true;
 }
@@ -120,24 +120,25 @@ void tcp_on_listener(struct tcp *tcp, const struct tcp_socket *listener)
         if (!socket) {
             bool is_short = errno == EMFILE || errno == ENFILE || errno == ENOMEM;
 
-            if (is_short && !tcp_drop_oldest_caller(tcp))
+            if (is_short && !tcp_drop_oldest_unverified(tcp))
                 pause_listening(tcp, errno);
             return;
         }
-        list_append(&tcp->unknown_callers, &socket->in_unknown);
-        tcp->unknown_count++;
-        tcp_on_caller(tcp, socket);
-        if (tcp->unknown_count > UNKNOWN_CALLERS_MAX)
-            tcp_drop_oldest_caller(tcp);
+        list_append(&tcp->unverified, &socket->in_unverified);
+        tcp->unverified_count++;
+        tcp_on_accepted(tcp, socket);
+        if (tcp->unverified_count > UNVERIFIED_MAX)
+            tcp_drop_oldest_unverified(tcp);
     }
 }
 
 static bool is_from_our_job(const struct tcp *tcp, const struct tcp_socket *socket)
 {
-    const struct tcp_greeting *call = &socket->greeting;
+    const struct tcp_handshake *request = &socket->handshake;
 
-    if (tcp_greeting_is_genuine(call, GREETING_CALL, tcp->address.secret, &socket->called) &&
-        call->rank >= 0 && call->rank < tcp->size && call->rank != tcp->rank)
+    if (tcp_handshake_is_authentic(request, HANDSHAKE_REQUEST, tcp->address.job_key,
+                                   &socket->port) &&
+        request->rank >= 0 && request->rank < tcp->size && request->rank != tcp->rank)
         return true;
     log_detail(1, "TCP has turned away a connection request from another job");
     return false;
@@ -147,28 +148,28 @@ static bool is_from_our_job(const struct tcp *tcp, const struct tcp_socket *sock
  * When two calls cross, the lower rank's wins. That rank takes a call only while it has none out,
  * so the two never settle on different connections.
  */
-static bool wants_call(const struct tcp *tcp, const struct tcp_conn *conn)
+static bool should_accept(const struct tcp *tcp, const struct tcp_conn *conn)
 {
     return !conn->socket && !conn->has_ended &&
-           !(tcp->rank < conn->base.rank && tcp_is_calling(conn));
+           !(tcp->rank < conn->base.rank && tcp_has_sent_request(conn));
 }
 
-void tcp_on_caller(struct tcp *tcp, struct tcp_socket *socket)
+void tcp_on_accepted(struct tcp *tcp, struct tcp_socket *socket)
 {
-    enum greeting_status status = tcp_socket_read_greeting(socket);
+    enum handshake_status status = tcp_socket_read_handshake(socket);
 
-    if (status == GREETING_PARTIAL)
+    if (status == HANDSHAKE_PARTIAL)
         return;
-    forget_caller(tcp, socket);
-    struct tcp_conn *conn = status == GREETING_WHOLE && is_from_our_job(tcp, socket)
-                                ? tcp_conn_to(tcp, socket->greeting.rank)
+    remove_unverified(tcp, socket);
+    struct tcp_conn *conn = status == HANDSHAKE_WHOLE && is_from_our_job(tcp, socket)
+                                ? tcp_conn_to(tcp, socket->handshake.rank)
                                 : NULL;
 
-    if (conn && wants_call(tcp, conn) &&
-        tcp_socket_greet(socket,
-                         tcp_greeting_make(GREETING_ANSWER, tcp->rank, socket->greeting.nonce,
-                                           tcp->address.secret, &socket->called)))
-        tcp_conn_come_up(conn, socket);
+    if (conn && should_accept(tcp, conn) &&
+        tcp_socket_send_handshake(socket, tcp_handshake_make(HANDSHAKE_REPLY, tcp->rank,
+                                                             socket->handshake.nonce,
+                                                             tcp->address.job_key, &socket->port)))
+        tcp_conn_established(conn, socket);
     else
         tcp_socket_close(tcp, socket);
 }

@@ -60,5 +60,5 @@ size_t record_make_room(struct record_buffer *buffer)
     size_t end_of_next =
         has_header(buffer) ? buffer->start + record_footprint(next_length(buffer)) : 0;
 
-    return max_size(end_of_next, RECORD_WINDOW) - buffer->end;
+    return max_size(end_of_next, RECORD_START_MAX) - buffer->end;
 }

@@ -14,8 +14,8 @@
 #define RECORD_BYTES_MAX (RECORD_HEADER + TCP_PACKET_BYTES)
 
 /* Records are read only so far that none starts past this. So each fits, and none is ever moved. */
-#define RECORD_WINDOW (4 * RECORD_BYTES_MAX)
-#define RECORD_BUFFER_BYTES (RECORD_WINDOW + RECORD_BYTES_MAX)
+#define RECORD_START_MAX (4 * RECORD_BYTES_MAX)
+#define RECORD_BUFFER_BYTES (RECORD_START_MAX + RECORD_BYTES_MAX)
 
 /* Bytes from `start` to `end` are waiting: to be taken as records, or to be written. */
 struct record_buffer {

@@ -90,7 +90,7 @@ struct tcp_socket *tcp_socket_accept(struct tcp *tcp, const struct tcp_socket *l
         descriptor = accept4(listener->descriptor, NULL, NULL, SOCKET_FLAGS);
     while (descriptor < 0 && raise_descriptor_limit());
     standard_streams_release(held);
-    return descriptor < 0 ? NULL : adopt(tcp, descriptor, &listener->called, SOCKET_ACCEPTED);
+    return descriptor < 0 ? NULL : adopt(tcp, descriptor, &listener->port, SOCKET_ACCEPTED);
 }
 
 void tcp_socket_watch(const struct tcp *tcp, struct tcp_socket *socket, uint32_t events)
@@ -108,19 +108,20 @@ void tcp_socket_close(struct tcp *tcp, struct tcp_socket *socket)
     slab_give(&tcp->sockets, socket);
 }
 
-enum greeting_status tcp_socket_read_greeting(struct tcp_socket *socket)
+enum handshake_status tcp_socket_read_handshake(struct tcp_socket *socket)
 {
-    ssize_t got = recv(socket->descriptor, (char *)&socket->greeting + socket->greeting_bytes,
-                       sizeof socket->greeting - socket->greeting_bytes, 0);
+    ssize_t got = recv(socket->descriptor, (char *)&socket->handshake + socket->handshake_bytes,
+                       sizeof socket->handshake - socket->handshake_bytes, 0);
 
     if (got <= 0)
-        return got < 0 && errno == EAGAIN ? GREETING_PARTIAL : GREETING_CUT_OFF;
-    socket->greeting_bytes += (size_t)got;
-    return socket->greeting_bytes == sizeof socket->greeting ? GREETING_WHOLE : GREETING_PARTIAL;
+        return got < 0 && errno == EAGAIN ? HANDSHAKE_PARTIAL : HANDSHAKE_CUT_OFF;
+    socket->handshake_bytes += (size_t)got;
+    return socket->handshake_bytes == sizeof socket->handshake ? HANDSHAKE_WHOLE
+                                                               : HANDSHAKE_PARTIAL;
 }
 
-bool tcp_socket_greet(const struct tcp_socket *socket, struct tcp_greeting greeting)
+bool tcp_socket_send_handshake(const struct tcp_socket *socket, struct tcp_handshake handshake)
 {
     errno = ENOBUFS;
-    return send(socket->descriptor, &greeting, sizeof greeting, MSG_NOSIGNAL) == sizeof greeting;
+    return send(socket->descriptor, &handshake, sizeof handshake, MSG_NOSIGNAL) == sizeof handshake;
 }

@@ -10,8 +10,8 @@
 enum socket_role {
     SOCKET_LISTENING,
     SOCKET_ACCEPTED, /* the caller has not said who it is */
-    SOCKET_DIALING,
-    SOCKET_CALLING, /* our greeting is out */
+    SOCKET_CONNECTING,
+    SOCKET_REQUEST_SENT, /* our greeting is out */
     SOCKET_CONNECTED,
 };
 
@@ -19,13 +19,13 @@ enum socket_role {
 struct tcp_socket {
     int descriptor;
     enum socket_role role;
-    struct tcp_port called; /* ours or the peer's */
-    struct tcp_conn *conn;  /* from SOCKET_DIALING on */
+    struct tcp_port port;  /* ours or the peer's */
+    struct tcp_conn *conn; /* from SOCKET_CONNECTING on */
     struct tcp_attempt *attempt;
-    struct list in_unknown;
+    struct list in_unverified;
     uint64_t nonce;
-    struct tcp_greeting greeting; /* the peer's, as far as it has come */
-    size_t greeting_bytes;
+    struct tcp_handshake handshake; /* the peer's, as far as it has come */
+    size_t handshake_bytes;
 };
 
 /* The calls to one of a peer's ports. */
@@ -37,10 +37,10 @@ struct tcp_attempt {
 };
 
 /* A connection that we have asked for, until it is up. */
-struct tcp_dialing {
+struct tcp_connector {
     struct list node;
     struct tcp_conn *conn;
-    uint64_t secret[2];
+    uint64_t job_key[2];
     uint64_t start, refused_since;
     size_t attempt_count;
     struct tcp_attempt attempts[TCP_PORTS_MAX];
@@ -54,7 +54,7 @@ struct tcp_conn {
     int write_error;
     struct record_buffer *input, *output; /* only while they hold something */
     struct list in_readable;
-    struct tcp_dialing *dialing;
+    struct tcp_connector *connector;
     uint32_t segments_seen;
     uint64_t heard_time;
     struct hash_node by_rank;
@@ -71,9 +71,9 @@ struct tcp {
     struct slab sockets;
     struct hash_table by_rank;
     struct tcp_conn *conns;
-    struct list dialings;
-    struct list unknown_callers; /* oldest first */
-    size_t unknown_count;
+    struct list connectors;
+    struct list unverified; /* oldest first */
+    size_t unverified_count;
     struct tcp_socket *listeners[TCP_PORTS_MAX];
     bool has_paused_listeners, has_warned_of_silence;
 
@@ -108,42 +108,42 @@ struct tcp_socket *tcp_socket_accept(struct tcp *tcp, const struct tcp_socket *l
 void tcp_socket_watch(const struct tcp *tcp, struct tcp_socket *socket, uint32_t events);
 void tcp_socket_close(struct tcp *tcp, struct tcp_socket *socket);
 
-enum greeting_status { GREETING_PARTIAL, GREETING_WHOLE, GREETING_CUT_OFF };
+enum handshake_status { HANDSHAKE_PARTIAL, HANDSHAKE_WHOLE, HANDSHAKE_CUT_OFF };
 
 /* Reads no further than the peer's greeting. */
-enum greeting_status tcp_socket_read_greeting(struct tcp_socket *socket);
+enum handshake_status tcp_socket_read_handshake(struct tcp_socket *socket);
 
 /* False, with errno set, unless all of it went. A socket that is connected has room for it. */
-bool tcp_socket_greet(const struct tcp_socket *socket, struct tcp_greeting greeting);
+bool tcp_socket_send_handshake(const struct tcp_socket *socket, struct tcp_handshake handshake);
 
 /* ---- listen.c ---- */
 
 /* On those ports of the address that can be had, which it numbers. */
 bool tcp_listen(struct tcp *tcp, struct errmsg *err);
 void tcp_on_listener(struct tcp *tcp, const struct tcp_socket *listener);
-void tcp_on_caller(struct tcp *tcp, struct tcp_socket *socket);
+void tcp_on_accepted(struct tcp *tcp, struct tcp_socket *socket);
 void tcp_resume_listening(struct tcp *tcp);
 
 /* Hangs up on one that has not proved itself. False if there is none. */
-bool tcp_drop_oldest_caller(struct tcp *tcp);
+bool tcp_drop_oldest_unverified(struct tcp *tcp);
 
 /* ---- connect.c ---- */
 
-bool tcp_dial(struct tcp_conn *conn, const struct tcp_address *peer);
-void tcp_on_dialed(struct tcp *tcp, struct tcp_socket *socket);
-bool tcp_dialings_tick(struct tcp *tcp);
+bool tcp_conn_open(struct tcp_conn *conn, const struct tcp_address *peer);
+void tcp_on_connecting(struct tcp *tcp, struct tcp_socket *socket);
+bool tcp_connectors_tick(struct tcp *tcp);
 
 /* Whether the peer may be answering a call of ours. */
-bool tcp_is_calling(const struct tcp_conn *conn);
+bool tcp_has_sent_request(const struct tcp_conn *conn);
 
 /* Hangs up all calls but this one, which may be NULL. */
-void tcp_stop_dialing(struct tcp_conn *conn, const struct tcp_socket *kept);
+void tcp_connector_stop(struct tcp_conn *conn, const struct tcp_socket *kept);
 
 /* ---- connection.c ---- */
 
 /* Finds the connection to this rank, or makes one that is not up. NULL when out of memory. */
 struct tcp_conn *tcp_conn_to(struct tcp *tcp, int rank);
-void tcp_conn_come_up(struct tcp_conn *conn, struct tcp_socket *socket);
+void tcp_conn_established(struct tcp_conn *conn, struct tcp_socket *socket);
 
 /* Fails a connection on which nothing at all has come for QMP_TCP_TIMEOUT. */
 bool tcp_conns_check_health(struct tcp *tcp);
@@ -163,7 +163,7 @@ bool tcp_flush(struct conn *base);
 bool tcp_holds_packets(const struct conn *base);
 
 /* For a connection that is up. Returns whether any bytes have moved. */
-bool tcp_on_link(struct tcp_conn *conn, uint32_t events);
+bool tcp_on_connected(struct tcp_conn *conn, uint32_t events);
 
 /* Lets go of the packets of the last poll. Returns whether more are waiting. */
 bool tcp_release_packets(struct tcp *tcp);

@@ -142,7 +142,7 @@ static bool read_input(struct tcp_conn *conn)
                     error ? strerror(error) : "the connection was closed without a goodbye");
 }
 
-bool tcp_on_link(struct tcp_conn *conn, uint32_t events)
+bool tcp_on_connected(struct tcp_conn *conn, uint32_t events)
 {
     bool moved = conn->is_blocked && events & (EPOLLOUT | EPOLLERR) && write_output(conn);
 
@@ -152,7 +152,7 @@ bool tcp_on_link(struct tcp_conn *conn, uint32_t events)
     return moved;
 }
 
-static COLD void on_goodbye(struct tcp *tcp, struct tcp_conn *conn)
+static COLD void on_peer_finalized(struct tcp *tcp, struct tcp_conn *conn)
 {
     tcp_socket_close(tcp, conn->socket);
     conn->socket = NULL;
@@ -192,7 +192,7 @@ int tcp_deliver_packets(struct tcp *tcp, struct event events[EVENTS_PER_POLL])
             if (likely(event->packet.bytes))
                 count++;
             else
-                on_goodbye(tcp, conn);
+                on_peer_finalized(tcp, conn);
         }
         if (unlikely(record_peek(conn->input) == RECORD_MALFORMED))
             tcp_fail(tcp, conn->base.rank, "the peer has sent a packet that is too long");

@@ -74,13 +74,13 @@ static int cpu_for(size_t worker)
         return (int)job.settings.worker_cpu + (int)worker;
     if (worker >= thread_policy.spare_threads)
         return -1;
-    const struct view *view = host_view(port ? WITH_DEVICES : CORES_AND_MEMORY);
+    const struct hw_topo *hw_topo = host_view(port ? WITH_DEVICES : CORES_AND_MEMORY);
     const struct host_ranks *here = host_ranks(&ignored);
 
-    if (!view || !here)
+    if (!hw_topo || !here)
         return -1;
-    return choose_thread_cpu(view, &here->local_ranks, thread_policy.program_threads,
-                             port ? view_find(view, RESOURCE_ADAPTER, port) : NULL, worker);
+    return choose_thread_cpu(hw_topo, &here->local_ranks, thread_policy.program_threads,
+                             port ? hw_topo_find(hw_topo, RESOURCE_ADAPTER, port) : NULL, worker);
 }
 
 bool threads_bind(struct errmsg *err)

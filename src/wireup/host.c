@@ -13,18 +13,18 @@
 
 #include <string.h>
 
-static struct view view;
+static struct hw_topo hw_topo;
 static bool has_view, has_devices;
 static cpu_set_t binding; /* empty until init */
 static struct host_ranks local;
 
 const cpu_set_t *host_take_binding(void)
 {
-    binding = survey_binding();
+    binding = current_binding();
     if (has_view) {
-        view.binding = binding;
-        view_mark_nearest(&view);
-        binding = view.binding;
+        hw_topo.binding = binding;
+        hw_topo_mark_nearest(&hw_topo);
+        binding = hw_topo.binding;
     }
     return &binding;
 }
@@ -34,26 +34,26 @@ const cpu_set_t *host_binding(void)
     return &binding;
 }
 
-const struct view *host_view(enum survey_depth depth)
+const struct hw_topo *host_view(enum survey_depth depth)
 {
     if (has_view && (has_devices || depth != WITH_DEVICES))
-        return &view;
-    struct survey_request request = {CPU_COUNT(&binding) ? binding : survey_binding(),
-                                     depth == WITH_DEVICES, ""};
+        return &hw_topo;
+    struct discovery_params request = {CPU_COUNT(&binding) ? binding : current_binding(),
+                                       depth == WITH_DEVICES, ""};
     unsigned held = standard_streams_hold();
 
-    view_release(&view);
-    has_view = survey(&view, &request);
+    hw_topo_release(&hw_topo);
+    has_view = hw_topo_discover(&hw_topo, &request);
     standard_streams_release(held);
     has_devices = request.with_devices;
-    if (view.shortcoming.text[0])
-        log_detail(1, "this host's layout is unknown: %s", view.shortcoming.text);
-    return has_view ? &view : NULL;
+    if (hw_topo.no_layout_reason.text[0])
+        log_detail(1, "this host's layout is unknown: %s", hw_topo.no_layout_reason.text);
+    return has_view ? &hw_topo : NULL;
 }
 
 void host_narrow(enum resource_kind kind, const int indices[], size_t count)
 {
-    view_narrow(&view, kind, indices, count);
+    hw_topo_narrow(&hw_topo, kind, indices, count);
 }
 
 /* Ranks that the launcher puts on one machine may yet be in containers that pose as hosts. */
@@ -97,16 +97,17 @@ const struct host_ranks *host_ranks(struct errmsg *err)
 
 void host_choose_gpu(const char *name)
 {
-    struct resource_list *list = &view.kinds[RESOURCE_GPU];
+    struct resource_list *list = &hw_topo.kinds[RESOURCE_GPU];
 
     for (size_t i = 0; !list->is_narrowed && i < list->count; i++)
         list->items[i].is_chosen = strcmp(list->items[i].name, name) == 0;
-    view_mark_nearest(&view);
+    hw_topo_mark_nearest(&hw_topo);
 }
 
 bool host_has_kept_port(const char *name)
 {
-    return !view.kinds[RESOURCE_ADAPTER].is_narrowed || view_find(&view, RESOURCE_ADAPTER, name);
+    return !hw_topo.kinds[RESOURCE_ADAPTER].is_narrowed ||
+           hw_topo_find(&hw_topo, RESOURCE_ADAPTER, name);
 }
 
 static bool has_several_numa_nodes(void)
@@ -123,8 +124,9 @@ static bool has_several_numa_nodes(void)
 void host_place_pool(void)
 {
     if ((has_view || has_several_numa_nodes()) && host_view(CORES_AND_MEMORY) &&
-        (view.kinds[RESOURCE_NUMA_NODE].count > 1 || view.kinds[RESOURCE_NUMA_NODE].is_narrowed) &&
-        numa_prefer(choose_numa_node(&view))) {
+        (hw_topo.kinds[RESOURCE_NUMA_NODE].count > 1 ||
+         hw_topo.kinds[RESOURCE_NUMA_NODE].is_narrowed) &&
+        numa_prefer(choose_numa_node(&hw_topo))) {
         segments_place();
         allocator_release_cached();
     }

@@ -13,7 +13,7 @@ const cpu_set_t *host_binding(void);
 enum survey_depth { CORES_AND_MEMORY, WITH_DEVICES };
 
 /* Works before init too. NULL when out of memory. */
-const struct view *host_view(enum survey_depth depth);
+const struct hw_topo *host_view(enum survey_depth depth);
 
 /* After host_view(WITH_DEVICES). */
 void host_narrow(enum resource_kind kind, const int indices[], size_t count);

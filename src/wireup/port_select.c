@@ -93,16 +93,16 @@ bool ports_plan(const struct transport *transport, struct port_plan *plan, struc
     plan->choice.count = plan->option_count;
     if (plan->option_count < 2)
         return true;
-    const struct view *view = host_view(WITH_DEVICES);
+    const struct hw_topo *hw_topo = host_view(WITH_DEVICES);
     const struct host_ranks *here = host_ranks(err);
 
-    if (!view || !here)
+    if (!hw_topo || !here)
         return here && errmsg_set(err, "out of memory");
     struct gpu *gpu = gpus ? gpus->current(false, &(struct errmsg){""}) : NULL;
 
     if (gpu)
         host_choose_gpu(gpu->name);
-    plan->choice = choose_ports(view, &here->local_ranks, plan->options, plan->option_count,
+    plan->choice = choose_ports(hw_topo, &here->local_ranks, plan->options, plan->option_count,
                                 job.settings.verbs_rails);
     choose_fallback(&plan->choice, plan->options, find_meeting_place(plan, &ground));
     return true;

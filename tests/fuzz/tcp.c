@@ -62,15 +62,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!iface)
         REQUIRE((iface = tcp_transport.open(&(struct iface_params){&settings, 0, 2}, &err)));
     struct tcp *tcp = tcp_of(iface);
-    struct tcp_greeting greeting =
-        tcp_greeting_make(GREETING_CALL, CALLER, 0, tcp->address.secret, tcp->address.ports);
+    struct tcp_handshake handshake =
+        tcp_handshake_make(HANDSHAKE_REQUEST, CALLER, 0, tcp->address.job_key, tcp->address.ports);
     bool is_genuine = data[0] & 1;
     int line = call(tcp->address.ports);
 
     expected = data + 1;
     expected_end = data + size;
     if (is_genuine)
-        REQUIRE(send(line, &greeting, sizeof greeting, 0) == sizeof greeting);
+        REQUIRE(send(line, &handshake, sizeof handshake, 0) == sizeof handshake);
     bool is_sound = take_packets(iface, is_genuine);
 
     for (size_t done = 1, piece; done < size && is_sound; done += piece) {

@@ -5,7 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { PATIENCE_MS = 30000 };
+enum { TIMEOUT_MS = 30000 };
 
 /* Looking at a buffer in flight is a race, and the very point here. */
 __attribute__((no_sanitize("thread"), noinline)) static bool
@@ -99,7 +99,7 @@ TEST(large_strided_and_malloced_messages_arrive_without_a_call)
         }
         for (size_t i = 0; i < COUNT_OF(all); i++) {
             test_context("order %d, message %zu", order, i);
-            CHECK(arrives(&all[i], PATIENCE_MS));
+            CHECK(arrives(&all[i], TIMEOUT_MS));
         }
         meet_outside();
         for (size_t i = 0; i < COUNT_OF(all); i++)
@@ -120,7 +120,7 @@ TEST(messages_to_oneself_arrive_without_a_call)
         usleep(50000);
         CHECK_OK(QMP_start(watched.pair.send));
         CHECK_OK(QMP_start(watched.pair.receive));
-        CHECK(arrives(&watched, PATIENCE_MS));
+        CHECK(arrives(&watched, TIMEOUT_MS));
         watched_end(&watched);
     }
     meet_outside();
@@ -139,7 +139,7 @@ TEST(a_declared_sum_ends_without_a_call)
         sums[i] = ranks * (i + (ranks - 1) / 2.0);
     }
     CHECK_OK(QMP_start(sum));
-    CHECK(comes_to_look_like(values, sums, sizeof sums, PATIENCE_MS));
+    CHECK(comes_to_look_like(values, sums, sizeof sums, TIMEOUT_MS));
     meet_outside();
     CHECK_OK(QMP_wait(sum));
     QMP_free_msghandle(sum);
@@ -170,7 +170,7 @@ TEST(copies_from_many_segments_arrive_without_a_call)
     QMP_msghandle_t all = QMP_declare_multiple(parts, 2 * COUNT);
 
     CHECK_OK(QMP_start(all));
-    CHECK(comes_to_look_like(in, expected, (size_t)COUNT * BYTES, PATIENCE_MS));
+    CHECK(comes_to_look_like(in, expected, (size_t)COUNT * BYTES, TIMEOUT_MS));
     meet_outside();
     CHECK_OK(QMP_wait(all));
     QMP_free_msghandle(all);
@@ -209,7 +209,7 @@ TEST(only_an_event_worker_rests_when_idle_and_an_arrival_wakes_it)
     CHECK(!sleeps_on_events || getenv("TEST_IN_GUEST") || share < 0.01);
     meet_outside();
     CHECK_OK(QMP_start(watched.pair.send));
-    CHECK(arrives(&watched, PATIENCE_MS));
+    CHECK(arrives(&watched, TIMEOUT_MS));
     meet_outside();
     uint64_t woken = counter("worker_wakeups") - wakeups;
 

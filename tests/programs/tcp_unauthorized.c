@@ -58,14 +58,14 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < COUNT_OF(garbage); i++)
         garbage[i] = random_next(&seed);
     for (size_t i = 0; i < SILENT_CALLS; i++)
-        call_and_say(garbage, i % 2 ? sizeof(struct tcp_greeting) / 2 : 0);
+        call_and_say(garbage, i % 2 ? sizeof(struct tcp_handshake) / 2 : 0);
     is_hung_up_on(garbage, sizeof garbage);
     close(call_and_say(garbage, 1));
     for (int rank = 0; rank < 4; rank++) {
         struct {
-            struct tcp_greeting greeting;
+            struct tcp_handshake handshake;
             uint64_t length, packet[2];
-        } call = {tcp_greeting_make(GREETING_CALL, rank, 1, (uint64_t[2]){0}, &port), 16};
+        } call = {tcp_handshake_make(HANDSHAKE_REQUEST, rank, 1, (uint64_t[2]){0}, &port), 16};
 
         is_hung_up_on(&call, sizeof call);
     }

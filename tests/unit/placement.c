@@ -7,7 +7,7 @@
 static const struct machine two_sockets = {2, 4, 2, .switches_per_socket = 1};
 static const struct machine eight_gpus = {2, 8, 1, .switches_per_socket = 4, .gpus_per_switch = 1};
 
-static struct view view;
+static struct hw_topo topo;
 static cpu_set_t bindings[16];
 static struct local_ranks local_ranks = {bindings};
 
@@ -34,10 +34,10 @@ static void look_within_scratch(struct machine machine, size_t rank)
     machine_write(&machine, file);
     CHECK(fclose(file) == 0 && setenv("HWLOC_XMLFILE", path, 1) == 0);
     local_ranks.own = rank;
-    view_release(&view);
-    CHECK(survey(&view, &(struct survey_request){bindings[rank], true, scratch}));
-    test_context("rank %zu %s", rank, view.shortcoming.text);
-    CHECK(!view.shortcoming.text[0]);
+    hw_topo_release(&topo);
+    CHECK(hw_topo_discover(&topo, &(struct discovery_params){bindings[rank], true, scratch}));
+    test_context("rank %zu %s", rank, topo.no_layout_reason.text);
+    CHECK(!topo.no_layout_reason.text[0]);
     unsetenv("HWLOC_XMLFILE");
 }
 
@@ -54,16 +54,16 @@ static const char *resources(enum resource_kind kind)
     static struct errmsg text;
 
     text.text[0] = '\0';
-    for (size_t i = 0; i < view.kinds[kind].count; i++)
-        errmsg_append(&text, "%s%s%s", i ? " " : "", view.kinds[kind].items[i].name,
-                      view.kinds[kind].items[i].is_nearest ? "*" : "");
+    for (size_t i = 0; i < topo.kinds[kind].count; i++)
+        errmsg_append(&text, "%s%s%s", i ? " " : "", topo.kinds[kind].items[i].name,
+                      topo.kinds[kind].items[i].is_nearest ? "*" : "");
     return text.text;
 }
 
 /* The digits of the chosen adapters, with a + before a reserve. */
 static const char *ports(int64_t rails, bool on_one_subnet)
 {
-    const struct resource_list *adapters = &view.kinds[RESOURCE_ADAPTER];
+    const struct resource_list *adapters = &topo.kinds[RESOURCE_ADAPTER];
     struct port_option options[PORT_OPTIONS_MAX];
     static struct errmsg text;
     size_t count = 0;
@@ -71,7 +71,7 @@ static const char *ports(int64_t rails, bool on_one_subnet)
     for (size_t i = 0; i < adapters->count; i++)
         if (adapters->items[i].is_usable)
             options[count++] = (struct port_option){adapters->items[i].name, on_one_subnet ? 0 : i};
-    struct port_choice choice = choose_ports(&view, &local_ranks, options, count, rails);
+    struct port_choice choice = choose_ports(&topo, &local_ranks, options, count, rails);
 
     choose_fallback(&choice, options, 0);
     text.text[0] = '\0';
@@ -101,9 +101,9 @@ TEST(on_two_sockets_a_rank_takes_the_adapter_and_memory_of_its_own)
     CHECK_TEXT(resources(RESOURCE_NUMA_NODE), "0 1*");
     CHECK_TEXT(resources(RESOURCE_ADAPTER), "mlx5_0:1 mlx5_1:1*");
     CHECK_TEXT(resources(RESOURCE_GPU), "");
-    CHECK_EQUAL(view.kinds[RESOURCE_NUMA_NODE].items[1].bytes, 2ULL << 30);
-    CHECK_EQUAL(view.kinds[RESOURCE_ADAPTER].items[1].numa_node, 1);
-    CHECK_EQUAL(choose_numa_node(&view), 1);
+    CHECK_EQUAL(topo.kinds[RESOURCE_NUMA_NODE].items[1].bytes, 2ULL << 30);
+    CHECK_EQUAL(topo.kinds[RESOURCE_ADAPTER].items[1].numa_node, 1);
+    CHECK_EQUAL(choose_numa_node(&topo), 1);
     CHECK_TEXT(ports(2, true), "10");
     CHECK_TEXT(ports(SETTING_AUTO, false), "1+0");
     CHECK_TEXT(ports(2, false), "10");
@@ -113,7 +113,7 @@ TEST(unbound_ranks_share_out_the_adapters_and_prefer_no_memory)
 {
     BIND(0xffff, 0xffff, 0xffff, 0xffff);
     CHECK_TEXT(ports_of_all_ranks(two_sockets), "0 1 0 1");
-    CHECK_EQUAL(choose_numa_node(&view), -1);
+    CHECK_EQUAL(choose_numa_node(&topo), -1);
     BIND(0xffff);
     CHECK_TEXT(ports_of_all_ranks(two_sockets), "01");
     CHECK_TEXT(ports(1, true), "0");
@@ -139,10 +139,10 @@ TEST(a_rank_that_has_chosen_one_of_eight_gpus_takes_the_adapter_on_its_switch)
                                         "0000:52:00.0 0000:62:00.0 0000:72:00.0 0000:82:00.0");
     for (int gpu = 0; gpu < 8; gpu++) {
         look_as(1, eight_gpus);
-        view_narrow(&view, RESOURCE_GPU, &gpu, 1);
+        hw_topo_narrow(&topo, RESOURCE_GPU, &gpu, 1);
         CHECK_TEXT(ports(SETTING_AUTO, true), ((char[]){(char)('0' + gpu), '\0'}));
-        CHECK(view.kinds[RESOURCE_GPU].count == 1 && view.kinds[RESOURCE_GPU].items[0].is_nearest);
-        CHECK_EQUAL(choose_numa_node(&view), 0);
+        CHECK(topo.kinds[RESOURCE_GPU].count == 1 && topo.kinds[RESOURCE_GPU].items[0].is_nearest);
+        CHECK_EQUAL(choose_numa_node(&topo), 0);
     }
 }
 
@@ -154,12 +154,12 @@ TEST(a_port_that_is_down_gives_way_to_the_next_nearest)
     BIND(0x1, 0x10);
     CHECK_TEXT(ports_of_all_ranks(machine), "0 0");
     CHECK_TEXT(resources(RESOURCE_ADAPTER), "mlx5_0:1* mlx5_1:1");
-    CHECK(!view.kinds[RESOURCE_ADAPTER].items[1].is_usable);
+    CHECK(!topo.kinds[RESOURCE_ADAPTER].items[1].is_usable);
     machine = eight_gpus;
     machine.adapters_down = 1 << 5;
     BIND(0x100, 0x200, 0x400, 0x800);
     CHECK_TEXT(ports_of_all_ranks(machine), "4 6 7 4");
-    view_narrow(&view, RESOURCE_GPU, (int[]){5}, 1);
+    hw_topo_narrow(&topo, RESOURCE_GPU, (int[]){5}, 1);
     CHECK_TEXT(resources(RESOURCE_ADAPTER),
                "mlx5_0:1 mlx5_1:1 mlx5_2:1 mlx5_3:1 mlx5_4:1* mlx5_5:1 mlx5_6:1* mlx5_7:1*");
 }
@@ -175,34 +175,34 @@ TEST(a_restricted_cpuset_hides_cores_and_memory)
     CHECK_TEXT(resources(RESOURCE_CORE), "6* 7*");
     CHECK_TEXT(resources(RESOURCE_NUMA_NODE), "1*");
     CHECK_TEXT(ports(SETTING_AUTO, true), "1");
-    CHECK_EQUAL(choose_thread_cpu(&view, &local_ranks, 1, NULL, 0), 7);
-    CHECK_EQUAL(choose_thread_cpu(&view, &local_ranks, 1, NULL, 1), -1);
+    CHECK_EQUAL(choose_thread_cpu(&topo, &local_ranks, 1, NULL, 0), 7);
+    CHECK_EQUAL(choose_thread_cpu(&topo, &local_ranks, 1, NULL, 1), -1);
 }
 
 TEST(narrowing_the_cores_moves_what_is_nearest)
 {
     BIND(0xffff);
     look_as(0, two_sockets);
-    view_narrow(&view, RESOURCE_CORE, (int[]){5, 4, 5}, 3);
+    hw_topo_narrow(&topo, RESOURCE_CORE, (int[]){5, 4, 5}, 3);
     CHECK_TEXT(resources(RESOURCE_CORE), "4,12* 5,13*");
     CHECK_TEXT(ports(SETTING_AUTO, true), "1");
-    CHECK_EQUAL(choose_numa_node(&view), 1);
-    view_narrow(&view, RESOURCE_NUMA_NODE, (int[]){0}, 1);
-    CHECK_EQUAL(choose_numa_node(&view), 0);
+    CHECK_EQUAL(choose_numa_node(&topo), 1);
+    hw_topo_narrow(&topo, RESOURCE_NUMA_NODE, (int[]){0}, 1);
+    CHECK_EQUAL(choose_numa_node(&topo), 0);
 }
 
 TEST(a_worker_takes_a_spare_core_near_the_adapter_or_else_a_hardware_thread)
 {
     BIND(0xffff);
     look_as(0, two_sockets);
-    const struct resource *near_0 = view_find(&view, RESOURCE_ADAPTER, "mlx5_0:1");
+    const struct resource *near_0 = hw_topo_find(&topo, RESOURCE_ADAPTER, "mlx5_0:1");
 
     CHECK_EQUAL(count_spare_threads(&local_ranks, 1), 15);
-    CHECK_EQUAL(choose_thread_cpu(&view, &local_ranks, 1, NULL, 0), 7);
-    CHECK_EQUAL(choose_thread_cpu(&view, &local_ranks, 1, near_0, 0), 3);
-    CHECK_EQUAL(choose_thread_cpu(&view, &local_ranks, 1, near_0, 1), 2);
-    CHECK_EQUAL(choose_thread_cpu(&view, &local_ranks, 8, near_0, 0), 11);
-    CHECK_EQUAL(choose_thread_cpu(&view, &local_ranks, 16, near_0, 0), -1);
+    CHECK_EQUAL(choose_thread_cpu(&topo, &local_ranks, 1, NULL, 0), 7);
+    CHECK_EQUAL(choose_thread_cpu(&topo, &local_ranks, 1, near_0, 0), 3);
+    CHECK_EQUAL(choose_thread_cpu(&topo, &local_ranks, 1, near_0, 1), 2);
+    CHECK_EQUAL(choose_thread_cpu(&topo, &local_ranks, 8, near_0, 0), 11);
+    CHECK_EQUAL(choose_thread_cpu(&topo, &local_ranks, 16, near_0, 0), -1);
     CHECK_EQUAL(count_spare_threads(&local_ranks, 16), 0);
 
     /* Ranks that share a socket share its spare cores. */
@@ -211,7 +211,7 @@ TEST(a_worker_takes_a_spare_core_near_the_adapter_or_else_a_hardware_thread)
         look_as(rank, two_sockets);
         CHECK_EQUAL(count_spare_threads(&local_ranks, 1), 3);
         CHECK_EQUAL(count_spare_threads(&local_ranks, 4), 0);
-        CHECK_EQUAL(choose_thread_cpu(&view, &local_ranks, 1, NULL, 0), rank ? 2 : 3);
+        CHECK_EQUAL(choose_thread_cpu(&topo, &local_ranks, 1, NULL, 0), rank ? 2 : 3);
     }
 }
 

@@ -88,7 +88,7 @@ static void on_work(void)
     sem_wait(&may_go_on);
 }
 
-static void on_refusal(UNUSED const struct iface *same)
+static void on_register_failure(UNUSED const struct iface *same)
 {
 }
 
@@ -99,8 +99,8 @@ static void on_no_monitor(const char *cause)
 
 static void begin(size_t limit, size_t unused_limit)
 {
-    static const struct regcache_hooks hooks = {is_busy, revoke_region, on_work, on_refusal,
-                                                on_no_monitor};
+    static const struct regcache_hooks hooks = {is_busy, revoke_region, on_work,
+                                                on_register_failure, on_no_monitor};
 
     memory = pages_map_apart(UNITS * UNIT);
     pinned_limit = limit;
@@ -140,7 +140,7 @@ static void declare(struct user *user, size_t first, size_t count, unsigned acce
 
 static void start(struct user *user, bool is_persistent)
 {
-    struct regcache_request request = {
+    struct regcache_params request = {
         &iface, pages_of(user), user->access, user->count * UNIT, is_persistent, !user->has_gaps};
 
     CHECK(regcache_validate());

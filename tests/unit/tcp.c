@@ -25,24 +25,24 @@ static void flip(void *bytes, size_t bit)
     ((unsigned char *)bytes)[bit / 8] ^= (unsigned char)(1 << bit % 8);
 }
 
-TEST(a_greeting_holds_only_unchanged_and_for_its_secret_port_and_direction)
+TEST(a_handshake_holds_only_unchanged_and_for_its_secret_port_and_direction)
 {
-    uint64_t secret[2] = {11, 12};
+    uint64_t job_key[2] = {11, 12};
     struct tcp_port port = {IN6ADDR_LOOPBACK_INIT, 4000};
-    struct tcp_greeting call = tcp_greeting_make(GREETING_CALL, 3, 77, secret, &port);
+    struct tcp_handshake call = tcp_handshake_make(HANDSHAKE_REQUEST, 3, 77, job_key, &port);
     const struct {
         void *start;
         size_t bytes;
     } parts[] = {{&call, sizeof call},
-                 {secret, sizeof secret},
+                 {job_key, sizeof job_key},
                  {&port, sizeof port.ip + sizeof port.number}};
 
-    CHECK(tcp_greeting_is_genuine(&call, GREETING_CALL, secret, &port));
-    CHECK(!tcp_greeting_is_genuine(&call, GREETING_ANSWER, secret, &port));
+    CHECK(tcp_handshake_is_authentic(&call, HANDSHAKE_REQUEST, job_key, &port));
+    CHECK(!tcp_handshake_is_authentic(&call, HANDSHAKE_REPLY, job_key, &port));
     for (size_t part = 0; part < COUNT_OF(parts); part++) {
         for (size_t bit = 0; bit < 8 * parts[part].bytes; bit++) {
             flip(parts[part].start, bit);
-            CHECK(!tcp_greeting_is_genuine(&call, GREETING_CALL, secret, &port));
+            CHECK(!tcp_handshake_is_authentic(&call, HANDSHAKE_REQUEST, job_key, &port));
             flip(parts[part].start, bit);
         }
     }

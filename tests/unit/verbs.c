@@ -4,24 +4,24 @@
 
 #include <arpa/inet.h>
 
-static int merit_of(const char *address, enum ibv_gid_type type)
+static int score_of(const char *address, enum ibv_gid_type type)
 {
     struct ibv_gid_entry entry = {.gid_type = type};
 
     CHECK(inet_pton(AF_INET6, address, entry.gid.raw) == 1);
-    return gid_merit(&entry);
+    return gid_score(&entry);
 }
 
 TEST(roce_v2_with_ipv4_is_the_best_gid)
 {
-    int ipv4 = merit_of("::ffff:192.0.2.1", IBV_GID_TYPE_ROCE_V2);
-    int ipv6 = merit_of("2001:db8::1", IBV_GID_TYPE_ROCE_V2);
-    int conn_local = merit_of("fe80::1", IBV_GID_TYPE_ROCE_V2);
-    int v1 = merit_of("::ffff:192.0.2.1", IBV_GID_TYPE_ROCE_V1);
+    int ipv4 = score_of("::ffff:192.0.2.1", IBV_GID_TYPE_ROCE_V2);
+    int ipv6 = score_of("2001:db8::1", IBV_GID_TYPE_ROCE_V2);
+    int conn_local = score_of("fe80::1", IBV_GID_TYPE_ROCE_V2);
+    int v1 = score_of("::ffff:192.0.2.1", IBV_GID_TYPE_ROCE_V1);
 
     CHECK(ipv4 > ipv6 && ipv6 > conn_local && conn_local > v1 && v1 > 0);
-    CHECK_EQUAL(merit_of("::ffff:169.254.0.1", IBV_GID_TYPE_ROCE_V2), conn_local);
-    CHECK_EQUAL(merit_of("::", IBV_GID_TYPE_ROCE_V2), 0);
+    CHECK_EQUAL(score_of("::ffff:169.254.0.1", IBV_GID_TYPE_ROCE_V2), conn_local);
+    CHECK_EQUAL(score_of("::", IBV_GID_TYPE_ROCE_V2), 0);
 }
 
 TEST(infiniband_uses_the_lid_and_a_grh_only_when_it_must)
@@ -47,12 +47,12 @@ TEST(infiniband_uses_the_lid_and_a_grh_only_when_it_must)
 TEST(the_receive_queue_covers_all_credits_and_hardly_grows_with_the_job)
 {
     for (int ranks = 1; ranks < 1000000; ranks = ranks * 3 / 2 + 1) {
-        struct provision plan = provision_for(ranks, WINDOW_MAX);
+        struct queue_sizes plan = queue_sizes_for(ranks, CREDITS_MAX);
 
         test_context("%d ranks", ranks);
-        CHECK(plan.receive_slots >= plan.wide_conns * (plan.window + UNCREDITED_SLOTS) +
-                                        plan.narrow_conns * (WINDOW_MIN + UNCREDITED_SLOTS));
-        CHECK(ranks > 40 || plan.wide_conns + plan.narrow_conns >= (uint32_t)ranks - 1);
+        CHECK(plan.receive_slots >= plan.full_credit_conns * (plan.credits + UNCREDITED_SLOTS) +
+                                        plan.min_credit_conns * (CREDITS_MIN + UNCREDITED_SLOTS));
+        CHECK(ranks > 40 || plan.full_credit_conns + plan.min_credit_conns >= (uint32_t)ranks - 1);
         CHECK((plan.receive_slots + plan.send_slots) * SLOT_BYTES < 11 * MIB);
     }
 }

@@ -20,11 +20,11 @@ static void try_transport(struct report *report, size_t choice)
 {
     const struct transport *transport = built_transports.others[choice];
     struct transport_report *state = &report->transports[choice];
-    struct iface_params request = {&report->settings, 0, report->ranks > 1 ? report->ranks : 2,
-                                   .nearby_ranks = 2, .port_count = 1};
+    struct iface_params params = {&report->settings, 0, report->ranks > 1 ? report->ranks : 2,
+                                  .nearby_ranks = 2, .port_count = 1};
 
     for (size_t i = 0; i < report->port_count; i++)
-        request.has_native_ports |= report->ports[i].is_supported;
+        params.has_native_ports |= report->ports[i].is_supported;
     if (!transport) {
         errmsg_set(&state->detail,
                    "this build of QMP does not include it; install its headers and build again");
@@ -33,12 +33,12 @@ static void try_transport(struct report *report, size_t choice)
     if (transport->list_ports) {
         report->ports =
             transport->list_ports(&report->settings, &report->port_count, &state->detail);
-        for (size_t i = 0; i < report->port_count && !request.port; i++)
-            request.port = report->ports[i].is_eligible ? report->ports[i].name : NULL;
-        if (!request.port)
+        for (size_t i = 0; i < report->port_count && !params.port; i++)
+            params.port = report->ports[i].is_eligible ? report->ports[i].name : NULL;
+        if (!params.port)
             return;
     }
-    struct iface *iface = transport->open(&request, &state->detail);
+    struct iface *iface = transport->open(&params, &state->detail);
 
     if (!iface)
         return;
@@ -56,20 +56,20 @@ static void try_transport(struct report *report, size_t choice)
 static void describe_path(const struct report *report, const struct gpu_summary *gpu,
                           struct errmsg *path)
 {
-    struct errmsg obstacle = {"no RDMA port is usable; over UCX, QMP_GPU_DIRECT=on has it tried"};
+    struct errmsg reason = {"no RDMA port is usable; over UCX, QMP_GPU_DIRECT=on has it tried"};
     bool by_dma_buf = gpu->has_dma_buf && report->adapter_takes_dma_buf;
     const char *port = NULL;
 
     for (size_t i = 0; i < report->port_count && !port; i++)
         if (report->ports[i].is_eligible &&
             (report->settings.gpu_direct == 1 ||
-             device_is_close_to(gpu->name, report->ports[i].name, &obstacle)))
+             device_is_close_to(gpu->name, report->ports[i].name, &reason)))
             port = report->ports[i].name;
     if (report->settings.gpu_direct == 0)
         errmsg_set(path, "staged, since QMP_GPU_DIRECT is off");
     else if (gpu->no_rdma_reason.text[0] || !port)
         errmsg_set(path, "staged, since %s",
-                   gpu->no_rdma_reason.text[0] ? gpu->no_rdma_reason.text : obstacle.text);
+                   gpu->no_rdma_reason.text[0] ? gpu->no_rdma_reason.text : reason.text);
     else if (!by_dma_buf && !report->has_peer_memory)
         errmsg_set(path, "staged, since %s takes no DMA-BUF; load nvidia-peermem", port);
     else
@@ -94,8 +94,8 @@ static void examine_gpus(struct report *report)
 void report_on_host(struct report *report)
 {
     static char path[SETTINGS_PATH_BYTES];
-    static const struct view nothing;
-    cpu_set_t binding = survey_binding();
+    static const struct hw_topo nothing;
+    cpu_set_t binding = current_binding();
     struct rlimit limit = {0};
     struct errmsg wrong;
 
@@ -107,8 +107,8 @@ void report_on_host(struct report *report)
     report->settings.misspellings = job.settings.misspellings;
     getrlimit(RLIMIT_MEMLOCK, &limit);
     report->lock_limit = limit.rlim_max == RLIM_INFINITY ? UINT64_MAX : limit.rlim_max;
-    if (!(report->view = host_view(WITH_DEVICES)))
-        report->view = &nothing;
+    if (!(report->topo = host_view(WITH_DEVICES)))
+        report->topo = &nothing;
     describe_cpus(&binding, report->cpus);
     for (size_t choice = 0; choice < TRANSPORT_CHOICES; choice++)
         try_transport(report, choice);

@@ -73,7 +73,7 @@ static void add_neighbours(struct rank_row *row, const struct proposal *proposal
 static void describe_rank(struct rank_row *row, const struct proposal *proposal)
 {
     const struct transport_state *verbs = &transport_states[TRANSPORT_VERBS];
-    const struct view *view = host_view(CORES_AND_MEMORY);
+    const struct hw_topo *topo = host_view(CORES_AND_MEMORY);
     struct errmsg adapters = {""};
 
     snprintf(row->host, sizeof row->host, "%s", host_name());
@@ -81,7 +81,7 @@ static void describe_rank(struct rank_row *row, const struct proposal *proposal)
     for (size_t i = 0; i < verbs->count; i++)
         errmsg_append(&adapters, "%s%s", i ? "," : "", verbs->ifaces[i]->device);
     snprintf(row->adapters, sizeof row->adapters, "%.*s", CPU_LIST_BYTES - 1, adapters.text);
-    row->numa_node = view ? choose_numa_node(view) : -1;
+    row->numa_node = topo ? choose_numa_node(topo) : -1;
     row->workers = (int)thread_policy.workers;
     row->worker_cpu = thread_policy.workers ? progress_thread_cpu(0) : -1;
     add_neighbours(row, proposal);

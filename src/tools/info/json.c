@@ -18,11 +18,11 @@ static void number_or_null(const char *key, int64_t number)
         json_integer(key, number);
 }
 
-static void write_resources(const char *key, const struct view *view, enum resource_kind kind)
+static void write_resources(const char *key, const struct hw_topo *topo, enum resource_kind kind)
 {
     json_open(key, '[');
-    for (size_t i = 0; i < view->kinds[kind].count; i++) {
-        const struct resource *item = &view->kinds[kind].items[i];
+    for (size_t i = 0; i < topo->kinds[kind].count; i++) {
+        const struct resource *item = &topo->kinds[kind].items[i];
 
         json_open(NULL, '{');
         json_text("name", item->name);
@@ -55,17 +55,17 @@ static void write_host(const struct report *report)
     json_open("host", '{');
     json_text("name", host_name());
     json_text("binding", report->cpus);
-    text_or_null("layout_problem", report->view->shortcoming.text);
+    text_or_null("layout_problem", report->topo->no_layout_reason.text);
     number_or_null("memory_lock_limit",
                    report->lock_limit > INT64_MAX ? -1 : (int64_t)report->lock_limit);
     text_or_null("memory_lock_advice", report->lock_advice.text);
-    write_resources("cores", report->view, RESOURCE_CORE);
-    write_resources("numa_nodes", report->view, RESOURCE_NUMA_NODE);
-    write_resources("gpus", report->view, RESOURCE_GPU);
+    write_resources("cores", report->topo, RESOURCE_CORE);
+    write_resources("numa_nodes", report->topo, RESOURCE_NUMA_NODE);
+    write_resources("gpus", report->topo, RESOURCE_GPU);
     json_open("ports", '[');
     for (size_t i = 0; i < report->port_count; i++)
         write_port(&report->ports[i],
-                   view_find(report->view, RESOURCE_ADAPTER, report->ports[i].name));
+                   hw_topo_find(report->topo, RESOURCE_ADAPTER, report->ports[i].name));
     json_close(']');
     json_close('}');
 }

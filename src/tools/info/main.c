@@ -27,7 +27,7 @@ struct options {
     int lattice[GRID_AXES_MAX];
 };
 
-static _Noreturn void refuse(const char *what, const char *word)
+static _Noreturn void exit_with_usage(const char *what, const char *word)
 {
     fprintf(stderr, "qmp-info: %s: \"%s\"\n%s", what, word, usage);
     exit(EXIT_USAGE);
@@ -42,7 +42,7 @@ static void read_lattice(const char *text, struct options *options)
     for (const char *list = text; list; options->lattice[options->axes++] = (int)extent)
         if (!parse_next_item(&list, ",xX", item, sizeof item) || !parse_integer(item, &extent) ||
             extent < 1 || extent > INT_MAX || options->axes == GRID_AXES_MAX)
-            refuse("a lattice is up to 8 positive numbers, as in 32,32,32,64", text);
+            exit_with_usage("a lattice is up to 8 positive numbers, as in 32,32,32,64", text);
 }
 
 /* Before init, so that a mistake starts no job. The library's flags are left for it. */
@@ -67,7 +67,7 @@ static struct options read_options(int argc, char **argv)
         } else if (strcmp(words[i], "--version") == 0) {
             exit(puts(API_VERSION_TEXT) < 0);
         } else {
-            refuse("there is no such option", words[i]);
+            exit_with_usage("there is no such option", words[i]);
         }
     }
     free(words);

@@ -42,7 +42,7 @@ struct report {
 
     uint64_t lock_limit; /* the hard one; UINT64_MAX for none */
     struct errmsg lock_advice;
-    const struct view *view;
+    const struct hw_topo *topo;
     char cpus[CPU_LIST_BYTES];
     struct port_summary *ports;
     size_t port_count;

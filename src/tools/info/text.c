@@ -30,14 +30,14 @@ static void print_place(const struct resource *device)
 
 static void print_host(const struct report *report)
 {
-    const struct resource_list *nodes = &report->view->kinds[RESOURCE_NUMA_NODE],
-                               *gpus = &report->view->kinds[RESOURCE_GPU];
+    const struct resource_list *nodes = &report->topo->kinds[RESOURCE_NUMA_NODE],
+                               *gpus = &report->topo->kinds[RESOURCE_GPU];
 
     printf("\nHost %s\n", host_name());
-    if (report->view->shortcoming.text[0])
-        printf("  Its layout is unknown: %s\n", report->view->shortcoming.text);
+    if (report->topo->no_layout_reason.text[0])
+        printf("  Its layout is unknown: %s\n", report->topo->no_layout_reason.text);
     printf("  %-11s %zu; this process runs on hardware threads %s\n", "cores",
-           report->view->kinds[RESOURCE_CORE].count, report->cpus);
+           report->topo->kinds[RESOURCE_CORE].count, report->cpus);
     for (const struct resource *node = nodes->items; node < nodes->items + nodes->count; node++)
         printf("  %-11s %s, %.1f GiB%s\n", "NUMA node", node->name, (double)node->bytes / GIB,
                node->is_nearest ? ", nearest" : "");
@@ -69,7 +69,7 @@ static void print_transports(const struct report *report)
 
         printf("  %-11s %s, %s, %g Gb/s, GID %s", port->name, port->state, port->link_layer,
                port->megabits / 1000.0, port->gid[0] ? port->gid : "none");
-        print_place(view_find(report->view, RESOURCE_ADAPTER, port->name));
+        print_place(hw_topo_find(report->topo, RESOURCE_ADAPTER, port->name));
         if (!port->is_eligible)
             printf("  %-11s not used: %s\n", "", port->problem.text);
     }

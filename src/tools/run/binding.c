@@ -19,7 +19,7 @@ static int topology_number(int cpu, const char *name, int fallback)
     return number;
 }
 
-size_t binding_survey(struct hardware_thread threads[CPU_SETSIZE])
+size_t binding_discover(struct hardware_thread threads[CPU_SETSIZE])
 {
     cpu_set_t allowed;
     size_t count = 0;

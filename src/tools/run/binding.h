@@ -12,7 +12,7 @@ struct hardware_thread {
 };
 
 /* The threads that this process may use. Returns how many, or 0 if that is not known. */
-size_t binding_survey(struct hardware_thread threads[CPU_SETSIZE]);
+size_t binding_discover(struct hardware_thread threads[CPU_SETSIZE]);
 
 /*
  * The rank's share: whole neighbouring cores if there are enough, and else hardware threads. False

@@ -31,84 +31,84 @@ void sink_end_line(struct sink *sink)
     sink->owner = NULL;
 }
 
-static void let_out(struct relay *relay, size_t bytes)
+static void flush(struct iofwd *iofwd, size_t bytes)
 {
-    struct sink *sink = relay->sink;
+    struct sink *sink = iofwd->sink;
 
     if (!bytes)
         return;
-    if (sink->owner != relay)
+    if (sink->owner != iofwd)
         sink_end_line(sink);
-    sink_write(sink, relay->held, bytes);
-    sink->owner = relay->held[bytes - 1] == '\n' ? NULL : relay;
-    relay->held_bytes -= bytes;
-    memmove(relay->held, relay->held + bytes, relay->held_bytes);
+    sink_write(sink, iofwd->held, bytes);
+    sink->owner = iofwd->held[bytes - 1] == '\n' ? NULL : iofwd;
+    iofwd->held_bytes -= bytes;
+    memmove(iofwd->held, iofwd->held + bytes, iofwd->held_bytes);
 }
 
-void relay_let_out(struct relay *relay)
+void iofwd_flush(struct iofwd *iofwd)
 {
-    let_out(relay, relay->held_bytes);
+    flush(iofwd, iofwd->held_bytes);
 }
 
-static void close_source(struct relay *relay)
+static void close_source(struct iofwd *iofwd)
 {
-    relay_let_out(relay);
-    if (relay->source >= 0)
-        close(relay->source);
-    relay->source = -1;
+    iofwd_flush(iofwd);
+    if (iofwd->source >= 0)
+        close(iofwd->source);
+    iofwd->source = -1;
 }
 
-static void make_room(struct relay *relay)
+static void make_room(struct iofwd *iofwd)
 {
-    if (relay->capacity - relay->held_bytes >= READ_BYTES)
+    if (iofwd->capacity - iofwd->held_bytes >= READ_BYTES)
         return;
-    size_t capacity = 2 * max_size(relay->capacity, READ_BYTES);
-    char *larger = capacity <= LINE_BYTES_MAX ? realloc(relay->held, capacity) : NULL;
+    size_t capacity = 2 * max_size(iofwd->capacity, READ_BYTES);
+    char *larger = capacity <= LINE_BYTES_MAX ? realloc(iofwd->held, capacity) : NULL;
 
     if (!larger) {
-        relay_let_out(relay);
+        iofwd_flush(iofwd);
         return;
     }
-    relay->held = larger;
-    relay->capacity = capacity;
+    iofwd->held = larger;
+    iofwd->capacity = capacity;
 }
 
-static size_t pump(struct relay *relay)
+static size_t pump(struct iofwd *iofwd)
 {
-    if (relay->source < 0)
+    if (iofwd->source < 0)
         return 0;
-    make_room(relay);
-    if (!relay->capacity) {
-        relay->sink->error = ENOMEM;
-        close_source(relay);
+    make_room(iofwd);
+    if (!iofwd->capacity) {
+        iofwd->sink->error = ENOMEM;
+        close_source(iofwd);
         return 0;
     }
-    char *fresh = relay->held + relay->held_bytes;
-    ssize_t got = read(relay->source, fresh, READ_BYTES);
+    char *fresh = iofwd->held + iofwd->held_bytes;
+    ssize_t got = read(iofwd->source, fresh, READ_BYTES);
 
     if (got <= 0) {
         if (got == 0 || (errno != EAGAIN && errno != EINTR))
-            close_source(relay);
+            close_source(iofwd);
         return 0;
     }
     const char *last_newline = memrchr(fresh, '\n', (size_t)got);
 
-    relay->held_bytes += (size_t)got;
+    iofwd->held_bytes += (size_t)got;
     if (last_newline)
-        let_out(relay, (size_t)(last_newline + 1 - relay->held));
+        flush(iofwd, (size_t)(last_newline + 1 - iofwd->held));
     return (size_t)got;
 }
 
-bool relay_pump(struct relay *relay)
+bool iofwd_pump(struct iofwd *iofwd)
 {
-    return pump(relay) > 0;
+    return pump(iofwd) > 0;
 }
 
 /* A process that a rank has left behind may write for ever, so this stops past any pipe's size. */
-void relay_finish(struct relay *relay)
+void iofwd_finish(struct iofwd *iofwd)
 {
     for (size_t total = 0, got = 1; got && total < PIPE_BYTES_MAX; total += got)
-        got = pump(relay);
-    close_source(relay);
-    free(relay->held);
+        got = pump(iofwd);
+    close_source(iofwd);
+    free(iofwd->held);
 }

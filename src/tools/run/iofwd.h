@@ -9,14 +9,14 @@
 struct sink {
     int descriptor;
     int error;                 /* of the first write that has failed; all after it is dropped */
-    const struct relay *owner; /* of the line that has been let out unfinished, or NULL */
+    const struct iofwd *owner; /* of the line that has been let out unfinished, or NULL */
     /* Returns when the descriptor has room, and looks after the job meanwhile. */
     void (*await_room)(void *context, int descriptor);
     void *context;
 };
 
 /* One stream of one rank. */
-struct relay {
+struct iofwd {
     int source; /* a pipe or pseudo-terminal that does not block, or -1 */
     struct sink *sink;
     struct stat far_end; /* of the source */
@@ -25,12 +25,12 @@ struct relay {
 };
 
 /* Reads once. False if there was nothing to read. */
-bool relay_pump(struct relay *relay);
+bool iofwd_pump(struct iofwd *iofwd);
 
 /* Lets out the unfinished line. If another rank's comes before its end, it is ended there. */
-void relay_let_out(struct relay *relay);
+void iofwd_flush(struct iofwd *iofwd);
 
 /* Passes on what is there, and closes the source. */
-void relay_finish(struct relay *relay);
+void iofwd_finish(struct iofwd *iofwd);
 
 void sink_end_line(struct sink *sink);

@@ -16,7 +16,7 @@ struct rank {
     pid_t pid; /* 0 once it has ended */
     struct pmi_stream pmi;
     enum pmi_phase phase;
-    struct relay output, errors;
+    struct iofwd output, errors;
 };
 
 struct launch {
@@ -38,7 +38,7 @@ struct launch {
 
     bool has_failed;
     int status;
-    char verdict[512];                  /* printed last, after all that the ranks had to say */
+    char failure_text[512];             /* printed last, after all that the ranks had to say */
     uint64_t terminate_time, kill_time; /* 0 while not due */
 
     /* What the ranks inherit, and we have changed for ourselves. */
@@ -64,7 +64,7 @@ void pmi_forget_values(struct launch *launch);
 void output_open(struct launch *launch);
 
 /* Waits for output, and passes it on; or for anything else. Returns whether there was output. */
-bool output_turn(struct launch *launch);
+bool output_poll(struct launch *launch);
 
 /* After the last rank has ended. It ends what a job that has failed has left behind. */
 void output_close(struct launch *launch);

@@ -22,7 +22,7 @@ static const char usage[] =
     "  --help      print this text\n"
     "  --version   print the version\n";
 
-static _Noreturn void refuse(const char *problem, const char *word)
+static _Noreturn void exit_with_usage(const char *problem, const char *word)
 {
     fprintf(stderr, "qmp-run: %s%s\nTry qmp-run --help.\n", problem, word);
     exit(STATUS_USAGE);
@@ -33,7 +33,7 @@ static int rank_count(const char *text)
     int64_t count;
 
     if (!parse_integer(text, &count) || count < 1 || count > RANKS_MAX)
-        refuse("the number of ranks must be from 1 to 4096, not ", text);
+        exit_with_usage("the number of ranks must be from 1 to 4096, not ", text);
     return (int)count;
 }
 
@@ -60,15 +60,15 @@ static void read_options(struct launch *launch, int argc, char **argv)
             puts("qmp-run " API_VERSION_TEXT);
             exit(EXIT_SUCCESS);
         case ':':
-            refuse("a number must follow ", argv[optind - 1]);
+            exit_with_usage("a number must follow ", argv[optind - 1]);
         default:
-            refuse("there is no option ", argv[optind - 1]);
+            exit_with_usage("there is no option ", argv[optind - 1]);
         }
     }
     if (!launch->size)
-        refuse("say how many ranks to start, with -n", "");
+        exit_with_usage("say how many ranks to start, with -n", "");
     if (optind == argc)
-        refuse("name the program to start", "");
+        exit_with_usage("name the program to start", "");
     launch->command = argv + optind;
 }
 

@@ -16,8 +16,8 @@
 #define PROMPT_INTERVAL (200 * MILLISECOND)
 
 /* After the last rank has ended: for a process that it has left behind, and for a filter. */
-#define LEFTOVER_PATIENCE (5 * SECOND)
-#define FILTER_PATIENCE (60 * SECOND)
+#define LEFTOVER_TIMEOUT (5 * SECOND)
+#define FILTER_TIMEOUT (60 * SECOND)
 
 /* In a job that has failed, what reads a pipe may also be a program that is stuck. */
 #define FAILED_SILENCE_MAX (10 * SECOND)
@@ -36,8 +36,8 @@ void output_open(struct launch *launch)
                                          .context = launch};
     launch->joins_streams = are_same_file(STDOUT_FILENO, STDERR_FILENO);
     for (int i = 0; i < launch->size; i++) {
-        launch->ranks[i].output = (struct relay){-1, &launch->sinks[0]};
-        launch->ranks[i].errors = (struct relay){-1, &launch->sinks[1]};
+        launch->ranks[i].output = (struct iofwd){-1, &launch->sinks[0]};
+        launch->ranks[i].errors = (struct iofwd){-1, &launch->sinks[1]};
     }
 }
 
@@ -47,12 +47,12 @@ void output_say(struct launch *launch, const char *text)
     fprintf(stderr, "qmp-run on %s: %s\n", host_name(), text);
 }
 
-static size_t relay_count(const struct launch *launch)
+static size_t iofwd_count(const struct launch *launch)
 {
     return 2 * (size_t)launch->size;
 }
 
-static struct relay *relay_at(const struct launch *launch, size_t index)
+static struct iofwd *iofwd_at(const struct launch *launch, size_t index)
 {
     return index % 2 ? &launch->ranks[index / 2].errors : &launch->ranks[index / 2].output;
 }
@@ -71,7 +71,7 @@ static bool has_prompt(const struct launch *launch)
 }
 
 /* An unfinished line is held back, unless it has no other to mix with, or waits for an answer. */
-static void let_out_prompt(struct launch *launch)
+static void flush_prompt(struct launch *launch)
 {
     if (launch->size > 1) {
         if (!has_prompt(launch) || clock_now() < launch->next_prompt_time)
@@ -80,21 +80,21 @@ static void let_out_prompt(struct launch *launch)
         if (!awaits_input(launch->ranks->pid))
             return;
     }
-    relay_let_out(&launch->ranks->output);
-    relay_let_out(&launch->ranks->errors);
+    iofwd_flush(&launch->ranks->output);
+    iofwd_flush(&launch->ranks->errors);
 }
 
-bool output_turn(struct launch *launch)
+bool output_poll(struct launch *launch)
 {
     struct pollfd *watches = supervise_other_watches(launch);
     bool has_come = false;
 
-    for (size_t i = 0; i < relay_count(launch); i++)
-        watches[i] = (struct pollfd){relay_at(launch, i)->source, POLLIN, 0};
-    supervise_once(launch, relay_count(launch), has_prompt(launch) || !launch->running);
-    for (size_t i = 0; i < relay_count(launch); i++)
-        has_come |= watches[i].revents && relay_pump(relay_at(launch, i));
-    let_out_prompt(launch);
+    for (size_t i = 0; i < iofwd_count(launch); i++)
+        watches[i] = (struct pollfd){iofwd_at(launch, i)->source, POLLIN, 0};
+    supervise_once(launch, iofwd_count(launch), has_prompt(launch) || !launch->running);
+    for (size_t i = 0; i < iofwd_count(launch); i++)
+        has_come |= watches[i].revents && iofwd_pump(iofwd_at(launch, i));
+    flush_prompt(launch);
     for (size_t i = 0; i < COUNT_OF(launch->sinks); i++)
         if (launch->sinks[i].error)
             launch_fail(launch, status_for(&launch->sinks[i]), 0, NULL);
@@ -103,16 +103,16 @@ bool output_turn(struct launch *launch)
 
 static bool has_open_pipe(const struct launch *launch)
 {
-    for (size_t i = 0; i < relay_count(launch); i++)
-        if (relay_at(launch, i)->source >= 0)
+    for (size_t i = 0; i < iofwd_count(launch); i++)
+        if (iofwd_at(launch, i)->source >= 0)
             return true;
     return false;
 }
 
-static bool is_relayed(const struct stat *file, const void *launch)
+static bool is_forwarded(const struct stat *file, const void *launch)
 {
-    for (size_t i = 0; i < relay_count(launch); i++)
-        if (is_same_file(file, &relay_at(launch, i)->far_end))
+    for (size_t i = 0; i < iofwd_count(launch); i++)
+        if (is_same_file(file, &iofwd_at(launch, i)->far_end))
             return true;
     return false;
 }
@@ -126,26 +126,26 @@ static uint64_t own_clock(const struct launch *launch)
 /* A daemon may never end, and has none of the ranks' output. A filter may have some. */
 static void await_leftovers(struct launch *launch)
 {
-    uint64_t start = own_clock(launch), next_look = LEFTOVER_PATIENCE;
+    uint64_t start = own_clock(launch), next_check = LEFTOVER_TIMEOUT;
 
     for (; !launch->has_failed && (has_open_pipe(launch) || has_draining_filters());
-         output_turn(launch)) {
-        if (own_clock(launch) - start < next_look)
+         output_poll(launch)) {
+        if (own_clock(launch) - start < next_check)
             continue;
-        if (!has_filters(is_relayed, launch) && !has_draining_filters()) {
+        if (!has_filters(is_forwarded, launch) && !has_draining_filters()) {
             output_say(launch, "a rank has left a process behind, whose further output is dropped");
             return;
         }
-        if (next_look == LEFTOVER_PATIENCE)
+        if (next_check == LEFTOVER_TIMEOUT)
             output_say(launch, "the ranks have ended; waiting for a filter of their output");
-        if (next_look >= FILTER_PATIENCE) {
+        if (next_check >= FILTER_TIMEOUT) {
             launch->status = EXIT_FAILURE;
             output_say(launch,
                        "output may be lost, since a filter has not ended a minute after the ranks. "
                        "Perhaps a process that a rank has left behind keeps its input open");
             return;
         }
-        next_look += LEFTOVER_PATIENCE;
+        next_check += LEFTOVER_TIMEOUT;
     }
 }
 
@@ -155,10 +155,10 @@ static void await_filters(struct launch *launch)
     uint64_t start = own_clock(launch), last_output = start;
 
     for (kill_leftovers(true); has_filters(NULL, NULL); kill_leftovers(true)) {
-        if (output_turn(launch))
+        if (output_poll(launch))
             last_output = own_clock(launch);
         if (own_clock(launch) - last_output > FAILED_SILENCE_MAX ||
-            own_clock(launch) - start > FILTER_PATIENCE) {
+            own_clock(launch) - start > FILTER_TIMEOUT) {
             output_say(launch, "a filter of the ranks' output has not ended, and is killed");
             break;
         }
@@ -192,7 +192,7 @@ _Noreturn void output_abandon(struct launch *launch, int signal)
             stderr,
             "%sqmp-run on %s: output may be lost, since signal %d (%s) came before its end%s%s\n",
             launch->sinks[!launch->joins_streams].owner ? "\n" : "", host_name(), signal,
-            strsignal(signal), launch->verdict[0] ? "; " : "", launch->verdict);
+            strsignal(signal), launch->failure_text[0] ? "; " : "", launch->failure_text);
     exit(launch->status ? launch->status : STATUS_OF_SIGNAL + signal);
 }
 
@@ -201,8 +201,8 @@ void output_close(struct launch *launch)
     await_leftovers(launch);
     if (launch->has_failed)
         await_filters(launch);
-    for (size_t i = 0; i < relay_count(launch); i++)
-        relay_finish(relay_at(launch, i));
+    for (size_t i = 0; i < iofwd_count(launch); i++)
+        iofwd_finish(iofwd_at(launch, i));
     for (size_t i = 0; i < COUNT_OF(launch->sinks); i++)
         report_loss(launch, &launch->sinks[i]);
 }

@@ -20,19 +20,19 @@ enum { OURS, THEIRS };
 /* Pairs of descriptors, or of -1 where the rank simply inherits ours. */
 struct plumbing {
     int pmi[2], output[2], errors[2];
-    int verdict[2]; /* closed by a successful exec, or carrying its errno */
+    int exec_status[2]; /* closed by a successful exec, or carrying its errno */
 };
 
 /* It passes bytes on as they are, and leaves the rest to the real one. */
 static bool make_terminal_like(int descriptor, int ends[2])
 {
-    struct termios manner;
+    struct termios mode;
     struct winsize size;
 
-    if (tcgetattr(descriptor, &manner) != 0 || ioctl(descriptor, TIOCGWINSZ, &size) != 0)
+    if (tcgetattr(descriptor, &mode) != 0 || ioctl(descriptor, TIOCGWINSZ, &size) != 0)
         return false;
-    cfmakeraw(&manner);
-    if (openpty(&ends[OURS], &ends[THEIRS], NULL, &manner, &size) != 0)
+    cfmakeraw(&mode);
+    if (openpty(&ends[OURS], &ends[THEIRS], NULL, &mode, &size) != 0)
         return false;
     fcntl(ends[OURS], F_SETFD, FD_CLOEXEC);
     fcntl(ends[THEIRS], F_SETFD, FD_CLOEXEC);
@@ -55,13 +55,13 @@ static bool make_plumbing(const struct launch *launch, struct plumbing *pipes)
     return socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pipes->pmi) == 0 &&
            make_output_pipe(launch, STDOUT_FILENO, pipes->output) &&
            (launch->joins_streams || make_output_pipe(launch, STDERR_FILENO, pipes->errors)) &&
-           pipe2(pipes->verdict, O_CLOEXEC) == 0;
+           pipe2(pipes->exec_status, O_CLOEXEC) == 0;
 }
 
 static void close_ends(const struct plumbing *pipes, int side)
 {
     const int ends[] = {pipes->pmi[side], pipes->output[side], pipes->errors[side],
-                        pipes->verdict[side]};
+                        pipes->exec_status[side]};
 
     for (size_t i = 0; i < COUNT_OF(ends); i++)
         if (ends[i] >= 0)
@@ -108,8 +108,8 @@ static _Noreturn void become_rank(const struct launch *launch, int rank,
     execvp(launch->command[0], launch->command);
     int error = errno;
 
-    _exit(write(pipes->verdict[THEIRS], &error, sizeof error) < 0 ? EXIT_FAILURE
-                                                                  : STATUS_NOT_FOUND);
+    _exit(write(pipes->exec_status[THEIRS], &error, sizeof error) < 0 ? EXIT_FAILURE
+                                                                      : STATUS_NOT_FOUND);
 }
 
 static void spawn_rank(struct launch *launch, int number, const cpu_set_t *share)
@@ -136,20 +136,20 @@ static void spawn_rank(struct launch *launch, int number, const cpu_set_t *share
     rank->output.source = pipes.output[OURS];
     rank->errors.source = pipes.errors[OURS];
     launch->running++;
-    if (read(pipes.verdict[OURS], &error, sizeof error) == sizeof error)
+    if (read(pipes.exec_status[OURS], &error, sizeof error) == sizeof error)
         launch_fail(launch, error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE, 0,
                     "cannot run %s: %s%s", launch->command[0], strerror(error),
                     error == ENOENT && access(launch->command[0], X_OK) == 0 &&
                             !strchr(launch->command[0], '/')
                         ? "; put ./ before a program in this folder"
                         : "");
-    close(pipes.verdict[OURS]);
+    close(pipes.exec_status[OURS]);
 }
 
 void spawn_ranks(struct launch *launch)
 {
     static struct hardware_thread threads[CPU_SETSIZE];
-    size_t thread_count = launch->binds ? binding_survey(threads) : 0;
+    size_t thread_count = launch->binds ? binding_discover(threads) : 0;
 
     for (int i = 0; i < launch->size; i++)
         launch->ranks[i].pmi.socket = -1;

@@ -38,7 +38,7 @@ void launch_fail(struct launch *launch, int status, uint64_t grace, const char *
     if (!format)
         return;
     va_start(values, format);
-    vsnprintf(launch->verdict, sizeof launch->verdict, format, values);
+    vsnprintf(launch->failure_text, sizeof launch->failure_text, format, values);
     va_end(values);
 }
 
@@ -105,7 +105,7 @@ static void on_signals(struct launch *launch)
     }
 }
 
-static void check_for_desertion(struct launch *launch)
+static void check_for_early_exit(struct launch *launch)
 {
     for (int i = 0; launch->in_barrier && launch->running < launch->size && i < launch->size; i++)
         if (!launch->ranks[i].pid)
@@ -142,7 +142,7 @@ void supervise_once(struct launch *launch, size_t others, bool needs_timer)
     for (size_t i = 0; i < size; i++)
         if (watches[i].revents)
             pmi_serve(launch, (int)i);
-    check_for_desertion(launch);
+    check_for_early_exit(launch);
     end_ranks_when_due(launch);
 }
 
@@ -194,7 +194,7 @@ static void run(struct launch *launch)
     output_open(launch);
     spawn_ranks(launch);
     while (launch->running)
-        output_turn(launch);
+        output_poll(launch);
     /* So that a program which has outlived its rank's script learns of the end. */
     for (int i = 0; launch->has_failed && i < launch->size; i++)
         shutdown(launch->ranks[i].pmi.socket, SHUT_WR);
@@ -211,8 +211,8 @@ int supervise(struct launch *launch)
         run(launch);
     else
         launch_fail(launch, EXIT_FAILURE, 0, "cannot set up: %s", strerror(errno));
-    if (launch->verdict[0])
-        output_say(launch, launch->verdict);
+    if (launch->failure_text[0])
+        output_say(launch, launch->failure_text);
     free(launch->ranks);
     free(launch->watches);
     return launch->status;

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #define DELAY (40 * MICROSECOND)
-#define DEADLOCK_PATIENCE (60 * SECOND)
+#define DEADLOCK_TIMEOUT (60 * SECOND)
 
 /* Past its depth, a stream blocks its caller; the real driver also blocks other threads. */
 enum { STREAMS_MAX = 64, DEPTH = 256, PARAMETER_BYTES = 4096, FATBIN_MAGIC = 0x50ed55ba };
@@ -49,10 +49,10 @@ static size_t stream_count;
 static pthread_cond_t news = PTHREAD_COND_INITIALIZER;
 static struct CUfunc_st *functions;
 
-void twin_of_move_faces(const struct kernel_thread *thread);
-const size_t parameter_of_move_faces = sizeof(struct pack_batch);
+void twin_of_pack_unpack(const struct kernel_thread *thread);
+const size_t parameter_of_pack_unpack = sizeof(struct pack_batch);
 
-void twin_of_move_faces(const struct kernel_thread *thread)
+void twin_of_pack_unpack(const struct kernel_thread *thread)
 {
     struct pack_desc face = ((const struct pack_batch *)thread->parameter)->all[thread->row];
 
@@ -139,7 +139,7 @@ static void *run_streams(void *unused)
 /* With the lock. */
 static void await_length(const struct CUstream_st *stream, uint64_t length, const char *call)
 {
-    for (uint64_t deadline = clock_now() + DEADLOCK_PATIENCE;
+    for (uint64_t deadline = clock_now() + DEADLOCK_TIMEOUT;
          is_busy(stream) && stream->queued - stream->done > length;) {
         if (clock_now() > deadline)
             undefined("%s waits for a stream that does not move", call);
