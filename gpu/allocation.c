@@ -6,14 +6,14 @@
 
 _Static_assert(sizeof(CUipcMemHandle) == sizeof(((struct gpu_export *)NULL)->handle), "it fits");
 
-/* The driver writes as many bytes as each has, and some are booleans; so all start as zeros. */
+/* The driver writes fields of different widths, some of them booleans, so all start as zeros. */
 struct attributes {
     uint64_t type, ordinal, id, start, bytes;
     uint64_t is_managed, is_exportable, is_rdma_capable, is_synchronous;
     CUcontext context;
 };
 
-/* It succeeds, with zeros, on ordinary memory, and fails if the program has not started CUDA. */
+/* The query gives zeros for host memory, and fails if the program has not started CUDA. */
 static struct attributes attributes_of(const void *address)
 {
     static CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
@@ -38,8 +38,7 @@ static struct attributes attributes_of(const void *address)
     return all;
 }
 
-/* Memory of the virtual memory API takes this only from its context, where it is the program's to
- * set. */
+/* Memory of the virtual memory API gets this only from a context flag that the program sets. */
 static bool make_copies_synchronous(const struct context *context, const void *address)
 {
     enum { CONTEXT_SYNC_MEMOPS = 0x80 }; /* cuda.h names it from 12.1 on */
@@ -54,7 +53,7 @@ static bool make_copies_synchronous(const struct context *context, const void *a
     return are_synchronous;
 }
 
-/* For the virtual memory API, the attributes tell of the reservation, and not of what is mapped. */
+/* For the virtual memory API, the attributes describe the reservation and not the mapping. */
 static void find_mapping(const struct context *context, const void *address,
                          struct attributes *found)
 {
@@ -153,7 +152,7 @@ bool memory_export(const struct gpu_memory *memory, struct gpu_export *export, s
     return is_exported;
 }
 
-/* Of a GPU that is hidden from this process, only the attempt to map can tell. */
+/* If the owner's GPU is hidden from this process, only the attempt to map can tell. */
 static bool may_reach(const struct context *context, const struct gpu_export *export,
                       struct errmsg *err)
 {

@@ -45,7 +45,7 @@ static bool allocate_shared_words(struct errmsg *err)
     return true;
 }
 
-/* They wait for no stream of the program, and have the priority to pass its long kernels. */
+/* The streams do not wait for the program's, and have the priority to pass its long kernels. */
 static bool create_queues(struct context *context, struct errmsg *err)
 {
     int least, greatest = 0;

@@ -1,4 +1,4 @@
-/* What the library keeps in each context that it has met: its streams, and its kernel. */
+/* What the library keeps for each CUDA context that it uses: its streams and its kernel. */
 #pragma once
 
 #include "cuda_api.h"
@@ -6,9 +6,9 @@
 
 struct queue {
     CUstream stream;
-    _Atomic uint32_t *completed; /* the stream writes its marks here */
+    _Atomic uint32_t *completed; /* the stream writes the number of each event here */
     uint32_t recorded;
-    bool has_new_work; /* since the last mark */
+    bool has_new_work; /* since the last event */
     struct pack_batch packs;
     unsigned pack_count;
 
@@ -34,7 +34,7 @@ static inline struct context *context_of(struct gpu *gpu)
     return container_of(gpu, struct context, base);
 }
 
-/* Any thread may come here, so every call is wrapped in these. A failure shows in that call. */
+/* Any thread may call, so these wrap every CUDA call. If entering fails, so does that call. */
 static inline bool context_enter(const struct context *context)
 {
     return cuda.CtxPushCurrent(context->handle) == CUDA_SUCCESS;
@@ -48,7 +48,7 @@ static inline void context_leave(bool has_entered)
         cuda.CtxPopCurrent(&left);
 }
 
-/* Each sets it up at first sight. NULL, with a fault, if that fails. */
+/* Each sets the context up on first use, and returns NULL with `err` set if that fails. */
 struct context *context_for(CUcontext handle, struct errmsg *err);
 struct context *context_for_ordinal(int ordinal, struct errmsg *err);
 struct gpu *context_current(bool may_choose, struct errmsg *err);

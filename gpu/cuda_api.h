@@ -56,11 +56,11 @@ extern struct cuda_api {
 /* Fills the table if the program has loaded the driver. */
 bool cuda_is_in_use(void);
 
-/* Loads and starts it. */
+/* Loads and initialises the driver. */
 bool cuda_start(struct errmsg *err);
 
-/* False, with the fault set, unless the result is success. */
+/* False, with `err` set, unless the result is success. */
 bool cuda_ok(CUresult result, const char *attempt, struct errmsg *err);
 
-/* Ends the job unless it is. */
+/* Ends the job unless the result is success. */
 void cuda_check(CUresult result, const char *attempt);

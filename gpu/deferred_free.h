@@ -1,6 +1,6 @@
 /*
- * Freeing and unmapping wait for the program's kernels, so a thread does them that nobody waits
- * for. It takes its jobs in order, and exists only while there are any.
+ * cuMemFree and cuIpcCloseMemHandle wait for the program's kernels, so a background thread calls
+ * them. It takes its jobs in order, and exists only while there are any.
  */
 #pragma once
 
@@ -10,5 +10,5 @@ void deferred_free(struct gpu *gpu, void *start);
 uint64_t deferred_unmap(struct gpu *gpu, char *start);
 bool deferred_is_done(uint64_t job);
 
-/* Returns whether it had anything left. */
+/* Waits for all jobs, and returns whether any were left. */
 bool deferred_finish(void);

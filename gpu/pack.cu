@@ -1,4 +1,4 @@
-/* One launch packs or unpacks many faces: a row of blocks for each. */
+/* One launch packs or unpacks many layouts: a row of blocks for each. */
 #include "pack_desc.h"
 
 template <typename Unit> __device__ static void move_units(const pack_desc &desc)

@@ -16,7 +16,7 @@ _Static_assert(sizeof(struct pack_batch) <= 4 * KIB, "the limit of a launch's pa
 
 extern const unsigned long long pack_image[];
 
-/* Now, since a kernel that is loaded lazily waits for streams that may be waiting for us. */
+/* Loads at once: a lazy load would wait for streams that may be waiting for us. */
 bool queue_load_kernels(struct gpu *gpu, struct errmsg *err)
 {
     struct context *context = context_of(gpu);
@@ -34,7 +34,7 @@ bool queue_load_kernels(struct gpu *gpu, struct errmsg *err)
     return is_loaded;
 }
 
-/* Within the context. */
+/* The context must be current. */
 static void launch_packs(const struct context *context, struct queue *queue)
 {
     size_t units = 0;
@@ -75,7 +75,7 @@ void queue_copy(struct gpu *gpu, enum gpu_queue which, void *to, const void *fro
     queue->has_new_work = true;
 }
 
-/* A word in host memory and not an event, so that waiting takes no call of the driver. */
+/* An event is a word in host memory and not a CUevent, so that a query makes no driver call. */
 uint32_t queue_record_event(struct gpu *gpu, enum gpu_queue which)
 {
     struct context *context = context_of(gpu);
@@ -94,7 +94,7 @@ uint32_t queue_record_event(struct gpu *gpu, enum gpu_queue which)
     return queue->recorded;
 }
 
-/* Acquire: the stream fences before it writes a mark, so who sees that sees the data. */
+/* Acquire: the stream fences before it writes an event, so whoever sees it sees the data. */
 static uint32_t last_completed(const struct queue *queue)
 {
     return atomic_load_explicit(queue->completed, memory_order_acquire);
@@ -144,7 +144,7 @@ void queues_tick(uint64_t now)
     }
 }
 
-/* A graph would replay the signals without the messages. */
+/* A graph would replay the flags without the messages. */
 static bool check_stream(void *stream, struct errmsg *err)
 {
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;

@@ -1,4 +1,4 @@
-/* Work on the library's own streams, and signals on the program's. */
+/* Work on the library's own streams, and flags on the program's. */
 #pragma once
 
 #include "gpu.h"

@@ -5,9 +5,9 @@
  * the default communicator, and that form on the one that it is given.
  *
  * Errors. What a program can reasonably handle (no memory, a topology that does not fit) is printed
- * and returned. Misuse (a bad argument, a second start, a call before init, a message that is
- * longer than its receive) is printed and ends the job, unless an error function is installed: then
- * that is called, and the status or NULL is returned with nothing changed. A dead peer or link
+ * and returned. A usage error (a bad argument, a second start, a call before init, a message that
+ * is longer than its receive) is printed and ends the job, unless an error function is installed:
+ * then that is called, and the status or NULL is returned with nothing changed. A dead peer or link
  * calls the error function and then ends the job.
  */
 #ifndef QMP_H_INCLUDED
@@ -267,8 +267,7 @@ int QMP_get_number_of_subgrid_sites(void);
  */
 QMP_mem_t *QMP_allocate_memory(size_t bytes);
 
-/* The same at a multiple of `alignment`, which may be any number. `flags` are hints, but for
- * QMP_MEM_DEVICE. */
+/* The same at a multiple of any `alignment`. All `flags` but QMP_MEM_DEVICE are hints. */
 QMP_mem_t *QMP_allocate_aligned_memory(size_t bytes, size_t alignment, int flags);
 
 /* Where the memory is. */
@@ -299,11 +298,11 @@ void QMP_free_msgmem(QMP_msgmem_t msgmem);
 /*
  * ---- Handles ----
  *
- * There are no tags. Between two nodes there are three lanes each way: one for messages that go in
- * the plus direction of any axis, one for the minus direction, and one for send_to. The k-th send
- * started on a lane meets the k-th receive started on it. The two layouts may differ, and the
- * receive may be longer. A buffer has to be valid only from a start to its completion. `priority`
- * is ignored.
+ * There are no tags. Between two nodes there are three match queues each way: one for messages that
+ * go in the plus direction of any axis, one for the minus direction, and one for send_to. The k-th
+ * send started on a queue matches the k-th receive started on it. The two layouts may differ, and
+ * the receive may be longer. A buffer has to be valid only from a start to its completion.
+ * `priority` is ignored.
  */
 
 /* To the next node along `axis` if `dir` is positive, and else to the previous one. */

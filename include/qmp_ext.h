@@ -108,9 +108,9 @@ int QMP_comm_broadcast_resources(QMP_comm_t comm, int node, QMP_resource_kind_t 
 
 /*
  * Keeps only the resources with these indices, for good; of cores, at least one of the nearest.
- * Workers and allocated memory follow; the program's own threads stay where they are. Ports are
- * chosen at init, so only what is narrowed before it steers them, and adapters cannot be narrowed
- * after it.
+ * Progress threads and allocated memory follow; the program's own threads stay where they are.
+ * Ports are chosen at init, so only what is narrowed before it steers them, and adapters cannot be
+ * narrowed after it.
  */
 QMP_status_t QMP_narrow_resources(QMP_resource_kind_t kind, const int indices[], int n);
 

@@ -1,7 +1,7 @@
 /*
- * All that core knows of GPUs. The driver knows nothing of messages, and core serialises all calls
- * but the two on a program's stream. Once work has been queued nothing can mend a failure, so the
- * calls that return nothing end the job.
+ * The interface to a GPU driver, which knows nothing of requests. The layers above serialise all
+ * calls but the two on a program's stream. A failure of work that has been queued cannot be mended,
+ * so the calls that return nothing end the job.
  */
 #pragma once
 
@@ -13,7 +13,7 @@ enum { GPU_NAME_BYTES = 16, GPU_FLAGS = 8192 };
 /* One context on one GPU. The driver embeds it in its own state. */
 struct gpu {
     char name[GPU_NAME_BYTES]; /* its PCI address */
-    struct device_pool *pool;  /* core's */
+    struct device_pool *pool;  /* belongs to the layers above */
 };
 
 /* One allocation. */
@@ -21,7 +21,7 @@ struct gpu_memory {
     struct gpu *gpu;
     char *start;
     size_t bytes;
-    uint64_t id; /* addresses are used again, but never this */
+    uint64_t id; /* addresses are reused, but an id never is */
     bool is_managed, is_exportable, is_rdma_capable;
     bool copies_are_synchronous; /* else a program's "synchronous" copy may return early */
 };
@@ -34,7 +34,7 @@ struct gpu_export {
 
 enum location { LOCATION_HOST, LOCATION_GPU, LOCATION_UNUSABLE };
 
-/* Each runs in order, and beside the other and the program's streams. */
+/* Each queue runs in order, concurrently with the other and with the program's streams. */
 enum gpu_queue { QUEUE_OUT, QUEUE_IN, GPU_QUEUES };
 
 enum rdma_use { RDMA_SOURCE, RDMA_TARGET };
@@ -49,10 +49,10 @@ struct gpu_summary {
 struct gpu_driver {
     /* Whether the program has loaded CUDA. It takes some tens of nanoseconds, and loads nothing. */
     bool (*is_in_use)(void);
-    /* Pinned memory is the host's. Only LOCATION_UNUSABLE sets the fault. */
+    /* Pinned memory counts as host memory. Only LOCATION_UNUSABLE sets `err`. */
     enum location (*locate)(const void *address, struct gpu_memory *memory, struct errmsg *err);
     uint64_t (*id_of)(const void *address);
-    /* The calling thread's. Only with `may_choose` does a thread without one get the first GPU. */
+    /* The calling thread's GPU. A thread without one gets the first only with `may_choose`. */
     struct gpu *(*current)(bool may_choose, struct errmsg *err);
     /* For qmp-info. It starts the driver, but creates no context. */
     size_t (*list)(struct gpu_summary gpus[], size_t room, struct errmsg *err);
@@ -70,7 +70,7 @@ struct gpu_driver {
     char *(*map)(struct gpu *gpu, const struct gpu_export *export, struct errmsg *err);
     uint64_t (*unmap)(struct gpu *gpu, char *start);
     bool (*has_unmapped)(uint64_t unmap_id);
-    /* Waits for the background, and returns whether it had anything left. */
+    /* Waits for the background frees and unmaps, and returns whether any were left. */
     bool (*finish_deferred_frees)(void);
 
     /* With `is_forced` it objects only to what cannot work, and not to what may be slow. */
@@ -84,16 +84,16 @@ struct gpu_driver {
     void (*flush_rdma)(struct gpu *gpu);
 
     bool (*load_kernels)(struct gpu *gpu, struct errmsg *err);
-    /* Faces are saved up for one launch, until the queue's next copy or mark. */
+    /* Descriptors are batched into one launch, until the queue's next copy or event. */
     void (*queue_pack)(struct gpu *gpu, enum gpu_queue queue, const struct pack_desc *desc);
     void (*copy)(struct gpu *gpu, enum gpu_queue queue, void *to, const void *from, size_t bytes);
     uint32_t (*record_event)(struct gpu *gpu, enum gpu_queue queue);
-    /* Whether all that was queued before the mark is over. It does not call CUDA. */
+    /* Whether all that was queued before the event is complete. It does not call CUDA. */
     bool (*query_event)(struct gpu *gpu, enum gpu_queue queue, uint32_t event);
-    /* Notices GPUs that have failed or stalled. */
+    /* Detects GPUs that have failed or stalled. */
     void (*tick)(uint64_t now);
 
-    /* GPU_FLAGS words, at first zero, that the host and all GPUs see. After a `current`. */
+    /* GPU_FLAGS words, at first zero, that the host and all GPUs see. Call `current` first. */
     _Atomic uint32_t *(*flags)(void);
     /* On the program's stream, which may block when it is full. A wait is for at least `value`. */
     bool (*stream_write)(void *stream, _Atomic uint32_t *flag, uint32_t value, struct errmsg *err);

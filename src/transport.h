@@ -1,12 +1,12 @@
 /*
- * All that core knows of a transport.
+ * The interface of a transport.
  *
- * A transport carries opaque packets, reliably and in order, over a connection to one peer. Beside
- * that it may reach into a peer's registered memory: by `put` and `get`, or by `map`. It knows
- * nothing of handles, lanes or communicators, never calls core, and keeps its state in the
- * interface. Core serialises all calls, so a transport needs no lock.
+ * A transport carries opaque packets, reliably and in order, over a connection to one peer. It may
+ * also access a peer's registered memory: by `put` and `get`, or by `map`. It knows nothing of
+ * requests, matching or communicators, never calls the layers above, and keeps its state in the
+ * interface. Those layers serialise all calls, so a transport needs no lock.
  *
- * An operation that fails leaves the cause in the interface's `fault`.
+ * An operation that fails leaves the cause in the interface's `err`.
  */
 #pragma once
 
@@ -20,32 +20,31 @@ enum {
     KEY_BYTES_MAX = 256, /* the most that a peer needs to know to reach a region */
     MAPPINGS_KEPT_MAX = 16,
     EVENTS_PER_POLL = 16, /* room in the array that `poll` fills */
-    PACKET_OVERHEAD = 16, /* what core adds to a packet that is full of payload */
+    PACKET_OVERHEAD = 16, /* the header of a packet that is full of payload */
 };
 
 struct capabilities {
     /* A multiple of 8. No packet is longer than this plus PACKET_OVERHEAD, on any rank. */
     size_t packet_payload;
-    /* The longest packet that `send` takes; 0 without it. */
+    /* The longest packet that `send_short` takes; 0 without it. */
     size_t short_packet;
-    /* Up to here, copying a message through a packet beats moving it directly. */
+    /* Up to this length, an eager copy through a packet beats a rendezvous. */
     size_t eager_bytes;
-    /* From here on, the sender had better move the data, so receives announce themselves. */
+    /* From this length on, a put beats a get, so a receive sends its CTS unasked. */
     size_t put_bytes;
-    /* Pieces that are shorter on average are better packed than gathered by `put` or `get`. */
+    /* Blocks that are shorter on average are better packed than gathered by `put` or `get`. */
     size_t gather_bytes;
     /* Whether `register_memory` takes private memory, and a fork then does no harm. */
     bool registers_private_memory;
     /* Whether `read` may be tried. */
     bool reads_private_memory;
-    /* For device memory; without a DMA-BUF it takes the address, perhaps only through that module.
-     */
+    /* Whether device memory registers by DMA-BUF; else, whether it needs nvidia-peermem. */
     bool takes_dma_buf, needs_peer_memory;
-    /* It may move fewer bytes with the CPU, which must not touch device memory. */
+    /* A shorter transfer may be copied by the CPU, which must not touch device memory. */
     size_t device_bytes_min;
 };
 
-/* One rank's attachment to one rail of one transport. Transports embed it in their own state. */
+/* One rank's interface to one rail of one transport. Transports embed it in their own state. */
 struct iface {
     const struct transport *transport;
     struct capabilities capabilities;
@@ -56,8 +55,8 @@ struct iface {
     const char *no_gpu_reason; /* why it is not to be given device memory, or NULL */
     struct errmsg warning; /* advice for a user whose job comes to rely on this interface, or "" */
     struct errmsg err;
-    int err_rank;   /* the peer that `fault` concerns after a failed poll or tend, or -1 */
-    unsigned index; /* core's number for it, below IFACES_MAX */
+    int err_rank;   /* the peer that `err` concerns after a failed poll or tick, or -1 */
+    unsigned index; /* assigned by the layers above; below IFACES_MAX */
 };
 
 struct conn {
@@ -113,16 +112,16 @@ struct transfer_plan {
     void *owner; /* comes back in the event */
     size_t bytes;
     size_t sge_count;
-    /* Called `sge_count` times; yields the start and length of each piece in turn. */
+    /* Called `sge_count` times; yields the start and length of each block in turn. */
     char *(*next_sge)(void *sges, size_t *bytes);
     void *sges;
 };
 
 enum event_type {
     EVENT_PACKET,      /* 8-byte aligned, and valid until the next poll of this interface */
-    EVENT_IMMEDIATE,   /* a peer's put has landed */
+    EVENT_IMMEDIATE,   /* a peer's put has arrived */
     EVENT_TRANSFERRED, /* our own put or get has ended */
-    EVENT_ACTIVITY,    /* only that data is moving, so this is no time to rest */
+    EVENT_ACTIVITY,    /* data is moving, so the caller should not sleep */
 };
 
 struct event {
@@ -162,14 +161,14 @@ struct iface_params {
 
 struct transport {
     const char *name;
-    /* Its library may hold back committed packets until a later poll, so a worker has to poll. */
+    /* Its library may hold back committed packets until a later poll, so a thread has to poll. */
     bool needs_thread;
     /* Its library opens descriptors at any time, so closed standard streams have to stay held. */
     bool opens_descriptors_later;
 
     /*
      * Optional. The host's ports, in the same order on like hosts; the caller frees them. Unless
-     * one is eligible, the fault says why.
+     * one is eligible, `err` says why.
      */
     struct port_summary *(*list_ports)(const struct settings *settings, size_t *count,
                                        struct errmsg *err);
@@ -178,7 +177,7 @@ struct transport {
     /* Ends every connection. Transfers and regions are released after this, and before `close`. */
     void (*disconnect)(struct iface *iface);
     void (*close)(struct iface *iface);
-    /* Optional. In a forked child, lets go of whatever would make the rank seem alive when dead. */
+    /* Optional. In a forked child, closes whatever would make a dead rank seem alive. */
     void (*disown)(struct iface *iface);
 
     /* Gives the same answer on both sides, so that two ranks agree without talking. */
@@ -186,9 +185,7 @@ struct transport {
     /* Never waits for the peer: `reserve` says "try again" until the connection is usable. */
     struct conn *(*connect)(struct iface *iface, int rank, const void *address);
 
-    /* Optional. Says, once, that this connection will carry halos, and deserves more buffers than
-     * most.
-     */
+    /* Optional. Called once for a connection that will carry halos, to give it more buffers. */
     void (*promote)(struct conn *conn);
 
     /*
@@ -204,13 +201,13 @@ struct transport {
     bool (*flush)(struct conn *conn);
     /*
      * Optional, for a transport whose flush may leave packets behind, as on a full socket. They go
-     * on from `poll`, and no message counts as sent while any are held.
+     * on from `poll`, and no request counts as sent while any are held.
      */
     bool (*holds_packets)(const struct conn *conn);
 
     /*
-     * Optional. Reserve, commit and flush in one, for a packet in two pieces, when the connection
-     * has been flushed. The body is free again on return.
+     * Optional. Reserve, commit and flush in one, for a header and a body, when the connection has
+     * been flushed. The body is free again on return.
      */
     enum send_status (*send_short)(struct conn *conn, struct packet_head head, const void *body,
                                    size_t bytes);
@@ -221,22 +218,23 @@ struct transport {
     bool (*tick)(struct iface *iface, uint64_t now);
 
     /*
-     * Optional, for a sleeping worker. After `arm`, the descriptor becomes readable at the next
-     * arrival. One that races with the call may go unannounced, so the first sleep must be short.
+     * Optional, for a progress thread that sleeps. After `arm`, the descriptor becomes readable at
+     * the next arrival. One that races with the call may go unannounced, so the first sleep must be
+     * short.
      */
     void (*arm)(struct iface *iface);
     /* Optional. False if there is work for a poll that the descriptor will not announce. */
     bool (*is_quiet)(struct iface *iface);
 
-    /* Optional, with all that follows. NULL is no failure: core then copies through packets. */
+    /* Optional, with all that follows. NULL is no failure: the data then goes in packets. */
     struct region *(*register_memory)(struct iface *iface, const struct memory_range *range,
                                       unsigned access);
     void (*deregister_memory)(struct region *region);
 
     /*
      * Either these four: `put` and `get` are asynchronous, are not ordered with packets, and start
-     * with the next flush. The remote side is contiguous. A put moves the whole plan and then shows
-     * `notice` to the target; a get fills the first `bytes` of the plan.
+     * with the next flush. The remote side is contiguous. A put moves the whole plan and then
+     * delivers `imm` to the target; a get fills the first `bytes` of the plan.
      */
     struct transfer *(*prepare)(struct conn *conn, const struct transfer_plan *plan);
     void (*release)(struct transfer *transfer);
@@ -250,6 +248,6 @@ struct transport {
     char *(*map)(struct conn *conn, const void *key, size_t key_bytes, size_t *region_bytes);
     /* Optional. Keeps what `map` has returned for longer; at most MAPPINGS_KEPT_MAX at once. */
     void (*keep_mapped)(struct conn *conn, const char *region, bool keep);
-    /* Optional beside `map`. Copies from any address of the peer's process. False is no failure. */
+    /* Optional beside `map`. CMA: copies from any address of the peer. False is no failure. */
     bool (*read)(struct conn *conn, char *to, uint64_t from, size_t bytes);
 };

@@ -1,10 +1,9 @@
-/* Links, each with one of UCX's interfaces, and what is said when one fails. */
+/* Connections, each with one UCP endpoint, and the reports of their failures. */
 #pragma once
 
 #include "state.h"
 
-/* Makes the connection if need be, but does not connect it. NULL, with a failure, when out of
- * memory. */
+/* Finds or creates the record, without connecting. NULL, with a failure, when out of memory. */
 struct ucx_conn *conn_to(struct ucx *ucx, int rank);
 
 struct conn *conn_open_ucx(struct iface *iface, int rank, const void *address);

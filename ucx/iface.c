@@ -157,7 +157,7 @@ static struct iface *ucx_open(const struct iface_params *params, struct errmsg *
     }
     ucx->base.transport = &ucx_transport;
     ucx->base.descriptor = -1;
-    /* A put needs a flush before its notice, so the receiver's get is a round trip shorter. */
+    /* A put needs a flush before its immediate, so the receiver's get is a round trip shorter. */
     ucx->base.capabilities = (struct capabilities){
         .packet_payload = PACKET_PAYLOAD,
         .eager_bytes = PACKET_PAYLOAD,
@@ -182,7 +182,7 @@ static struct iface *ucx_open(const struct iface_params *params, struct errmsg *
     return NULL;
 }
 
-/* UCX tells only when it is asked to connect. */
+/* UCX reveals that only when it is asked to connect. */
 static bool ucx_reaches(UNUSED struct iface *iface, UNUSED const void *address)
 {
     return true;

@@ -1,4 +1,4 @@
-/* Packets and notices, as active messages. */
+/* Packets and immediate data, as active messages. */
 #pragma once
 
 #include "state.h"

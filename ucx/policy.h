@@ -1,13 +1,13 @@
 /*
- * When UCX is used, and with which of its transports. They take calls from anybody, and over TCP
- * anybody can call, so that one is used only if the user has named it.
+ * When UCX is used, and with which of its transports. They accept connections from anybody, and
+ * anybody can reach a TCP port, so its TCP transport is used only if the user has named it.
  */
 #pragma once
 
 #include "transport.h"
 #include "ucp_api.h"
 
-/* Before UCX is loaded. If not, the fault says why. */
+/* Comes before UCX is loaded. If the answer is no, `err` says why. */
 bool policy_allows_ucx(const struct iface_params *params, struct errmsg *err);
 
 /* Unless the user has named more, leaves only fast networks; without one, UCX then fails to start.

@@ -9,7 +9,7 @@
 #include "transport.h"
 #include "ucp_api.h"
 
-/* With all headers, a packet fits the 8 KiB that UCX's transports send in one piece. */
+/* With all headers, a packet fits the 8 KiB that UCX's transports send unfragmented. */
 #define PACKET_PAYLOAD (8 * KIB - 128)
 #define PACKET_BYTES (PACKET_PAYLOAD + PACKET_OVERHEAD)
 
@@ -17,12 +17,12 @@ enum am_id { ID_PACKET, ID_IMM };
 
 /* UCX tells a receiver neither the sender nor, by any promise, the order. */
 struct am_header {
-    uint64_t job_key; /* the addressee's; without it, the sender is not of this job */
+    uint64_t job_key; /* the receiver's; without it, the sender is not of this job */
     int32_t rank;
-    uint32_t number; /* of a packet on its connection; or the notice */
+    uint32_t number; /* a packet's sequence number, or the immediate data */
 };
 
-/* A packet on its way out, or anything that has come in. */
+/* Holds a packet on its way out, or any active message that has come in. */
 struct bounce_buffer {
     struct list node;
     struct ucx_conn *conn;
@@ -59,7 +59,7 @@ struct ucx {
     ucp_context_h context;
     ucp_worker_h worker;
     struct slab bounces, regions, transfers;
-    struct list arrived;   /* parcels for the next events */
+    struct list arrived;   /* bounce buffers for the next events */
     struct list delivered; /* those of the last poll */
     struct list completed; /* transfers whose operations are all over */
     size_t operations;     /* that UCX has yet to call back for */

@@ -53,7 +53,7 @@ static void on_operation_over(void *request, ucs_status_t status, void *subject)
     count_down(transfer);
 }
 
-/* It leaves one operation too many, which the caller counts down when it has added its own. */
+/* `operations` ends up one too high; the caller counts down once it has added its own. */
 static bool post(struct ucx_transfer *transfer, enum direction direction,
                  const struct remote_buffer *remote, size_t bytes)
 {
@@ -87,8 +87,8 @@ static bool post(struct ucx_transfer *transfer, enum direction direction,
 }
 
 /*
- * The notice waits for a flush. A fence would not do: it does not order an active message behind a
- * put, and where a connection has several lanes it blocks until the peer answers.
+ * The immediate waits for a flush. A fence would not do: it does not order an active message behind
+ * a put, and where an endpoint has several UCP lanes it blocks until the peer answers.
  */
 bool transfers_put(struct transfer *opaque, const struct remote_buffer *to, uint32_t imm)
 {

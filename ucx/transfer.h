@@ -1,4 +1,4 @@
-/* Puts and gets. UCX takes only contiguous ones, so each piece is an operation. */
+/* Puts and gets. UCX takes only contiguous ones, so each block is an operation. */
 #pragma once
 
 #include "state.h"
@@ -14,7 +14,7 @@ struct ucx_transfer {
         size_t bytes;
     } * sges, only_sge;
 
-    /* The run that is under way. */
+    /* The put or get that is under way. */
     size_t operations;
     bool needs_imm;
     struct am_header imm;
@@ -26,5 +26,5 @@ void transfers_release(struct transfer *opaque);
 bool transfers_put(struct transfer *opaque, const struct remote_buffer *to, uint32_t imm);
 bool transfers_get(struct transfer *opaque, const struct remote_buffer *from, size_t bytes);
 
-/* Sends the notices that are due, and returns how many events it has made. */
+/* Sends the immediates that are due, and returns how many events it has made. */
 int transfers_complete(struct ucx *ucx, struct event events[EVENTS_PER_POLL]);

@@ -158,7 +158,7 @@ struct conn *conn_open(struct iface *iface, int rank, const void *address)
     return conn->state != CONN_NEW || verbs->setup->send_request(conn) ? &conn->base : NULL;
 }
 
-/* The further credits go to the peer like any that are owed. */
+/* The further credits go to the peer like any that are returned. */
 void conn_promote(struct conn *base)
 {
     struct verbs_conn *conn = conn_of(base);
@@ -180,7 +180,7 @@ bool conns_retry(struct verbs *verbs, uint64_t now)
 
         if (now < conn->retry_time || !conn->knows_address)
             continue;
-        /* Only after several calls, since it may have been this rank that was away. */
+        /* Only after several attempts, since it may have been this rank that was away. */
         if (now >= conn->warning_time && conn->retry_interval == RETRY_INTERVAL_MAX)
             diagnose_silence(conn);
         conn->retry_interval = min_size(2 * conn->retry_interval, RETRY_INTERVAL_MAX);

@@ -1,4 +1,4 @@
-/* The life of a reliable connection. Failures leave their cause in the interface's fault. */
+/* The life of a reliable connection. Failures leave their cause in the interface's `err`. */
 #pragma once
 
 #include "setup.h"
@@ -20,13 +20,11 @@ struct route_to_peer {
     uint32_t send_psn, receive_psn;
 };
 
-/* Connects our queue pair to the one in the greeting. The connection then receives, but does not
- * send. */
+/* Connects our queue pair to the one in the request. It then receives, but does not send. */
 bool conn_begin_receiving(struct verbs_conn *conn, const struct conn_request *request,
                           const struct route_to_peer *route);
 
-/* The peer is known to be receiving. `tell` sends it a packet, from which it learns the same of us.
- */
+/* The peer is known to be receiving. `notify_peer` sends a packet that says the same of us. */
 void conn_established(struct verbs_conn *conn, bool notify_peer);
 
 /* Back to CONN_NEW, in the given partition, after an attempt that came to nothing. */
@@ -34,7 +32,7 @@ bool conn_reset(struct verbs_conn *conn, uint16_t pkey_index);
 
 struct conn *conn_open(struct iface *iface, int rank, const void *address);
 
-/* Widens the window of a narrow connection, if a wide one is left. */
+/* Gives a connection with the minimum of credits the full number, if any are left. */
 void conn_promote(struct conn *base);
 
 /* Repeats the attempts that have had no answer. A busy peer may take hours, so none gives up. */

@@ -1,4 +1,4 @@
-/* Turns the failures of verbs into words. Each function sets the interface's fault and is false. */
+/* Error messages for failures of verbs. Each function sets the interface's `err` and is false. */
 #pragma once
 
 #include "state.h"
@@ -9,11 +9,11 @@ COLD bool diagnose_registration(struct verbs *verbs, size_t bytes, int error);
 /* The packet slots, at their fewest, could not be registered. */
 COLD bool diagnose_lock_shortage(struct verbs *verbs, size_t buffer_bytes);
 
-/* `connection` may be NULL. */
+/* `conn` may be NULL. */
 COLD bool diagnose_completion(struct verbs *verbs, const struct verbs_conn *conn,
                               const struct ibv_wc *completion);
 
-/* Warns, once, that a connection's calls go unanswered. It may yet come up. */
+/* Warns, once, that a connection's requests go unanswered. It may yet come up. */
 COLD void diagnose_silence(struct verbs_conn *conn);
 
 /* These set the interface's warning if it cannot run at full speed. */

@@ -32,7 +32,7 @@ bool polling_refill(struct verbs *verbs)
     return true;
 }
 
-/* Data can come before the set-up method's last word, and says the same. */
+/* A packet can overtake the last step of set-up, and also proves that the peer is receiving. */
 static COLD NOINLINE void on_first_packet(struct verbs_conn *conn)
 {
     if (conn->verbs->setup->first_packet)
@@ -145,8 +145,8 @@ static NOINLINE int take_completions(struct verbs *verbs, const struct ibv_wc co
 }
 
 /*
- * Spent slots go back in batches, and whenever there is nothing else to do, so that a packet seldom
- * waits for that. The two usual cases, nothing and one packet, make no further call.
+ * Consumed slots go back in batches, and whenever there is nothing else to do, so that a packet
+ * seldom waits for that. The two usual cases, nothing and one packet, make no further call.
  */
 int polling_poll(struct iface *iface, struct event events[EVENTS_PER_POLL])
 {
@@ -187,7 +187,7 @@ void polling_arm(struct iface *iface)
     ibv_req_notify_cq(verbs->cq, 0);
 }
 
-/* Spent slots hold credits, and a connection that is connecting has a timer. */
+/* Consumed slots hold credits, and a connection that is connecting has a timer. */
 bool polling_is_quiet(struct iface *iface)
 {
     const struct verbs *verbs = verbs_of(iface);

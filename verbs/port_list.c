@@ -76,7 +76,7 @@ static uint64_t subnet_of(const struct port *port, const struct ibv_port_attr *a
         return gid->global.subnet_prefix + attributes->sm_lid * UINT64_C(0x9e3779b97f4a7c15);
     if (gid_is_ipv4(gid))
         return ipv4_subnet(gid);
-    /* All connection-local addresses have one prefix, which tells nothing. */
+    /* All link-local addresses have one prefix, which tells nothing. */
     return gid->raw[0] == 0xfe ? gid->global.interface_id : gid->global.subnet_prefix;
 }
 

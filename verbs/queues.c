@@ -10,7 +10,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-/* Inline data and pieces of these sizes fill a 256-byte entry of a ConnectX send queue. */
+/* Inline data and SGEs of these sizes fill a 256-byte entry of a ConnectX send queue. */
 enum { DEPTH_MAX = 64, INLINE_MAX = 220, SGES_MAX = 12 };
 
 enum { NEIGHBOURS = 8, MIN_CREDIT_CONNS_MAX = 32 };
@@ -59,7 +59,7 @@ static bool register_buffers(struct verbs *verbs)
     return verbs->buffers != NULL;
 }
 
-/* Narrows the window until the slots fit the device, and half of the lock limit. */
+/* Halves the credits until the slots fit the device, and half of the lock limit. */
 static bool provide_buffers(struct verbs *verbs)
 {
     const struct ibv_device_attr *device = &verbs->port.device;
@@ -74,8 +74,7 @@ static bool provide_buffers(struct verbs *verbs)
 
         if (is_too_much && credits > CREDITS_MIN)
             continue;
-        /* A queue too short for the narrowest windows still works, by receiver-not-ready retries.
-         */
+        /* A queue too short for the fewest credits still works, by receiver-not-ready retries. */
         sizing->receive_slots =
             (uint32_t)min_size(sizing->receive_slots, (size_t)device->max_srq_wr);
         if (register_buffers(verbs))
@@ -90,7 +89,7 @@ static struct ibv_sge slot_sge(const struct verbs *verbs, size_t slot)
                             verbs->buffers_mr->lkey};
 }
 
-/* The receive slots start out as spent, so that the first refill posts them. */
+/* The receive slots start out as consumed, so that the first refill posts them. */
 static bool build_slots(struct verbs *verbs)
 {
     const struct queue_sizes *sizing = &verbs->sizing;
@@ -123,7 +122,7 @@ char *queues_setup_buffer(const struct verbs *verbs)
     return verbs->buffers + verbs->buffer_bytes - SETUP_BUFFER_BYTES;
 }
 
-/* Core never calls us from two threads at once, so the provider can do without its locks. */
+/* The layers above serialise all calls, so the provider can do without its locks. */
 static void enter_thread_domain(struct verbs *verbs)
 {
     struct ibv_td_init_attr plain = {0};
@@ -173,7 +172,7 @@ static bool try_caps(struct verbs *verbs, struct qp_caps caps)
     return true;
 }
 
-/* Inline space cannot be queried, and it, the pieces and the depth limit one another. */
+/* Inline space cannot be queried, and it, the SGEs and the depth limit one another. */
 static bool probe_caps(struct verbs *verbs)
 {
     static const uint32_t inline_sizes[] = {INLINE_MAX, 128, 96, 64, 32, 0};

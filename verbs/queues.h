@@ -5,9 +5,7 @@
 
 enum { CREDITS_MAX = 32, CREDITS_MIN = 2 };
 
-/* Empty packets use no credit, but each returns half a window, so a connection has at most two
- * under way.
- */
+/* An empty packet uses no credit but returns half of them, so at most two are in flight. */
 enum { UNCREDITED_SLOTS = 2 };
 
 struct queue_sizes queue_sizes_for(int job_size, uint32_t credits);
@@ -16,11 +14,10 @@ struct queue_sizes queue_sizes_for(int job_size, uint32_t credits);
 bool queues_create(struct verbs *verbs);
 void queues_destroy(struct verbs *verbs);
 
-/* Enlarges the completion queue if it could not hold a further connection's requests, should all
- * fail. */
+/* Enlarges the completion queue, if need be, so that all requests of all connections can fail. */
 bool queues_admit_conn(struct verbs *verbs);
 
-/* NULL with errno set. `shape` is what is asked for, and becomes what was granted. */
+/* NULL with errno set. `caps` is what is asked for, and becomes what was granted. */
 struct ibv_qp *queues_create_qp(struct verbs *verbs, struct qp_caps *caps);
 
 char *queues_setup_buffer(const struct verbs *verbs);

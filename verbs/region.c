@@ -55,8 +55,7 @@ void region_unpin(struct verbs *verbs, struct ibv_mr *mr)
     verbs->api.ibv_dereg_mr(mr);
 }
 
-/* Input and output may connect one rank to all others, and a connection that cannot be made is
- * fatal. */
+/* File I/O may connect one rank to all others, and a connection that cannot be made is fatal. */
 static bool leaves_room_for_all_conns(const struct verbs *verbs, size_t bytes)
 {
     size_t reserve = min_size((size_t)verbs->size * CONN_QUEUE_BYTES, verbs->lock_share / 2);
@@ -64,7 +63,7 @@ static bool leaves_room_for_all_conns(const struct verbs *verbs, size_t bytes)
     return verbs->locked_bytes + bytes <= verbs->lock_share - reserve;
 }
 
-/* An adapter that does objects only to the descriptor. */
+/* An adapter that supports DMA-BUF objects only to the bad descriptor. */
 bool region_takes_dma_buf(const struct verbs *verbs)
 {
     return verbs->api.ibv_reg_dmabuf_mr &&

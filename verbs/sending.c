@@ -61,7 +61,7 @@ static inline void free_slot(struct verbs *verbs, struct send_slot *slot)
     verbs->free_slots = slot;
 }
 
-/* Fewer than half a queue of requests follow the last that is signaled, so a full one empties. */
+/* Signals at least every half queue, so a completion always comes to free a full one. */
 static inline bool is_due_for_completion(const struct verbs_conn *conn)
 {
     return 2 * (conn->posted - conn->signaled) >= conn->verbs->caps.depth;

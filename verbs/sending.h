@@ -12,7 +12,7 @@ enum send_status sending_short(struct conn *base, struct packet_head head, const
 /* For a new connection. */
 void sending_prepare(struct verbs_conn *conn);
 
-/* A completion has shown that all requests up to this serial number are over. */
+/* A completion has shown that all requests up to this sequence number are over. */
 void sending_retire(struct verbs_conn *conn, uint32_t serial);
 
 /* Sends a request that the peer's program never sees, and that fails if the peer is gone. */
@@ -29,7 +29,7 @@ static inline bool conn_must_return_credits(const struct verbs_conn *conn)
     return 2 * conn->credits_to_return >= conn->granted_credits;
 }
 
-/* Has the poll that is under way, or the next, flush the connection. */
+/* Makes the current poll, or else the next, flush the connection. */
 static inline void conn_schedule_flush(struct verbs_conn *conn)
 {
     if (!list_is_linked(&conn->in_flush_list))

@@ -9,7 +9,7 @@
 enum { SETUP_COMPLETIONS_MAX = 64 };
 
 struct conn_request {
-    uint64_t job_key; /* the addressee's */
+    uint64_t job_key; /* the receiver's */
     int32_t rank;
     uint32_t qp_number;
     uint16_t credits;
@@ -17,7 +17,7 @@ struct conn_request {
     uint8_t is_receiving;
 };
 
-/* Failures leave their cause in the interface's fault. */
+/* Failures leave their cause in the interface's `err`. */
 struct setup {
     /* Fills in its part of the interface's address. `close` follows even if this fails. */
     bool (*open)(struct verbs *verbs);

@@ -6,9 +6,9 @@
  * receiving brings the connection up. Each side has only one queue pair for the other, so when both
  * begin at once nobody has to give way.
  *
- * Anybody on the fabric can send to such a queue pair. Its key is random, so that the adapter drops
- * nearly all strays, and a receive takes the longest datagram that there is: one that is too short
- * fails, and on some adapters takes the queue pair with it.
+ * Anybody on the fabric can send to such a queue pair. Its Q_Key is random, so that the adapter
+ * drops nearly all strays, and a receive takes the longest datagram that there is: one that is too
+ * short fails, and on some adapters takes the queue pair with it.
  */
 #include "base/heap.h"
 #include "conn.h"
@@ -34,10 +34,9 @@ _Static_assert(GRH_BYTES + sizeof(struct datagram) <= DATAGRAM_SLOT, "a datagram
 _Static_assert((size_t)(INBOUND_MAX + OUTBOUND_MAX) * DATAGRAM_SLOT + DATAGRAM_MAX <=
                        SETUP_BUFFER_BYTES &&
                    INBOUND_MAX + OUTBOUND_MAX <= SETUP_COMPLETIONS_MAX,
-               "the endpoint provides for all slots");
+               "the interface provides for all slots");
 
-/* The slots from INBOUND_MAX on are outbound, and are used in turn. After them comes the
- * place in which all receives dump what exceeds their slot. */
+/* Slots from INBOUND_MAX on are outbound, used in turn. Then comes the receives' overflow area. */
 struct datagram_port {
     struct ibv_qp *qp;
     uint32_t outbound_count;

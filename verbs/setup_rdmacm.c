@@ -1,10 +1,10 @@
 /*
  * Connection set-up through librdmacm, which asks the subnet manager or the IP stack for the path.
- * The queue pairs stay ours. When both sides call at once, the lower rank's call wins. A call that
- * times out, because the peer is computing, is simply made again.
+ * The queue pairs stay ours. When both sides connect at once, the lower rank's request wins. A
+ * request that times out, because the peer is computing, is simply sent again.
  *
- * A connection's set-up state is its rdma_cm_id. With one, the connection is calling while it is
- * CONN_NEW, and has accepted a call while it is CONN_RECEIVING.
+ * A connection's set-up state is its rdma_cm_id. With one, the connection has a request outstanding
+ * while it is CONN_NEW, and has accepted the peer's while it is CONN_RECEIVING.
  */
 #include "base/heap.h"
 #include "conn.h"
@@ -19,7 +19,7 @@ enum { RESOLVE_TIMEOUT_MS = 10000, RETRY_MAX = 7 };
 /* The reason that a peer's kernel gives when nobody listens on the port any more. */
 enum { REJECTED_NO_LISTENER = 8 };
 
-/* With librdmacm's 56 bytes there is no room for an address; the reply needs only the secret. */
+/* With librdmacm's 56 bytes there is no room for an address; the reply needs only the job key. */
 struct private_data {
     struct conn_request request;
     uint64_t sender_job_key;
@@ -95,7 +95,7 @@ static struct rdma_conn_param parameters_for(const struct verbs_conn *conn,
     };
 }
 
-/* False if the call has died in the meantime. */
+/* False if the request has died in the meantime. */
 static bool ask_for_route(const struct verbs_conn *conn, struct route_to_peer *route,
                           uint16_t *pkey_index)
 {
@@ -209,7 +209,7 @@ static bool on_conn_event(struct verbs_conn *conn, const struct cm_event *event)
         return start_over(conn);
     case RDMA_CM_EVENT_UNREACHABLE:
     case RDMA_CM_EVENT_CONNECT_ERROR:
-        /* A busy caller may yet act on our acceptance, so only its next call replaces that. */
+        /* A busy peer may yet act on our accept, so only its next request replaces that. */
         return conn->state == CONN_RECEIVING || start_over(conn);
     case RDMA_CM_EVENT_ADDR_ERROR:
     case RDMA_CM_EVENT_ROUTE_ERROR:

@@ -12,9 +12,9 @@
 #define SLOT_BYTES (PACKET_PAYLOAD + CACHE_LINE)
 
 /*
- * A failed completion has no valid opcode, so the work request's id says what it was:
- * kind << 62 | connection or slot << 32 | the serial number of a request on its connection. That of
- * a receive is just its slot's offset in bytes.
+ * A failed completion has no valid opcode, so the work request's id says what it was: kind << 62 |
+ * connection or slot << 32 | the sequence number of a request on its connection. That of a receive
+ * is just its slot's offset in bytes.
  */
 enum work_kind { WORK_RECEIVE, WORK_SEND, WORK_SETUP };
 
@@ -71,7 +71,7 @@ struct verbs_conn {
     struct conn base;
     struct verbs *verbs;
     struct ibv_qp *qp;
-    uint64_t work_id; /* of its requests, without the serial number */
+    uint64_t work_id; /* of its requests, without the sequence number */
     struct hash_node by_qp_number;
     enum conn_state state;
 
@@ -79,10 +79,10 @@ struct verbs_conn {
     uint32_t credits;
     uint32_t credits_to_return;
     uint32_t initial_credits; /* the credits that the peer starts with */
-    uint32_t granted_credits; /* all that it has been granted */
+    uint32_t granted_credits; /* all that the peer has been granted */
 
     /*
-     * Serial numbers of work requests. An adapter frees a request's place in the send queue only
+     * Sequence numbers of work requests. An adapter frees a request's place in the send queue only
      * when its completion, or a later one, has been polled.
      */
     uint32_t posted, signaled, retired;
@@ -118,10 +118,10 @@ struct qp_caps {
 };
 
 struct queue_sizes {
-    uint32_t credits;           /* of a wide connection */
+    uint32_t credits;           /* of a connection that has the full number */
     uint32_t full_credit_conns; /* neighbours and the partners in collectives */
-    uint32_t neighbour_conns;   /* those of them that only a neighbour gets */
-    uint32_t min_credit_conns;  /* further connections that the receive queue can serve in full */
+    uint32_t neighbour_conns;   /* those of them that are reserved for neighbours */
+    uint32_t min_credit_conns;  /* further connections that are sure of CREDITS_MIN */
     uint32_t receive_slots, send_slots;
 };
 
@@ -134,7 +134,7 @@ struct verbs {
     struct send_slot *free_slots;
     struct receive_slot *receive_slots;
     struct ibv_recv_wr *consumed; /* slots of earlier polls' packets, to be posted again */
-    int refill_countdown;         /* of arrivals, until that is done although more are waiting */
+    int refill_countdown;         /* arrivals until a refill, even if more are waiting */
     struct list flush_list;       /* connections that a poll has given something to send */
     struct list finished_transfers;
     struct verbs_conn **conns;
@@ -158,7 +158,7 @@ struct verbs {
     size_t lock_limit, lock_share, locked_bytes; /* the process's limit; this port's part of it */
     size_t port_count;
     bool is_fork_safe;
-    struct ibv_comp_channel *channel; /* NULL unless a worker sleeps on it */
+    struct ibv_comp_channel *channel; /* NULL unless a progress thread sleeps on it */
     struct slab regions, transfers;
 
     const struct setup *setup;

@@ -27,7 +27,7 @@ static struct request_limits limits_for(const struct verbs_conn *conn, enum dire
     };
 }
 
-/* Returns the space for the pieces, or NULL. Each cut at the length limit adds one of both. */
+/* Returns the space for the SGEs, or NULL. Each cut at the length limit adds one of both. */
 static struct ibv_sge *allocate_requests(struct transfer *transfer,
                                          const struct transfer_plan *plan,
                                          struct request_limits limits)

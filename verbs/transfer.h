@@ -12,7 +12,7 @@ struct transfer {
     size_t bytes;
     size_t request_bytes_max;
 
-    /* The run that is under way. */
+    /* The put or get that is under way. */
     struct list node;
     struct ibv_send_wr *next_request;
     uint64_t remote_address;
@@ -21,7 +21,7 @@ struct transfer {
     size_t left;
     uint32_t last_serial;
 
-    /* A get that ends inside a request shortens it, until the next run. */
+    /* A get that ends inside a request shortens it, until the next get. */
     struct ibv_send_wr *shortened;
     int whole_sge_count;
     uint32_t whole_sge_length;

@@ -12,7 +12,7 @@ enum { HASH_FIRST_BITS = 4 };
 
 struct hash_table {
     struct hash_node **buckets;
-    unsigned shift; /* that leaves of 64 bits the number of a bucket */
+    unsigned shift; /* 64 minus the bits of a bucket's index */
     size_t count;
     struct hash_node *first_buckets[1 << HASH_FIRST_BITS];
 };
@@ -40,5 +40,5 @@ static inline struct hash_node *hash_find(const struct hash_table *table, uint64
 void hash_insert(struct hash_table *table, struct hash_node *node, uint64_t key);
 void hash_remove(struct hash_table *table, struct hash_node *node);
 
-/* Forgets all nodes, and frees the buckets. It also makes an empty table of one that is zeros. */
+/* Forgets all nodes and frees the buckets. It also initialises a table that is all zeros. */
 void hash_reset(struct hash_table *table);

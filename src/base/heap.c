@@ -21,7 +21,7 @@ void *heap_resize(void *memory, size_t count, size_t item_bytes)
     return reallocarray(memory, max_size(count, 1), item_bytes);
 }
 
-/* It doubles at each power of two. */
+/* The array doubles whenever `count` reaches a power of two. */
 void *heap_make_room(void *array, size_t count, size_t item_bytes)
 {
     return count & (count - 1) ? array : heap_resize(array, 2 * count, item_bytes);

@@ -11,7 +11,7 @@ enum { SHORT_LINE_BYTES = 1024 };
 static int own_rank, job_size;
 static void (*fatal_handler)(int status);
 
-/* Each stands alone and orders nothing, so relaxed accesses do. */
+/* Relaxed: neither orders any other access. */
 static atomic_int requested_verbosity, forced_verbosity = -1;
 
 const char *host_name(void)

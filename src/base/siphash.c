@@ -1,6 +1,4 @@
-/* After Aumasson and Bernstein's paper. Clients connection with -lqmp -lm, so no library can supply
- * it.
- */
+/* After Aumasson and Bernstein. Clients link with -lqmp -lm, so no library can supply it. */
 #include "base/siphash.h"
 
 static uint64_t rotate(uint64_t word, unsigned bits)

@@ -99,7 +99,7 @@ static bool parse_names(const char *text, char *value)
     return true;
 }
 
-/* "on" is no name that anybody means. */
+/* Nobody means a file named "on", so a switch value chooses the default name or none. */
 static bool parse_path(const char *text, char *value)
 {
     size_t length;

@@ -90,7 +90,7 @@ struct setting {
     enum {
         SCOPE_LOCAL,
         SCOPE_JOB
-    } scope;             /* all ranks must agree on one of the job; never a text */
+    } scope;             /* all ranks must agree on a SCOPE_JOB setting, which is never text */
     const char *initial; /* a setting that starts as "auto" also accepts it */
     int64_t lowest, highest;
     const char *const *choices;
@@ -111,21 +111,21 @@ static inline const void *setting_value(const struct setting *setting,
 /* Stores one value. False if the setting does not take it. */
 bool setting_parse(const struct setting *setting, const char *text, struct settings *settings);
 
-/* These append words: what the setting accepts, and a value as a user would write it. */
+/* These append text: what the setting accepts, and a value as a user would write it. */
 void setting_describe_values(const struct setting *setting, struct errmsg *text);
 void setting_describe(const struct setting *setting, const void *value, struct errmsg *text);
 
-/* Gets only the values that are for all ranks. */
+/* As a rank, this gets only the values that are given for all ranks. */
 enum { RANK_UNKNOWN = -1 };
 
 /*
  * One rank's settings: the environment over the file over the defaults. An empty value counts as
- * unset. A wrong one, even for other ranks, is a fault that says what would be right.
+ * unset. A wrong one, even for other ranks, sets an error that says what would be right.
  */
 bool settings_load(struct settings *settings, environment_lookup lookup, int rank, int size,
                    struct errmsg *err);
 
-/* Adds to the misspellings those among NAME=VALUE strings, which end with NULL. */
+/* Adds to `misspellings` the misspelt names in an array of NAME=VALUE that ends with NULL. */
 void settings_check_names(struct settings *settings, char *const *environment);
 
 /* The setting that `name` misspells, or NULL: most QMP_ variables belong to build scripts. */

@@ -9,7 +9,7 @@ enum { SETTINGS_PATH_BYTES = 4097 }; /* one more than any path that can be opene
 /* False if the environment names no file. */
 bool settings_file_path(environment_lookup lookup, char path[SETTINGS_PATH_BYTES]);
 
-/* `name` is in upper case and starts with QMP_. Returning false, with the fault set, stops. */
+/* `name` is in upper case and starts with QMP_. Returning false, with the error set, stops. */
 typedef bool (*settings_line_handler)(void *context, unsigned line, const char *name,
                                       const char *value);
 

@@ -6,7 +6,7 @@
 #include <emmintrin.h>
 #endif
 
-/* Shorter blocks would leave too many lines half written, which costs more than streaming saves. */
+/* Shorter blocks leave too many lines half written for non-temporal or string stores to pay. */
 enum { LONG_BLOCK_MIN = 1024 };
 
 #define PREFETCH_DISTANCE (2 * KIB)
@@ -121,7 +121,7 @@ void copy_blocks_nt(const struct strided_copy *copy)
     }
     for (size_t i = 0; i < copy->count; i++)
         copy_bytes_nt(target_of(copy, i), source_of(copy, i), copy->bytes);
-    /* A release store does not order streaming stores, and the next frame says that they are in. */
+    /* A release store does not order non-temporal stores, and the next frame announces them. */
     _mm_sfence();
 }
 

@@ -18,8 +18,8 @@ void copy_blocks(const struct strided_copy *copy);
 /* For packets, whose lines another core or an adapter has just used. */
 void copy_blocks_prefetching(const struct strided_copy *copy);
 
-/* Some processors then write whole lines without first fetching them. */
+/* Uses `rep movsb`, with which some processors write whole lines without fetching them. */
 void copy_blocks_string(const struct strided_copy *copy);
 
-/* Writes past the caches where the processor can. Ordered before later stores, like any copy. */
+/* Uses non-temporal stores where there are any. Ordered before later stores, like any copy. */
 void copy_blocks_nt(const struct strided_copy *copy);

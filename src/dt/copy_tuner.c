@@ -2,13 +2,13 @@
 
 #include "base/clock.h"
 
-/* The chunks of every transport are longer. */
+/* The fragments of every transport are longer. */
 #define TIMED_BYTES_MIN (7 * KIB)
 
-/* Of so many slices, one tries each style; and one in so many times the chosen style. */
+/* Every SLICES_PER_TRIAL slices each style is tried; the chosen one is timed more often. */
 enum { SLICES_PER_TRIAL = 128, SLICES_PER_TIMING = 8 };
 
-/* One that was interrupted must not decide, so a time can at most double what is known. */
+/* An interrupted copy must not decide, so a sample counts as at most twice the known cost. */
 void copy_cost_update(uint32_t *cost, uint64_t nanoseconds, size_t bytes)
 {
     uint64_t timed = min_size(nanoseconds * COPY_COST_BYTES / bytes + 1, MILLISECOND);
@@ -17,7 +17,7 @@ void copy_cost_update(uint32_t *cost, uint64_t nanoseconds, size_t bytes)
     *cost = (uint32_t)((3 * known + min_size(timed, 2 * known)) / 4);
 }
 
-/* Streaming needs a margin, since it also sends the reader to memory. */
+/* Non-temporal stores must win by a margin, since they also send the reader to memory. */
 static void choose(struct copy_tuner *tuner)
 {
     const uint32_t *costs = tuner->costs;

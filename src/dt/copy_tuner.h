@@ -2,8 +2,7 @@
  * Chooses the instructions for long copies to and from memory that another core or an adapter uses
  * too. Which are fastest depends on the processor, and on whether the two cores share a cache: if
  * they do not, taking each line back from its last reader costs twice as much as going through
- * memory. Nothing tells which it is, and the scheduler may change it, so all are timed now and
- * then.
+ * memory. That cannot be queried and may change, so all are timed now and then.
  */
 #pragma once
 
@@ -11,7 +10,7 @@
 
 enum copy_style { COPY_PREFETCHING, COPY_STRING, COPY_NT, COPY_STYLES };
 
-/* All zeros is a new one. */
+/* A new tuner is all zeros. */
 struct copy_tuner {
     uint32_t slices;
     uint8_t choice;              /* enum copy_style */
@@ -24,7 +23,7 @@ struct copy_tuner {
 /* Moves a recent cost towards that of a copy that has just been timed. */
 void copy_cost_update(uint32_t *cost, uint64_t nanoseconds, size_t bytes);
 
-/* Like iter_copy. Streaming is only for data that another core of this host will read. */
+/* Like iter_copy. `may_use_nt` is only for data that another core of this host will read. */
 void tuned_copy(struct copy_tuner *tuner, struct iter *to, struct iter *from, size_t bytes,
                 bool may_use_nt);
 

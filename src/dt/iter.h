@@ -1,4 +1,4 @@
-/* A place in a layout, and copies that move it forward. */
+/* A position in a layout, and copies that advance it. */
 #pragma once
 
 #include "base/bytes.h"
@@ -8,7 +8,7 @@ struct iter {
     const char *base;
     const struct vector *vector;
     size_t block;  /* which of the vector's blocks */
-    size_t within; /* bytes of that block that lie behind */
+    size_t within; /* the offset in that block */
 };
 
 static inline struct iter iter_begin(const struct layout *layout)

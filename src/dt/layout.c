@@ -49,9 +49,7 @@ size_t layout_block_count(const struct layout *layout)
     return blocks;
 }
 
-/* Makes `last` cover `next` as well, if one vector can. Both lie within an extent that was
- * measured.
- */
+/* Makes `last` cover `next` too, if one vector can. Both were measured, so nothing overflows. */
 static bool extend_vector(struct vector *last, const struct vector *next)
 {
     ptrdiff_t step = next->offset - (last->offset + (ptrdiff_t)(last->count - 1) * last->stride);

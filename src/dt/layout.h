@@ -3,7 +3,7 @@
 
 #include "base/compiler.h"
 
-/* Never empty. Vectors travel in announcements as they are. */
+/* Never empty. Vectors travel in rendezvous headers as they are. */
 struct vector {
     ptrdiff_t offset;
     size_t block;
@@ -11,7 +11,7 @@ struct vector {
     ptrdiff_t stride;
 };
 
-/* Shared between a msgmem and its messages, which may be freed in any order. */
+/* Shared between a msgmem and its requests, which may be freed in any order. */
 struct vector_table {
     size_t users;
     size_t count;
@@ -97,9 +97,8 @@ size_t layout_block_count(const struct layout *layout);
 enum layout_result { LAYOUT_BUILT, LAYOUT_OVERFLOWS, LAYOUT_OUT_OF_MEMORY };
 
 /*
- * Compiles `count` vectors, which `vector_at` yields in order and which may be empty, into as few
- * as describe the same bytes: blocks that touch are joined, and regular ones become one strided
- * vector.
+ * Compiles the `count` vectors that `vector_at` yields, which may be empty, into as few as
+ * possible: blocks that touch are joined, and regular ones become one strided vector.
  */
 enum layout_result layout_build(struct layout *layout, const void *base, size_t count,
                                 struct vector (*vector_at)(const void *source, size_t index),

@@ -19,14 +19,14 @@ _Static_assert(CACHE_LINE << CACHE_CLASSES / 4 == CACHED_BLOCK_MAX, "one class e
 
 /* Short shared blocks that have been freed. */
 struct block_cache {
-    size_t room; /* for a thread, 0 until its exit is sure to empty it */
+    size_t room; /* for a thread, 0 until its exit handler is installed */
     struct block *by_class[CACHE_CLASSES];
 };
 
 static _Thread_local struct block_cache thread_cache;
 static struct block_cache scratch_cache = {CACHE_BYTES}; /* under the library's lock */
 
-/* For all below it. It is never held while the library's lock is taken. */
+/* Guards the variables below. It is never held while the library's lock is taken. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct slab records = SLAB_OF(struct block);
 static struct pool shared = {&records};

@@ -17,8 +17,8 @@ struct block *block_allocate(size_t bytes, size_t alignment);
 void block_free(struct block *block);
 
 /*
- * The same for the library's own use, under its lock. A worker often takes what the program's
- * thread gives back, so these have one cache for all threads.
+ * The same for the library's own use, under its lock. A progress thread often takes what the
+ * program's thread gives back, so these have one cache for all threads.
  */
 struct block *scratch_allocate(size_t bytes);
 void scratch_free(struct block *block);

@@ -84,7 +84,7 @@ void arena_snapshot_discard(void)
         munmap(snapshot, used_bytes);
 }
 
-/* Past the C library, since UCX's hook on mremap drops the new address. */
+/* Bypasses the C library, since UCX's hook on mremap drops the new address. */
 static bool move_snapshot_into_place(void)
 {
     return snapshot && syscall(SYS_mremap, snapshot, used_bytes, used_bytes,

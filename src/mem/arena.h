@@ -12,14 +12,14 @@
 #define ARENA_BYTES (64 * MIB)
 
 struct arena {
-    /* Release and acquire: who finds one of these set finds what it points to complete. */
+    /* Release and acquire: whoever reads a pointer sees its target initialised. */
     _Atomic(char *) start;
     _Atomic(struct segment *) by_unit[ARENA_BYTES / SEGMENT_UNIT];
 };
 
 extern struct arena arena;
 
-/* Or NULL. */
+/* NULL for an address outside the arena's segments. */
 static inline struct segment *arena_segment_at(const char *address)
 {
     size_t offset =
@@ -30,7 +30,7 @@ static inline struct segment *arena_segment_at(const char *address)
                : NULL;
 }
 
-/* After the preferred NUMA node has changed. */
+/* Call it after the preferred NUMA node has changed. */
 void arena_place(void);
 
 void arena_deregister(void);

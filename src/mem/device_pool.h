@@ -20,7 +20,7 @@ struct block *device_pool_allocate(struct device_pool *pool, size_t bytes, size_
 
 void device_pool_free(struct block *block);
 
-/* Gives back what was kept, for reuse, while segments had to stay. */
+/* Releases the surplus segments that were kept while segments_defer_release was set. */
 void device_pool_trim(struct device_pool *pool);
 
 /* False for other memory, and for a block that has been freed until its record is used again. */

@@ -7,9 +7,9 @@
 
 enum { NUMA_NODES_MAX = 1024, NEVER_CHOSEN = -2 };
 
-static atomic_int preferred_node = NEVER_CHOSEN; /* relaxed: it stands alone */
+static atomic_int preferred_node = NEVER_CHOSEN; /* relaxed: it orders nothing */
 
-/* A policy that the user has given the process, as with numactl, stands. */
+/* A policy that the user has given the process, as with numactl, is left alone. */
 bool numa_prefer(int node)
 {
     int policy = -1;

@@ -6,5 +6,5 @@
 /* -1 for anywhere. False if that changes nothing. */
 bool numa_prefer(int node);
 
-/* Only a preference, so a full node is no failure; nor is a kernel that will not have it. */
+/* Only a preference, so neither a full node nor a kernel that refuses it is a failure. */
 void numa_place(char *start, size_t bytes);

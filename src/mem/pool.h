@@ -6,11 +6,10 @@
 
 enum { POOL_BINS = 64 };
 
-/* With all else zeros, it is empty. */
+/* With `records` set and all else zeros, it is empty. */
 struct pool {
     struct slab *records;
-    /* Bin i holds the free blocks of 2^i bytes up to twice that. Its head is valid if its bit is
-     * set. */
+    /* Bin i holds free blocks from 2^i bytes to twice that. Its head is valid if bit i is set. */
     uint64_t filled_bins;
     size_t used_bytes;
     size_t idle_bytes; /* in segments that are all free */

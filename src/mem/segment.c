@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-/* Those of a source. */
+/* The segments that have a source; the arena has its own table. */
 static struct segment **by_address;
 static size_t segment_count;
 static struct segment *deferred;

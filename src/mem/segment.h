@@ -22,7 +22,7 @@ struct segment {
     struct memory_source *source; /* NULL for one of the arena */
     struct segment *next_deferred;
     bool has_left_pool;
-    size_t holders; /* the pool, and each message that relies on the registrations */
+    size_t holders; /* the pool, and each request that relies on the registrations */
     struct region_set regions;
 };
 
@@ -31,8 +31,7 @@ struct segment *segment_create(size_t bytes, struct memory_source *source);
 
 void segment_destroy(struct segment *segment);
 
-/* Giving memory back to a GPU's driver waits for all streams, so it is put off while one waits for
- * us. */
+/* Set while a stream waits for us, since freeing GPU memory waits for all streams. */
 extern bool segments_defer_release;
 
 void segments_release_deferred(void);
@@ -60,7 +59,7 @@ struct segment *segment_containing(const char *start, size_t bytes);
 
 struct region *segment_register(struct segment *segment, struct iface *iface);
 
-/* Registers on first use; NULL if the interface will not have it now. */
+/* Registers on first use; NULL if the interface cannot register it now. */
 static inline struct region *segment_region(struct segment *segment, struct iface *iface)
 {
     struct region *region = region_set_find(&segment->regions, iface);
@@ -68,11 +67,11 @@ static inline struct region *segment_region(struct segment *segment, struct ifac
     return likely(region) ? region : segment_register(segment, iface);
 }
 
-/* After the preferred NUMA node has changed. */
+/* Call it after the preferred NUMA node has changed. */
 void segments_place(void);
 
-/* Deregisters the device memory that no message uses, and returns whether there was any. */
+/* Deregisters the device memory that no request uses, and returns whether there was any. */
 bool segments_evict(void);
 
-/* Lets the interfaces close. The memory itself stays valid. */
+/* Comes before the interfaces close. The memory itself stays valid. */
 void segments_deregister(void);

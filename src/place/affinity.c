@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-/* Where the rank stands among those that want the same. */
+/* This rank's index among the local ranks that want the same resources, and their number. */
 struct sharers {
     size_t own, all;
 };
@@ -37,7 +37,7 @@ static uint64_t nearest_options(const struct hw_topo *topo, const struct port_op
     return nearest;
 }
 
-/* Other ranks' GPUs are unknown here, so rivals are found by their cores alone. */
+/* Other ranks' GPUs are unknown here, so only their cores tell which ports they want. */
 static struct sharers port_sharers(const struct hw_topo *topo,
                                    const struct local_ranks *local_ranks,
                                    const struct port_option options[], size_t count)

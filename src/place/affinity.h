@@ -1,4 +1,4 @@
-/* What the library decides from a view: its ports, the home of its memory, its workers' cores. */
+/* Affinity: the choice of ports, of a NUMA node, and of cores for progress threads. */
 #pragma once
 
 #include "config/settings.h"
@@ -32,7 +32,7 @@ struct port_choice {
 struct port_choice choose_ports(const struct hw_topo *topo, const struct local_ranks *local_ranks,
                                 const struct port_option options[], size_t count, int64_t rails);
 
-/* Adds the option at which all ranks can meet, unless a chosen port is on its subnet. */
+/* Adds the option on the subnet that all ranks have, unless a chosen port is on it. */
 void choose_fallback(struct port_choice *choice, const struct port_option options[], size_t common);
 
 /* The NUMA node of all the rank's cores, or -1 if there is no such one. */
@@ -42,8 +42,8 @@ int choose_numa_node(const struct hw_topo *topo);
 size_t count_spare_threads(const struct local_ranks *local_ranks, size_t program_threads);
 
 /*
- * The hardware thread for one of this rank's workers, or -1 if none is spare. It is as near to
- * `adapter`, which may be NULL, as can be, and then on a core of its own if possible.
+ * The hardware thread for one of this rank's progress threads, or -1 if none is spare. It is as
+ * near to `adapter`, which may be NULL, as can be, and then on a core of its own if possible.
  */
 int choose_thread_cpu(const struct hw_topo *topo, const struct local_ranks *local_ranks,
                       size_t program_threads, const struct resource *adapter, size_t thread);

@@ -1,4 +1,4 @@
-/* Fills a view from hwloc. Without hwloc, the view has only the binding and the ports. */
+/* Discovers the hardware topology. Without hwloc, it has only the binding and the ports. */
 #include "place/hw_topo.h"
 
 #include <glob.h>

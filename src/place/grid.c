@@ -19,7 +19,7 @@ struct search {
     const struct grid_problem *problem;
     int *divisors; /* of the number of ranks, ascending; a step is an index here */
     size_t divisor_count;
-    uint64_t *crossings;        /* by step and next step; 0 until counted, and then one too many */
+    uint64_t *crossings;        /* by step and next step; the count plus one, or 0 if unknown */
     struct solution *solutions; /* by the set of axes that are placed, and step */
 };
 

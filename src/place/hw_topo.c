@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-/* Hanging right beside the rank's cores beats sharing any ancestor with them. */
+/* A device that is attached right beside the rank's cores beats any common ancestor. */
 enum { LOCAL = PATH_DEPTH_MAX + 1 };
 
 struct resource *hw_topo_add(struct hw_topo *topo, enum resource_kind kind)

@@ -1,6 +1,6 @@
 /*
- * What one rank has of its host: cores, memory, GPUs and adapters, and which of them are nearest.
- * It is plain data, so everything that is decided from it can be tested on made-up machines.
+ * The hardware topology as one rank sees it: cores, memory, GPUs and adapters, and which are
+ * nearest. It is plain data, so every choice that is made from it can be tested on mock machines.
  */
 #pragma once
 
@@ -18,7 +18,7 @@ enum resource_kind {
     RESOURCE_KINDS
 };
 
-/* The way from the root of the machine's tree down to a resource. */
+/* The path from the root of the machine's tree down to a resource. */
 struct tree_path {
     uint32_t steps[PATH_DEPTH_MAX];
     uint8_t depth;
@@ -46,7 +46,7 @@ struct resource_list {
 struct hw_topo {
     struct resource_list kinds[RESOURCE_KINDS];
     cpu_set_t binding;
-    struct errmsg no_layout_reason; /* why it knows no places, or "" */
+    struct errmsg no_layout_reason; /* why the resources have no paths, or "" */
 };
 
 /* A new, zeroed resource at the end of its list, or NULL when out of memory. */
@@ -54,7 +54,7 @@ struct resource *hw_topo_add(struct hw_topo *topo, enum resource_kind kind);
 
 void hw_topo_release(struct hw_topo *topo);
 
-/* Marks the nearest resources, from the binding and from what the view has been narrowed to. */
+/* Marks the nearest resources, from the binding and from what the lists have been narrowed to. */
 void hw_topo_mark_nearest(struct hw_topo *topo);
 
 /* Keeps the resources with these indices, which must exist. */
@@ -72,7 +72,7 @@ unsigned hw_topo_nearness(const struct hw_topo *topo, const struct resource *dev
 unsigned hw_topo_nearness_to(const struct hw_topo *topo, const struct resource *device,
                              const cpu_set_t *threads);
 
-/* Whether both have a known place, and no bridge in common below the host's. Either may be NULL. */
+/* Whether both have a known path, and no bridge in common below the host's. Either may be NULL. */
 bool hw_topo_are_apart(const struct resource *a, const struct resource *b);
 
 /* ---- discover.c and hwloc.c ---- */
@@ -91,5 +91,5 @@ cpu_set_t current_binding(void);
 /* False when out of memory. */
 bool hw_topo_discover(struct hw_topo *topo, const struct discovery_params *params);
 
-/* Its first attempt, in builds with hwloc. If it fails, the view's shortcoming says why. */
+/* The first attempt, in builds with hwloc. If it fails, `no_layout_reason` says why. */
 bool discover_by_hwloc(struct hw_topo *topo, const struct discovery_params *params);

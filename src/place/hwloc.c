@@ -1,4 +1,4 @@
-/* The survey proper. hwloc leaves out the cores and memory that the rank's cgroup forbids. */
+/* Discovery by hwloc, which leaves out the cores and memory that the rank's cgroup forbids. */
 #include "base/parse.h"
 #include "place/hw_topo.h"
 #include "sys/library.h"
@@ -223,8 +223,7 @@ static bool visit(const struct walk *walk, struct hwloc_obj *object)
 
 static bool load(hwloc_topology_t topology, bool with_devices)
 {
-    /* The first moves the calling thread over all cores; the others start drivers or call an X
-     * server. */
+    /* x86 moves the calling thread over all cores; the others start drivers or call X11. */
     static const char *const unwanted[] = {"x86",  "cuda",      "nvml", "opencl",
                                            "rsmi", "levelzero", "gl"};
     static const hwloc_obj_type_t devices[] = {HWLOC_OBJ_BRIDGE, HWLOC_OBJ_PCI_DEVICE,

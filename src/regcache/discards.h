@@ -9,7 +9,7 @@
 
 void discards_add(struct interval pages);
 
-/* For pages that have been unmapped, or that the program has started a message on. */
+/* For pages that have been unmapped, or that the program has started a request on. */
 void discards_remove(struct interval pages);
 
 /* Shrinks `surroundings` to the part around `buffer` that has none. False if the buffer has any. */

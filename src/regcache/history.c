@@ -28,7 +28,7 @@ static size_t find_overlapping(struct interval pages, size_t *end)
     return first;
 }
 
-/* The areas from `from` on come to start at `to`. */
+/* Moves the areas from index `from` on so that they start at index `to`. */
 static void shift(size_t from, size_t to)
 {
     if (from != to)

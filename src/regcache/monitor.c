@@ -54,7 +54,7 @@ static void enqueue(struct monitor_event event)
         *last = (struct monitor_event){interval_hull(last->pages, event.pages), true};
 }
 
-/* The read lets the other thread go on, so the flag is up and the mutex held before it. */
+/* The read unblocks the thread that caused the event, so the flag and the mutex come first. */
 static void read_event(void)
 {
     struct uffd_msg message;
@@ -181,7 +181,7 @@ static bool find_mappings(struct interval buffer, struct interval *found, struct
  * mremap would fail. No page is ever write-protected, so this mode brings no faults.
  *
  * Other threads may change what lies around the buffer at any time. But a mapping is watched all or
- * not at all, so the second look shows what is.
+ * not at all, so the second reading of the mappings shows what is watched.
  */
 bool monitor_watch(struct interval buffer, struct interval *surroundings, struct errmsg *err)
 {
@@ -201,7 +201,7 @@ bool monitor_watch(struct interval buffer, struct interval *surroundings, struct
     return true;
 }
 
-/* The kernel says EAGAIN from before such a change until its event is read, even to no pages. */
+/* From before a change until its event is read, the kernel answers EAGAIN, even for no pages. */
 bool monitor_is_up_to_date(void)
 {
     uint64_t no_pages[3] = {0};

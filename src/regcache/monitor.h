@@ -36,7 +36,7 @@ enum { MONITOR_EVENTS_MAX = 64 };
 
 struct monitor_event {
     struct interval pages;
-    /* A discard is told beforehand, and nothing says when the pages have really gone. */
+    /* A discard is reported beforehand, and nothing says when the pages have really gone. */
     bool is_discard;
 };
 
@@ -55,9 +55,9 @@ void monitor_disown(void);
 bool monitor_watch(struct interval buffer, struct interval *surroundings, struct errmsg *err);
 
 /*
- * An unmapping is told afterwards, so one thread may reuse an address while another's event is
- * still on its way. False while that may be so. It takes a system call, and goes before the look at
- * the events.
+ * An unmapping is reported afterwards, so one thread may reuse an address while another's event is
+ * still on its way. False while that may be so. It takes a system call, and must come before the
+ * events are read.
  */
 bool monitor_is_up_to_date(void);
 

@@ -27,7 +27,7 @@ enum {
 
 static const struct regcache_hooks *hooks;
 static enum { CLOSED, UNWATCHED, WATCHED } state;
-static struct errmsg no_monitor_reason; /* to the monitor, as far as init can tell */
+static struct errmsg no_monitor_reason; /* as far as init can tell */
 static size_t unused_bytes, unused_limit;
 static uint64_t uses;
 
@@ -295,7 +295,7 @@ static void let_malloc_keep(struct interval pages)
     free(block);
 }
 
-/* Only now, since many jobs never need its thread. */
+/* Started on first use, since many jobs never need its thread. */
 static bool start_monitor(void)
 {
     if (state != UNWATCHED)
@@ -341,8 +341,8 @@ static bool choose_pages(const struct regcache_params *params, const struct area
 
 /*
  * Registers once the copies have cost as much as that does, so that no pattern of use pays more
- * than twice the least. A persistent buffer need not wait. It takes its area along the first time,
- * if that is still in use.
+ * than twice the least. A persistent buffer need not wait. The first time, its whole area is
+ * registered, if that is still in use.
  */
 static struct regcache_entry *register_if_it_pays(const struct regcache_params *params)
 {

@@ -29,13 +29,13 @@ struct regcache_user {
 struct regcache_hooks {
     /* Whether an adapter or a peer may be working on the user's buffer. */
     bool (*is_busy)(const struct regcache_user *user);
-    /* One that is not busy is to stop using the entry's regions, and call regcache_release. */
+    /* The user, which is not busy, must stop using the regions and call regcache_release. */
     void (*revoke)(struct regcache_user *user);
     /* From any thread: regcache_has_work has become true. */
     void (*on_work)(void);
-    /* A buffer that deserves a registration cannot have one; the interface's fault says why. */
+    /* A buffer that deserves a registration cannot have one; the interface's `err` says why. */
     void (*on_register_failure)(const struct iface *iface);
-    /* No buffer can, because there is no monitor. */
+    /* No buffer can be registered, because there is no monitor. */
     void (*on_no_monitor)(const char *cause);
 };
 
@@ -57,7 +57,7 @@ void regcache_close(void);
 /* False once it is known that nothing can get in. */
 bool regcache_is_usable(void);
 
-/* Tells of a buffer that may be asked for later, so that a neighbour's entry can cover it. */
+/* Notes a buffer that may be asked for later, so that a neighbour's entry can cover it. */
 void regcache_expect(struct interval pages, unsigned access);
 void regcache_expect_no_more(struct interval pages);
 

@@ -3,15 +3,15 @@
 
 #include "transport.h"
 
-/* All zeros is an empty one. */
+/* An empty set is all zeros. */
 struct region_set {
     struct region *regions[IFACES_MAX];
     struct backoff {
-        uint16_t length, left; /* in requests that are turned down without a try */
+        uint16_t length, left; /* in calls that are refused without a try */
     } backoffs[IFACES_MAX];
 };
 
-/* Or NULL. */
+/* NULL if the range is not registered with this interface. */
 static inline struct region *region_set_find(const struct region_set *set,
                                              const struct iface *iface)
 {

@@ -46,7 +46,7 @@ struct fence_timer {
     uint64_t last_tick, waited;
 };
 
-/* For a back end that waits in a fence: before each tick, or more often. */
+/* A back end calls this at least every FENCE_TICK_MS while it waits in a fence. */
 void rte_fence_tick(struct fence_timer *timer);
 
 /* A socket that is connected to the HOST:PORT of PMI_PORT, or -1. */

@@ -22,8 +22,7 @@
 
 enum { ABORT_TIMEOUT_MS = 2000 };
 
-/* In hexadecimal, and with a + if more follows, a piece fits the 1024 characters that PMI allows.
- */
+/* In hexadecimal, with a + if more follows, a chunk fits the 1024 characters that PMI allows. */
 enum { CHUNK_BYTES = 480 };
 
 static const char hex_digits[] = "0123456789abcdef";
@@ -157,7 +156,7 @@ static bool open_by_port(environment_lookup lookup, int *rank, int *size, struct
     if (!number_from(lookup, "PMI_ID", &id, err))
         return false;
     stream = (struct pmi_stream){pmi_port_connect(lookup("PMI_PORT"), err)};
-    /* Or a program that this rank runs would take its place, or that of an outer launcher's. */
+    /* Otherwise a program that this rank runs would join the job, or an outer one. */
     unsetenv("PMI_PORT");
     unsetenv("PMI_FD");
     snprintf(request, sizeof request, "cmd=initack pmiid=%d", id);
@@ -239,7 +238,7 @@ static size_t pmi1_nearby_ranks(int *ranks)
     return rank_map_from_vector(mapping, own_rank, job_size, ranks);
 }
 
-/* Unless it has left an answer, which may be the last that is needed. */
+/* A launcher that has left a reply is not gone yet: that may be the last one needed. */
 static bool pmi1_has_gone(void)
 {
     char next;

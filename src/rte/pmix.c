@@ -45,8 +45,8 @@ static bool succeeded(pmix_status_t status, const char *attempt, struct errmsg *
 }
 
 /*
- * The macros that release values call into the library in some versions, and we do not connection
- * with it. In all versions, a value and its bytes come from malloc.
+ * The macros that release values call into the library in some versions, and we do not link with
+ * it. In all versions, a value and its bytes come from malloc.
  */
 static pmix_value_t *get(pmix_rank_t rank, const pmix_key_t key, pmix_data_type_t type,
                          struct errmsg *err)

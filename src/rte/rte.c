@@ -50,14 +50,15 @@ static void flush_each_line(void)
 
     if (buffer || buffer_bytes == 1 || buffer_bytes > BUFSIZ)
         return;
-    /* Once the stream has been used, glibc changes its manner only with a new buffer. */
+    /* Once the stream has been used, glibc changes its buffering mode only with a new buffer. */
     buffer = heap_allocate(1, BUFSIZ);
     setvbuf(stdout, buffer, _IOLBF, BUFSIZ);
 }
 
 /*
  * The variables of a launcher that fails may be left over from an outer one, as when mpirun is
- * called in a shell of srun. So a later launcher may take its place, but never for a lone rank.
+ * called in a shell of srun. So a later launcher may take its place, but never for a job of one
+ * rank.
  */
 bool rte_open(environment_lookup lookup, int *rank, int *size, struct errmsg *err)
 {
@@ -129,7 +130,7 @@ void rte_watch_fences(void (*watchdog)(uint64_t waited))
     fence_watchdog = watchdog;
 }
 
-/* A longer gap than two ticks was spent stopped. */
+/* A gap of more than two ticks means that the process was stopped, and does not count. */
 void rte_fence_tick(struct fence_timer *timer)
 {
     uint64_t now = clock_now(), tick = FENCE_TICK_MS * MILLISECOND;

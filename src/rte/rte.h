@@ -36,7 +36,7 @@ int *rte_nearby_ranks(size_t *count);
 /* Returns when every rank has called it. */
 bool rte_fence(struct errmsg *err);
 
-/* Has `watchdog` called at the start of a fence and then ten times a second, with its age. */
+/* Calls `watchdog` at the start of a fence and then ten times a second, with the time waited. */
 void rte_watch_fences(void (*watchdog)(uint64_t waited));
 
 /* Whether the launcher has died. */

@@ -1,4 +1,4 @@
-/* The signs by which a task that has joined no launcher can tell that it is one of several. */
+/* The variables by which a task that has joined no launcher can tell that it is one of several. */
 #include "rte/backend.h"
 
 #include <stdlib.h>
@@ -69,7 +69,7 @@ static int64_t value_of(environment_lookup lookup, const struct task_variable *v
     return !value && text && var->kind == SHELL_INDEX ? strtoll(text, NULL, 16) : value;
 }
 
-/* The highest count, which says most; else the first index. NULL if there is no sign. */
+/* The highest count, which says most; else the first index. NULL if none is set. */
 static const struct task_variable *find_variable(environment_lookup lookup)
 {
     bool is_sole_mpi_task = rte_integer_variable(lookup, "PMI_SIZE") == 1 ||

@@ -13,7 +13,7 @@ struct packet_buffer {
     size_t bytes;
 };
 
-/* Core answers a packet while it reads it, so one bag is filled while the other is read. */
+/* A packet may be answered while it is read, so one buffer is filled while the other is read. */
 struct self_iface {
     struct iface base;
     struct conn conn;
@@ -82,7 +82,7 @@ static struct conn *self_connect(struct iface *iface, int rank, const void *addr
     return &self_of(iface)->conn;
 }
 
-/* Packets are joined end to end: core puts nothing in one that depends on where it starts. */
+/* Packets are joined end to end: nothing in one depends on where it starts. */
 static void *self_reserve(struct conn *conn, size_t bytes, size_t *room)
 {
     struct self_iface *self = self_of(conn->iface);

@@ -1,9 +1,9 @@
-/* Our mappings of one peer's segments. */
+/* A cache of our mappings of one peer's segments. */
 #pragma once
 
 #include "sys/pages.h"
 
-/* Twice as many as the peer's arena can have, so only staging buffers for GPUs ever give way. */
+/* Twice as many as the peer's arena can have, so only staging buffers for GPUs are evicted. */
 enum { MAPPINGS_PER_PEER = 64 };
 
 /* A range of some shared pages of the peer, in units of MAPPING_UNIT. */
@@ -22,7 +22,7 @@ struct map_key {
  */
 struct map_cache {
     size_t count;
-    unsigned backoff; /* after a failure: how many more requests for a new one are turned down */
+    unsigned backoff; /* after a failure: how many more misses fail without a try */
     struct map_entry {
         struct map_key key;
         char *start;
@@ -33,7 +33,7 @@ struct map_cache {
 /* NULL, with errno set, if the range cannot be mapped now. */
 char *map_cache_get(struct map_cache *cache, const struct map_key *key);
 
-/* A window that is kept does not give way to others. */
+/* A mapping that is kept is not evicted. */
 void map_cache_keep(struct map_cache *cache, const char *start, bool keep);
 
 void map_cache_clear(struct map_cache *cache);

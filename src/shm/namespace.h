@@ -11,6 +11,6 @@ struct shm_namespace {
 
 bool shm_namespace_get(struct shm_namespace *namespace, struct errmsg *err);
 
-/* If not, the fault says what separates them. */
+/* If they do not, `err` says what separates them. */
 bool shm_namespaces_match(const struct shm_namespace *a, const struct shm_namespace *b,
                           struct errmsg *err);

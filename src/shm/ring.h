@@ -78,7 +78,7 @@ static inline void ring_publish(struct ring_writer *writer, uint64_t length, uin
 
     if (unlikely((stale & ~RING_WRAP) == ring_stamp(next)))
         atomic_store_explicit(next_header, 0, memory_order_relaxed);
-    /* Release: who sees the header sees the packet, that erasure, and the buffers it announces. */
+    /* Release: the header publishes the packet, that erasure, and the buffers it announces. */
     atomic_store_explicit(ring_header_at(writer->ring, writer->position),
                           ring_stamp(writer->position) | length, memory_order_release);
     writer->position = next;

@@ -68,7 +68,7 @@ static struct ring *claim_ring(struct control_block *control, int id, int own_ra
 
     if (ring && !atomic_load_explicit(&control->reader_sleeps, memory_order_relaxed))
         atomic_store_explicit(&ring->is_reader_awake, 1, memory_order_relaxed);
-    /* Release: the reader's first word that it sleeps must come after that. */
+    /* Release: the reader must not clear is_reader_awake before the store above. */
     atomic_store_explicit(&control->writers[index], (uint32_t)own_rank + 1, memory_order_release);
     return ring;
 }

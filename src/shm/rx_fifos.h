@@ -1,6 +1,6 @@
 /*
- * A rank's inbox is sparse shared memory: a door, then one ring for each rank that has written to
- * it. A writer claims a ring by itself, so first contact needs no answer.
+ * A rank's receive FIFOs are sparse shared memory: a control block, then one ring for each rank
+ * that has written to it. A writer claims a ring by itself, so first contact needs no answer.
  */
 #pragma once
 
@@ -16,7 +16,7 @@ struct rx_fifos_address {
 };
 
 struct control_block {
-    uint64_t cookie; /* tells the inbox from whatever else a recycled id may hold */
+    uint64_t cookie; /* tells these FIFOs from whatever else a recycled id may hold */
     uint32_t ring_count;
     _Atomic uint32_t claimed;
     _Atomic uint32_t reader_sleeps;         /* relaxed: see wakeup.h */
@@ -41,7 +41,7 @@ static inline int rx_fifos_writer(const struct rx_fifos *fifos, size_t ring)
 
 struct ring *rx_fifos_map_ring(const struct rx_fifos *fifos, size_t ring, struct errmsg *err);
 
-/* Claims and maps a ring in another rank's inbox. */
+/* Claims and maps a ring among another rank's receive FIFOs. */
 struct ring *rx_fifos_claim_ring(const struct rx_fifos_address *address, int own_rank,
                                  struct errmsg *err);
 

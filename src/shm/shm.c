@@ -21,7 +21,7 @@
 
 _Static_assert((int)MAPPINGS_KEPT_MAX < MAPPINGS_PER_PEER, "one mapping can always be evicted");
 
-/* A poll looks at the rings that have been used last, and at a few of the others in turn. */
+/* A poll checks the rings that have been used last, and a few of the others in turn. */
 enum { RECENT_SOURCES_MAX = 24, RARE_SOURCES_PER_POLL = 8 };
 
 struct shm_address {
@@ -47,12 +47,12 @@ struct source {
 
 struct shm_iface {
     struct iface base;
-    struct source *sources; /* one for each ring of the inbox that is in use; recent ones first */
+    struct source *sources; /* one for each ring that is in use; recent ones first */
     size_t source_count;
     size_t first_source; /* where the next poll starts, among the recent ones */
     size_t next_rare, next_victim;
-    bool is_armed;  /* so that no further poll is sure to come */
-    bool must_poll; /* that cannot ring the bell */
+    bool is_armed;  /* the next poll must check every ring, as it may be the last */
+    bool must_poll; /* some writer cannot wake us */
     struct rx_fifos fifos;
     struct shm_address address;
     struct shm_conn *conns;
@@ -223,7 +223,7 @@ static COLD bool add_source(struct shm_iface *shm, int rank)
     return ring != NULL;
 }
 
-/* Core walks a packet frame by frame, and would otherwise meet its cache misses one at a time. */
+/* A packet is read frame by frame, which would otherwise meet its cache misses one at a time. */
 static void prefetch_packet(const char *packet, size_t bytes)
 {
     size_t end = bytes <= RING_SHORT_MAX ? 0 : min_size(bytes, RING_PREFETCH_MAX);
@@ -247,7 +247,7 @@ static bool poll_source(struct source *source, struct event *event)
     return true;
 }
 
-/* After the recent ones, since a second look at a source would release its packet. */
+/* Comes after the recent ones, since polling a source twice would release its packet. */
 static NOINLINE int poll_rare_sources(struct shm_iface *shm, struct event events[], int count)
 {
     size_t total = shm->source_count - RECENT_SOURCES_MAX;
@@ -301,7 +301,7 @@ static void shm_arm(struct iface *iface)
         shm->must_poll |= !wakeup_arm(shm->sources[i].reader.ring);
 }
 
-/* A poll takes in one new writer. */
+/* A poll adds only one new writer, so another may be waiting. */
 static bool shm_is_quiet(struct iface *iface)
 {
     const struct shm_iface *shm = shm_of(iface);

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-/* Both ends in one descriptor, so that ringing for a rank that has died raises no SIGPIPE. */
+/* Opens both ends as one descriptor, so that waking a rank that has died raises no SIGPIPE. */
 static int wakeup_open(int pid, int descriptor)
 {
     char path[64];
@@ -34,7 +34,7 @@ void wakeup_close(int wakeup)
         close(wakeup);
 }
 
-/* A pipe that is full is ringing already. */
+/* A write to a full pipe may fail, since that pipe wakes its reader already. */
 void wakeup_send(struct remote_wakeup *wakeup, struct ring *ring)
 {
     if (wakeup->opened < 0 && (wakeup->opened = wakeup_open(wakeup->pid, wakeup->descriptor)) < 0) {

@@ -19,6 +19,5 @@ struct library_symbol {
 bool library_load(const char *soname, const struct library_symbol *symbols, size_t count,
                   void *table, struct errmsg *err);
 
-/* Whether the process has it loaded, looking only if it has loaded anything since `*seen`, at first
- * 0. */
+/* Whether `soname` is loaded. False if nothing was loaded since `*seen`, which starts as 0. */
 bool library_has_appeared(const char *soname, uint64_t *seen);

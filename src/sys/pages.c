@@ -68,8 +68,7 @@ char *shared_pages_create(size_t bytes, int *id)
     return start;
 }
 
-/* By default the kernel ignores the advice for shared memory. A collapse needs a page to begin
- * with. */
+/* By default the kernel ignores the advice on shared memory. A collapse needs a first page. */
 void shared_pages_make_huge(char *start, size_t bytes)
 {
     madvise(start, bytes, MADV_HUGEPAGE);

@@ -9,5 +9,5 @@ bool proc_has_our_numbers(void);
 /* Of "pid", "ipc" or "net"; 0 if /proc does not say. */
 uint64_t namespace_identity(const char *kind);
 
-/* For a number of our own namespace. In doubt, it has not. */
+/* `pid` is in our own namespace. In doubt, the answer is false. */
 bool process_has_ended(int pid);

@@ -2,5 +2,5 @@
 
 #include <stdint.h>
 
-/* A number that nobody can guess, for secrets. A host that has none to give ends the job. */
+/* A number that nobody can guess, for keys. A host that has none to give ends the job. */
 uint64_t random_number(void);

@@ -39,8 +39,7 @@ static struct in6_addr ip_of(const struct sockaddr *address, uint8_t filler)
     return ip;
 }
 
-/* A connection-local IPv6 address means nothing without the caller's interface, which nobody knows.
- */
+/* A link-local IPv6 address is useless without the client's interface, which nobody knows. */
 static bool read_port(const struct ifaddrs *interface, struct tcp_port *port)
 {
     const struct sockaddr *address = interface->ifa_addr;
@@ -82,7 +81,7 @@ static bool is_named(const char *list, const char *name)
     return false;
 }
 
-/* Keeps the ports in order of merit, and the best if there are too many. */
+/* Keeps the ports in order of their scores, and the best if there are too many. */
 static void insert_port(struct tcp_address *own, uint64_t scores[TCP_PORTS_MAX],
                         struct tcp_port port, uint64_t score)
 {

@@ -45,7 +45,7 @@ void tcp_conn_established(struct tcp_conn *conn, struct tcp_socket *socket)
 
 /*
  * A host that lives sends something: data, acknowledgements or keepalives. TCP_USER_TIMEOUT would
- * not do, since it also gives up a peer that only computes while its window is full.
+ * not do, since it also gives up a peer that only computes while its receive window is full.
  */
 static bool has_been_heard(struct tcp_conn *conn)
 {

@@ -1,7 +1,7 @@
 /*
- * Making calls. Only trying shows which of a peer's addresses leads to it, so they are called one
- * after another without giving any up, as in Happy Eyeballs (RFC 8305). The first genuine answer
- * wins. A peer that is silent may be computing, so calls are repeated for as long as it takes.
+ * The active side of connection set-up. Only trying shows which of a peer's addresses leads to it,
+ * so all are tried, with staggered starts, as in Happy Eyeballs (RFC 8305). The first authentic
+ * reply wins. A silent peer may be computing, so attempts are repeated for as long as it takes.
  */
 #include "tcp/state.h"
 
@@ -18,7 +18,7 @@
 #define FIRST_RETRY (10 * MILLISECOND)
 #define RETRY_INTERVAL_MAX (500 * MILLISECOND)
 
-/* Time for the peer's own call to get through, where a firewall refuses only ours. */
+/* Time for the peer's own request to get through, where a firewall refuses only ours. */
 #define REFUSAL_TIMEOUT (2 * SECOND)
 
 static void end_attempt(struct tcp *tcp, struct tcp_connector *connector,
@@ -32,7 +32,7 @@ static void end_attempt(struct tcp *tcp, struct tcp_connector *connector,
     attempt->error = error;
     attempt->interval = min_size(max_size(2 * attempt->interval, FIRST_RETRY), RETRY_INTERVAL_MAX);
     attempt->due = tcp->clock + attempt->interval;
-    /* A call that was hung up on has most likely lost to the peer's own, on the same interface. */
+    /* An attempt that was reset has most likely lost to the peer's own, on the same interface. */
     if (error != ECONNRESET && next < connector->attempts + connector->attempt_count &&
         !next->interval)
         next->due = tcp->clock;
@@ -158,10 +158,11 @@ void tcp_connector_stop(struct tcp_conn *conn, const struct tcp_socket *kept)
 }
 
 /*
- * How long it may go on like this; 0 for no limit. A rank listens from before it has published its
- * address, and its kernel takes calls for it. But while it computes and its backlog is full, that
- * kernel drops them without a word, so a call that gets no reply at all proves nothing. Nor does a
- * refusal while another address is out of reach: it may come from another host, even from ours.
+ * How long all attempts may keep failing as they do now; 0 for no limit. A rank listens before it
+ * publishes its address, and its kernel accepts for it. But while it computes and its listen
+ * backlog is full, that kernel drops SYNs silently, so an attempt without any reply proves nothing.
+ * Nor does a refusal while another address is unreachable: it may come from another host, even from
+ * ours.
  */
 static uint64_t refusal_timeout(const struct tcp *tcp, const struct tcp_connector *connector)
 {

@@ -13,7 +13,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-/* A longer gap between two calls was spent outside the library, or stopped. */
+/* A longer gap between two ticks was spent outside the library, or stopped. */
 #define CLOCK_STEP_MAX (200 * MILLISECOND)
 #define HEALTH_INTERVAL (500 * MILLISECOND)
 
@@ -159,7 +159,7 @@ static struct conn *tcp_connect(struct iface *iface, int rank, const void *addre
                                                                                    : NULL;
 }
 
-/* Returns whether a peer's bytes have moved. Those of a stranger do not count. */
+/* Returns whether a peer's bytes have moved. Those of an unverified client do not count. */
 static bool serve_sockets(struct tcp *tcp)
 {
     struct epoll_event ready[EVENTS_PER_POLL];

@@ -1,6 +1,6 @@
 /*
- * Taking calls. Anybody may call, so nothing here waits for a caller, and nothing that one does is
- * a failure. Until it has proved itself, it costs a descriptor, of which there are only a few.
+ * The passive side of connection set-up. Anybody may connect, so nothing here waits for a client,
+ * and nothing that one does is a failure. Until it is verified it holds one of a few descriptors.
  */
 #include "tcp/state.h"
 
@@ -10,7 +10,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 
-/* A rank that is turned away for want of room calls again. */
+/* A rank that is turned away for want of room tries again. */
 enum { UNVERIFIED_MAX = 32, ACCEPTS_PER_POLL = 8 };
 
 /* Returns NULL with errno set. With the number 0, the kernel chooses. */
@@ -46,7 +46,7 @@ static struct tcp_socket *listen_on(struct tcp *tcp, struct tcp_port port)
     return socket;
 }
 
-/* An IPv6 address that is still being checked for duplicates cannot be had, and is not missed. */
+/* An IPv6 address that is still being checked for duplicates cannot be bound, and is skipped. */
 bool tcp_listen(struct tcp *tcp, struct errmsg *err)
 {
     struct tcp_address *address = &tcp->address;
@@ -101,7 +101,7 @@ void tcp_resume_listening(struct tcp *tcp)
         watch_listeners(tcp, false);
 }
 
-/* Without a descriptor the call has to wait. If this rank needs it, its own call then fails. */
+/* Without a descriptor the client has to wait. If this rank needs it, its own connect fails. */
 static void pause_listening(struct tcp *tcp, int error)
 {
     static bool has_warned;
@@ -145,8 +145,8 @@ static bool is_from_our_job(const struct tcp *tcp, const struct tcp_socket *sock
 }
 
 /*
- * When two calls cross, the lower rank's wins. That rank takes a call only while it has none out,
- * so the two never settle on different connections.
+ * When two requests cross, the lower rank's wins. That rank accepts a request only while it has
+ * none outstanding, so the two never settle on different connections.
  */
 static bool should_accept(const struct tcp *tcp, const struct tcp_conn *conn)
 {

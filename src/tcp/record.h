@@ -1,5 +1,5 @@
 /*
- * After the greetings, a connection carries records: a word with a packet's length, and the packet,
+ * After the handshake, a connection carries records: a word with a packet's length, and the packet,
  * padded to whole words. An empty one says that the sender has finalized, and nothing follows it.
  */
 #pragma once
@@ -35,10 +35,10 @@ void record_commit(struct record_buffer *buffer, size_t bytes);
 
 enum record_status { RECORD_PARTIAL, RECORD_WHOLE, RECORD_MALFORMED };
 
-/* Of the next record. */
+/* The status of the next record. */
 enum record_status record_peek(const struct record_buffer *buffer);
 
-/* The next one, which is whole. It stays in place until record_make_room. */
+/* Takes the next record, which must be whole. It stays in place until record_make_room. */
 const void *record_take(struct record_buffer *buffer, size_t *bytes);
 
 /* While the next one is partial: how much may be read to `end`, which is at least a byte. */

@@ -11,7 +11,7 @@
 
 enum { SOCKET_FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC };
 
-/* The kernel's limits. It is connection.c that gives a peer up, so the kernel is to be patient. */
+/* The kernel's limits. conn.c decides when a peer is dead, so the kernel must not do so first. */
 enum { KEEPALIVE_SECONDS_MAX = 32767, KEEPALIVES_MAX = 127, KEEPALIVES_PER_TIMEOUT = 6 };
 
 /* Only when it has to be, since a program that uses select cannot take higher descriptors. */

@@ -9,9 +9,9 @@
 
 enum socket_role {
     SOCKET_LISTENING,
-    SOCKET_ACCEPTED, /* the caller has not said who it is */
+    SOCKET_ACCEPTED, /* the client has not been verified */
     SOCKET_CONNECTING,
-    SOCKET_REQUEST_SENT, /* our greeting is out */
+    SOCKET_REQUEST_SENT, /* and its reply is awaited */
     SOCKET_CONNECTED,
 };
 
@@ -19,7 +19,7 @@ enum socket_role {
 struct tcp_socket {
     int descriptor;
     enum socket_role role;
-    struct tcp_port port;  /* ours or the peer's */
+    struct tcp_port port;  /* the listening side's: ours or the peer's */
     struct tcp_conn *conn; /* from SOCKET_CONNECTING on */
     struct tcp_attempt *attempt;
     struct list in_unverified;
@@ -28,7 +28,7 @@ struct tcp_socket {
     size_t handshake_bytes;
 };
 
-/* The calls to one of a peer's ports. */
+/* The attempts to connect to one of a peer's ports. */
 struct tcp_attempt {
     struct tcp_port port;
     struct tcp_socket *socket; /* of the one that is under way, or NULL */
@@ -110,7 +110,7 @@ void tcp_socket_close(struct tcp *tcp, struct tcp_socket *socket);
 
 enum handshake_status { HANDSHAKE_PARTIAL, HANDSHAKE_WHOLE, HANDSHAKE_CUT_OFF };
 
-/* Reads no further than the peer's greeting. */
+/* Reads no further than the peer's handshake. */
 enum handshake_status tcp_socket_read_handshake(struct tcp_socket *socket);
 
 /* False, with errno set, unless all of it went. A socket that is connected has room for it. */
@@ -118,13 +118,13 @@ bool tcp_socket_send_handshake(const struct tcp_socket *socket, struct tcp_hands
 
 /* ---- listen.c ---- */
 
-/* On those ports of the address that can be had, which it numbers. */
+/* Listens on those ports of the address that can be bound, and fills in their numbers. */
 bool tcp_listen(struct tcp *tcp, struct errmsg *err);
 void tcp_on_listener(struct tcp *tcp, const struct tcp_socket *listener);
 void tcp_on_accepted(struct tcp *tcp, struct tcp_socket *socket);
 void tcp_resume_listening(struct tcp *tcp);
 
-/* Hangs up on one that has not proved itself. False if there is none. */
+/* Closes the oldest socket whose client has not been verified. False if there is none. */
 bool tcp_drop_oldest_unverified(struct tcp *tcp);
 
 /* ---- connect.c ---- */
@@ -133,13 +133,13 @@ bool tcp_conn_open(struct tcp_conn *conn, const struct tcp_address *peer);
 void tcp_on_connecting(struct tcp *tcp, struct tcp_socket *socket);
 bool tcp_connectors_tick(struct tcp *tcp);
 
-/* Whether the peer may be answering a call of ours. */
+/* Whether the peer may be replying to a request of ours. */
 bool tcp_has_sent_request(const struct tcp_conn *conn);
 
-/* Hangs up all calls but this one, which may be NULL. */
+/* Closes the sockets of all attempts but `kept`, which may be NULL. */
 void tcp_connector_stop(struct tcp_conn *conn, const struct tcp_socket *kept);
 
-/* ---- connection.c ---- */
+/* ---- conn.c ---- */
 
 /* Finds the connection to this rank, or makes one that is not up. NULL when out of memory. */
 struct tcp_conn *tcp_conn_to(struct tcp *tcp, int rank);
@@ -148,12 +148,12 @@ void tcp_conn_established(struct tcp_conn *conn, struct tcp_socket *socket);
 /* Fails a connection on which nothing at all has come for QMP_TCP_TIMEOUT. */
 bool tcp_conns_check_health(struct tcp *tcp);
 
-/* Says goodbye on each. */
+/* Tells each peer that this rank has finalized, and closes the connection. */
 void tcp_conns_destroy(struct tcp *tcp);
 
 /* ---- stream.c ---- */
 
-/* Enough that an exchange with a few peers allocates nothing. */
+/* Allocates enough that an exchange with a few peers needs no more. */
 bool tcp_buffers_provide(struct tcp *tcp);
 void tcp_buffers_free(struct tcp *tcp);
 

@@ -60,7 +60,7 @@ void tcp_buffers_free(struct tcp *tcp)
 
 /* ---- Sending ---- */
 
-/* A write that fails says less than the read that follows it: the peer may have said goodbye. */
+/* A write that fails says less than the read that follows it: the peer may have finalized. */
 static bool write_output(struct tcp_conn *conn)
 {
     struct tcp *tcp = tcp_of(conn->base.iface);

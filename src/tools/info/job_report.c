@@ -144,7 +144,7 @@ bool report_on_job(struct report *report)
     describe_rank(&own, &report->proposal);
     lock_release();
     try_neighbours(&own);
-    /* Without the lock, so that a worker can still send what a neighbour waits for. */
+    /* Without the lock, so that a progress thread can still send what a neighbour waits for. */
     if (!rte_publish(&own, sizeof own, &round, &err))
         QMP_error_exit("%s", err.text);
     lock_acquire();

@@ -1,4 +1,4 @@
-/* Passes the ranks' output on in whole lines, so that the lines of different ranks never mix. */
+/* Forwards the ranks' output in whole lines, so that the lines of different ranks never mix. */
 #pragma once
 
 #include "base/compiler.h"
@@ -9,7 +9,7 @@
 struct sink {
     int descriptor;
     int error;                 /* of the first write that has failed; all after it is dropped */
-    const struct iofwd *owner; /* of the line that has been let out unfinished, or NULL */
+    const struct iofwd *owner; /* of the line that has been flushed unfinished, or NULL */
     /* Returns when the descriptor has room, and looks after the job meanwhile. */
     void (*await_room)(void *context, int descriptor);
     void *context;
@@ -27,7 +27,7 @@ struct iofwd {
 /* Reads once. False if there was nothing to read. */
 bool iofwd_pump(struct iofwd *iofwd);
 
-/* Lets out the unfinished line. If another rank's comes before its end, it is ended there. */
+/* Flushes the unfinished line. If another rank's comes before its end, it is ended there. */
 void iofwd_flush(struct iofwd *iofwd);
 
 /* Passes on what is there, and closes the source. */

@@ -57,7 +57,7 @@ static struct iofwd *iofwd_at(const struct launch *launch, size_t index)
     return index % 2 ? &launch->ranks[index / 2].errors : &launch->ranks[index / 2].output;
 }
 
-/* As a program's own would be, when its reader has gone. */
+/* The status that a program would have had itself, such as SIGPIPE's when its reader has gone. */
 static int status_for(const struct sink *sink)
 {
     return sink->error == EPIPE ? STATUS_OF_SIGNAL + SIGPIPE : EXIT_FAILURE;

@@ -39,8 +39,7 @@ static bool make_terminal_like(int descriptor, int ends[2])
     return true;
 }
 
-/* A lone rank inherits a terminal. Others get one each, while there are any, so that stdio still
- * flushes each line. */
+/* A single rank inherits a terminal; others get a pty each, so that stdio flushes each line. */
 static bool make_output_pipe(const struct launch *launch, int descriptor, int ends[2])
 {
     if (launch->size == 1 && isatty(descriptor))

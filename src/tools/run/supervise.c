@@ -78,7 +78,7 @@ static void reap(struct launch *launch)
                 on_rank_end(launch, i, status);
 }
 
-/* The others are notices to the ranks, such as a batch system's call for a checkpoint. */
+/* The others are meant for the ranks, such as a batch system's call for a checkpoint. */
 static bool asks_for_the_end(int signal)
 {
     return signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM;
