@@ -88,7 +88,7 @@ uint32_t queue_record_event(struct gpu *gpu, enum gpu_queue which)
     launch_packs(context, queue);
     cuda_check(cuda.StreamWriteValue32(queue->stream, (uintptr_t)queue->completed,
                                        ++queue->recorded, CU_STREAM_WRITE_VALUE_DEFAULT),
-               "mark a stream");
+               "record an event");
     context_leave(has_entered);
     queue->has_new_work = false;
     return queue->recorded;

@@ -107,7 +107,7 @@ static void describe(struct verbs *verbs)
     diagnose_fork(verbs);
     diagnose_lock_limit(verbs);
     log_detail(2,
-               "%s: %s, GID %d, window %u, queue depth %u, %u bytes inline, %u pieces, %zu KiB "
+               "%s: %s, GID %d, %u credits, queue depth %u, %u bytes inline, %u SGEs, %zu KiB "
                "of packet slots",
                verbs->base.device, verbs->port.address.is_ethernet ? "RoCE" : "InfiniBand",
                verbs->port.gid_index, verbs->sizing.credits, verbs->caps.depth,

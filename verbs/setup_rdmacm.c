@@ -167,7 +167,7 @@ static bool on_route(struct verbs_conn *conn)
     struct rdma_conn_param parameters = parameters_for(conn, &data);
 
     return cm->rdma_connect(conn->setup_state, &parameters) == 0 ||
-           diagnose_call(conn->verbs, "call the peer through librdmacm", errno);
+           diagnose_call(conn->verbs, "connect through librdmacm", errno);
 }
 
 static bool on_response(struct verbs_conn *conn, const struct conn_request *request)

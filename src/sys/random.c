@@ -12,7 +12,6 @@ uint64_t random_number(void)
     uint64_t number;
 
     if (getentropy(&number, sizeof number) != 0)
-        fatal(QMP_INITSVC_ERR, "cannot get a random number for the job's secret: %s",
-              strerror(errno));
+        fatal(QMP_INITSVC_ERR, "cannot get a random number for the job key: %s", strerror(errno));
     return number;
 }

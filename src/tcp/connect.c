@@ -207,7 +207,7 @@ static bool tick_connector(struct tcp *tcp, struct tcp_connector *connector)
     else if (tcp->clock - connector->refused_since >= limit)
         return tcp_fail(
             tcp, rank,
-            "nobody takes the call (%s). Most likely the peer has died, no route leads "
+            "nobody accepts the connection (%s). Most likely the peer has died, no route leads "
             "there, or a firewall is in the way; see QMP_TCP_INTERFACE and QMP_TCP_PORT",
             describe_attempts(connector).text);
     if (tcp->clock - connector->start >= (uint64_t)timeout * SECOND &&

@@ -139,7 +139,7 @@ static bool read_input(struct tcp_conn *conn)
 
     return error != EAGAIN &&
            tcp_fail(tcp, conn->base.rank, "%s. Most likely the peer has died",
-                    error ? strerror(error) : "the connection was closed without a goodbye");
+                    error ? strerror(error) : "the connection was closed before finalize");
 }
 
 bool tcp_on_connected(struct tcp_conn *conn, uint32_t events)

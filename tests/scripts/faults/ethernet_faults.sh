@@ -13,7 +13,7 @@ for moment in at_first_contact in_a_transfer in_a_collective while_they_poll wit
     says '^rank 0 ended with 1$'
 done
 TEST_DEATH="kill" ends 1 passive_launcher 2 on_two_hosts faults after_the_last_fence_of_init
-says "$link: nobody takes the call \\(198\\.18\\.0\\.2 port [0-9]+: Connection refused\\)"
+says "$link: nobody accepts the connection \\(198\\.18\\.0\\.2 port [0-9]+: Connection refused\\)"
 TEST_DEATH="kill" ends 137 qmp-run -n 4 on_two_hosts faults in_a_transfer
 says 'rank 3 was ended by signal 9'
 
@@ -51,7 +51,7 @@ end_job outage
 on A ip route add unreachable 198.18.0.2
 on B ip route add unreachable 198.18.0.1
 TEST_SECONDS=10 expect 1 qmp-run -n 2 on_two_hosts scenario hello
-says "$link: nobody takes the call \\(198\\.18\\.0\\.[12] port [0-9]+: No route to host\\)"
+says "$link: nobody accepts the connection \\(198\\.18\\.0\\.[12] port [0-9]+: No route to host\\)"
 
 # A refusal at one address does not shorten an outage at another. Here A calls its own idle docker0.
 on A ip link set docker0-end down
