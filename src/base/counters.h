@@ -3,39 +3,41 @@
 
 #include <stdint.h>
 
-enum counter {
-    COUNTER_ALLOCATIONS,
-    COUNTER_REGISTRATIONS,
-    COUNTER_CONNECTIONS,
-    COUNTER_EAGER_BYTES,
-    COUNTER_CHUNKED_BYTES,
-    COUNTER_ABSORBED_BYTES,
-    COUNTER_MAPPED_BYTES,
-    COUNTER_WRITTEN_BYTES,
-    COUNTER_READ_BYTES,
-    COUNTER_WORK_REQUESTS,
-    COUNTER_DOORBELLS,
-    COUNTER_YIELDS,
-    COUNTER_STRIPED_BYTES,
-    COUNTER_UNPACKED_KEYS,
-    COUNTER_WORKER_VISITS,
-    COUNTER_WORKER_WAKEUPS,
-    COUNTER_DEFERRED_BYTES,
-    COUNTER_GPU_DIRECT_MESSAGES,
-    COUNTER_GPU_COPIED_BYTES,
-    COUNTER_GPU_STAGED_BYTES,
-    COUNTER_GPU_STAGED_PIECES,
-    COUNTER_GPU_LAUNCHES,
-    COUNTER_GPU_MAPPINGS,
-    COUNTER_VERIFIED_BYTES,
-    COUNTER_SPLIT_MESSAGES,
-    COUNTER_LOOKUPS,
-    COUNTER_SINGLE_COPY_BYTES,
-    COUNTER_CACHE_PINNED_BYTES,
-    COUNTER_CACHE_INVALIDATIONS,
-    COUNTER_CACHE_EVICTIONS,
-    COUNTERS
-};
+#define COUNTER_TABLE(X)                                  \
+    X(COUNTER_ALLOCATIONS, "allocations")                 \
+    X(COUNTER_REGISTRATIONS, "registrations")             \
+    X(COUNTER_CONNECTIONS, "connections")                 \
+    X(COUNTER_EAGER_BYTES, "eager_bytes")                 \
+    X(COUNTER_CHUNKED_BYTES, "chunked_bytes")             \
+    X(COUNTER_ABSORBED_BYTES, "absorbed_bytes")           \
+    X(COUNTER_MAPPED_BYTES, "mapped_bytes")               \
+    X(COUNTER_WRITTEN_BYTES, "written_bytes")             \
+    X(COUNTER_READ_BYTES, "read_bytes")                   \
+    X(COUNTER_WORK_REQUESTS, "work_requests")             \
+    X(COUNTER_DOORBELLS, "doorbells")                     \
+    X(COUNTER_YIELDS, "yields")                           \
+    X(COUNTER_STRIPED_BYTES, "striped_bytes")             \
+    X(COUNTER_UNPACKED_KEYS, "unpacked_keys")             \
+    X(COUNTER_WORKER_VISITS, "worker_visits")             \
+    X(COUNTER_WORKER_WAKEUPS, "worker_wakeups")           \
+    X(COUNTER_DEFERRED_BYTES, "deferred_bytes")           \
+    X(COUNTER_GPU_DIRECT_MESSAGES, "gpu_direct_messages") \
+    X(COUNTER_GPU_COPIED_BYTES, "gpu_copied_bytes")       \
+    X(COUNTER_GPU_STAGED_BYTES, "gpu_staged_bytes")       \
+    X(COUNTER_GPU_STAGED_PIECES, "gpu_staged_pieces")     \
+    X(COUNTER_GPU_LAUNCHES, "gpu_launches")               \
+    X(COUNTER_GPU_MAPPINGS, "gpu_mappings")               \
+    X(COUNTER_VERIFIED_BYTES, "verified_bytes")           \
+    X(COUNTER_SPLIT_MESSAGES, "split_messages")           \
+    X(COUNTER_LOOKUPS, "lookups")                         \
+    X(COUNTER_SINGLE_COPY_BYTES, "single_copy_bytes")     \
+    X(COUNTER_CACHE_PINNED_BYTES, "cache_pinned_bytes")   \
+    X(COUNTER_CACHE_INVALIDATIONS, "cache_invalidations") \
+    X(COUNTER_CACHE_EVICTIONS, "cache_evictions")
+
+#define COUNTER_ID(id, name) id,
+
+enum counter { COUNTER_TABLE(COUNTER_ID) COUNTERS };
 
 extern uint64_t counters[COUNTERS];
 extern const char *const counter_names[COUNTERS];
