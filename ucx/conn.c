@@ -51,11 +51,10 @@ struct ucx_conn *conn_to(struct ucx *ucx, int rank)
     return ucx->conns = ucx->by_rank[rank] = conn;
 }
 
-static void on_ep_error(void *subject, ucp_ep_h ep, ucs_status_t status)
+static void on_ep_error(void *subject, UNUSED ucp_ep_h ep, ucs_status_t status)
 {
     struct ucx_conn *conn = subject;
 
-    (void)ep;
     note_failure(conn->ucx, conn->base.rank, "keep the connection", status);
 }
 

@@ -15,11 +15,10 @@ _Static_assert(offsetof(struct bounce_buffer, packet) ==
                    offsetof(struct bounce_buffer, header) + sizeof(struct am_header),
                "they are sent as one");
 
-void *packets_reserve(struct conn *base, size_t bytes, size_t *room)
+void *packets_reserve(struct conn *base, UNUSED size_t bytes, size_t *room)
 {
     struct ucx_conn *conn = conn_of(base);
 
-    (void)bytes;
     if (unlikely(conn->sending == SENDING_MAX))
         return NULL;
     if (unlikely(!(conn->reserved = slab_take(&conn->ucx->bounces)))) {

@@ -60,13 +60,13 @@ static ucs_status_t map(struct ucx *ucx, struct ucx_region *region,
     return status;
 }
 
-struct region *region_map(struct iface *iface, const struct memory_range *range, unsigned access)
+struct region *region_map(struct iface *iface, const struct memory_range *range,
+                          UNUSED unsigned access)
 {
     struct ucx *ucx = ucx_of(iface);
     struct ucx_region *region = slab_take(&ucx->regions);
     ucs_status_t status = region ? map(ucx, region, range) : UCS_ERR_NO_MEMORY;
 
-    (void)access;
     if (region && status == UCS_OK)
         return &region->base;
     if (region)

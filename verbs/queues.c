@@ -7,7 +7,6 @@
 #include "sys/pages.h"
 
 #include <errno.h>
-#include <string.h>
 #include <sys/mman.h>
 
 /* Inline data and SGEs of these sizes fill a 256-byte entry of a ConnectX send queue. */

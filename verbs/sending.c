@@ -11,12 +11,11 @@ static inline bool may_send(const struct verbs_conn *conn)
     return conn->state == CONN_UP && conn->credits && conn_has_queue_room(conn);
 }
 
-void *sending_reserve(struct conn *base, size_t bytes, size_t *room)
+void *sending_reserve(struct conn *base, UNUSED size_t bytes, size_t *room)
 {
     struct verbs_conn *conn = conn_of(base);
     struct send_slot *slot = conn->verbs->free_slots;
 
-    (void)bytes;
     if (unlikely(!may_send(conn) || !slot))
         return NULL;
     conn->verbs->free_slots = slot->next;

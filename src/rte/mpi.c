@@ -39,9 +39,8 @@ static void mpi_expect_threads(int level)
         thread_level = level == QMP_THREAD_MULTIPLE ? MPI_THREAD_MULTIPLE : MPI_THREAD_SERIALIZED;
 }
 
-static bool mpi_is_present(environment_lookup lookup)
+static bool mpi_is_present(UNUSED environment_lookup lookup)
 {
-    (void)lookup;
     return true;
 }
 
@@ -102,11 +101,11 @@ static bool mpi_publish(unsigned round, const void *value, size_t bytes, struct 
            errmsg_set(err, "MPI_Allgather has failed");
 }
 
-static bool mpi_lookup(unsigned round, int rank, void *value, size_t room, struct errmsg *err)
+static bool mpi_lookup(unsigned round, int rank, void *value, size_t room,
+                       UNUSED struct errmsg *err)
 {
     const struct values *values = &rounds[round];
 
-    (void)err;
     memcpy(value, values->all + (size_t)rank * values->bytes_each,
            min_size(room, values->bytes_each));
     return true;

@@ -98,11 +98,10 @@ static bool pmix_is_present(environment_lookup lookup)
     return rte_has_variable(lookup, "PMIX_NAMESPACE") && rte_has_variable(lookup, "PMIX_RANK");
 }
 
-static bool pmix_open(environment_lookup lookup, int *rank, int *size, struct errmsg *err)
+static bool pmix_open(UNUSED environment_lookup lookup, int *rank, int *size, struct errmsg *err)
 {
     static const struct library_symbol symbols[] = {PMIX_FUNCTIONS(SYMBOL)};
 
-    (void)lookup;
     if (!library_load("libpmix.so.2", symbols, COUNT_OF(symbols), &pmix, err)) {
         errmsg_append(err, "; put the launcher's PMIx on the library path");
         return false;

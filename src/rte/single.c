@@ -43,9 +43,8 @@ static void single_close(void)
     }
 }
 
-static bool single_fence(struct errmsg *err)
+static bool single_fence(UNUSED struct errmsg *err)
 {
-    (void)err;
     return true;
 }
 

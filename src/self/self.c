@@ -59,9 +59,8 @@ static struct iface *self_open(const struct iface_params *params, struct errmsg 
     return &self->base;
 }
 
-static void self_disconnect(struct iface *iface)
+static void self_disconnect(UNUSED struct iface *iface)
 {
-    (void)iface;
 }
 
 static void self_close(struct iface *iface)
@@ -70,15 +69,13 @@ static void self_close(struct iface *iface)
     free(self_of(iface));
 }
 
-static bool self_reaches(struct iface *iface, const void *address)
+static bool self_reaches(struct iface *iface, UNUSED const void *address)
 {
-    (void)address;
     return errmsg_set(&iface->err, "it reaches no other rank");
 }
 
-static struct conn *self_connect(struct iface *iface, int rank, const void *address)
+static struct conn *self_connect(struct iface *iface, UNUSED int rank, UNUSED const void *address)
 {
-    (void)rank, (void)address;
     return &self_of(iface)->conn;
 }
 
@@ -121,11 +118,10 @@ static bool self_is_quiet(struct iface *iface)
 }
 
 static struct region *self_register(struct iface *iface, const struct memory_range *range,
-                                    unsigned access)
+                                    UNUSED unsigned access)
 {
     struct self_region *region = slab_take(&self_of(iface)->regions);
 
-    (void)access;
     if (!region) {
         errmsg_set(&iface->err, "out of memory");
         return NULL;
@@ -140,11 +136,11 @@ static void self_deregister(struct region *region)
     slab_give(&self_of(region->iface)->regions, container_of(region, struct self_region, base));
 }
 
-static char *self_map(struct conn *conn, const void *key, size_t key_bytes, size_t *region_bytes)
+static char *self_map(UNUSED struct conn *conn, const void *key, UNUSED size_t key_bytes,
+                      size_t *region_bytes)
 {
     struct self_key region;
 
-    (void)conn, (void)key_bytes;
     memcpy(&region, key, sizeof region);
     *region_bytes = region.bytes;
     return region.start;

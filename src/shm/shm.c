@@ -310,11 +310,10 @@ static bool shm_is_quiet(struct iface *iface)
 }
 
 static struct region *shm_register(struct iface *iface, const struct memory_range *range,
-                                   unsigned access)
+                                   UNUSED unsigned access)
 {
     struct shm_region *region = range->file < 0 ? NULL : slab_take(&shm_of(iface)->regions);
 
-    (void)access;
     if (!region) {
         errmsg_set(&iface->err, "the memory is private, so no peer could map it");
         return NULL;
