@@ -1,6 +1,5 @@
-#include "allocation.h"
-
-#include "context.h"
+/* Telling where memory is, allocating it, and sharing it with other processes. */
+#include "ops.h"
 
 #include <string.h>
 

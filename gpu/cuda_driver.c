@@ -1,10 +1,6 @@
 #include "cuda_driver.h"
 
-#include "allocation.h"
-#include "context.h"
-#include "deferred_free.h"
-#include "gpudirect.h"
-#include "queue.h"
+#include "ops.h"
 
 const struct gpu_driver cuda_driver = {
     .is_in_use = cuda_is_in_use,

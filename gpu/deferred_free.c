@@ -1,6 +1,9 @@
-#include "deferred_free.h"
+/*
+ * cuMemFree and cuIpcCloseMemHandle wait for the program's kernels, so a background thread calls
+ * them. It takes its jobs in order, and exists only while there are any.
+ */
+#include "ops.h"
 
-#include "context.h"
 #include "sys/thread.h"
 
 enum { JOBS_MAX = 256 };

@@ -1,6 +1,6 @@
-#include "gpudirect.h"
+/* What an adapter needs to read and write device memory. */
+#include "ops.h"
 
-#include "context.h"
 #include "sys/descriptor.h"
 
 #include <unistd.h>

@@ -1,9 +1,9 @@
-#include "queue.h"
+/* Work on the library's own streams, and flags on the program's. */
+#include "ops.h"
 
 #include "base/clock.h"
 #include "base/counters.h"
 #include "base/log.h"
-#include "context.h"
 
 #include <stdatomic.h>
 
