@@ -43,6 +43,7 @@ void packets_commit(struct conn *base, size_t bytes)
     struct ucx_conn *conn = conn_of(base);
     struct bounce_buffer *bounce = conn->reserved;
 
+    assert(bytes <= PACKET_BYTES && conn->sending < SENDING_MAX);
     bounce->conn = conn;
     bounce->header = (struct am_header){conn->job_key, conn->ucx->rank, conn->next_out++};
     if (send_am(conn, ID_PACKET, &bounce->header, bytes, with_callback(on_sent, bounce)))

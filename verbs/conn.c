@@ -124,6 +124,7 @@ bool conn_begin_receiving(struct verbs_conn *conn, const struct conn_request *re
                                            request->reads_served),
     };
 
+    assert(conn->state == CONN_NEW);
     if (!modify(conn, receiving,
                 IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
                     IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,

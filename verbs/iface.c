@@ -68,10 +68,7 @@ static void verbs_close(struct iface *iface)
     free(verbs);
 }
 
-/*
- * Queue pairs live, and answer their peers, for as long as any process has the device open or its
- * queues mapped.
- */
+/* Queue pairs answer their peers while any process has the device open or its queues mapped. */
 static void verbs_disown(struct iface *iface)
 {
     const struct verbs *verbs = verbs_of(iface);

@@ -37,6 +37,7 @@ void sending_commit(struct conn *base, size_t bytes)
     struct verbs_conn *conn = conn_of(base);
     struct send_slot *slot = conn->reserved;
 
+    assert(conn->credits && bytes <= PACKET_BYTES);
     conn->credits--;
     slot->sge.length = (uint32_t)bytes;
     return_credits(conn, &slot->request);
@@ -87,6 +88,7 @@ enum send_status sending_short(struct conn *base, struct packet_head head, const
     struct short_send_request *wr = &conn->short_send;
     struct ibv_send_wr *rejected;
 
+    assert(!conn->first && sizeof head + bytes <= conn->verbs->caps.inline_bytes);
     if (unlikely(!may_send(conn)))
         return SEND_AGAIN;
     conn->credits--;

@@ -38,6 +38,7 @@ static inline void conn_schedule_flush(struct verbs_conn *conn)
 
 static inline void chain_append(struct verbs_conn *conn, struct ibv_send_wr *request)
 {
+    assert(conn_has_queue_room(conn));
     request->wr_id = conn->work_id + ++conn->posted;
     *(conn->first ? &conn->last->next : &conn->first) = request;
     conn->last = request;

@@ -1,6 +1,7 @@
 /* Compiler hints and the few helpers that every file wants. */
 #pragma once
 
+#include <assert.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -33,15 +34,15 @@ static inline size_t max_size(size_t a, size_t b)
     return a > b ? a : b;
 }
 
-/* `unit` is a power of two. */
 static inline size_t align_up(size_t value, size_t unit)
 {
+    assert(unit && !(unit & (unit - 1)));
     return (value + unit - 1) & ~(unit - 1);
 }
 
-/* `value` is not zero. */
 static inline unsigned floor_log2(uint64_t value)
 {
+    assert(value);
     return 63U - (unsigned)__builtin_clzll(value);
 }
 

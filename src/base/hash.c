@@ -2,8 +2,6 @@
 
 #include "base/heap.h"
 
-#include <assert.h>
-
 static void link_node(struct hash_table *table, struct hash_node *node)
 {
     struct hash_node **bucket = hash_bucket(table, node->key);

@@ -4,6 +4,7 @@
 
 static size_t left_in_block(const struct iter *iter)
 {
+    assert(iter->within < iter->vector->block);
     return iter->vector->block - iter->within;
 }
 

@@ -100,6 +100,7 @@ static void merge_with_above(struct block *block)
 
 struct block *pool_give(struct block *block)
 {
+    assert(!block->is_free);
     block->pool->used_bytes -= block->bytes;
     if (block->above && block->above->is_free) {
         bin_remove(block->above);
@@ -125,6 +126,7 @@ void pool_add_segment(struct pool *pool, struct segment *segment, struct block *
 
 void pool_remove_segment(struct block *whole)
 {
+    assert(whole->is_free && block_is_whole_segment(whole));
     bin_remove(whole);
     slab_give(whole->pool->records, whole);
 }

@@ -43,6 +43,7 @@ static inline void segment_hold(struct segment *segment)
 
 static inline void segment_drop(struct segment *segment)
 {
+    assert(segment->holders);
     if (unlikely(--segment->holders == 0))
         segment_destroy(segment);
 }

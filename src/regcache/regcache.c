@@ -8,7 +8,6 @@
 #include "regcache/history.h"
 #include "sys/seccomp.h"
 
-#include <assert.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -391,6 +390,7 @@ struct region *regcache_acquire(struct regcache_user *user, const struct regcach
     }
     if (list_is_empty(&entry->users))
         unused_bytes -= length_of(entry->pages);
+    assert(!user->entry);
     user->entry = entry;
     list_append(&entry->users, &user->node);
     regcache_touch(user);

@@ -54,6 +54,7 @@ static NOINLINE char *bring_to_front(struct map_cache *cache, const struct map_k
     } else {
         if (cache->count == MAPPINGS_PER_PEER)
             drop_oldest(cache);
+        assert(cache->count < MAPPINGS_PER_PEER);
         wanted.start = map_range(cache, key);
         if (!wanted.start)
             return NULL;
@@ -77,6 +78,7 @@ void map_cache_keep(struct map_cache *cache, const char *start, bool keep)
 
     while (entry->start != start)
         entry++;
+    assert(entry < cache->entries + cache->count && (keep || entry->refcount));
     entry->refcount = keep ? entry->refcount + 1 : entry->refcount - 1;
 }
 

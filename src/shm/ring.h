@@ -120,6 +120,7 @@ static ALWAYS_INLINE void *ring_reserve_exactly(struct ring_writer *writer, size
 
 static inline void ring_commit_exactly(struct ring_writer *writer, size_t bytes)
 {
+    assert(writer->position + ring_footprint(bytes) + CACHE_LINE <= writer->limit);
     ring_publish(writer, bytes, writer->position + ring_footprint(bytes));
 }
 

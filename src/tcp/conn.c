@@ -6,7 +6,6 @@
 #include "base/heap.h"
 #include "base/log.h"
 
-#include <assert.h>
 #include <linux/tcp.h>
 
 struct tcp_conn *tcp_conn_to(struct tcp *tcp, int rank)

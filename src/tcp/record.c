@@ -1,6 +1,5 @@
 #include "tcp/record.h"
 
-#include <assert.h>
 #include <string.h>
 
 void *record_reserve(struct record_buffer *buffer, size_t bytes, size_t *room)
@@ -15,6 +14,7 @@ void *record_reserve(struct record_buffer *buffer, size_t bytes, size_t *room)
 
 void record_commit(struct record_buffer *buffer, size_t bytes)
 {
+    assert(record_footprint(bytes) <= sizeof buffer->bytes - buffer->end);
     memcpy(&buffer->bytes[buffer->end], &(uint64_t){bytes}, RECORD_HEADER);
     buffer->end += record_footprint(bytes);
 }
