@@ -49,9 +49,9 @@ add_test_program(suite $<TARGET_OBJECTS:suite_cases>)
 add_test_program(scenario programs/scenario.c)
 add_test_program(show_layout programs/show_layout.c)
 add_test_program(threads programs/threads.c support/job_main.c)
-add_test_program(unattended programs/async_progress.c support/job_main.c)
+add_test_program(async_progress programs/async_progress.c support/job_main.c)
 add_test_program(short_messages programs/short_messages.c)
-add_test_program(early programs/unexpected.c support/job_main.c)
+add_test_program(unexpected programs/unexpected.c support/job_main.c)
 add_test_program(two_sockets programs/two_sockets.c)
 add_test_program(counts programs/counts.c support/job_main.c)
 target_link_options(counts PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=reallocarray,--wrap=aligned_alloc,--wrap=mmap)
@@ -144,63 +144,63 @@ function(add_transport_tests name transport)
     add_qmp_test(${name}.threads COMMAND ${run} 3 "${bin}/threads" ${on} TEST_THREADS=1)
     add_qmp_test(${name}.counts COMMAND ${run} 2 "${bin}/counts" ${on} QMP_WORKERS=0)
     set_tests_properties(${name}.counts PROPERTIES RUN_SERIAL ON)
-    add_qmp_test(${name}.endings COMMAND "${scripts}/faults/termination.sh" ${on})
+    add_qmp_test(${name}.termination COMMAND "${scripts}/faults/termination.sh" ${on})
 endfunction()
 
 # So that a lost wake-up is not mended by a timer.
 set(sleeps_for_good QMP_WORKER_TIMEOUT=3600s)
 
-# add_worker_tests(NAME TRANSPORT [CASES of the suite...] [LABELS ...] [ENVIRONMENT ...])
-function(add_worker_tests name transport)
+# add_progress_thread_tests(NAME TRANSPORT [CASES of the suite...] [LABELS ...] [ENVIRONMENT ...])
+function(add_progress_thread_tests name transport)
     cmake_parse_arguments(PARSE_ARGV 2 given "" "" "CASES;LABELS;ENVIRONMENT")
-    set(workers 1)
+    set(threads 1)
     if(transport STREQUAL "shm") # only copies are shared out
-        set(workers 2)
+        set(threads 2)
     endif()
     foreach(method event poll sleep)
         set(on LABELS ${given_LABELS} ENVIRONMENT QMP_TRANSPORT=${transport} TEST_TRANSPORT=${transport}
-            QMP_WORKER_WAKEUP=${method} QMP_WORKERS=${workers} ${given_ENVIRONMENT})
+            QMP_WORKER_WAKEUP=${method} QMP_WORKERS=${threads} ${given_ENVIRONMENT})
         add_qmp_test(${name}.${method}.suite COMMAND ${run} 3 "${bin}/suite" ${given_CASES} ${on})
-        add_qmp_test(${name}.${method}.unattended COMMAND ${run} 2 "${bin}/unattended" ${on} ${sleeps_for_good})
+        add_qmp_test(${name}.${method}.async_progress COMMAND ${run} 2 "${bin}/async_progress" ${on} ${sleeps_for_good})
     endforeach()
 endfunction()
 
 add_transport_tests(shm shm RANKS 1 2 3 4 5 6 7 8)
-add_worker_tests(shm shm)
-add_qmp_test(shm.event.idle COMMAND ${run} 2 "${bin}/unattended"
-    only_an_event_worker_rests_when_idle_and_an_arrival_wakes_it ENVIRONMENT QMP_WORKERS=1)
+add_progress_thread_tests(shm shm)
+add_qmp_test(shm.event.idle COMMAND ${run} 2 "${bin}/async_progress"
+    only_an_event_thread_sleeps_when_idle_and_an_arrival_wakes_it ENVIRONMENT QMP_WORKERS=1)
 add_qmp_test(shm.event.threads COMMAND ${run} 3 "${bin}/threads" ENVIRONMENT QMP_WORKERS=2 TEST_THREADS=1)
-add_qmp_test(shm.event.endings COMMAND "${scripts}/faults/termination.sh" ENVIRONMENT QMP_WORKERS=2)
-# More ranks than an all-to-all has in flight, and a broadcast in pieces with folded pairs.
+add_qmp_test(shm.event.termination COMMAND "${scripts}/faults/termination.sh" ENVIRONMENT QMP_WORKERS=2)
+# More ranks than an all-to-all has in flight, and a segmented broadcast with extra ranks.
 add_qmp_test(shm.many_ranks COMMAND ${run} 19 "${bin}/suite" allgather_and_alltoall broadcasts
     broadcasts_from_every_root sums_have_the_same_bits_everywhere
     a_binary_reduction_keeps_rank_order_and_whole_buffers)
-# More peers than a poll looks at, also for a worker that only a bell wakes.
-foreach(workers 0 1)
-    add_qmp_test(shm.many_links.${workers} COMMAND ${run} 36 "${bin}/suite" allgather_and_alltoall
-        one_buffer_goes_to_every_rank_at_once ENVIRONMENT QMP_WORKERS=${workers} ${sleeps_for_good})
+# More peers than a poll checks, also for a progress thread that only a writer wakes.
+foreach(threads 0 1)
+    add_qmp_test(shm.many_peers.${threads} COMMAND ${run} 36 "${bin}/suite" allgather_and_alltoall
+        one_buffer_goes_to_every_rank_at_once ENVIRONMENT QMP_WORKERS=${threads} ${sleeps_for_good})
 endforeach()
-foreach(verdict kill refuse)
-    add_qmp_test(shm.forbidden.${verdict} COMMAND forbid ${verdict} ${run} 2 "${bin}/suite"
+foreach(action kill refuse)
+    add_qmp_test(shm.forbidden.${action} COMMAND forbid ${action} ${run} 2 "${bin}/suite"
         ENVIRONMENT TEST_TRANSPORT=shm TEST_THREADS=1)
 endforeach()
 add_qmp_test(shm.single_copy COMMAND ${run} 3 "${bin}/suite" ENVIRONMENT QMP_SINGLE_COPY=on)
 
 add_transport_tests(tcp tcp RANKS 1 2 3 5 8)
-add_worker_tests(tcp tcp CASES ${sample})
+add_progress_thread_tests(tcp tcp CASES ${sample})
 foreach(transport shm tcp)
-    add_qmp_test(${transport}.early COMMAND "${scripts}/protocol/unexpected_messages.sh" ENVIRONMENT QMP_TRANSPORT=${transport})
+    add_qmp_test(${transport}.unexpected COMMAND "${scripts}/protocol/unexpected_messages.sh" ENVIRONMENT QMP_TRANSPORT=${transport})
 endforeach()
 
 if(with_verbs)
-    add_qmp_test(verbs.early COMMAND "${scripts}/protocol/unexpected_messages.sh" LABELS rdma ENVIRONMENT QMP_TRANSPORT=verbs)
+    add_qmp_test(verbs.unexpected COMMAND "${scripts}/protocol/unexpected_messages.sh" LABELS rdma ENVIRONMENT QMP_TRANSPORT=verbs)
     add_transport_tests(verbs verbs RANKS 1 2 3 LABELS rdma)
     foreach(ranks 4 5 6 7 8)
         add_qmp_test(verbs.suite.${ranks} COMMAND ${run} ${ranks} "${bin}/suite" --without ${long_cases}
             LABELS rdma ENVIRONMENT QMP_TRANSPORT=verbs TEST_TRANSPORT=verbs)
     endforeach()
     set_property(TEST verbs.suite.5 verbs.suite.6 verbs.suite.7 APPEND PROPERTY LABELS slow)
-    add_worker_tests(verbs verbs CASES ${sample} LABELS rdma)
+    add_progress_thread_tests(verbs verbs CASES ${sample} LABELS rdma)
     set(on_verbs LABELS rdma ENVIRONMENT QMP_TRANSPORT=verbs TEST_TRANSPORT=verbs)
     add_qmp_test(verbs.strict.small COMMAND ${run} 2 "${bin}/strict_suite" ${sample}
         long_messages_between_different_layouts receives_that_are_longer_than_their_messages
@@ -210,7 +210,7 @@ if(with_verbs)
         ${on_verbs} TEST_ADAPTER=infiniband)
     add_qmp_test(verbs.strict.lossy_setup COMMAND ${run} 8 "${bin}/strict_suite"
         one_buffer_goes_to_every_rank_at_once random_traffic ${on_verbs} TEST_ADAPTER=lossy,small)
-    # Enough ranks that some links start narrow, and are widened for the halo.
+    # Enough ranks that some connections start with few credits, and are promoted for the halo.
     add_qmp_test(verbs.strict.many_peers COMMAND ${run} 16 "${bin}/strict_suite"
         one_buffer_goes_to_every_rank_at_once halo_declared_once ${on_verbs})
     if(joint_optimisation AND CMAKE_BUILD_TYPE STREQUAL "Release" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
@@ -223,7 +223,7 @@ if(with_verbs)
     add_qmp_test(verbs.two_hosts COMMAND "${scripts}/network/two_hosts.sh" verbs LABELS guest)
     if(with_hwloc)
         add_qmp_test(verbs.rails COMMAND "${scripts}/network/rails.sh" LABELS guest
-            ENVIRONMENT "TEST_LONG_CASES=${long_case_words}" TEST_STAND_IN=$<$<BOOL:${with_cuda}>:${CMAKE_CURRENT_BINARY_DIR}/gpu/stand_in>)
+            ENVIRONMENT "TEST_LONG_CASES=${long_case_words}" TEST_MOCK_CUDA=$<$<BOOL:${with_cuda}>:${CMAKE_CURRENT_BINARY_DIR}/gpu/mock_cuda>)
     endif()
 endif()
 
@@ -232,7 +232,7 @@ if(with_verbs AND with_rdmacm)
     add_qmp_test(verbs.rdmacm.suite COMMAND ${run} 3 "${bin}/strict_suite" --without ${long_cases} ${on_verbs})
     add_qmp_test(verbs.rdmacm.crossing COMMAND ${run} 8 "${bin}/strict_suite"
         one_buffer_goes_to_every_rank_at_once random_traffic ${on_verbs})
-    add_qmp_test(verbs.rdmacm.endings COMMAND "${scripts}/faults/termination.sh" ${on_verbs})
+    add_qmp_test(verbs.rdmacm.termination COMMAND "${scripts}/faults/termination.sh" ${on_verbs})
     add_qmp_test(verbs.failures COMMAND "${scripts}/network/verbs_failures.sh"
         LABELS rdma root ENVIRONMENT QMP_TRANSPORT=verbs)
 endif()
@@ -247,8 +247,8 @@ function(add_ucx_tests name)
     add_qmp_test(${name}.containers COMMAND "${scripts}/launch/containers.sh" LABELS root ENVIRONMENT ${ARGN})
     add_transport_tests(${name}.tcp ucx RANKS 1 2 3 5 8 ENVIRONMENT ${ARGN})
     add_transport_tests(${name}.sm ucx RANKS 2 5 ENVIRONMENT UCX_TLS=sm ${ARGN})
-    add_worker_tests(${name}.tcp ucx ENVIRONMENT ${ARGN})
-    add_qmp_test(${name}.sm.event.unattended COMMAND ${run} 2 "${bin}/unattended"
+    add_progress_thread_tests(${name}.tcp ucx ENVIRONMENT ${ARGN})
+    add_qmp_test(${name}.sm.event.async_progress COMMAND ${run} 2 "${bin}/async_progress"
         ENVIRONMENT QMP_TRANSPORT=ucx UCX_TLS=sm ${sleeps_for_good} ${ARGN})
     set(on_rxe LABELS guest ENVIRONMENT UCX_TLS=rc_verbs,ud_verbs UCX_NET_DEVICES=rxe0:1
         ${ucx_on_soft_roce} ${ARGN})
@@ -262,7 +262,7 @@ function(add_ucx_tests name)
         ${on_rxe} QMP_TRANSPORT=ucx TEST_TRANSPORT=ucx)
     add_qmp_test(${name}.roce.registrations COMMAND ${run} 2 "${bin}/registrations"
         ${on_rxe} QMP_TRANSPORT=ucx QMP_REGISTRATION_CACHE=1MiB)
-    add_qmp_test(${name}.roce.unattended COMMAND ${run} 2 "${bin}/unattended" ${on_rxe} QMP_TRANSPORT=ucx)
+    add_qmp_test(${name}.roce.async_progress COMMAND ${run} 2 "${bin}/async_progress" ${on_rxe} QMP_TRANSPORT=ucx)
 endfunction()
 
 set(QMP_TEST_OTHER_UCX "" CACHE PATH "The prefix of a second UCX, with which the tests run again")

@@ -28,7 +28,7 @@ static void check_same_ranks(QMP_comm_t comm)
     REQUIRE(by_mpi == by_qmp);
 }
 
-/* The even rank sits in MPI until the odd one has had its QMP message, which moves in chunks. */
+/* The even rank sits in MPI until the odd one has had its QMP message, which moves in fragments. */
 static void qmp_moves_during_mpi(int rank)
 {
     QMP_msgmem_t msgmem = QMP_declare_msgmem(rank % 2 ? in : out, LONG_MESSAGE);

@@ -1,7 +1,7 @@
 /*
- * The real TCP interface, and a caller on loopback that sends the input in pieces. The first byte
- * gives their length, and whether a genuine greeting goes ahead. Without one, nothing may come of
- * it. With one, the packets have to be those of a plain reading of the records.
+ * The real TCP interface, and a client on loopback that sends the input in pieces. The first byte
+ * gives their length, and whether an authentic handshake goes ahead. Without one, nothing may come
+ * of it. With one, the packets have to be those of a plain reading of the records.
  */
 #include "tcp/tcp.h"
 #include "fuzz.h"
@@ -10,7 +10,7 @@
 #include <netinet/tcp.h>
 #include <unistd.h>
 
-enum { CALLER = 1 };
+enum { CLIENT = 1 };
 
 static const struct settings settings = {.tcp_interface = "lo", .tcp_port = SETTING_AUTO};
 
@@ -29,7 +29,7 @@ static bool take_packets(struct iface *iface, bool is_genuine)
 
             if (event->type == EVENT_ACTIVITY)
                 continue;
-            REQUIRE(event->rank == CALLER && bytes && (uintptr_t)event->packet.data % 8 == 0);
+            REQUIRE(event->rank == CLIENT && bytes && (uintptr_t)event->packet.data % 8 == 0);
             REQUIRE(record_footprint(bytes) <= (size_t)(expected_end - expected));
             REQUIRE(memcmp(expected, &bytes, RECORD_HEADER) == 0);
             REQUIRE(memcmp(expected + RECORD_HEADER, event->packet.data, bytes) == 0);
@@ -40,16 +40,16 @@ static bool take_packets(struct iface *iface, bool is_genuine)
     return count == 0;
 }
 
-/* It hangs up with a reset, which leaves no port waiting. */
-static int call(const struct tcp_port *port)
+/* It closes with a reset, which leaves no port in TIME_WAIT. */
+static int connect_to(const struct tcp_port *port)
 {
     union tcp_socket_address address = tcp_port_to_socket(port);
-    int line = socket(address.any.sa_family, SOCK_STREAM, 0);
+    int client = socket(address.any.sa_family, SOCK_STREAM, 0);
 
-    setsockopt(line, IPPROTO_TCP, TCP_NODELAY, &(int){true}, sizeof(int));
-    setsockopt(line, SOL_SOCKET, SO_LINGER, &(struct linger){true, 0}, sizeof(struct linger));
-    REQUIRE(connect(line, &address.any, sizeof address) == 0);
-    return line;
+    setsockopt(client, IPPROTO_TCP, TCP_NODELAY, &(int){true}, sizeof(int));
+    setsockopt(client, SOL_SOCKET, SO_LINGER, &(struct linger){true, 0}, sizeof(struct linger));
+    REQUIRE(connect(client, &address.any, sizeof address) == 0);
+    return client;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -63,22 +63,22 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         REQUIRE((iface = tcp_transport.open(&(struct iface_params){&settings, 0, 2}, &err)));
     struct tcp *tcp = tcp_of(iface);
     struct tcp_handshake handshake =
-        tcp_handshake_make(HANDSHAKE_REQUEST, CALLER, 0, tcp->address.job_key, tcp->address.ports);
+        tcp_handshake_make(HANDSHAKE_REQUEST, CLIENT, 0, tcp->address.job_key, tcp->address.ports);
     bool is_genuine = data[0] & 1;
-    int line = call(tcp->address.ports);
+    int client = connect_to(tcp->address.ports);
 
     expected = data + 1;
     expected_end = data + size;
     if (is_genuine)
-        REQUIRE(send(line, &handshake, sizeof handshake, 0) == sizeof handshake);
+        REQUIRE(send(client, &handshake, sizeof handshake, 0) == sizeof handshake);
     bool is_sound = take_packets(iface, is_genuine);
 
     for (size_t done = 1, piece; done < size && is_sound; done += piece) {
         piece = min_size(size - done, 1 + (size_t)data[0] * data[0] / 32);
-        send(line, data + done, piece, MSG_NOSIGNAL);
+        send(client, data + done, piece, MSG_NOSIGNAL);
         is_sound = take_packets(iface, is_genuine);
     }
-    close(line);
+    close(client);
     take_packets(iface, is_genuine);
     REQUIRE(is_genuine || !tcp->conns);
     tcp_transport.disconnect(iface);

@@ -151,8 +151,8 @@ void run_collective(struct group *group)
     static void (*const kinds[])(struct group * group, uint64_t seed, size_t bytes) = {
         barrier,       broadcast,        sum_doubles, sum_floats,
         single_values, binary_reduction, allgather,   alltoall};
-    size_t kind = random_below(&group->luck, COUNT_OF(kinds));
-    uint64_t seed = random_next(&group->luck);
+    size_t kind = random_below(&group->rng, COUNT_OF(kinds));
+    uint64_t seed = random_next(&group->rng);
 
-    kinds[kind](group, seed, random_length(&group->luck, longest_message / 4));
+    kinds[kind](group, seed, random_length(&group->rng, longest_message / 4));
 }

@@ -24,7 +24,7 @@ struct task {
 };
 
 /* A handle, and the tasks that it runs. */
-struct bundle {
+struct batch {
     QMP_msghandle_t handle;
     struct task *tasks;
     size_t count;
@@ -34,8 +34,8 @@ struct bundle {
 struct episode {
     struct program *program;
     struct task tasks[TASKS_MAX];
-    struct bundle bundles[TASKS_MAX];
-    size_t task_count, bundle_count;
+    struct batch batches[TASKS_MAX];
+    size_t task_count, batch_count;
 };
 
 static struct task orphans[ORPHANS_MAX];
@@ -47,13 +47,13 @@ static bool is_send(const struct task *task)
 }
 
 /* Every scale is as likely, and so are lengths at powers of two, where protocols change. */
-size_t random_length(uint64_t *luck, size_t longest)
+size_t random_length(uint64_t *rng, size_t longest)
 {
-    size_t scale = (size_t)1 << random_below(luck, floor_log2(longest) + 1);
-    size_t length = random_below(luck, 4) ? random_below(luck, scale + 1)
-                                          : max_size(scale + random_below(luck, 49), 24) - 24;
+    size_t scale = (size_t)1 << random_below(rng, floor_log2(longest) + 1);
+    size_t length = random_below(rng, 4) ? random_below(rng, scale + 1)
+                                         : max_size(scale + random_below(rng, 49), 24) - 24;
 
-    return random_below(luck, 2) ? length : length / SHAPE_UNIT * SHAPE_UNIT;
+    return random_below(rng, 2) ? length : length / SHAPE_UNIT * SHAPE_UNIT;
 }
 
 /* ---- Drawing ---- */
@@ -66,9 +66,9 @@ static void add(struct episode *episode, struct task task)
 
 static void draw_plain(struct episode *episode, struct group *group, uint64_t seed)
 {
-    int from = (int)random_below(&group->luck, (size_t)group->size);
-    int to = (int)random_below(&group->luck, (size_t)group->size);
-    size_t bytes = random_length(&group->luck, longest_message);
+    int from = (int)random_below(&group->rng, (size_t)group->size);
+    int to = (int)random_below(&group->rng, (size_t)group->size);
+    size_t bytes = random_length(&group->rng, longest_message);
 
     if (to == group->own)
         add(episode, (struct task){group, PLAIN_RECEIVE, from, .bytes = bytes, .seed = seed});
@@ -79,8 +79,8 @@ static void draw_plain(struct episode *episode, struct group *group, uint64_t se
 /* Each sender has a length of its own. */
 static void draw_shift(struct episode *episode, struct group *group, uint64_t seed)
 {
-    int axis = (int)random_below(&group->luck, (size_t)group->axes);
-    int direction = random_below(&group->luck, 2) ? 1 : -1;
+    int axis = (int)random_below(&group->rng, (size_t)group->axes);
+    int direction = random_below(&group->rng, 2) ? 1 : -1;
     int from = group_neighbour(group, group->own, axis, -direction);
     uint64_t in = mix(seed, from), out = mix(seed, group->own);
     size_t in_bytes = random_length(&in, longest_message);
@@ -94,9 +94,9 @@ static void draw_shift(struct episode *episode, struct group *group, uint64_t se
 
 static void draw_tasks(struct episode *episode, struct group *group)
 {
-    for (size_t draws = random_below(&group->luck, DRAWS_MAX + 1); draws; draws--) {
-        size_t kind = random_below(&group->luck, 10);
-        uint64_t seed = random_next(&group->luck);
+    for (size_t draws = random_below(&group->rng, DRAWS_MAX + 1); draws; draws--) {
+        size_t kind = random_below(&group->rng, 10);
+        uint64_t seed = random_next(&group->rng);
 
         if (kind < 5)
             draw_plain(episode, group, seed);
@@ -104,12 +104,12 @@ static void draw_tasks(struct episode *episode, struct group *group)
             draw_shift(episode, group, seed);
         else
             add(episode, (struct task){group, SUM, .seed = seed,
-                                       .bytes = random_length(&group->luck, longest_message / 4)});
+                                       .bytes = random_length(&group->rng, longest_message / 4)});
     }
 }
 
-/* The axis is no part of a lane. */
-static bool share_a_lane(const struct task *a, const struct task *b)
+/* The axis is no part of a match queue. */
+static bool share_a_match_queue(const struct task *a, const struct task *b)
 {
     return a->group == b->group && a->kind == b->kind && a->peer == b->peer &&
            a->direction == b->direction;
@@ -117,13 +117,13 @@ static bool share_a_lane(const struct task *a, const struct task *b)
 
 static void shuffle(struct episode *episode)
 {
-    uint64_t *luck = &episode->program->own;
+    uint64_t *rng = &episode->program->own;
 
-    for (size_t swaps = random_below(luck, 2000); swaps && episode->task_count > 1; swaps--) {
-        struct task *pair = &episode->tasks[random_below(luck, episode->task_count - 1)];
+    for (size_t swaps = random_below(rng, 2000); swaps && episode->task_count > 1; swaps--) {
+        struct task *pair = &episode->tasks[random_below(rng, episode->task_count - 1)];
         struct task first = pair[0];
 
-        if (!share_a_lane(&pair[0], &pair[1])) {
+        if (!share_a_match_queue(&pair[0], &pair[1])) {
             pair[0] = pair[1];
             pair[1] = first;
         }
@@ -132,21 +132,21 @@ static void shuffle(struct episode *episode)
 
 /* ---- Declaring ---- */
 
-static void create_buffer(struct task *task, uint64_t *luck)
+static void create_buffer(struct task *task, uint64_t *rng)
 {
     size_t bytes = task->bytes;
 
-    task->shape = random_below(luck, 2) ? CONTIGUOUS : (enum shape)random_below(luck, SHAPES);
-    if (!is_send(task) && random_below(luck, 4) == 0)
-        bytes += random_length(luck, longest_message);
+    task->shape = random_below(rng, 2) ? CONTIGUOUS : (enum shape)random_below(rng, SHAPES);
+    if (!is_send(task) && random_below(rng, 4) == 0)
+        bytes += random_length(rng, longest_message);
     if (!is_send(task) && task->shape != CONTIGUOUS)
         bytes = (bytes + SHAPE_UNIT - 1) / SHAPE_UNIT * SHAPE_UNIT;
     if (bytes % SHAPE_UNIT)
         task->shape = CONTIGUOUS;
-    task->buffer = buffer_create((enum memory)random_below(luck, MEMORIES), task->shape, bytes);
+    task->buffer = buffer_create((enum memory)random_below(rng, MEMORIES), task->shape, bytes);
 }
 
-static QMP_msghandle_t declare(struct task *task, uint64_t *luck)
+static QMP_msghandle_t declare(struct task *task, uint64_t *rng)
 {
     QMP_comm_t comm = task->group->comm;
 
@@ -154,7 +154,7 @@ static QMP_msghandle_t declare(struct task *task, uint64_t *luck)
         task->values = test_allocate(task->bytes);
         return QMP_comm_declare_sum_double_array(comm, task->values, (int)(task->bytes / 8));
     }
-    create_buffer(task, luck);
+    create_buffer(task, rng);
     QMP_msgmem_t memory = task->buffer.msgmem;
     QMP_msghandle_t handle =
         task->direction
@@ -163,7 +163,7 @@ static QMP_msghandle_t declare(struct task *task, uint64_t *luck)
             : (is_send(task) ? QMP_comm_declare_send_to
                              : QMP_comm_declare_receive_from)(comm, memory, task->peer, 0);
 
-    if (random_below(luck, 2)) {
+    if (random_below(rng, 2)) {
         QMP_free_msgmem(memory);
         task->buffer.msgmem = NULL;
     }
@@ -171,16 +171,16 @@ static QMP_msghandle_t declare(struct task *task, uint64_t *luck)
 }
 
 /* The last parts so far may become a multiple of their own, so multiples nest. */
-static QMP_msghandle_t declare_bundle(struct task *tasks, size_t count, uint64_t *luck)
+static QMP_msghandle_t declare_batch(struct task *tasks, size_t count, uint64_t *rng)
 {
     QMP_msghandle_t parts[PARTS_MAX];
     size_t held = 0;
 
     for (size_t i = 0; i < count; i++) {
-        CHECK((parts[held++] = declare(&tasks[i], luck)));
-        if (random_below(luck, 5))
+        CHECK((parts[held++] = declare(&tasks[i], rng)));
+        if (random_below(rng, 5))
             continue;
-        size_t first = random_below(luck, held);
+        size_t first = random_below(rng, held);
 
         parts[first] = QMP_declare_multiple(parts + first, (int)(held - first));
         held = first + 1;
@@ -188,29 +188,28 @@ static QMP_msghandle_t declare_bundle(struct task *tasks, size_t count, uint64_t
     return held == 1 ? parts[0] : QMP_declare_multiple(parts, (int)held);
 }
 
-static void declare_bundles(struct episode *episode)
+static void declare_batches(struct episode *episode)
 {
-    uint64_t *luck = &episode->program->own;
+    uint64_t *rng = &episode->program->own;
 
     for (size_t next = 0, count; next < episode->task_count; next += count) {
-        count = random_below(luck, 2) ? 1 : 1 + random_below(luck, PARTS_MAX);
+        count = random_below(rng, 2) ? 1 : 1 + random_below(rng, PARTS_MAX);
         count = min_size(count, episode->task_count - next);
-        episode->bundles[episode->bundle_count++] = (struct bundle){
-            declare_bundle(&episode->tasks[next], count, luck), &episode->tasks[next], count};
+        episode->batches[episode->batch_count++] = (struct batch){
+            declare_batch(&episode->tasks[next], count, rng), &episode->tasks[next], count};
     }
 }
 
-static void move_to_new_buffer(const struct bundle *bundle, uint64_t *luck)
+static void move_to_new_buffer(const struct batch *batch, uint64_t *rng)
 {
-    struct task *task = bundle->tasks;
+    struct task *task = batch->tasks;
 
-    if (bundle->count != 1 || task->kind == SUM || task->shape != CONTIGUOUS)
+    if (batch->count != 1 || task->kind == SUM || task->shape != CONTIGUOUS)
         return;
     struct buffer old = task->buffer;
 
-    task->buffer = buffer_create((enum memory)random_below(luck, MEMORIES), CONTIGUOUS, old.bytes);
-    CHECK_OK(
-        QMP_change_address(bundle->handle, task->buffer.storage + task->buffer.blocks->offset));
+    task->buffer = buffer_create((enum memory)random_below(rng, MEMORIES), CONTIGUOUS, old.bytes);
+    CHECK_OK(QMP_change_address(batch->handle, task->buffer.storage + task->buffer.blocks->offset));
     buffer_destroy(&old);
 }
 
@@ -240,69 +239,69 @@ static void check(const struct task *task)
 }
 
 /* Any part of it, while its neighbours in the heap may be in flight. */
-static void replace_pages(const struct task *task, uint64_t *luck)
+static void replace_pages(const struct task *task, uint64_t *rng)
 {
     const struct buffer *buffer = &task->buffer;
 
     if (task->kind == SUM || buffer->memory != HEAP)
         return;
-    size_t skipped = random_below(luck, 2) * random_below(luck, buffer->storage_bytes);
+    size_t skipped = random_below(rng, 2) * random_below(rng, buffer->storage_bytes);
 
     pages_replace(buffer->storage + skipped, buffer->storage_bytes - skipped,
-                  (enum replacement)random_below(luck, REPLACEMENTS));
+                  (enum replacement)random_below(rng, REPLACEMENTS));
     buffer_clear(buffer);
 }
 
 /* For a child, which finds the data of the sends, and whose writes must not reach the parent. */
 static void check_sends(void *argument)
 {
-    const struct bundle *bundle = argument;
+    const struct batch *batch = argument;
 
-    for (size_t part = 0; part < bundle->count; part++)
-        if (is_send(&bundle->tasks[part]))
-            check(&bundle->tasks[part]);
+    for (size_t part = 0; part < batch->count; part++)
+        if (is_send(&batch->tasks[part]))
+            check(&batch->tasks[part]);
 }
 
-static void start_bundles(struct episode *episode)
+static void start_batches(struct episode *episode)
 {
-    uint64_t *luck = &episode->program->own;
+    uint64_t *rng = &episode->program->own;
 
-    for (size_t i = 0; i < episode->bundle_count; i++) {
-        struct bundle *bundle = &episode->bundles[i];
+    for (size_t i = 0; i < episode->batch_count; i++) {
+        struct batch *batch = &episode->batches[i];
 
-        if (random_below(luck, 8) == 0)
-            move_to_new_buffer(bundle, luck);
-        for (size_t part = 0; part < bundle->count; part++) {
-            if (random_below(luck, 5) == 0)
-                replace_pages(&bundle->tasks[part], luck);
-            prepare(&bundle->tasks[part]);
+        if (random_below(rng, 8) == 0)
+            move_to_new_buffer(batch, rng);
+        for (size_t part = 0; part < batch->count; part++) {
+            if (random_below(rng, 5) == 0)
+                replace_pages(&batch->tasks[part], rng);
+            prepare(&batch->tasks[part]);
         }
-        if (random_below(luck, 100) == 0)
-            in_forked_child(check_sends, bundle);
-        CHECK_OK(QMP_start(bundle->handle));
-        if (bundle->count == 1 && is_send(bundle->tasks) && bundle->tasks->bytes <= 64 * KIB &&
-            random_below(luck, 6) == 0)
-            CHECK_OK(QMP_wait(bundle->handle));
-        for (size_t polls = random_below(luck, 4) ? 0 : random_below(luck, 50); polls; polls--)
-            QMP_is_complete(episode->bundles[random_below(luck, i + 1)].handle);
+        if (random_below(rng, 100) == 0)
+            in_forked_child(check_sends, batch);
+        CHECK_OK(QMP_start(batch->handle));
+        if (batch->count == 1 && is_send(batch->tasks) && batch->tasks->bytes <= 64 * KIB &&
+            random_below(rng, 6) == 0)
+            CHECK_OK(QMP_wait(batch->handle));
+        for (size_t polls = random_below(rng, 4) ? 0 : random_below(rng, 50); polls; polls--)
+            QMP_is_complete(episode->batches[random_below(rng, i + 1)].handle);
     }
 }
 
-static void orphan(struct bundle *bundle)
+static void orphan(struct batch *batch)
 {
-    for (size_t i = 0; i < bundle->count; i++)
-        if (bundle->tasks[i].kind == SUM || orphan_count + i >= ORPHANS_MAX)
+    for (size_t i = 0; i < batch->count; i++)
+        if (batch->tasks[i].kind == SUM || orphan_count + i >= ORPHANS_MAX)
             return;
-    QMP_free_msghandle(bundle->handle);
-    bundle->is_orphaned = true;
-    for (size_t i = 0; i < bundle->count; i++)
-        orphans[orphan_count++] = bundle->tasks[i];
+    QMP_free_msghandle(batch->handle);
+    batch->is_orphaned = true;
+    for (size_t i = 0; i < batch->count; i++)
+        orphans[orphan_count++] = batch->tasks[i];
 }
 
 /* Returns the place of one that has ended. */
-static size_t await_one(QMP_msghandle_t handles[], size_t count, uint64_t *luck)
+static size_t await_one(QMP_msghandle_t handles[], size_t count, uint64_t *rng)
 {
-    size_t chosen = random_below(luck, count), manner = random_below(luck, 16);
+    size_t chosen = random_below(rng, count), manner = random_below(rng, 16);
     int index = -1;
 
     if (manner < 4)
@@ -311,20 +310,20 @@ static size_t await_one(QMP_msghandle_t handles[], size_t count, uint64_t *luck)
         CHECK_OK(QMP_wait_all(handles, (int)count));
     else if (manner < 8)
         while (!QMP_is_complete(handles[chosen]))
-            chosen = random_below(luck, count);
+            chosen = random_below(rng, count);
     else
         CHECK_OK(QMP_wait(handles[chosen]));
     return index < 0 ? chosen : (size_t)index;
 }
 
-static void await_bundles(struct episode *episode)
+static void await_batches(struct episode *episode)
 {
-    const struct bundle *open[TASKS_MAX];
+    const struct batch *open[TASKS_MAX];
     QMP_msghandle_t handles[TASKS_MAX];
     size_t count = 0;
 
-    for (size_t i = 0; i < episode->bundle_count; i++) {
-        open[count] = &episode->bundles[i];
+    for (size_t i = 0; i < episode->batch_count; i++) {
+        open[count] = &episode->batches[i];
         handles[count] = open[count]->handle;
         count += !open[count]->is_orphaned;
     }
@@ -338,20 +337,20 @@ static void await_bundles(struct episode *episode)
     }
 }
 
-static void free_bundles(struct episode *episode)
+static void free_batches(struct episode *episode)
 {
-    while (episode->bundle_count) {
-        struct bundle *bundle =
-            &episode->bundles[random_below(&episode->program->own, episode->bundle_count)];
+    while (episode->batch_count) {
+        struct batch *batch =
+            &episode->batches[random_below(&episode->program->own, episode->batch_count)];
 
-        if (!bundle->is_orphaned)
-            QMP_free_msghandle(bundle->handle);
-        for (size_t i = 0; !bundle->is_orphaned && i < bundle->count; i++)
-            if (bundle->tasks[i].kind == SUM)
-                free(bundle->tasks[i].values);
+        if (!batch->is_orphaned)
+            QMP_free_msghandle(batch->handle);
+        for (size_t i = 0; !batch->is_orphaned && i < batch->count; i++)
+            if (batch->tasks[i].kind == SUM)
+                free(batch->tasks[i].values);
             else
-                buffer_destroy(&bundle->tasks[i].buffer);
-        *bundle = episode->bundles[--episode->bundle_count];
+                buffer_destroy(&batch->tasks[i].buffer);
+        *batch = episode->batches[--episode->batch_count];
     }
 }
 
@@ -360,9 +359,9 @@ static void free_early(struct episode *episode, bool is_last)
 {
     struct program *program = episode->program;
 
-    for (size_t i = 0; i < episode->bundle_count; i++)
+    for (size_t i = 0; i < episode->batch_count; i++)
         if (random_below(&program->own, 200) == 0)
-            orphan(&episode->bundles[i]);
+            orphan(&episode->batches[i]);
     for (size_t i = 0; is_last && i < program->group_count; i++)
         if (random_below(&program->own, 2))
             group_free(&program->groups[i]);
@@ -376,16 +375,16 @@ void run_episode(struct program *program, bool is_last)
     for (size_t i = 0; i < program->group_count; i++)
         draw_tasks(episode, &program->groups[i]);
     shuffle(episode);
-    declare_bundles(episode);
+    declare_batches(episode);
     for (size_t runs = 1 + random_below(&program->common, 4); runs; runs--) {
-        start_bundles(episode);
+        start_batches(episode);
         for (size_t calls = random_below(&program->common, 4); calls; calls--)
             run_collective(&program->groups[random_below(&program->common, program->group_count)]);
         if (runs == 1)
             free_early(episode, is_last);
-        await_bundles(episode);
+        await_batches(episode);
     }
-    free_bundles(episode);
+    free_batches(episode);
     free(episode);
 }
 

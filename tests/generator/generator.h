@@ -14,11 +14,11 @@ struct group {
     int size, own;
     int members[GROUP_RANKS_MAX]; /* their ranks in the job */
     int axes, extents[GROUP_AXES_MAX];
-    uint64_t luck; /* all members draw the same from it */
+    uint64_t rng; /* all members draw the same from it */
 };
 
 struct program {
-    uint64_t common, own; /* the luck of all ranks, and of this one */
+    uint64_t common, own; /* the random state of all ranks, and of this one */
     size_t group_count;
     struct group groups[GROUPS_MAX];
 };
@@ -48,7 +48,7 @@ void sums_check(const struct group *group, const double values[], size_t count, 
 
 /* ---- episode.c ---- */
 
-size_t random_length(uint64_t *luck, size_t longest);
+size_t random_length(uint64_t *rng, size_t longest);
 
 /* Declares messages and sums, runs them a few times among collectives, and frees them. */
 void run_episode(struct program *program, bool is_last);

@@ -2,14 +2,14 @@
 
 static void choose_topology(struct group *group)
 {
-    group->axes = 1 + (int)random_below(&group->luck, GROUP_AXES_MAX);
+    group->axes = 1 + (int)random_below(&group->rng, GROUP_AXES_MAX);
     for (int axis = 0; axis < group->axes; axis++)
         group->extents[axis] = 1;
     for (int left = group->size, factor = 2; left > 1;) {
         if (left % factor) {
             factor++;
         } else {
-            group->extents[random_below(&group->luck, (size_t)group->axes)] *= factor;
+            group->extents[random_below(&group->rng, (size_t)group->axes)] *= factor;
             left /= factor;
         }
     }
@@ -22,7 +22,7 @@ static void split(const struct group *parent, struct group *group, uint64_t seed
     enum { KEYS = 3 };
     uint64_t color = mix(seed, rank) % colors;
 
-    *group = (struct group){.luck = mix(mix(seed, -1 - (int64_t)color), parent->members[0])};
+    *group = (struct group){.rng = mix(mix(seed, -1 - (int64_t)color), parent->members[0])};
     for (uint64_t key = 0; key < KEYS; key++) {
         for (int i = 0; i < parent->size; i++) {
             int member = parent->members[i];

@@ -1,17 +1,17 @@
-# The programs link with the stand-in, which has the driver's name, but have no path to it. So they
-# get it through LD_LIBRARY_PATH, and else the real driver.
+# The programs link with the mock driver, which has the real one's name, but have no path to it. So
+# they get it through LD_LIBRARY_PATH, and else the real driver.
 set(CMAKE_SKIP_BUILD_RPATH ON)
 include_directories(SYSTEM "${QMP_CUDA_INCLUDE_DIR}")
-set(stand_in_folder "${CMAKE_CURRENT_BINARY_DIR}/stand_in")
+set(mock_folder "${CMAKE_CURRENT_BINARY_DIR}/mock_cuda")
 
-add_library(stand_in SHARED driver/devices.c driver/memory.c driver/streams.c)
-target_include_directories(stand_in PRIVATE "${PROJECT_SOURCE_DIR}/src")
-target_link_libraries(stand_in PRIVATE ${system_libraries})
-set_target_properties(stand_in PROPERTIES
-    OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY "${stand_in_folder}")
+add_library(mock_cuda SHARED driver/devices.c driver/memory.c driver/streams.c)
+target_include_directories(mock_cuda PRIVATE "${PROJECT_SOURCE_DIR}/src")
+target_link_libraries(mock_cuda PRIVATE ${system_libraries})
+set_target_properties(mock_cuda PROPERTIES
+    OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY "${mock_folder}")
 
 add_library(gpu_support OBJECT adapter.c gpu_support.c)
-target_link_libraries(gpu_support PUBLIC test_support stand_in)
+target_link_libraries(gpu_support PUBLIC test_support mock_cuda)
 target_link_options(gpu_support INTERFACE LINKER:--wrap=dlsym,--wrap=access)
 if(BUILD_SHARED_LIBS)
     target_link_options(gpu_support INTERFACE "LINKER:-rpath,${PROJECT_BINARY_DIR}")
@@ -34,7 +34,7 @@ foreach(program gpu_suite gpu_cases gpu_scenario gpu_stencil)
     target_link_libraries(${program} PRIVATE gpu_support)
 endforeach()
 
-set(on_stand_in "LD_LIBRARY_PATH=${stand_in_folder}")
+set(on_mock "LD_LIBRARY_PATH=${mock_folder}")
 
 # add_gpu_tests(NAME PATH [REAL] [LABELS ...] [ENVIRONMENT ...])
 function(add_gpu_tests name path)
@@ -44,7 +44,7 @@ function(add_gpu_tests name path)
         list(PREPEND run "${scripts}/lib/with_gpu.sh")
         list(APPEND on LABELS real_gpu)
     else()
-        list(APPEND on ${on_stand_in} LABELS ${given_LABELS})
+        list(APPEND on ${on_mock} LABELS ${given_LABELS})
     endif()
     set(mixed_cases ${sample} receives_that_are_longer_than_their_messages)
     set(suite_cases "")
@@ -65,11 +65,11 @@ add_gpu_tests(gpu.shm.ipc ipc)
 add_gpu_tests(gpu.shm.staged staged ENVIRONMENT QMP_GPU_IPC=off)
 add_gpu_tests(gpu.tcp.staged staged ENVIRONMENT QMP_TRANSPORT=tcp)
 add_qmp_test(gpu.shm.nothing_eager COMMAND ${run} 3 "${bin}/gpu_suite" ${sample}
-    ENVIRONMENT ${on_stand_in} TEST_MEMORY=device QMP_EAGER_LIMIT=0 QMP_WORKERS=2)
+    ENVIRONMENT ${on_mock} TEST_MEMORY=device QMP_EAGER_LIMIT=0 QMP_WORKERS=2)
 add_qmp_test(gpu.shm.checksum COMMAND ${run} 2 "${bin}/gpu_suite" ${sample}
-    ENVIRONMENT ${on_stand_in} TEST_MEMORY=mixed QMP_GPU_PIECE=32k QMP_CHECKSUM=on QMP_CHECK=on)
-add_qmp_test(gpu.endings COMMAND "${scripts}/gpu/fallbacks.sh" ENVIRONMENT ${on_stand_in})
-add_qmp_test(gpu.stencil COMMAND "${scripts}/examples/stencil.sh" ENVIRONMENT ${on_stand_in})
+    ENVIRONMENT ${on_mock} TEST_MEMORY=mixed QMP_GPU_PIECE=32k QMP_CHECKSUM=on QMP_CHECK=on)
+add_qmp_test(gpu.fallbacks COMMAND "${scripts}/gpu/fallbacks.sh" ENVIRONMENT ${on_mock})
+add_qmp_test(gpu.stencil COMMAND "${scripts}/examples/stencil.sh" ENVIRONMENT ${on_mock})
 
 add_gpu_tests(real_gpu.shm.ipc ipc REAL)
 add_gpu_tests(real_gpu.shm.staged staged REAL ENVIRONMENT QMP_GPU_IPC=off)
@@ -85,11 +85,11 @@ if(with_verbs AND NOT BUILD_SHARED_LIBS)
     set_property(TEST gpu.verbs.direct.suite gpu.verbs.staged.suite gpu.verbs.staged.mixed
         APPEND PROPERTY LABELS slow)
     add_qmp_test(gpu.verbs.fallbacks COMMAND "${scripts}/gpu/direct.sh" LABELS guest
-        ENVIRONMENT ${on_stand_in} QMP_TRANSPORT=verbs)
+        ENVIRONMENT ${on_mock} QMP_TRANSPORT=verbs)
 endif()
 
 if(QMP_PERF)
     set(on_device "${scripts}/perf/workloads.sh" 32k:64k device)
-    add_qmp_test(gpu.perf COMMAND ${on_device} ENVIRONMENT ${on_stand_in})
+    add_qmp_test(gpu.perf COMMAND ${on_device} ENVIRONMENT ${on_mock})
     add_qmp_test(real_gpu.perf COMMAND "${scripts}/lib/with_gpu.sh" ${on_device} LABELS real_gpu)
 endif()

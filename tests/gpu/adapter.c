@@ -1,7 +1,7 @@
 /*
- * Lets Soft-RoCE, and UCX, reach the stand-in's device memory by its alias. Soft-RoCE has no
- * DMA-BUF, so that call is stood in for. TEST_GPU may have "peermem", "refuses_dma_buf",
- * "refuses_peermem", "small_window", and "ucx_cuda" for a UCX that takes device memory. On the real
+ * Lets Soft-RoCE, and UCX, reach the mock driver's device memory by its alias. Soft-RoCE has no
+ * DMA-BUF, so that call is mocked. TEST_GPU may have "peermem", "refuses_dma_buf",
+ * "refuses_peermem", "small_bar", and "ucx_cuda" for a UCX that takes device memory. On the real
  * driver, nothing is changed.
  */
 #include "gpu_support.h"
@@ -29,8 +29,8 @@ static bool is_listed(const char *trait)
 
 UNUSED static void *alias_of(const void *address, size_t bytes)
 {
-    void *symbol = __real_dlsym(RTLD_DEFAULT, "stand_in_alias");
-    __typeof__(stand_in_alias) *alias;
+    void *symbol = __real_dlsym(RTLD_DEFAULT, "mock_alias");
+    __typeof__(mock_alias) *alias;
 
     memcpy(&alias, &symbol, sizeof symbol);
     return alias(address, bytes);
@@ -61,7 +61,7 @@ static struct ibv_mr *our_ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, 
 
     CHECK_EQUAL(offset % (size_t)getpagesize(), iova % (size_t)getpagesize());
     errno = is_listed("refuses_dma_buf") ? EOPNOTSUPP : file < 0 ? EBADF : ENOMEM;
-    if (errno != ENOMEM || (is_listed("small_window") && ++attempts == 2))
+    if (errno != ENOMEM || (is_listed("small_bar") && ++attempts == 2))
         return NULL;
     char *pages = mmap(NULL, offset + bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file,
                        lseek(file, 0, SEEK_CUR));
@@ -197,7 +197,7 @@ void *__wrap_dlsym(void *library, const char *name)
     } rows[] = {VERBS_ROWS(ROW) UCX_ROWS(ROW){NULL}};
     void *symbol = __real_dlsym(library, name);
 
-    if (!__real_dlsym(RTLD_DEFAULT, "stand_in_alias") ||
+    if (!__real_dlsym(RTLD_DEFAULT, "mock_alias") ||
         (strncmp(name, "ucp_", 4) == 0 && !is_listed("ucx_cuda")))
         return symbol;
     for (size_t i = 0; rows[i].name; i++) {

@@ -41,9 +41,9 @@ CUstream test_stream(void)
     return stream;
 }
 
-const struct stand_in_counts *stand_in(void)
+const struct mock_counts *mock(void)
 {
-    return dlsym(RTLD_DEFAULT, "stand_in_counts");
+    return dlsym(RTLD_DEFAULT, "mock_counts");
 }
 
 bool path_is(const char *name)
@@ -119,7 +119,7 @@ static void copy(void *to, const void *from, size_t bytes)
 {
     need_gpu();
     CHECK_CUDA(cuMemcpy((uintptr_t)to, (uintptr_t)from, bytes));
-    if (!stand_in())
+    if (!mock())
         CHECK_CUDA(cuStreamSynchronize(NULL));
 }
 

@@ -1,4 +1,4 @@
-/* For cases with device memory. They run on the stand-in and on the real driver alike. */
+/* For cases with device memory. They run on the mock driver and on the real driver alike. */
 #pragma once
 
 #include "buffer.h"
@@ -13,7 +13,7 @@ void use_gpu(int ordinal);
 CUstream test_stream(void);
 
 /* NULL on the real driver. */
-const struct stand_in_counts *stand_in(void);
+const struct mock_counts *mock(void);
 
 /* TEST_PATH: the path that plain device memory is to take to other ranks: ipc, direct or staged. */
 bool path_is(const char *name);

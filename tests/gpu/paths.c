@@ -1,29 +1,29 @@
 /* Which way device memory goes, by the counters; and what happens to its mappings. */
 #include "gpu_support.h"
 
-struct tally {
-    uint64_t direct, copied, staged, pieces, launches, mappings, registrations, allocations,
+struct counts {
+    uint64_t direct, copied, staged, fragments, launches, mappings, registrations, allocations,
         flushes;
 };
 
-static struct tally tally_since(struct tally start)
+static struct counts counts_since(struct counts start)
 {
-    return (struct tally){
+    return (struct counts){
         counter("gpu_direct_messages") - start.direct,
         counter("gpu_copied_bytes") - start.copied,
         counter("gpu_staged_bytes") - start.staged,
-        counter("gpu_staged_pieces") - start.pieces,
+        counter("gpu_staged_pieces") - start.fragments,
         counter("gpu_launches") - start.launches,
         counter("gpu_mappings") - start.mappings,
         counter("registrations") - start.registrations,
         counter("allocations") - start.allocations,
-        stand_in() ? stand_in()->flushes - start.flushes : 0,
+        mock() ? mock()->flushes - start.flushes : 0,
     };
 }
 
-static struct tally tally_now(void)
+static struct counts counts_now(void)
 {
-    return tally_since((struct tally){0});
+    return counts_since((struct counts){0});
 }
 
 static struct ring_pair declare(enum memory from, enum shape out, enum memory to, enum shape in,
@@ -32,13 +32,13 @@ static struct ring_pair declare(enum memory from, enum shape out, enum memory to
     return ring_pair_declare(buffer_create(from, out, bytes), buffer_create(to, in, bytes));
 }
 
-static struct tally run_in_every_order(struct ring_pair *pair)
+static struct counts run_in_every_order(struct ring_pair *pair)
 {
-    struct tally start = tally_now();
+    struct counts start = counts_now();
 
     for (enum order order = 0; order < ORDERS; order++)
         ring_pair_run(pair, order);
-    return tally_since(start);
+    return counts_since(start);
 }
 
 TEST(device_memory_takes_the_expected_path_and_only_the_first_exchange_prepares_it)
@@ -46,7 +46,9 @@ TEST(device_memory_takes_the_expected_path_and_only_the_first_exchange_prepares_
     size_t bytes = 96 * KIB;
     struct ring_pair early = declare(POOL, CONTIGUOUS, POOL, CONTIGUOUS, 256);
 
-    /* Frames that come before their partners need room too, which this provides for sure. */
+    /*
+     * Frames that come before their matching requests need room too, which this provides for sure.
+     */
     ring_pair_run(&early, SENDER_FIRST);
     ring_pair_free(&early);
     for (unsigned mix = 0; mix < 4; mix++) {
@@ -56,14 +58,14 @@ TEST(device_memory_takes_the_expected_path_and_only_the_first_exchange_prepares_
 
         test_context("mix %u", mix);
         run_in_every_order(&pair);
-        struct tally cost = run_in_every_order(&pair);
+        struct counts cost = run_in_every_order(&pair);
 
         CHECK_EQUAL(cost.direct, path_is("direct") ? 2 * ORDERS : 0);
         CHECK_EQUAL(cost.copied, path_is("ipc") ? ORDERS * bytes : 0);
         CHECK_EQUAL(cost.staged, path_is("staged") ? bytes * 2 * ORDERS : 0);
         CHECK_EQUAL(cost.launches, shape == CONTIGUOUS ? 0 : 2 * ORDERS);
         CHECK_EQUAL(cost.mappings + cost.registrations + cost.allocations, 0);
-        CHECK_EQUAL(cost.flushes, stand_in() && path_is("direct") ? ORDERS : 0);
+        CHECK_EQUAL(cost.flushes, mock() && path_is("direct") ? ORDERS : 0);
         ring_pair_free(&pair);
     }
 }
@@ -82,7 +84,7 @@ TEST(every_kind_of_memory_meets_every_other)
                                             shapes[turn / 2 % 5], turn % 4 ? 72 * KIB : 96);
 
             test_context("from %zu to %zu", from, to);
-            struct tally cost = run_in_every_order(&pair);
+            struct counts cost = run_in_every_order(&pair);
 
             CHECK(from >= 3 || to >= 3 ||
                   cost.staged + cost.copied + cost.direct + cost.launches == 0);
@@ -91,13 +93,13 @@ TEST(every_kind_of_memory_meets_every_other)
     }
 }
 
-TEST(managed_memory_is_staged_in_pieces)
+TEST(managed_memory_is_staged_in_fragments)
 {
     struct ring_pair pair = declare(DEVICE_MANAGED, CONTIGUOUS, HEAP, CONTIGUOUS, 2 * MIB);
-    struct tally cost = run_in_every_order(&pair);
+    struct counts cost = run_in_every_order(&pair);
 
     CHECK_EQUAL(cost.staged, 2 * MIB * ORDERS);
-    CHECK_EQUAL(cost.pieces, 4 * ORDERS);
+    CHECK_EQUAL(cost.fragments, 4 * ORDERS);
     ring_pair_free(&pair);
     pair = declare(DEVICE_MANAGED, CONTIGUOUS, DEVICE_PLAIN, CONTIGUOUS, MIB + 8);
     run_in_every_order(&pair);
@@ -112,11 +114,11 @@ TEST(messages_to_oneself_stay_on_the_device)
     for (enum memory memory = DEVICE_POOL; memory <= DEVICE_MANAGED; memory++) {
         size_t bytes = memory % 2 ? 96 : 96 * KIB;
         struct ring_pair pair = declare(memory, CONTIGUOUS, DEVICE_PLAIN, SHORT_REVERSED, bytes);
-        struct tally start = tally_now();
+        struct counts start = counts_now();
 
         ring_pair_run(&pair, RECEIVER_FIRST);
-        CHECK_EQUAL(tally_since(start).copied, bytes);
-        CHECK_EQUAL(tally_since(start).staged + tally_since(start).mappings, 0);
+        CHECK_EQUAL(counts_since(start).copied, bytes);
+        CHECK_EQUAL(counts_since(start).staged + counts_since(start).mappings, 0);
         ring_pair_free(&pair);
     }
     next_rank = next;
@@ -138,12 +140,12 @@ TEST(the_faces_of_a_multiple_are_packed_in_one_launch_and_unpacked_in_another)
         pairs[i].send = pairs[i].receive = NULL;
     }
     QMP_msghandle_t all = QMP_declare_multiple(parts, 2 * FACES);
-    struct tally start = tally_now();
+    struct counts start = counts_now();
 
     CHECK_OK(QMP_start(all));
-    CHECK_EQUAL(tally_since(start).launches, 1);
+    CHECK_EQUAL(counts_since(start).launches, 1);
     CHECK_OK(QMP_wait(all));
-    CHECK_EQUAL(tally_since(start).launches, 2);
+    CHECK_EQUAL(counts_since(start).launches, 2);
     QMP_free_msghandle(all);
     for (size_t i = 0; i < FACES; i++) {
         buffer_check(&pairs[i].in, seed_of(previous_rank, i), pairs[i].in.bytes);
@@ -154,7 +156,7 @@ TEST(the_faces_of_a_multiple_are_packed_in_one_launch_and_unpacked_in_another)
 TEST(a_buffer_that_is_allocated_again_at_its_address_is_a_new_one)
 {
     struct ring_pair pair = declare(DEVICE_PLAIN, CONTIGUOUS, DEVICE_PLAIN, CONTIGUOUS, 96 * KIB);
-    struct tally start = tally_now();
+    struct counts start = counts_now();
 
     for (int round = 0; round < 4; round++) {
         struct buffer *buffer = round % 2 ? &pair.in : &pair.out;
@@ -164,24 +166,23 @@ TEST(a_buffer_that_is_allocated_again_at_its_address_is_a_new_one)
         CHECK_OK(QMP_barrier());
         buffer_destroy(buffer);
         *buffer = buffer_create(DEVICE_PLAIN, CONTIGUOUS, 96 * KIB);
-        CHECK(buffer->storage == before || !stand_in());
+        CHECK(buffer->storage == before || !mock());
         if (buffer->storage != before)
             CHECK_OK(
                 QMP_change_address(round % 2 ? pair.receive : pair.send, buffer_start(buffer)));
     }
     ring_pair_run(&pair, TOGETHER);
-    CHECK(path_is("staged") || tally_since(start).staged == 0);
+    CHECK(path_is("staged") || counts_since(start).staged == 0);
     ring_pair_free(&pair);
 }
 
 /* Unmapping and freeing go on in the background. */
-static void await_cleaning(uint64_t mappings, uint64_t device_bytes)
+static void await_deferred_frees(uint64_t mappings, uint64_t device_bytes)
 {
     double start = QMP_time();
 
     for (int waiting = 1; waiting;) {
-        waiting = stand_in() &&
-                  (stand_in()->mappings > mappings || stand_in()->device_bytes > device_bytes);
+        waiting = mock() && (mock()->mappings > mappings || mock()->device_bytes > device_bytes);
         CHECK_OK(QMP_sum_int(&waiting));
         CHECK(QMP_time() < start + 30);
     }
@@ -197,27 +198,26 @@ static void send_from(void *address, struct ring_pair *pair)
 
 TEST(a_mapping_ends_with_its_send_and_a_large_block_goes_back_to_the_driver)
 {
-    uint64_t mappings = stand_in() ? stand_in()->mappings : 0,
-             bytes = stand_in() ? stand_in()->device_bytes : 0;
+    uint64_t mappings = mock() ? mock()->mappings : 0, bytes = mock() ? mock()->device_bytes : 0;
 
     for (int round = 0; round < 8; round++) {
         QMP_mem_t *large = QMP_allocate_aligned_memory(40 * MIB, 0, QMP_MEM_DEVICE);
         struct ring_pair pair =
             declare(DEVICE_PLAIN, CONTIGUOUS, DEVICE_PLAIN, CONTIGUOUS, 96 * KIB);
-        struct tally start = tally_now();
+        struct counts start = counts_now();
 
         send_from(round % 2 ? buffer_start(&pair.out) : QMP_get_memory_pointer(large), &pair);
-        CHECK_EQUAL(tally_since(start).mappings, path_is("ipc"));
+        CHECK_EQUAL(counts_since(start).mappings, path_is("ipc"));
         ring_pair_free(&pair);
         QMP_free_memory(large);
-        await_cleaning(mappings, bytes);
+        await_deferred_frees(mappings, bytes);
     }
 }
 
 TEST(memory_that_is_freed_while_a_stream_waits_is_used_again)
 {
     struct ring_pair pair = declare(DEVICE_PLAIN, CONTIGUOUS, DEVICE_PLAIN, CONTIGUOUS, 96 * KIB);
-    uint64_t bytes = stand_in() ? stand_in()->device_bytes : 0;
+    uint64_t bytes = mock() ? mock()->device_bytes : 0;
     void *first = NULL;
 
     CHECK_OK(QMP_start_on_stream(pair.receive, test_stream()));
@@ -231,7 +231,7 @@ TEST(memory_that_is_freed_while_a_stream_waits_is_used_again)
     CHECK_OK(QMP_barrier());
     CHECK_OK(QMP_start(pair.send));
     CHECK_OK(QMP_wait_all((QMP_msghandle_t[]){pair.send, pair.receive}, 2));
-    await_cleaning(UINT64_MAX, bytes);
+    await_deferred_frees(UINT64_MAX, bytes);
     ring_pair_free(&pair);
 }
 
@@ -273,7 +273,7 @@ TEST(a_buffer_that_is_only_partly_on_a_gpu_is_refused)
     struct buffer mapped = buffer_create(DEVICE_VIRTUAL, CONTIGUOUS, 96);
     QMP_msgmem_t beyond = QMP_declare_msgmem(mapped.storage, 3 * MIB);
 
-    if (stand_in())
+    if (mock())
         CHECK_GIVES(QMP_declare_send_to(beyond, next_rank, 0), NULL, QMP_BAD_MEMORY,
                     "past the end");
     QMP_free_msgmem(beyond);

@@ -29,7 +29,7 @@ static void exchange_and_leave(enum memory memory, enum shape shape)
                counter("gpu_copied_bytes") > 0, counter("gpu_staged_bytes") > 0);
     QMP_finalize_msg_passing();
     ring_pair_free(&pair);
-    CHECK_EQUAL(stand_in()->mappings, 0);
+    CHECK_EQUAL(mock()->mappings, 0);
 }
 
 /* Each rank has chosen its GPU before init. */
@@ -54,8 +54,11 @@ TEST(exchange_virtual)
     exchange_and_leave(DEVICE_VIRTUAL, CONTIGUOUS);
 }
 
-/* The worker that a stream has started is asleep when the message comes, and no timer wakes it. */
-TEST(late_worker_hears_arrivals)
+/*
+ * The progress thread that a stream has started is asleep when the message comes, and no timer
+ * wakes it.
+ */
+TEST(late_progress_thread_sees_arrivals)
 {
     join();
     struct ring_pair pair = declare(POOL, CONTIGUOUS);
@@ -68,8 +71,8 @@ TEST(late_worker_hears_arrivals)
     uint64_t wakeups = counter("worker_wakeups");
 
     usleep(rank ? 0 : 300000);
-    for (int naps = 0; rank == 1 && counter("worker_wakeups") == wakeups; naps++) {
-        CHECK(naps < 50);
+    for (int sleeps = 0; rank == 1 && counter("worker_wakeups") == wakeups; sleeps++) {
+        CHECK(sleeps < 50);
         usleep(200000);
     }
     CHECK_OK(QMP_start(pair.send));
@@ -92,7 +95,7 @@ TEST(host_memory_makes_no_context)
     CHECK_CUDA(cuInit(0));
     join();
     exchange_and_leave(HEAP, FEW_INDEXED);
-    CHECK_EQUAL(stand_in()->contexts, 0);
+    CHECK_EQUAL(mock()->contexts, 0);
 }
 
 TEST(allocate)
@@ -136,7 +139,7 @@ TEST(failed_kernel)
     CHECK_CUDA(cuMemHostAlloc(&gate, sizeof(uint32_t), CU_MEMHOSTALLOC_DEVICEMAP));
     CHECK_CUDA(cuStreamWaitValue32(test_stream(), (uintptr_t)gate, 1, 0));
     CHECK_OK(QMP_start_on_stream(pair.send, test_stream()));
-    stand_in_fail_context();
+    mock_fail_context();
     QMP_wait(pair.send);
 }
 

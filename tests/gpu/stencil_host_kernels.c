@@ -1,9 +1,9 @@
-/* The example's kernels, for the stand-in. */
+/* The example's kernels, for the mock driver. */
 #include "driver/mock_cuda.h"
 #include "stencil/kernels.h"
 
-void twin_of_sweep_sites(const struct kernel_thread *thread);
-void twin_of_copy_box(const struct kernel_thread *thread);
+void host_version_of_sweep_sites(const struct kernel_thread *thread);
+void host_version_of_copy_box(const struct kernel_thread *thread);
 
 const size_t parameter_of_sweep_sites = sizeof(struct sweep),
              parameter_of_copy_box = sizeof(struct box_copy);
@@ -14,7 +14,7 @@ static uint64_t *field_at(const struct kernel_thread *thread, const struct shape
     return (void *)thread->reach(address, sizeof(uint64_t) * stride_of(shape, AXES));
 }
 
-void twin_of_sweep_sites(const struct kernel_thread *thread)
+void host_version_of_sweep_sites(const struct kernel_thread *thread)
 {
     const struct sweep *sweep = thread->parameter;
     struct box all = whole_box(&sweep->shape);
@@ -24,7 +24,7 @@ void twin_of_sweep_sites(const struct kernel_thread *thread)
                    field_at(thread, &sweep->shape, sweep->to), thread->index);
 }
 
-void twin_of_copy_box(const struct kernel_thread *thread)
+void host_version_of_copy_box(const struct kernel_thread *thread)
 {
     const struct box_copy *copy = thread->parameter;
     uint64_t words = box_words(&copy->shape, &copy->box);

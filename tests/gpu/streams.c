@@ -48,7 +48,10 @@ static void run_rounds(enum memory memory, enum shape shape, size_t bytes)
         CHECK_OK(QMP_wait_on_stream(pair.receive, test_stream()));
         copy_on_stream(&results[i], &pair.in);
     }
-    /* Odd ranks are late, so what the others send finds its receives still gated. */
+    /*
+     * Odd ranks are late, so what the others send finds its receives still waiting for their
+     * stream.
+     */
     *gate = rank % 2 == 0;
     CHECK_OK(QMP_barrier());
     *gate = 1;
@@ -101,7 +104,7 @@ TEST(a_start_on_a_stream_matches_in_the_order_of_the_calls)
     ring_pair_free(&second);
 }
 
-/* More starts than a stream of the stand-in holds, and memory given back while it waits. */
+/* More starts than a stream of the mock driver holds, and memory given back while it waits. */
 TEST(starts_may_be_queued_without_waits_and_their_handle_freed)
 {
     struct ring_pair pair = ring_pair_declare(buffer_create(DEVICE_POOL, CONTIGUOUS, 960),

@@ -1,4 +1,4 @@
-/* What the workers do while the program makes no call. */
+/* What the progress threads do while the program makes no call. */
 #include "buffer.h"
 
 #include <stdlib.h>
@@ -78,7 +78,7 @@ static void meet_outside(void)
     }
 }
 
-/* Being the first case, it also has the workers make the connections. */
+/* Being the first case, it also has the progress threads make the connections. */
 TEST(large_strided_and_malloced_messages_arrive_without_a_call)
 {
     for (enum order order = 0; order < ORDERS; order++) {
@@ -108,7 +108,10 @@ TEST(large_strided_and_malloced_messages_arrive_without_a_call)
     CHECK(!transport_is("shm") || counter("deferred_bytes") > 0);
 }
 
-/* No peer stirs, so only the start can wake the first worker, and only that one the others. */
+/*
+ * No peer sends, so only the start can wake the first progress thread, and only that one the
+ * others.
+ */
 TEST(messages_to_oneself_arrive_without_a_call)
 {
     int next = next_rank, previous = previous_rank;
@@ -145,8 +148,10 @@ TEST(a_declared_sum_ends_without_a_call)
     QMP_free_msghandle(sum);
 }
 
-/* More buffers than a rank keeps mapped at once, so that windows give way while copies are under
- * way. */
+/*
+ * More buffers than a rank keeps mapped at once, so that mappings are evicted while copies are
+ * under way.
+ */
 TEST(copies_from_many_segments_arrive_without_a_call)
 {
     enum { COUNT = 40, BYTES = 128 * KIB };
@@ -188,7 +193,7 @@ static double process_seconds(void)
     return (double)used.tv_sec + (double)used.tv_nsec * 1e-9;
 }
 
-TEST(only_an_event_worker_rests_when_idle_and_an_arrival_wakes_it)
+TEST(only_an_event_thread_sleeps_when_idle_and_an_arrival_wakes_it)
 {
     const char *method = getenv("QMP_WORKER_WAKEUP");
     bool sleeps_on_events = !method || method[0] == 'e';

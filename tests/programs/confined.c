@@ -10,7 +10,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-/* With each rank in turn, so that most links are made only now. */
+/* With each rank in turn, so that most connections are made only now. */
 static void exchange_with_all(enum memory memory, size_t bytes)
 {
     for (int distance = 1; distance < ranks; distance++) {

@@ -1,6 +1,6 @@
 /*
  * What an exchange between two ranks costs, in events and not in time. The library's own count of
- * allocations is held against one that the linker takes for us.
+ * allocations is held against one that the connectioner takes for us.
  */
 #include "buffer.h"
 
@@ -30,14 +30,14 @@ COUNTED(mmap, (void *at, size_t bytes, int use, int flags, int file, off_t offse
         (at, bytes, use, flags, file, offset))
 // NOLINTEND(bugprone-reserved-identifier)
 
-struct tally {
+struct counts {
     uint64_t allocations, real_allocations, registrations, copied, direct, requests, doorbells,
         keys;
 };
 
-static struct tally tally_since(struct tally start)
+static struct counts counts_since(struct counts start)
 {
-    return (struct tally){
+    return (struct counts){
         counter("allocations") - start.allocations,
         real_allocations - start.real_allocations,
         counter("registrations") - start.registrations,
@@ -50,9 +50,9 @@ static struct tally tally_since(struct tally start)
     };
 }
 
-static struct tally tally_now(void)
+static struct counts counts_now(void)
 {
-    return tally_since((struct tally){0});
+    return counts_since((struct counts){0});
 }
 
 static bool has_rdma(void)
@@ -109,7 +109,7 @@ static void warm_up(void)
     ring_pair_free(&pair);
 }
 
-static struct tally repeat_exchange(enum memory kind, size_t bytes)
+static struct counts repeat_exchange(enum memory kind, size_t bytes)
 {
     QMP_mem_t *pool = QMP_allocate_memory(bytes * 2 * FACES);
     char *heap = test_allocate(bytes * 2 * FACES);
@@ -120,11 +120,11 @@ static struct tally repeat_exchange(enum memory kind, size_t bytes)
     warm_up();
     exchange(faces, memory, bytes, 0);
     exchange(faces, memory, bytes, 0); /* by now private memory is registered */
-    struct tally start = tally_now();
+    struct counts start = counts_now();
 
     for (int round = 1; round <= ROUNDS; round++)
         exchange(faces, memory, bytes, round);
-    struct tally cost = tally_since(start);
+    struct counts cost = counts_since(start);
 
     QMP_free_msghandle(faces);
     QMP_free_memory(pool);
@@ -134,18 +134,18 @@ static struct tally repeat_exchange(enum memory kind, size_t bytes)
 
 TEST(the_counters_do_count)
 {
-    struct tally start = tally_now();
+    struct counts start = counts_now();
     struct ring_pair pair = ring_pair_declare(buffer_create(POOL, CONTIGUOUS, 100 * KIB),
                                               buffer_create(POOL, CONTIGUOUS, 100 * KIB));
 
-    CHECK_EQUAL(tally_since(start).registrations, has_rdma());
+    CHECK_EQUAL(counts_since(start).registrations, has_rdma());
     ring_pair_run(&pair, TOGETHER);
-    CHECK_EQUAL(tally_since(start).keys, transport_is("ucx"));
+    CHECK_EQUAL(counts_since(start).keys, transport_is("ucx"));
     ring_pair_free(&pair);
-    start = tally_now();
+    start = counts_now();
     QMP_free_memory(QMP_allocate_memory(40 * MIB));
-    CHECK(tally_since(start).allocations > 0);
-    CHECK_EQUAL(tally_since(start).real_allocations, tally_since(start).allocations);
+    CHECK(counts_since(start).allocations > 0);
+    CHECK_EQUAL(counts_since(start).real_allocations, counts_since(start).allocations);
 }
 
 TEST(a_repeated_exchange_neither_allocates_nor_registers)
@@ -153,7 +153,7 @@ TEST(a_repeated_exchange_neither_allocates_nor_registers)
     static const size_t lengths[] = {8, 4 * KIB, 48 * KIB, 65 * KIB};
 
     for (size_t i = 0; i < COUNT_OF(lengths) * MEMORIES; i++) {
-        struct tally cost = repeat_exchange(i % MEMORIES, lengths[i / MEMORIES]);
+        struct counts cost = repeat_exchange(i % MEMORIES, lengths[i / MEMORIES]);
 
         CHECK_EQUAL(cost.allocations, 0);
         CHECK_EQUAL(cost.real_allocations, 0);
@@ -167,7 +167,7 @@ TEST(a_large_contiguous_message_is_not_copied)
 {
     for (unsigned mix = 0; mix < (transport_is("shm") ? 2U : 4U); mix++) {
         size_t bytes = mix % 2 ? 48 * KIB : 65 * KIB;
-        struct tally cost = repeat_exchange(mix / 2, bytes);
+        struct counts cost = repeat_exchange(mix / 2, bytes);
 
         CHECK_EQUAL(transport_is("tcp") ? cost.direct : cost.copied, 0);
         CHECK_EQUAL(both_ranks(cost.direct + cost.copied), bytes * 2 * FACES * ROUNDS);
@@ -180,7 +180,7 @@ TEST(declaring_every_time_from_the_pool_does_not_register)
 
     warm_up();
     for (size_t i = 0; i < COUNT_OF(lengths); i++) {
-        struct tally start = {0};
+        struct counts start = {0};
 
         test_context("%zu bytes", lengths[i]);
         for (int round = 0; round <= ROUNDS / 4; round++) {
@@ -191,10 +191,10 @@ TEST(declaring_every_time_from_the_pool_does_not_register)
             QMP_free_msghandle(faces);
             QMP_free_memory(memory);
             if (round == 0)
-                start = tally_now();
+                start = counts_now();
         }
-        CHECK_EQUAL(tally_since(start).registrations, 0);
-        CHECK_EQUAL(tally_since(start).real_allocations, 0);
+        CHECK_EQUAL(counts_since(start).registrations, 0);
+        CHECK_EQUAL(counts_since(start).real_allocations, 0);
     }
 }
 
@@ -209,17 +209,17 @@ TEST(long_blocks_move_directly_and_short_ones_are_packed_for_an_adapter)
         struct ring_pair pair =
             ring_pair_declare(buffer_create(POOL, sender_is_strided ? shape : CONTIGUOUS, bytes),
                               buffer_create(POOL, sender_is_strided ? CONTIGUOUS : shape, bytes));
-        struct tally start = tally_now();
+        struct counts start = counts_now();
 
         test_context("mix %u", mix);
         ring_pair_run(&pair, mix / 4);
-        CHECK_EQUAL(both_ranks(tally_since(start).direct), is_packed ? 0 : 2 * bytes);
+        CHECK_EQUAL(both_ranks(counts_since(start).direct), is_packed ? 0 : 2 * bytes);
         ring_pair_free(&pair);
     }
 }
 
-/* A few rounds of this leave the link with all its credits and an empty send queue. */
-static void settle_link(void)
+/* A few rounds of this leave the connection with all its credits and an empty send queue. */
+static void settle_connection(void)
 {
     for (int round = 0; round < 3; round++) {
         CHECK_OK(QMP_barrier());
@@ -240,12 +240,12 @@ TEST(a_multiple_rings_one_doorbell)
         QMP_msghandle_t all = declare_faces(memory, faces[i].bytes);
 
         test_context("%zu bytes", faces[i].bytes);
-        settle_link();
-        struct tally start = tally_now();
+        settle_connection();
+        struct counts start = counts_now();
 
         CHECK_OK(QMP_start(all));
-        CHECK_EQUAL(tally_since(start).doorbells, transport_is("verbs"));
-        CHECK_EQUAL(tally_since(start).requests, transport_is("verbs") ? faces[i].requests : 0);
+        CHECK_EQUAL(counts_since(start).doorbells, transport_is("verbs"));
+        CHECK_EQUAL(counts_since(start).requests, transport_is("verbs") ? faces[i].requests : 0);
         CHECK_OK(QMP_wait(all));
         QMP_free_msghandle(all);
     }
@@ -257,17 +257,17 @@ TEST(a_small_message_takes_one_work_request)
     QMP_msghandle_t handle =
         (rank ? QMP_declare_receive_from : QMP_declare_send_to)(buffer.msgmem, next_rank, 0);
 
-    settle_link();
-    struct tally start = tally_now();
+    settle_connection();
+    struct counts start = counts_now();
 
     CHECK_OK(QMP_start(handle));
     CHECK_OK(QMP_wait(handle));
-    CHECK_EQUAL(both_ranks(tally_since(start).requests), transport_is("verbs"));
+    CHECK_EQUAL(both_ranks(counts_since(start).requests), transport_is("verbs"));
     QMP_free_msghandle(handle);
     buffer_destroy(&buffer);
 }
 
-/* The sender comes late, and so finds every invitation there. */
+/* The sender comes late, and so finds every CTS there. */
 TEST(a_multiple_of_large_faces_rings_one_doorbell)
 {
     struct buffer faces[FACES];
@@ -280,13 +280,13 @@ TEST(a_multiple_of_large_faces_rings_one_doorbell)
     }
     QMP_msghandle_t all = QMP_declare_multiple(parts, FACES);
 
-    settle_link();
+    settle_connection();
     if (rank == 0)
         CHECK_OK(QMP_barrier());
-    struct tally start = tally_now();
+    struct counts start = counts_now();
 
     CHECK_OK(QMP_start(all));
-    struct tally cost = tally_since(start);
+    struct counts cost = counts_since(start);
 
     if (rank == 1)
         CHECK_OK(QMP_barrier());
@@ -298,7 +298,7 @@ TEST(a_multiple_of_large_faces_rings_one_doorbell)
         buffer_destroy(&faces[i]);
 }
 
-/* The least of several tries, since a try may also carry a probe of the link. */
+/* The least of several tries, since a try may also carry a probe of the connection. */
 TEST(a_large_message_takes_at_most_three_work_requests)
 {
     struct buffer buffer = buffer_create(POOL, CONTIGUOUS, 100 * KIB);
@@ -309,13 +309,13 @@ TEST(a_large_message_takes_at_most_three_work_requests)
         uint64_t fewest = UINT64_MAX;
 
         for (int try = 0; try < 3; try++) {
-            settle_link();
-            struct tally start = tally_now();
+            settle_connection();
+            struct counts start = counts_now();
 
             usleep(rank == late ? 30000 : 5000);
             CHECK_OK(QMP_start(handle));
             CHECK_OK(QMP_wait(handle));
-            uint64_t requests = both_ranks(tally_since(start).requests);
+            uint64_t requests = both_ranks(counts_since(start).requests);
 
             fewest = requests < fewest ? requests : fewest;
         }

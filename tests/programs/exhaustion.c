@@ -87,8 +87,8 @@ typedef intptr_t loaded_function(intptr_t, intptr_t, intptr_t, intptr_t, intptr_
     }
 LOADED(FAILING_LOADED)
 
-#define ROW(name, failure) STAND_IN(name, real_##name, failing_##name)
-const struct stand_in stand_ins[] = {LOADED(ROW){NULL}};
+#define ROW(name, failure) MOCK(name, real_##name, failing_##name)
+const struct mock mocks[] = {LOADED(ROW){NULL}};
 // NOLINTEND(bugprone-reserved-identifier,bugprone-macro-parentheses)
 
 static QMP_status_t give_up(int code)

@@ -1,6 +1,6 @@
 /*
- * Jobs in which something befalls the last rank, for faults.sh. TEST_DEATH is kill, crash or exit.
- * With TEST_FOLDER, each rank leaves its process number there, and says when it is under way.
+ * Jobs in which a fault hits the last rank, for faults.sh. TEST_DEATH is kill, crash or exit. With
+ * TEST_FOLDER, each rank leaves its process number there, and says when it is under way.
  */
 #include "buffer.h"
 #include "pages.h"

@@ -17,4 +17,4 @@ static struct ibv_device **list_none(int *count)
     return list;
 }
 
-const struct stand_in stand_ins[] = {STAND_IN(ibv_get_device_list, real_list, list_none){NULL}};
+const struct mock mocks[] = {MOCK(ibv_get_device_list, real_list, list_none){NULL}};

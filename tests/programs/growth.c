@@ -47,14 +47,14 @@ TEST(communicators)
     free(comms);
 }
 
-TEST(parked_sends_of_one_multiple)
+TEST(unexpected_sends_of_one_multiple)
 {
     declare_all();
     run(QMP_declare_multiple(sends, (int)count));
     receive_all();
 }
 
-TEST(parked_sends_that_are_waited_for_in_any_order)
+TEST(unexpected_sends_that_are_waited_for_in_any_order)
 {
     declare_all();
     for (size_t i = 0; i < count; i++)
@@ -93,7 +93,7 @@ static NOINLINE void poll_in_vain(QMP_msghandle_t handle)
 }
 
 /* With any number of ranks, all of which have written to rank 0. */
-TEST(idle_links)
+TEST(idle_connections)
 {
     if (rank)
         run(QMP_declare_send_to(small, 0, 0));

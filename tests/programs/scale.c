@@ -104,7 +104,10 @@ TEST(halo_and_sum)
     uint64_t connections = counter("connections");
 
     CHECK_EQUAL(connections, needed_connections(extents));
-    /* All shared memory is the door, the pool, and for a connection two rings and a window. */
+    /*
+     * All shared memory is the control block, the pool, and for a connection two rings and a
+     * mapping.
+     */
     CHECK(lines_with("/proc/self/maps", "qmp-") <= 2 + 3 * connections);
     print_highest("private_kib", private_kib());
     print_highest("connections", connections);
@@ -145,13 +148,13 @@ static void check_flat(void (*cycle)(unsigned number), unsigned cycles)
     CHECK_EQUAL(after.descriptors, before.descriptors);
 }
 
-static void exchange_once(QMP_comm_t comm, QMP_msgmem_t in, QMP_msgmem_t out, bool runs)
+static void exchange_once(QMP_comm_t comm, QMP_msgmem_t in, QMP_msgmem_t out, bool vectors)
 {
     QMP_msghandle_t parts[] = {QMP_comm_declare_receive_from(comm, in, previous_rank, 0),
                                QMP_comm_declare_send_to(comm, out, next_rank, 0)};
     QMP_msghandle_t both = QMP_declare_multiple(parts, 2);
 
-    if (runs) {
+    if (vectors) {
         CHECK_OK(QMP_start(both));
         CHECK_OK(QMP_wait(both));
     }
@@ -215,25 +218,28 @@ static char *map_again_and_again(const char *pattern)
     return all;
 }
 
-/* First by the sender's one copy; then in chunks, which is how a layout of many runs is reached. */
+/*
+ * First by the sender's one copy; then in fragments, which is how a layout of many vectors is
+ * reached.
+ */
 TEST(five_gibibytes)
 {
-    enum { RUNS = 160 };
+    enum { VECTORS = 160 };
     char *pattern = test_allocate(PERIOD);
     QMP_mem_t *pool = rank ? QMP_allocate_memory(HUGE_BYTES) : NULL;
-    int lengths[RUNS], starts[RUNS];
+    int lengths[VECTORS], starts[VECTORS];
 
     bytes_fill(pattern, PERIOD, 1);
     char *data = rank ? QMP_get_memory_pointer(pool) : map_again_and_again(pattern);
 
     /* In pairs of unequal length, the second first. */
-    for (int i = 0; i < RUNS; i++) {
+    for (int i = 0; i < VECTORS; i++) {
         lengths[i] = i % 2 ? 1 : 63;
         starts[i] = i / 2 * 64 + (i % 2 ? 0 : 1);
     }
     for (int round = 0; round < 2; round++) {
         QMP_msgmem_t memory = round && rank
-                                  ? QMP_declare_indexed_msgmem(data, lengths, starts, MIB, RUNS)
+                                  ? QMP_declare_indexed_msgmem(data, lengths, starts, MIB, VECTORS)
                                   : QMP_declare_msgmem(data, HUGE_BYTES);
         QMP_msghandle_t handle =
             (rank ? QMP_declare_receive_from : QMP_declare_send_to)(memory, next_rank, 0);

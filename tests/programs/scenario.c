@@ -335,8 +335,8 @@ TEST(a_completed_send_needs_no_further_call)
     QMP_finalize_msg_passing();
 }
 
-/* The same for more than the link takes while its receiver is away. */
-TEST(completed_sends_need_no_further_call_after_a_full_link)
+/* The same for more than the connection takes while its receiver is away. */
+TEST(completed_sends_need_no_further_call_after_a_full_connection)
 {
     const char *flag = getenv("TEST_FLAG_FILE");
 
@@ -349,8 +349,10 @@ TEST(completed_sends_need_no_further_call_after_a_full_link)
     char count[16] = "";
     int sent = 0;
 
-    /* Rank 0 sends until one does not complete at once, and says how many have. A receiver with a
-     * worker never lets the link fill. */
+    /*
+     * Rank 0 sends until one does not complete at once, and says how many have. A receiver with a
+     * progress thread never lets the connection fill.
+     */
     for (; rank == 0 && is_complete && sent < 4096; sent += is_complete) {
         CHECK_OK(QMP_start(handle));
         for (unsigned polls = 0; polls < 100 && !(is_complete = QMP_is_complete(handle)); polls++)
@@ -427,7 +429,7 @@ TEST(count_yields_of_polls)
     buffer_destroy(&in);
 }
 
-/* Shows that the test of the workers can fail. */
+/* Shows that the test of the progress threads can fail. */
 TEST(nothing_moves_without_a_call)
 {
     job_join();

@@ -1,8 +1,9 @@
 /*
- * usage: stranger ADDRESS PORT
- * Calls a rank of the test's own job without its secret: in silence, with garbage, with half a
- * greeting, and with a greeting under another secret that a packet follows. It checks that no call
- * is answered, says so, and keeps the silent ones open until it is ended.
+ * usage: tcp_unauthorized ADDRESS PORT
+ *
+ * Connects to a rank of the test's own job without its job key: in silence, with garbage, with half
+ * a handshake, and with a handshake under another key that a packet follows. It checks that no
+ * request is answered, says so, and keeps the silent connections open until it is ended.
  */
 #include "check.h"
 #include "tcp/handshake.h"
@@ -13,26 +14,26 @@
 #include <unistd.h>
 
 /* More than a rank keeps waiting. */
-enum { SILENT_CALLS = 100 };
+enum { SILENT_CLIENTS = 100 };
 
 static struct addrinfo *target;
 
-static int call_and_say(const void *words, size_t bytes)
+static int connect_and_send(const void *words, size_t bytes)
 {
-    int line = socket(target->ai_family, SOCK_STREAM, 0);
+    int client = socket(target->ai_family, SOCK_STREAM, 0);
 
-    CHECK(line >= 0 && connect(line, target->ai_addr, target->ai_addrlen) == 0);
-    send(line, words, bytes, MSG_NOSIGNAL);
-    return line;
+    CHECK(client >= 0 && connect(client, target->ai_addr, target->ai_addrlen) == 0);
+    send(client, words, bytes, MSG_NOSIGNAL);
+    return client;
 }
 
-static void is_hung_up_on(const void *words, size_t bytes)
+static void check_rejected(const void *words, size_t bytes)
 {
-    int line = call_and_say(words, bytes);
+    int client = connect_and_send(words, bytes);
     char answer;
 
-    CHECK(read(line, &answer, 1) <= 0);
-    close(line);
+    CHECK(read(client, &answer, 1) <= 0);
+    close(client);
 }
 
 static struct tcp_port port_of_target(void)
@@ -57,19 +58,19 @@ int main(int argc, char **argv)
 
     for (size_t i = 0; i < COUNT_OF(garbage); i++)
         garbage[i] = random_next(&seed);
-    for (size_t i = 0; i < SILENT_CALLS; i++)
-        call_and_say(garbage, i % 2 ? sizeof(struct tcp_handshake) / 2 : 0);
-    is_hung_up_on(garbage, sizeof garbage);
-    close(call_and_say(garbage, 1));
+    for (size_t i = 0; i < SILENT_CLIENTS; i++)
+        connect_and_send(garbage, i % 2 ? sizeof(struct tcp_handshake) / 2 : 0);
+    check_rejected(garbage, sizeof garbage);
+    close(connect_and_send(garbage, 1));
     for (int rank = 0; rank < 4; rank++) {
         struct {
             struct tcp_handshake handshake;
             uint64_t length, packet[2];
-        } call = {tcp_handshake_make(HANDSHAKE_REQUEST, rank, 1, (uint64_t[2]){0}, &port), 16};
+        } request = {tcp_handshake_make(HANDSHAKE_REQUEST, rank, 1, (uint64_t[2]){0}, &port), 16};
 
-        is_hung_up_on(&call, sizeof call);
+        check_rejected(&request, sizeof request);
     }
-    puts("no call was answered");
+    puts("no request was answered");
     fflush(stdout);
     pause();
 }

@@ -10,7 +10,7 @@ enum { COPIES = 4, COPIED_BYTES_MAX = 64 };
 
 static __typeof__(ucp_am_send_nbx) *real_send;
 
-/* An envelope begins with the addressee's secret. */
+/* The header of an active message begins with the receiver's job key. */
 static ucs_status_ptr_t send_twice(ucp_ep_h ep, unsigned id, const void *header,
                                    size_t header_bytes, const void *data, size_t bytes,
                                    const ucp_request_param_t *how)
@@ -28,4 +28,4 @@ static ucs_status_ptr_t send_twice(ucp_ep_h ep, unsigned id, const void *header,
     return real_send(ep, id, header, header_bytes, data, bytes, how);
 }
 
-const struct stand_in stand_ins[] = {STAND_IN(ucp_am_send_nbx, real_send, send_twice){NULL}};
+const struct mock mocks[] = {MOCK(ucp_am_send_nbx, real_send, send_twice){NULL}};

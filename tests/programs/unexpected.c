@@ -67,7 +67,7 @@ TEST(the_budget_holds_and_is_given_back)
     QMP_msghandle_t handle = declare(QMP_comm_get_default(), &beyond, rank == 0);
 
     for (int round = 0; round < 2; round++) {
-        uint64_t absorbed = counter("absorbed_bytes");
+        uint64_t buffered = counter("absorbed_bytes");
 
         CHECK_OK(QMP_barrier());
         run_in_turn(true, WITHIN, POOL, 64 * KIB);
@@ -78,7 +78,7 @@ TEST(the_budget_holds_and_is_given_back)
             CHECK(rank != 0 || !QMP_is_complete(handle));
         }
         CHECK_OK(QMP_barrier());
-        CHECK_EQUAL(counter("absorbed_bytes") - absorbed, is_receiver() ? 64 * KIB * WITHIN : 0);
+        CHECK_EQUAL(counter("absorbed_bytes") - buffered, is_receiver() ? 64 * KIB * WITHIN : 0);
         run_in_turn(false, WITHIN, POOL, 64 * KIB);
         if (is_receiver())
             CHECK_OK(QMP_start(handle));
@@ -89,7 +89,7 @@ TEST(the_budget_holds_and_is_given_back)
     buffer_destroy(&beyond);
 }
 
-/* With 1 MiB, which these exceed many times over, as they do the eager allowance. */
+/* With 1 MiB, which these exceed many times over, as they do the eager credits. */
 TEST(messages_that_are_never_received_give_their_room_back)
 {
     /* The shorter ones are eager, except to oneself. */
@@ -114,7 +114,10 @@ TEST(messages_that_are_never_received_give_their_room_back)
     }
 }
 
-/* With 1 MiB. Past that and the allowance, sends are only offered, and wait for their receives. */
+/*
+ * With 1 MiB. Past that and the credits, sends get no further than their RTS, and wait for their
+ * receives.
+ */
 TEST(short_sends_beyond_all_limits_wait_for_their_receives)
 {
     enum { COUNT = 3000, BYTES = 4 * KIB };

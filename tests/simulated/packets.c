@@ -7,7 +7,7 @@
 
 enum { RANKS_MAX = 64, ADDRESS_BYTES = 120, SPOILT = 0x5a };
 
-struct envelope {
+struct header {
     enum { PACKET, IMM, CREDITS } kind;
     uint32_t value;
 };
@@ -31,7 +31,7 @@ static const struct transport *const shm = &__real_shm_transport;
 static const struct transport *const simulated = &__wrap_shm_transport;
 // NOLINTEND(bugprone-reserved-identifier)
 
-uint64_t luck;
+uint64_t rng;
 
 static struct iface iface, *carrier;
 static struct address address;
@@ -50,23 +50,23 @@ bool is_due_to_flip(const char *what)
     return has_flipped = true;
 }
 
-static struct capabilities choose_capabilities(uint64_t *job_luck)
+static struct capabilities choose_capabilities(uint64_t *job_rng)
 {
     static const size_t payloads[] = {144, 1024, 8 * KIB}, pushes[] = {0, 0, 4 * KIB, SIZE_MAX};
-    struct capabilities can = {.packet_payload = payloads[random_below(job_luck, 3)]};
+    struct capabilities can = {.packet_payload = payloads[random_below(job_rng, 3)]};
 
-    can.short_packet = random_below(job_luck, 2) * 64;
-    can.eager_bytes = can.packet_payload >> random_below(job_luck, 3);
-    can.put_bytes = pushes[random_below(job_luck, COUNT_OF(pushes))];
-    can.gather_bytes = (size_t)16 << random_below(job_luck, 7);
-    can.registers_private_memory = random_below(job_luck, 4) > 0;
+    can.short_packet = random_below(job_rng, 2) * 64;
+    can.eager_bytes = can.packet_payload >> random_below(job_rng, 3);
+    can.put_bytes = pushes[random_below(job_rng, COUNT_OF(pushes))];
+    can.gather_bytes = (size_t)16 << random_below(job_rng, 7);
+    can.registers_private_memory = random_below(job_rng, 4) > 0;
     return can;
 }
 
 static struct iface *simulated_open(const struct iface_params *request, struct errmsg *err)
 {
     const char *seed = getenv("TEST_SEED");
-    uint64_t job_luck = seed ? strtoull(seed, NULL, 10) : 1;
+    uint64_t job_rng = seed ? strtoull(seed, NULL, 10) : 1;
     struct iface_params awake = *request;
 
     awake.may_sleep = false;
@@ -75,17 +75,17 @@ static struct iface *simulated_open(const struct iface_params *request, struct e
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     address.pid = getpid();
     memcpy(address.carrier, carrier->address, carrier->address_bytes);
-    iface = (struct iface){simulated,      choose_capabilities(&job_luck),
+    iface = (struct iface){simulated,      choose_capabilities(&job_rng),
                            "simulator",    &address,
                            sizeof address, .descriptor = -1};
     packet_bytes_max = iface.capabilities.packet_payload + PACKET_OVERHEAD;
     own_rank = request->rank;
     conn_count = request->size;
-    luck = random_next(&job_luck) + (uint64_t)own_rank;
+    rng = random_next(&job_rng) + (uint64_t)own_rank;
     for (int i = 0; i < conn_count; i++) {
         conns[i] = (struct simulated_conn){.base = {&iface, i},
-                                           .polls_until_up = (unsigned)random_below(&luck, 100),
-                                           .credits = 1 + (unsigned)random_below(&luck, 3)};
+                                           .polls_until_up = (unsigned)random_below(&rng, 100),
+                                           .credits = 1 + (unsigned)random_below(&rng, 3)};
         list_init(&conns[i].packets);
         list_init(&conns[i].imms);
     }
@@ -138,20 +138,19 @@ static struct conn *simulated_connect(UNUSED struct iface *same, int rank, const
 }
 
 /* The credits keep the ring from ever being full. */
-static struct envelope *open_envelope(struct simulated_conn *conn, struct envelope head,
-                                      size_t bytes)
+static struct header *read_header(struct simulated_conn *conn, struct header head, size_t bytes)
 {
     size_t room;
-    struct envelope *envelope = shm->reserve(conn->carrier, sizeof head + bytes, &room);
+    struct header *header = shm->reserve(conn->carrier, sizeof head + bytes, &room);
 
-    CHECK(envelope && !conn->reserved);
-    *envelope = head;
-    return envelope;
+    CHECK(header && !conn->reserved);
+    *header = head;
+    return header;
 }
 
-static void send_bare(struct simulated_conn *conn, struct envelope head)
+static void send_bare(struct simulated_conn *conn, struct header head)
 {
-    open_envelope(conn, head, 0);
+    read_header(conn, head, 0);
     shm->commit(conn->carrier, sizeof head);
 }
 
@@ -167,7 +166,7 @@ bool send_imm(struct simulated_conn *conn, uint32_t imm)
 {
     if (!take_credit(conn))
         return false;
-    send_bare(conn, (struct envelope){IMM, imm});
+    send_bare(conn, (struct header){IMM, imm});
     return true;
 }
 
@@ -179,7 +178,7 @@ static void *simulated_reserve(struct conn *base, size_t bytes, size_t *room)
     if (!take_credit(conn))
         return NULL;
     *room = one_in(2) ? packet_bytes_max : bytes;
-    conn->reserved = open_envelope(conn, (struct envelope){PACKET}, *room);
+    conn->reserved = read_header(conn, (struct header){PACKET}, *room);
     return memset(conn->reserved + 1, SPOILT, *room);
 }
 
@@ -191,7 +190,7 @@ static void simulated_commit(struct conn *base, size_t bytes)
     if (bytes >= 128 && is_due_to_flip("packet"))
         ((char *)(conn->reserved + 1))[100] ^= 4;
     conn->reserved = NULL;
-    shm->commit(conn->carrier, sizeof(struct envelope) + bytes);
+    shm->commit(conn->carrier, sizeof(struct header) + bytes);
 }
 
 static enum send_status simulated_send(struct conn *base, struct packet_head head, const void *body,
@@ -212,25 +211,25 @@ static enum send_status simulated_send(struct conn *base, struct packet_head hea
 
 static void hold_back(const struct event *carried)
 {
-    const struct envelope *envelope = carried->packet.data;
+    const struct header *header = carried->packet.data;
     struct simulated_conn *conn = &conns[carried->rank];
-    size_t bytes = carried->packet.bytes - sizeof *envelope;
+    size_t bytes = carried->packet.bytes - sizeof *header;
 
-    if (envelope->kind == CREDITS) {
-        conn->credits += envelope->value;
+    if (header->kind == CREDITS) {
+        conn->credits += header->value;
         return;
     }
     struct arrival *arrival = test_allocate(sizeof *arrival + bytes);
 
     arrival->conn = conn;
     arrival->bytes = bytes;
-    memcpy(arrival->packet, envelope + 1, bytes);
-    if (envelope->kind == PACKET)
+    memcpy(arrival->packet, header + 1, bytes);
+    if (header->kind == PACKET)
         arrival->event =
             (struct event){EVENT_PACKET, carried->rank, .packet = {arrival->packet, bytes}};
     else
-        arrival->event = (struct event){EVENT_IMMEDIATE, carried->rank, .imm = envelope->value};
-    list_append(envelope->kind == PACKET ? &conn->packets : &conn->imms, &arrival->node);
+        arrival->event = (struct event){EVENT_IMMEDIATE, carried->rank, .imm = header->value};
+    list_append(header->kind == PACKET ? &conn->packets : &conn->imms, &arrival->node);
 }
 
 static int deliver_some(struct list *held, struct event events[], int count)
@@ -251,7 +250,7 @@ static int serve(struct simulated_conn *conn, struct event events[], int count)
     if (conn->carrier && conn->polls_until_up)
         conn->polls_until_up--;
     if (conn->owed_credits && one_in(2)) {
-        send_bare(conn, (struct envelope){CREDITS, conn->owed_credits});
+        send_bare(conn, (struct header){CREDITS, conn->owed_credits});
         conn->owed_credits = 0;
     }
     for (int turn = 0; turn < 2; turn++)
@@ -268,12 +267,12 @@ static int simulated_poll(UNUSED struct iface *same, struct event events[EVENTS_
     for (int i = 0; i < carried; i++)
         hold_back(&events[i]);
     if (one_in(500))
-        polls_until_thaw = random_below(&luck, 100);
+        polls_until_thaw = random_below(&rng, 100);
     if (polls_until_thaw) {
         polls_until_thaw--;
         return 0;
     }
-    size_t first = random_below(&luck, (size_t)conn_count);
+    size_t first = random_below(&rng, (size_t)conn_count);
 
     for (size_t i = 0; i < (size_t)conn_count; i++) {
         count = serve(&conns[(first + i) % (size_t)conn_count], events, count);

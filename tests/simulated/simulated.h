@@ -3,14 +3,14 @@
  * linker puts it in the place of shm, which still carries its packets.
  *
  *   - A connection comes up late. It has one to three credits, and its packets may be tiny.
- *   - Packets, notices and completions are each held back, and so overtake one another.
+ *   - Packets, immediates and completions are each held back, and so overtake one another.
  *   - A packet is spoilt at the next poll.
  *   - Puts and gets go in slices, forwards or backwards, several at once, and end in any order.
  *   - Each slice checks that the region is still registered, with the right that it needs.
  *   - Registration fails now and then.
  *
- * TEST_SEED chooses the limits and the luck. TEST_FLIP=packet or transfer makes rank 1 flip one
- * bit.
+ * TEST_SEED chooses the limits and the random choices. TEST_FLIP=packet or transfer makes rank 1
+ * flip one bit.
  */
 #pragma once
 
@@ -23,15 +23,15 @@ struct simulated_conn {
     struct conn *carrier;
     int pid;
     unsigned polls_until_up, credits, owed_credits;
-    struct envelope *reserved;
+    struct header *reserved;
     struct list packets, imms; /* that have arrived, and are held back */
 };
 
-extern uint64_t luck;
+extern uint64_t rng;
 
 static inline bool one_in(size_t count)
 {
-    return random_below(&luck, count) == 0;
+    return random_below(&rng, count) == 0;
 }
 
 /* Whether this is the time for TEST_FLIP. */

@@ -31,7 +31,7 @@ struct simulated_region {
     struct list node;
 };
 
-struct piece {
+struct sge {
     char *start;
     size_t offset, bytes;
 };
@@ -42,14 +42,14 @@ struct transfer {
     struct simulated_region *region;
     struct transfer_plan plan;
 
-    /* The run that is under way; the bytes from `low` to `high` are still to move. */
+    /* The put or get that is under way; the bytes from `low` to `high` are still to move. */
     struct key key;
     uint64_t offset;
     size_t low, high;
     uint32_t imm;
     bool owes_imm;
 
-    struct piece pieces[];
+    struct sge sges[];
 };
 
 static struct list running = LIST_EMPTY_AT(running);
@@ -87,7 +87,7 @@ struct region *simulated_register(struct iface *iface, const struct memory_range
 
     /* A refusal of the pool would last, and leave little to test. */
     if (range->file < 0 && one_in(20)) {
-        errmsg_set(&iface->err, "the simulator is out of luck");
+        errmsg_set(&iface->err, "the simulator has injected a failure");
         return NULL;
     }
     struct simulated_region *region = test_allocate(sizeof *region);
@@ -113,7 +113,7 @@ void simulated_deregister(struct region *base)
 struct transfer *simulated_prepare(struct conn *conn, const struct transfer_plan *plan)
 {
     struct transfer *transfer =
-        test_allocate(sizeof *transfer + plan->sge_count * sizeof(struct piece));
+        test_allocate(sizeof *transfer + plan->sge_count * sizeof(struct sge));
     size_t offset = 0;
 
     list_init(&transfer->node);
@@ -124,12 +124,12 @@ struct transfer *simulated_prepare(struct conn *conn, const struct transfer_plan
     const struct grant *own = &transfer->region->grant;
 
     CHECK(plan->direction == DIRECTION_PUT || own->access & ACCESS_LOCAL_WRITE);
-    for (struct piece *piece = transfer->pieces; piece < transfer->pieces + plan->sge_count;
-         offset += piece++->bytes) {
-        piece->start = plan->next_sge(plan->sges, &piece->bytes);
-        piece->offset = offset;
-        CHECK(piece->bytes && piece->start >= own->start &&
-              piece->start + piece->bytes <= own->start + own->bytes);
+    for (struct sge *sge = transfer->sges; sge < transfer->sges + plan->sge_count;
+         offset += sge++->bytes) {
+        sge->start = plan->next_sge(plan->sges, &sge->bytes);
+        sge->offset = offset;
+        CHECK(sge->bytes && sge->start >= own->start &&
+              sge->start + sge->bytes <= own->start + own->bytes);
     }
     CHECK_EQUAL(offset, plan->bytes);
     return transfer;
@@ -188,13 +188,12 @@ static void move_slice(struct transfer *transfer, size_t low, size_t high)
     CHECK(grant.serial == transfer->key.serial && transfer->offset + high <= grant.bytes);
     CHECK(grant.access & (writes ? ACCESS_REMOTE_WRITE : ACCESS_REMOTE_READ));
     for (size_t i = 0; i < transfer->plan.sge_count; i++) {
-        const struct piece *piece = &transfer->pieces[i];
-        size_t from = max_size(low, piece->offset),
-               to = min_size(high, piece->offset + piece->bytes);
+        const struct sge *sge = &transfer->sges[i];
+        size_t from = max_size(low, sge->offset), to = min_size(high, sge->offset + sge->bytes);
 
         if (from >= to)
             continue;
-        char *own = piece->start + (from - piece->offset);
+        char *own = sge->start + (from - sge->offset);
 
         check_not_stale(&transfer->region->grant, own, to - from);
         check_not_stale(&grant, grant.start + transfer->offset + from, to - from);
@@ -207,7 +206,7 @@ static void move_slice(struct transfer *transfer, size_t low, size_t high)
 static void move_some(struct transfer *transfer)
 {
     size_t left = transfer->high - transfer->low;
-    size_t bytes = one_in(2) ? left : 1 + random_below(&luck, left);
+    size_t bytes = one_in(2) ? left : 1 + random_below(&rng, left);
 
     if (one_in(2)) {
         move_slice(transfer, transfer->low, transfer->low + bytes);
@@ -224,7 +223,7 @@ bool transfers_go_on(struct event *event)
 
     if (!running_count || one_in(3))
         return false;
-    for (size_t skipped = random_below(&luck, running_count); skipped; skipped--)
+    for (size_t skipped = random_below(&rng, running_count); skipped; skipped--)
         node = node->next;
     struct transfer *transfer = container_of(node, struct transfer, node);
 

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { SENDS_BEFORE_MISHAP = 20, DOORBELLS_LOST = 2, DELAY_SECONDS = 4, SLOTS_MAX = 4096 };
+enum { SENDS_BEFORE_FAULT = 20, DOORBELLS_LOST = 2, DELAY_SECONDS = 4, SLOTS_MAX = 4096 };
 
 static unsigned sends;
 static struct {
@@ -23,88 +23,87 @@ bool adapter_is(const char *trait)
     return traits && strstr(traits, trait);
 }
 
-static bool befalls_us(const char *trait)
+static bool is_injected_here(const char *trait)
 {
     const char *rank = getenv("PMI_RANK");
 
     return adapter_is(trait) && rank && strcmp(rank, "1") == 0;
 }
 
-/* A greeting begins with the addressee's secret, a rank and a queue pair. Taken up, it would hang.
- */
-void mishap_before_calling(const void *greeting)
+/* A request starts with the job key, a rank and a queue pair. If accepted, it would hang. */
+void inject_before_conn_request(const void *conn_request)
 {
     static unsigned calls;
     uint32_t words[4];
 
-    if (!adapter_is("stranger") || calls++ >= 2)
+    if (!adapter_is("wrong_job_key") || calls++ >= 2)
         return;
-    memcpy(words, greeting, sizeof words);
+    memcpy(words, conn_request, sizeof words);
     words[0] ^= 1;
     words[3] += 1000;
-    memcpy((void *)greeting, words, sizeof words);
+    memcpy((void *)conn_request, words, sizeof words);
 }
 
 /* The registered packet slots lie before the datagram's. */
-static void make_stray(struct ibv_sge *piece)
+static void make_stray(struct ibv_sge *sge)
 {
     static unsigned datagrams;
 
     if (!adapter_is("stray_datagrams") || datagrams++ >= 4)
         return;
-    piece->length = datagrams % 2 ? DATAGRAM_MAX : 1;
-    piece->addr -= DATAGRAM_MAX;
+    sge->length = datagrams % 2 ? DATAGRAM_MAX : 1;
+    sge->addr -= DATAGRAM_MAX;
 }
 
-bool mishap_before_send(const struct ibv_qp *qp, const struct ibv_send_wr *chain)
+bool inject_before_send(const struct ibv_qp *qp, const struct ibv_send_wr *chain)
 {
     if (qp->qp_type == IBV_QPT_UD) {
-        mishap_before_calling((const void *)(uintptr_t)chain->sg_list->addr);
+        inject_before_conn_request((const void *)(uintptr_t)chain->sg_list->addr);
         make_stray(chain->sg_list);
         return false;
     }
-    return ++sends == SENDS_BEFORE_MISHAP && befalls_us("broken_queue_pair");
+    return ++sends == SENDS_BEFORE_FAULT && is_injected_here("broken_queue_pair");
 }
 
-static bool has_befallen_us(const char *trait)
+static bool has_been_injected(const char *trait)
 {
-    return sends >= SENDS_BEFORE_MISHAP && befalls_us(trait);
+    return sends >= SENDS_BEFORE_FAULT && is_injected_here(trait);
 }
 
-int mishap_post_send(send_poster *post, struct ibv_qp *qp, struct ibv_send_wr *chain,
+int inject_post_send(send_poster *post, struct ibv_qp *qp, struct ibv_send_wr *chain,
                      struct ibv_send_wr **bad)
 {
     static struct {
         struct ibv_qp *qp;
         struct ibv_send_wr request;
-        struct ibv_sge piece;
+        struct ibv_sge sge;
     } held;
     static unsigned lost;
 
-    if (has_befallen_us("silent_port_loss"))
+    if (has_been_injected("silent_port_loss"))
         return 0;
     if (held.qp == qp) {
         CHECK(post(qp, &held.request, bad) == 0);
         held.qp = NULL;
     }
     if (chain->opcode != IBV_WR_RDMA_READ || chain->next || chain->num_sge != 1 || held.qp ||
-        !befalls_us("lost_doorbell") || lost++ >= DOORBELLS_LOST)
+        !is_injected_here("lost_doorbell") || lost++ >= DOORBELLS_LOST)
         return post(qp, chain, bad);
     fprintf(stderr, "a doorbell is lost\n");
     held.qp = qp;
     held.request = *chain;
-    held.piece = *chain->sg_list;
-    held.request.sg_list = &held.piece;
+    held.sge = *chain->sg_list;
+    held.request.sg_list = &held.sge;
     return 0;
 }
 
-void mishap_before_connecting(void)
+void inject_before_connecting(void)
 {
-    if (befalls_us("death_in_connecting"))
+    if (is_injected_here("death_in_connecting"))
         raise(SIGKILL);
 }
 
-void mishap_note_receives(const struct ibv_recv_wr *chain)
+void inject_note_receives(const struct ibv_recv_wr *chain)
 {
     for (; chain; chain = chain->next) {
         slots[chain->wr_id / sizeof *chain % SLOTS_MAX].id = chain->wr_id;
@@ -120,7 +119,7 @@ static void flip_a_bit(const struct ibv_wc *completion)
     size_t place = completion->wr_id / sizeof(struct ibv_recv_wr) % SLOTS_MAX;
 
     if (has_flipped || completion->opcode != IBV_WC_RECV || completion->byte_len < 8 * KIB ||
-        !befalls_us("flipped_bit"))
+        !is_injected_here("flipped_bit"))
         return;
     CHECK(slots[place].id == completion->wr_id);
     slots[place].memory[5000] ^= 4;
@@ -128,40 +127,40 @@ static void flip_a_bit(const struct ibv_wc *completion)
 }
 
 /* Only the id, the status and the queue pair of a failed completion are valid. */
-void mishap_after_receive(const struct ibv_qp *qp, struct ibv_wc *completion)
+void inject_after_receive(const struct ibv_qp *qp, struct ibv_wc *completion)
 {
     static unsigned datagrams;
 
     if (qp->qp_type != IBV_QPT_UD)
         flip_a_bit(completion);
-    else if (befalls_us("failed_datagrams") && datagrams++ < 4)
+    else if (is_injected_here("failed_datagrams") && datagrams++ < 4)
         *completion = (struct ibv_wc){completion->wr_id, IBV_WC_LOC_LEN_ERR, .qp_num = qp->qp_num};
 }
 
-bool mishap_delays_completions(void)
+bool inject_delays_completions(void)
 {
     static time_t end;
 
-    if (!end && has_befallen_us("port_flap"))
+    if (!end && has_been_injected("port_flap"))
         end = time(NULL) + DELAY_SECONDS;
     return time(NULL) <= end;
 }
 
-bool mishap_event(struct ibv_async_event *event)
+bool inject_event(struct ibv_async_event *event)
 {
     static const enum ibv_event_type flap[] = {IBV_EVENT_PORT_ERR, IBV_EVENT_PORT_ACTIVE};
     static size_t flap_step;
     static bool has_told_of_port;
 
-    if (has_befallen_us("port_flap") && flap_step < COUNT_OF(flap)) {
+    if (has_been_injected("port_flap") && flap_step < COUNT_OF(flap)) {
         *event = (struct ibv_async_event){.element.port_num = 1, .event_type = flap[flap_step++]};
         return true;
     }
-    if (has_befallen_us("silent_port_loss") && !has_told_of_port) {
+    if (has_been_injected("silent_port_loss") && !has_told_of_port) {
         *event = (struct ibv_async_event){.element.port_num = 1, .event_type = IBV_EVENT_PORT_ERR};
         return has_told_of_port = true;
     }
-    if (!has_befallen_us("fatal_event"))
+    if (!has_been_injected("fatal_event"))
         return false;
     *event = (struct ibv_async_event){.event_type = IBV_EVENT_DEVICE_FATAL};
     return true;

@@ -1,5 +1,5 @@
 /*
- * What TEST_ADAPTER can make happen to rank 1:
+ * The faults that TEST_ADAPTER can inject on rank 1:
  *
  *   broken_queue_pair    one enters the error state in the middle of the traffic
  *   fatal_event          the device reports that it has failed
@@ -8,7 +8,7 @@
  *   port_flap            its port goes down and comes back, and nothing completes for 4 s
  *   death_in_connecting  the process is killed when it is about to connect a queue pair
  *   flipped_bit          in a packet that it receives
- *   stranger             its first connection requests are as if from another job (on all ranks)
+ *   wrong_job_key        its first connection requests are as if from another job (on all ranks)
  *   stray_datagrams      the first are as long as can be, or of one byte (on all ranks)
  *   no_fork_protection   it is needed, and cannot be had any more (on all ranks)
  *   failed_datagrams     the first that come are reported as too long for their receive
@@ -23,20 +23,20 @@ enum { GRH_BYTES = 40, DATAGRAM_MAX = 4096 };
 bool adapter_is(const char *trait);
 
 /* Returns whether the queue pair is to be broken now. */
-bool mishap_before_send(const struct ibv_qp *qp, const struct ibv_send_wr *chain);
+bool inject_before_send(const struct ibv_qp *qp, const struct ibv_send_wr *chain);
 
 typedef int send_poster(struct ibv_qp *qp, struct ibv_send_wr *chain, struct ibv_send_wr **bad);
 
 /* Hands the chain to `post` now, later or never. */
-int mishap_post_send(send_poster *post, struct ibv_qp *qp, struct ibv_send_wr *chain,
+int inject_post_send(send_poster *post, struct ibv_qp *qp, struct ibv_send_wr *chain,
                      struct ibv_send_wr **bad);
 
-void mishap_before_connecting(void);
-void mishap_note_receives(const struct ibv_recv_wr *chain);
-void mishap_after_receive(const struct ibv_qp *qp, struct ibv_wc *completion);
-void mishap_before_calling(const void *greeting);
+void inject_before_connecting(void);
+void inject_note_receives(const struct ibv_recv_wr *chain);
+void inject_after_receive(const struct ibv_qp *qp, struct ibv_wc *completion);
+void inject_before_conn_request(const void *conn_request);
 
-bool mishap_delays_completions(void);
+bool inject_delays_completions(void);
 
 /* Returns whether it has made one up. */
-bool mishap_event(struct ibv_async_event *event);
+bool inject_event(struct ibv_async_event *event);

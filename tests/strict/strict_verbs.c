@@ -6,7 +6,7 @@
  *   infiniband  has a LID, and takes no GRH within its subnet
  *   lossy       loses most connection requests
  *
- * or one of the mishaps.
+ * or one of the faults in inject.h.
  */
 #include "check.h"
 #include "inject.h"
@@ -33,8 +33,8 @@ enum { SEND_ENTRY_BYTES = 256, RECEIVE_ENTRY_BYTES = 32, COMPLETION_BYTES = 64 }
 
 enum {
     SMALL_DEPTH = 6,
-    SMALL_PIECES = 3,
-    SMALL_READ_PIECES = 2,
+    SMALL_SGES = 3,
+    SMALL_READ_SGES = 2,
     SMALL_READS = 2,
     SMALL_INLINE = 70,
     SMALL_MESSAGE = 20000,
@@ -108,7 +108,7 @@ static const char *receiving_mark(uint32_t number)
     return path;
 }
 
-/* When a link fails, every request completes, signaled or not. */
+/* When a connection fails, every request completes, signaled or not. */
 static void check_no_overrun(void)
 {
     size_t outstanding = receives_out;
@@ -132,7 +132,7 @@ static void check_request(struct watched_qp *watch, const struct ibv_send_wr *re
     CHECK(!(request->send_flags & IBV_SEND_INLINE) || bytes <= watch->limits.max_inline_data);
     CHECK(bytes <= (adapter_is("small") ? SMALL_MESSAGE : 1024 * MIB));
     CHECK(!adapter_is("small") || request->opcode != IBV_WR_RDMA_READ ||
-          request->num_sge <= SMALL_READ_PIECES);
+          request->num_sge <= SMALL_READ_SGES);
     /* One completion for a whole chain. */
     CHECK(!request->next || !(request->send_flags & IBV_SEND_SIGNALED));
     watch->ids[watch->posted++ % DEPTH_MAX] = request->wr_id;
@@ -140,7 +140,7 @@ static void check_request(struct watched_qp *watch, const struct ibv_send_wr *re
 
 static int strict_post_send(struct ibv_qp *qp, struct ibv_send_wr *chain, struct ibv_send_wr **bad)
 {
-    static uint64_t luck;
+    static uint64_t rng;
     struct watched_qp *watch = watched(qp->qp_num);
 
     CHECK(chain);
@@ -150,12 +150,12 @@ static int strict_post_send(struct ibv_qp *qp, struct ibv_send_wr *chain, struct
     if (qp->qp_type == IBV_QPT_RC && !watch->has_sent)
         CHECK(access(receiving_mark(watch->peer), F_OK) == 0);
     watch->has_sent = true;
-    if (mishap_before_send(qp, chain))
+    if (inject_before_send(qp, chain))
         real.ibv_modify_qp(qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);
-    luck += (uint64_t)getpid();
-    if (qp->qp_type == IBV_QPT_UD && adapter_is("lossy") && random_below(&luck, 3))
+    rng += (uint64_t)getpid();
+    if (qp->qp_type == IBV_QPT_UD && adapter_is("lossy") && random_below(&rng, 3))
         chain->wr.ud.remote_qkey++;
-    return mishap_post_send(real.ops.post_send, qp, chain, bad);
+    return inject_post_send(real.ops.post_send, qp, chain, bad);
 }
 
 static void count_receives(const struct ibv_recv_wr *chain)
@@ -169,7 +169,7 @@ static int strict_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *chain,
                                 struct ibv_recv_wr **bad)
 {
     count_receives(chain);
-    mishap_note_receives(chain);
+    inject_note_receives(chain);
     return real.ops.post_srq_recv(srq, chain, bad);
 }
 
@@ -190,14 +190,14 @@ static int strict_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *chain, struct
 
 static int strict_poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *completions)
 {
-    int count = mishap_delays_completions() ? 0 : real.ops.poll_cq(cq, room, completions);
+    int count = inject_delays_completions() ? 0 : real.ops.poll_cq(cq, room, completions);
 
     for (int i = 0; i < count && completions[i].status == IBV_WC_SUCCESS; i++) {
         struct watched_qp *watch = watched(completions[i].qp_num);
 
         if (completions[i].opcode & IBV_WC_RECV) {
             receives_out--;
-            mishap_after_receive(watch->qp, &completions[i]);
+            inject_after_receive(watch->qp, &completions[i]);
             continue;
         }
         do
@@ -233,8 +233,8 @@ static int strict_ibv_query_device(struct ibv_context *context, struct ibv_devic
 
     if (adapter_is("small")) {
         limits->max_qp_wr = 2 * SMALL_DEPTH; /* only with entries that are smaller than ours */
-        limits->max_sge = SMALL_PIECES;
-        limits->max_sge_rd = SMALL_READ_PIECES;
+        limits->max_sge = SMALL_SGES;
+        limits->max_sge_rd = SMALL_READ_SGES;
         limits->max_qp_rd_atom = limits->max_qp_init_rd_atom = SMALL_READS;
         limits->max_srq_wr = SMALL_RECEIVES;
         limits->max_cqe = SMALL_COMPLETIONS;
@@ -370,7 +370,7 @@ static struct ibv_qp *strict_ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init
     struct watched_qp *watch = qps;
 
     if (adapter_is("small") &&
-        (asked.max_inline_data > SMALL_INLINE || asked.max_send_sge > SMALL_PIECES ||
+        (asked.max_inline_data > SMALL_INLINE || asked.max_send_sge > SMALL_SGES ||
          asked.max_send_wr > (wanted->qp_type == IBV_QPT_RC ? SMALL_DEPTH : 2 * SMALL_DEPTH))) {
         errno = EINVAL;
         return NULL;
@@ -395,7 +395,7 @@ static int strict_ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *wanted, i
     CHECK(!(mask & IBV_QP_ACCESS_FLAGS) || !(wanted->qp_access_flags & IBV_ACCESS_REMOTE_ATOMIC));
     CHECK(!(mask & IBV_QP_QKEY) || wanted->qkey >> 31 == 0); /* others need privilege */
     if (mask & IBV_QP_AV) {
-        mishap_before_connecting();
+        inject_before_connecting();
         resolve_lid(qp->context, &wanted->ah_attr);
     }
     int error = real.ibv_modify_qp(qp, wanted, mask);
@@ -421,13 +421,13 @@ static int strict_ibv_destroy_qp(struct ibv_qp *qp)
 
 static int strict_ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 {
-    return mishap_event(event) ? 0 : real.ibv_get_async_event(context, event);
+    return inject_event(event) ? 0 : real.ibv_get_async_event(context, event);
 }
 
 #if WITH_RDMACM
 static int strict_rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *parameters)
 {
-    mishap_before_calling(parameters->private_data);
+    inject_before_conn_request(parameters->private_data);
     return real.rdma_connect(id, parameters);
 }
 #endif
@@ -437,5 +437,5 @@ __attribute__((destructor)) static void check_all_was_used_and_released(void)
     CHECK(the_cq && contexts == 0 && regions == 0 && queues == 0);
 }
 
-#define ROW(name) STAND_IN(name, real.name, strict_##name)
-const struct stand_in stand_ins[] = {WRAPPED(ROW){NULL}};
+#define ROW(name) MOCK(name, real.name, strict_##name)
+const struct mock mocks[] = {WRAPPED(ROW){NULL}};

@@ -132,7 +132,7 @@ TEST(declared_sums_give_the_same_bits_again_and_again)
     QMP_free_msghandle(sums[1]);
 }
 
-TEST(collectives_do_not_disturb_lanes)
+TEST(collectives_do_not_disturb_match_queues)
 {
     struct ring_pair pair = ring_pair_declare(buffer_create(POOL, CONTIGUOUS, sizeof(double)),
                                               buffer_create(POOL, CONTIGUOUS, sizeof(double)));

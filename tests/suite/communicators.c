@@ -70,7 +70,7 @@ TEST(a_split_orders_by_key_and_then_by_the_parent)
 }
 
 /* The communicator is freed first, and the messages are started crosswise. */
-TEST(communicators_have_lanes_of_their_own_and_handles_keep_them)
+TEST(communicators_have_match_queues_of_their_own_and_handles_keep_them)
 {
     QMP_comm_t reversed = split(QMP_comm_get_default(), 0, -rank);
     struct ring_pair plain = ring_pair_declare(buffer_create(POOL, CONTIGUOUS, 20 * KIB),
@@ -95,7 +95,7 @@ TEST(communicators_have_lanes_of_their_own_and_handles_keep_them)
     ring_pair_free(&other);
 }
 
-/* The offer comes before the free on some rounds, and after it on the others. */
+/* The RTS comes before the free on some rounds, and after it on the others. */
 TEST(a_send_completes_although_its_receiver_has_freed_the_communicator)
 {
     struct buffer out = buffer_create(POOL, CONTIGUOUS, 64 * KIB);
@@ -118,18 +118,18 @@ TEST(a_send_completes_although_its_receiver_has_freed_the_communicator)
     buffer_destroy(&out);
 }
 
-/* Rank 1 is left with a message that it has absorbed, or with a send that it has freed. */
+/* Rank 1 is left with a message that it has buffered, or with a send that it has freed. */
 TEST(what_is_never_received_does_not_keep_a_communicator)
 {
     struct buffer small = buffer_create(POOL, CONTIGUOUS, 64 * KIB);
     struct buffer large = buffer_create(POOL, CONTIGUOUS, 96 * KIB);
 
-    for (int has_orphan = false; has_orphan <= true && ranks > 1; has_orphan++) {
+    for (int has_freed_send = false; has_freed_send <= true && ranks > 1; has_freed_send++) {
         QMP_comm_t comm = split(QMP_comm_get_default(), 0, 0);
         QMP_msghandle_t first = QMP_comm_declare_send_to(comm, small.msgmem, !rank, 0);
         QMP_msghandle_t second = rank ? NULL : QMP_comm_declare_send_to(comm, large.msgmem, 1, 0);
 
-        if (rank == has_orphan)
+        if (rank == has_freed_send)
             CHECK_OK(QMP_start(first));
         if (rank == 0)
             CHECK_OK(QMP_wait(first));

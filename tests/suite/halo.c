@@ -1,4 +1,4 @@
-/* The 4-D exchange. On axes of extent 1 and 2, several faces go to one peer on one lane. */
+/* The 4-D exchange. On axes of extent 1 and 2, several faces go to one peer in one match queue. */
 #include "buffer.h"
 
 #include <string.h>
@@ -114,7 +114,7 @@ TEST(halo_declared_every_time)
 }
 
 /* Axis 2 has extent 1 and axis 1 extent 2 or 1, in all the usual jobs. */
-TEST(the_three_kinds_of_lane_do_not_meet)
+TEST(the_three_kinds_of_match_queue_are_separate)
 {
     enum { PLUS, MINUS, PLAIN, KINDS };
 

@@ -66,7 +66,7 @@ TEST(a_multiple_takes_its_new_addresses_in_order)
     QMP_free_msgmem(out);
 }
 
-/* The receive cannot end before the barrier; the send has to be absorbed, and can. */
+/* The receive cannot end before the barrier; the send has to be buffered, and can. */
 TEST(wait_any_ends_one_handle_at_a_time)
 {
     struct ring_pair pair = ring_pair_declare(buffer_create(POOL, CONTIGUOUS, 48 * KIB),

@@ -79,7 +79,7 @@ TEST(a_proposed_topology_can_be_declared)
     CHECK_OK(QMP_comm_free(comm));
 }
 
-TEST(misuse_of_hosts_and_resources_is_refused)
+TEST(bad_arguments_on_hosts_and_resources)
 {
     char name[QMP_HOST_NAME_BYTES];
     int dims[9] = {0}, map[9];

@@ -44,7 +44,7 @@ static void receive_many(size_t count, size_t bytes)
     free(in);
 }
 
-/* 600 bytes each are more than the eager allowance in all, so the last ones are only announced. */
+/* 600 bytes each are more than the eager credits in all, so the last ones send only an RTS. */
 TEST(ten_thousand_sends_then_a_barrier_then_their_receives)
 {
     static const size_t lengths[] = {8, 600};
@@ -114,7 +114,7 @@ TEST(both_sides_wait_for_their_send_before_they_receive)
     receive_many(3, 64 * KIB);
 }
 
-/* The first receive announces itself in vain; the large send must not take that for its own. */
+/* The first receive sends its CTS in vain; the large send must not take that for its own. */
 TEST(a_large_receive_meets_a_small_send_and_then_a_large_one_follows)
 {
     for (enum order order = 0; order < ORDERS; order++) {
@@ -261,7 +261,7 @@ TEST(a_message_that_is_longer_than_its_receive_is_an_error)
         CHECK_OK(QMP_get_error_number(pair.send));
         buffer_check(&pair.in, 0, 0);
 
-        /* The lane is still in step, and the handle still works. */
+        /* The match queue is still in step, and the handle still works. */
         buffer_destroy(&pair.out);
         QMP_free_msghandle(pair.send);
         pair.out = buffer_create(POOL, CONTIGUOUS, length[1]);

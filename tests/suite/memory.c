@@ -105,14 +105,14 @@ static _Atomic(QMP_mem_t *) handed_over[16];
 /* Each block holds its own name, and is freed by whichever thread comes across it. */
 static void *allocate_and_swap(void *seed)
 {
-    uint64_t luck = (uintptr_t)seed;
+    uint64_t rng = (uintptr_t)seed;
 
     for (int turn = 0; turn < 400; turn++) {
-        size_t bytes = turn % 100 ? (size_t)16 << random_below(&luck, 15) : 9 * MIB;
+        size_t bytes = turn % 100 ? (size_t)16 << random_below(&rng, 15) : 9 * MIB;
         QMP_mem_t *memory = QMP_allocate_memory(bytes);
 
         *(QMP_mem_t **)QMP_get_memory_pointer(memory) = memory;
-        memory = atomic_exchange(&handed_over[random_below(&luck, COUNT_OF(handed_over))], memory);
+        memory = atomic_exchange(&handed_over[random_below(&rng, COUNT_OF(handed_over))], memory);
         CHECK(!memory || *(QMP_mem_t **)QMP_get_memory_pointer(memory) == memory);
         QMP_free_memory(memory);
     }

@@ -66,7 +66,7 @@ static void draw_messages(struct round *round, uint64_t *common, uint64_t *own)
     }
 }
 
-/* Neighbours on different lanes may change places. */
+/* Neighbours in different match queues may change places. */
 static void shuffle_tasks(struct round *round, uint64_t *own)
 {
     for (size_t swaps = random_below(own, 5000); swaps && round->task_count > 1; swaps--) {

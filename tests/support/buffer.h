@@ -27,7 +27,7 @@ enum shape {
     LONG_REVERSED,
     STRIDED_ARRAY, /* three layouts of different kinds, the first of them highest in memory */
     FEW_INDEXED,   /* irregular blocks, out of order */
-    MANY_INDEXED,  /* more of them than an announcement holds */
+    MANY_INDEXED,  /* more of them than a rendezvous header holds */
     SHAPES
 };
 

@@ -31,7 +31,7 @@ uint64_t counter(const char *name);
 
 bool transport_is(const char *name);
 
-/* Until `errors_end`, misuse returns to the test and its message is kept. */
+/* Until `errors_end`, a usage error returns to the test and its message is kept. */
 void errors_begin(void);
 
 /* Checks that exactly one error was reported since the last look, with this status and text. */

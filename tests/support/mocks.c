@@ -10,7 +10,7 @@ void *__wrap_dlsym(void *library, const char *name)
 {
     void *symbol = __real_dlsym(library, name);
 
-    for (const struct stand_in *each = stand_ins; symbol && each->name; each++) {
+    for (const struct mock *each = mocks; symbol && each->name; each++) {
         if (strcmp(name, each->name) == 0) {
             memcpy(each->real, &symbol, sizeof symbol);
             memcpy(&symbol, &each->replacement, sizeof symbol);

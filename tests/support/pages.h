@@ -11,12 +11,12 @@ enum replacement {
 };
 
 /*
- * Gives the whole pages within a range of private memory new ones, full of zeros. It goes past the
- * C library, on which UCX has hooks.
+ * Gives the whole pages within a range of private memory new ones, full of zeros. It bypasses the C
+ * library, on which UCX has hooks.
  */
 void pages_replace(void *start, size_t bytes, enum replacement how);
 
-/* Told of every replacement, if a stand-in for an adapter has set it. */
+/* Told of every replacement, if a mock adapter has set it. */
 extern void (*pages_on_replacement)(const char *start, size_t bytes);
 
 /* Private memory with unreadable pages around it, far enough from any other to share nothing. */

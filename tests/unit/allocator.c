@@ -133,13 +133,13 @@ TEST(a_very_large_staging_block_goes_back_to_the_system)
     device_pool_init(&pool, (struct memory_source){MEMORY_HOST, acquire, release});
     struct block *block = device_pool_allocate(&pool, 39 * MIB, 0);
     const struct memory_range *range = &block->segment->range;
-    char *start = block->data, *peers_view = shared_pages_attach(range->file, 0, range->bytes);
+    char *start = block->data, *peers_mapping = shared_pages_attach(range->file, 0, range->bytes);
 
     start[0] = 1;
-    CHECK(peers_view[0] == 1 && acquired_bytes == 40 * MIB && device_pool_owns(block));
+    CHECK(peers_mapping[0] == 1 && acquired_bytes == 40 * MIB && device_pool_owns(block));
     device_pool_free(block);
-    CHECK(peers_view[0] == 0 && acquired_bytes == 0 && !segment_containing(start, 1));
-    CHECK(munmap(peers_view, 40 * MIB) == 0);
+    CHECK(peers_mapping[0] == 0 && acquired_bytes == 0 && !segment_containing(start, 1));
+    CHECK(munmap(peers_mapping, 40 * MIB) == 0);
 }
 
 TEST(a_block_that_was_just_freed_is_dead_until_it_is_taken_again)

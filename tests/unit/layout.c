@@ -3,31 +3,31 @@
 #include "dt/iter.h"
 #include "pack_desc.h"
 
-enum { RUNS_MAX = 6, BYTES_MAX = 100000, ARENA = 1 << 20 };
+enum { VECTORS_MAX = 6, BYTES_MAX = 100000, ARENA = 1 << 20 };
 
 struct model {
     struct layout layout;
     size_t offsets[BYTES_MAX];
 };
 
-static struct vector listed_run(const void *runs, size_t index)
+static struct vector listed_vector(const void *vectors, size_t index)
 {
-    return ((const struct vector *)runs)[index];
+    return ((const struct vector *)vectors)[index];
 }
 
-static struct layout build(const void *base, const struct vector *runs, size_t count)
+static struct layout build(const void *base, const struct vector *vectors, size_t count)
 {
     struct layout layout;
 
-    CHECK_EQUAL(layout_build(&layout, base, count, listed_run, runs), LAYOUT_BUILT);
+    CHECK_EQUAL(layout_build(&layout, base, count, listed_vector, vectors), LAYOUT_BUILT);
     return layout;
 }
 
-/* Small numbers, so that runs often touch or continue one another. They never overlap. */
+/* Small numbers, so that vectors often touch or continue one another. They never overlap. */
 static void draw(struct model *model, char *arena, uint64_t *state)
 {
-    struct vector runs[RUNS_MAX];
-    size_t count = random_below(state, RUNS_MAX + 1), bytes = 0, next = 0;
+    struct vector vectors[VECTORS_MAX];
+    size_t count = random_below(state, VECTORS_MAX + 1), bytes = 0, next = 0;
     size_t scale = (size_t[]){1, 1, 5, 11, 50, 1111}[random_below(state, 6)];
 
     for (size_t i = 0; i < count; i++) {
@@ -35,16 +35,16 @@ static void draw(struct model *model, char *arena, uint64_t *state)
         size_t spacing = block + random_below(state, 2) * scale;
         bool reversed = blocks && random_below(state, 4) == 0;
 
-        runs[i] =
+        vectors[i] =
             (struct vector){(ptrdiff_t)(next + (reversed ? (blocks - 1) * spacing : 0)), block,
                             blocks, reversed ? -(ptrdiff_t)spacing : (ptrdiff_t)spacing};
         next += blocks * spacing;
         for (size_t byte = 0; byte < block * blocks; byte++)
             model->offsets[bytes++] =
-                (size_t)(runs[i].offset + (ptrdiff_t)(byte / block) * runs[i].stride) +
+                (size_t)(vectors[i].offset + (ptrdiff_t)(byte / block) * vectors[i].stride) +
                 byte % block;
     }
-    model->layout = build(arena, runs, count);
+    model->layout = build(arena, vectors, count);
     CHECK_EQUAL(model->layout.bytes, bytes);
 }
 
@@ -89,7 +89,7 @@ TEST(copies_between_layouts_match_the_model)
     }
 }
 
-TEST(regular_blocks_compile_to_one_run)
+TEST(regular_blocks_compile_to_one_vector)
 {
     struct vector touching[] = {{8, 4, 1, 0}, {0, 0, 1, 0}, {12, 10, 2, 10}};
     struct vector spaced[] = {{40, 4, 1, 0}, {30, 4, 1, 0}, {20, 4, 3, -10}};
@@ -101,33 +101,34 @@ TEST(regular_blocks_compile_to_one_run)
 }
 
 /* Without memory, so that it can reach past 4 GiB, where the kernel divides in another way. */
-TEST(the_kernel_finds_each_byte_where_a_cursor_does)
+TEST(the_kernel_finds_each_byte_where_an_iterator_does)
 {
     uint64_t random = 5;
 
     for (int round = 0; round < 2000; round++) {
-        struct vector runs[6];
-        struct pack_vector table[COUNT_OF(runs)];
-        size_t count = 1 + random_below(&random, COUNT_OF(runs)), bytes = 0;
+        struct vector vectors[6];
+        struct pack_vector table[COUNT_OF(vectors)];
+        size_t count = 1 + random_below(&random, COUNT_OF(vectors)), bytes = 0;
 
-        for (size_t i = 0; i < count; bytes += runs[i].block * runs[i].count, i++) {
+        for (size_t i = 0; i < count; bytes += vectors[i].block * vectors[i].count, i++) {
             size_t scale = (size_t)1 << random_below(&random, 35);
 
-            runs[i] =
+            vectors[i] =
                 (struct vector){(ptrdiff_t)random_below(&random, scale) - 1000,
                                 1 + random_below(&random, scale), 1 + random_below(&random, 1000),
                                 (ptrdiff_t)random_below(&random, 4 * scale) - (ptrdiff_t)scale};
-            table[i] = (struct pack_vector){bytes, runs[i].offset, runs[i].block, runs[i].stride};
+            table[i] =
+                (struct pack_vector){bytes, vectors[i].offset, vectors[i].block, vectors[i].stride};
         }
-        struct pack_desc face = {UINT64_C(1) << 46, .only_vector = table[0], table,
+        struct pack_desc desc = {UINT64_C(1) << 46, .only_vector = table[0], table,
                                  (uint32_t)count};
-        struct iter cursor = {(const char *)(uintptr_t)face.base, runs};
+        struct iter iter = {(const char *)(uintptr_t)desc.base, vectors};
         size_t position = round % 4 ? random_below(&random, bytes) : table[count - 1].packed_start,
                left;
 
         test_context("round %d", round);
-        iter_skip(&cursor, position);
-        CHECK_EQUAL(pack_address(&face, position), (uintptr_t)iter_next_block(&cursor, &left));
+        iter_skip(&iter, position);
+        CHECK_EQUAL(pack_address(&desc, position), (uintptr_t)iter_next_block(&iter, &left));
     }
     CHECK(pack_unit(48) == 16 && pack_unit(24) == 8 && pack_unit(12) == 4 && pack_unit(6) == 1);
 }

@@ -60,7 +60,7 @@ static const char *resources(enum resource_kind kind)
     return text.text;
 }
 
-/* The digits of the chosen adapters, with a + before a reserve. */
+/* The digits of the chosen adapters, with a + before a fallback. */
 static const char *ports(int64_t rails, bool on_one_subnet)
 {
     const struct resource_list *adapters = &topo.kinds[RESOURCE_ADAPTER];
@@ -191,7 +191,7 @@ TEST(narrowing_the_cores_moves_what_is_nearest)
     CHECK_EQUAL(choose_numa_node(&topo), 0);
 }
 
-TEST(a_worker_takes_a_spare_core_near_the_adapter_or_else_a_hardware_thread)
+TEST(a_progress_thread_takes_a_spare_core_near_the_adapter_or_else_a_hardware_thread)
 {
     BIND(0xffff);
     look_as(0, two_sockets);

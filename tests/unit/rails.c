@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-/* A port is written as its subnet's letter and its ordinal; a capital marks a reserve. */
+/* A port is written as its subnet's letter and its ordinal; a capital marks a fallback. */
 static const char *pairs(const char *lower, const char *higher)
 {
     const char *sides[] = {lower, higher};
@@ -35,7 +35,7 @@ TEST(ports_are_paired_by_subnet)
     CHECK_TEXT(pairs("a0a1", "a2a3"), "a0-a2 a1-a3");
 }
 
-TEST(a_reserve_serves_only_ranks_that_have_nothing_else_in_common)
+TEST(a_fallback_serves_only_ranks_that_have_nothing_else_in_common)
 {
     CHECK_TEXT(pairs("b1A0", "b1A0"), "b1-b1");
     CHECK_TEXT(pairs("a0", "b1A0"), "a0-A0");

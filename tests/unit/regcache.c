@@ -168,20 +168,19 @@ static void replace_unless_busy(size_t unit, enum replacement how)
     generations[unit]++;
 }
 
-static void take_random_step(uint64_t *luck)
+static void take_random_step(uint64_t *rng)
 {
-    struct user *user = &users[random_below(luck, USERS)];
-    size_t kind = random_below(luck, 20), count = 1 + random_below(luck, 4);
+    struct user *user = &users[random_below(rng, USERS)];
+    size_t kind = random_below(rng, 20), count = 1 + random_below(rng, 4);
 
     if (kind == 0) {
-        for (size_t events = random_below(luck, 20) ? 1 : 2 * MONITOR_EVENTS_MAX; events; events--)
-            replace_unless_busy(random_below(luck, UNITS),
-                                (enum replacement)random_below(luck, REPLACEMENTS));
+        for (size_t events = random_below(rng, 20) ? 1 : 2 * MONITOR_EVENTS_MAX; events; events--)
+            replace_unless_busy(random_below(rng, UNITS),
+                                (enum replacement)random_below(rng, REPLACEMENTS));
     } else if (user->is_busy) {
         user->is_busy = false;
     } else if (kind < 4 || !user->count) {
-        declare(user, random_below(luck, UNITS - count), count,
-                1 + (unsigned)random_below(luck, 7));
+        declare(user, random_below(rng, UNITS - count), count, 1 + (unsigned)random_below(rng, 7));
     } else {
         start(user, kind < 10);
         user->is_busy = kind % 3 == 0;
@@ -191,12 +190,12 @@ static void take_random_step(uint64_t *luck)
 TEST(no_user_ever_gets_a_stale_page_or_lacks_a_right)
 {
     for (uint64_t seed = 0; seed < 4; seed++) {
-        uint64_t luck = seed;
+        uint64_t rng = seed;
 
         test_context("seed %d", (int)seed);
         begin(seed % 2 ? SIZE_MAX : 20 * UNIT, seed / 2 ? 100 * UNIT : 8 * UNIT);
         for (int step = 0; step < 2500; step++) {
-            take_random_step(&luck);
+            take_random_step(&rng);
             CHECK_EQUAL(counters[COUNTER_CACHE_PINNED_BYTES], pinned_bytes);
         }
         CHECK(registrations > 50);
@@ -263,12 +262,12 @@ TEST(no_discard_is_forgotten_however_many_there_are)
 {
     enum { PAGES = 2000 };
     static bool is_pending[PAGES];
-    uint64_t luck = 1;
+    uint64_t rng = 1;
 
     for (int step = 0; step < 5000; step++) {
-        size_t first = random_below(&luck, PAGES - 8), end = first + 1 + random_below(&luck, 8);
+        size_t first = random_below(&rng, PAGES - 8), end = first + 1 + random_below(&rng, 8);
         struct interval probe = {first, end}, around = {0, PAGES};
-        bool adds = random_below(&luck, 2);
+        bool adds = random_below(&rng, 2);
 
         if (discards_avoid(probe, &around))
             CHECK(!memchr(is_pending + around.start, true, around.end - around.start));

@@ -171,7 +171,7 @@ TEST(a_value_is_printed_as_it_can_be_typed)
     }
 }
 
-TEST(a_near_miss_names_the_real_setting)
+TEST(a_misspelt_name_suggests_the_real_setting)
 {
     static const char *const misses[][2] = {
         {"QMP_TRANSPROT", "QMP_TRANSPORT"},

@@ -1,4 +1,4 @@
-/* The TCP transport's greetings, records and choice of addresses. */
+/* The TCP transport's handshakes, records and choice of addresses. */
 #include "base/parse.h"
 #include "base/siphash.h"
 #include "check.h"
@@ -25,24 +25,24 @@ static void flip(void *bytes, size_t bit)
     ((unsigned char *)bytes)[bit / 8] ^= (unsigned char)(1 << bit % 8);
 }
 
-TEST(a_handshake_holds_only_unchanged_and_for_its_secret_port_and_direction)
+TEST(a_handshake_holds_only_unchanged_and_for_its_key_port_and_direction)
 {
     uint64_t job_key[2] = {11, 12};
     struct tcp_port port = {IN6ADDR_LOOPBACK_INIT, 4000};
-    struct tcp_handshake call = tcp_handshake_make(HANDSHAKE_REQUEST, 3, 77, job_key, &port);
+    struct tcp_handshake request = tcp_handshake_make(HANDSHAKE_REQUEST, 3, 77, job_key, &port);
     const struct {
         void *start;
         size_t bytes;
-    } parts[] = {{&call, sizeof call},
+    } parts[] = {{&request, sizeof request},
                  {job_key, sizeof job_key},
                  {&port, sizeof port.ip + sizeof port.number}};
 
-    CHECK(tcp_handshake_is_authentic(&call, HANDSHAKE_REQUEST, job_key, &port));
-    CHECK(!tcp_handshake_is_authentic(&call, HANDSHAKE_REPLY, job_key, &port));
+    CHECK(tcp_handshake_is_authentic(&request, HANDSHAKE_REQUEST, job_key, &port));
+    CHECK(!tcp_handshake_is_authentic(&request, HANDSHAKE_REPLY, job_key, &port));
     for (size_t part = 0; part < COUNT_OF(parts); part++) {
         for (size_t bit = 0; bit < 8 * parts[part].bytes; bit++) {
             flip(parts[part].start, bit);
-            CHECK(!tcp_handshake_is_authentic(&call, HANDSHAKE_REQUEST, job_key, &port));
+            CHECK(!tcp_handshake_is_authentic(&request, HANDSHAKE_REQUEST, job_key, &port));
             flip(parts[part].start, bit);
         }
     }
@@ -136,7 +136,7 @@ static const char *candidates(const char *ours, const char *theirs, bool is_loca
     return text.text;
 }
 
-TEST(a_peer_is_called_on_our_subnets_first_and_never_at_an_address_of_our_own)
+TEST(a_peer_is_tried_on_our_subnets_first_and_never_at_an_address_of_our_own)
 {
     CHECK_TEXT(candidates("172.17.0.1/16 10.0.0.1/24", "172.17.0.1/16 10.0.0.2/24", false),
                "10.0.0.2");

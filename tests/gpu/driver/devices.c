@@ -12,7 +12,7 @@
 enum { STACK_MAX = 8 };
 
 pthread_mutex_t driver_lock = PTHREAD_MUTEX_INITIALIZER;
-struct stand_in_counts stand_in_counts;
+struct mock_counts mock_counts;
 
 static atomic_bool is_started;
 static struct CUctx_st primaries[DEVICES] = {{0}, {1}};
@@ -31,7 +31,7 @@ void undefined(const char *format, ...)
     va_list values;
 
     va_start(values, format);
-    fputs("FAILED: the stand-in for CUDA: ", stderr);
+    fputs("FAILED: the mock CUDA driver: ", stderr);
     vfprintf(stderr, format, values);
     fputc('\n', stderr);
     va_end(values);
@@ -54,7 +54,7 @@ CUresult check_context(void)
     return has_failed ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_SUCCESS;
 }
 
-void stand_in_fail_context(void)
+void mock_fail_context(void)
 {
     pthread_mutex_lock(&driver_lock);
     current_context()->has_failed = true;
@@ -82,7 +82,7 @@ CUresult cuGetErrorString(CUresult error, const char **words)
     *words = error == CUDA_ERROR_OUT_OF_MEMORY     ? "out of memory"
              : error == CUDA_ERROR_NO_DEVICE       ? "no CUDA-capable device is detected"
              : error == CUDA_ERROR_ILLEGAL_ADDRESS ? "an illegal memory access was encountered"
-                                                   : "the stand-in refuses";
+                                                   : "the mock refuses";
     return CUDA_SUCCESS;
 }
 
@@ -100,11 +100,11 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal)
 
 CUresult cuDeviceGetName(char *name, int room, CUdevice device)
 {
-    snprintf(name, (size_t)room, "Stand-in");
+    snprintf(name, (size_t)room, "Mock");
     return check_device(device);
 }
 
-/* Those of the made-up machine with two sockets. */
+/* Those of the mock machine with two sockets. */
 CUresult cuDeviceGetPCIBusId(char *name, int room, CUdevice device)
 {
     snprintf(name, (size_t)room, "0000:%02X:00.0", 0x12 + 0x10 * device);
@@ -160,7 +160,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
         return check_device(device);
     pthread_mutex_lock(&driver_lock);
     *context = &primaries[device];
-    stand_in_counts.contexts += !primaries[device].is_active;
+    mock_counts.contexts += !primaries[device].is_active;
     primaries[device].is_active = true;
     primaries[device].flags = has_trait("context_syncs") ? 0x80 : 0;
     pthread_mutex_unlock(&driver_lock);

@@ -47,7 +47,7 @@ char *reach(uintptr_t address, size_t bytes)
     return found->alias + (address - (uintptr_t)found->start);
 }
 
-void *stand_in_alias(const void *address, size_t bytes)
+void *mock_alias(const void *address, size_t bytes)
 {
     pthread_mutex_lock(&driver_lock);
     const struct allocation *found = allocation_at((uintptr_t)address);
@@ -76,8 +76,8 @@ static struct allocation *add(struct allocation allocation)
     added->context = current_context();
     added->next = allocations;
     allocations = added;
-    stand_in_counts.mappings += allocation.kind == IMPORTED;
-    stand_in_counts.device_bytes += allocation.kind < IMPORTED ? allocation.bytes : 0;
+    mock_counts.mappings += allocation.kind == IMPORTED;
+    mock_counts.device_bytes += allocation.kind < IMPORTED ? allocation.bytes : 0;
     pthread_mutex_unlock(&driver_lock);
     return added;
 }
@@ -135,8 +135,8 @@ static CUresult remove_allocation(uintptr_t address, unsigned kinds, const char 
         return CUDA_SUCCESS;
     }
     allocations = found->next;
-    stand_in_counts.mappings -= found->kind == IMPORTED;
-    stand_in_counts.device_bytes -= found->kind < IMPORTED ? found->bytes : 0;
+    mock_counts.mappings -= found->kind == IMPORTED;
+    mock_counts.device_bytes -= found->kind < IMPORTED ? found->bytes : 0;
     if (found->kind != PINNED) {
         size_t offset = offset_for(found->bytes);
 
@@ -462,7 +462,7 @@ CUresult cuFlushGPUDirectRDMAWrites(CUflushGPUDirectRDMAWritesTarget target,
     if (has_trait("no_flush") || target != CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX ||
         scope < CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER)
         return CUDA_ERROR_NOT_SUPPORTED;
-    stand_in_counts.flushes++;
+    mock_counts.flushes++;
     return check_context();
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -1,6 +1,6 @@
 /*
- * A strict stand-in for libcuda.so.1, with two GPUs. Its device memory faults when the CPU touches
- * it, its streams run late, and it rejects what the driver's documentation rejects. What the
+ * A strict mock of libcuda.so.1, with two GPUs. Its device memory faults when the CPU touches it,
+ * its streams run late, and it rejects what the driver's documentation rejects. What the
  * documentation leaves undefined ends the process.
  *
  * TEST_GPU is a list of the ways in which it is to differ or fail; `has_trait` looks them up.
@@ -27,7 +27,7 @@ enum allocation_kind { PLAIN, MANAGED, FROM_POOL, VIRTUAL, IMPORTED, PINNED };
 struct allocation {
     enum allocation_kind kind;
     char *start;
-    char *alias; /* the same bytes, for the stand-in and for an adapter */
+    char *alias; /* the same bytes, for the mock and for an adapter */
     size_t bytes;
     int file;
     uint64_t id, remote_start;
@@ -50,7 +50,7 @@ CUcontext current_context(void);
 /* With the lock. */
 struct allocation *allocation_at(uintptr_t address);
 
-/* Where the stand-in reaches these bytes. They must be the host's, or lie in one allocation. */
+/* Where the mock reaches these bytes. They must be the host's, or lie in one allocation. */
 char *reach(uintptr_t address, size_t bytes);
 
 /* Without the lock: waits until all streams are empty. */
@@ -59,8 +59,8 @@ void synchronize_all(const char *call);
 /* ---- For tests ---- */
 
 /*
- * A kernel is its twin on the host: a function of the program, or of the stand-in, named
- * twin_of_KERNEL. It is called for each thread of the grid.
+ * A kernel runs as its host version: a function of the program, or of the mock, named
+ * host_version_of_KERNEL. It is called for each thread of the grid.
  */
 struct kernel_thread {
     const void *parameter;
@@ -70,13 +70,13 @@ struct kernel_thread {
 };
 
 /* What an adapter registers in place of device memory; NULL for other memory. */
-void *stand_in_alias(const void *address, size_t bytes);
+void *mock_alias(const void *address, size_t bytes);
 
-struct stand_in_counts {
+struct mock_counts {
     _Atomic uint64_t contexts, flushes, mappings, device_bytes;
 };
 
-extern struct stand_in_counts stand_in_counts;
+extern struct mock_counts mock_counts;
 
 /* As after a kernel that has gone astray. */
-void stand_in_fail_context(void);
+void mock_fail_context(void);

@@ -18,10 +18,10 @@
 /* Past its depth, a stream blocks its caller; the real driver also blocks other threads. */
 enum { STREAMS_MAX = 64, DEPTH = 256, PARAMETER_BYTES = 4096, FATBIN_MAGIC = 0x50ed55ba };
 
-typedef void (*kernel_twin)(const struct kernel_thread *thread);
+typedef void (*host_kernel)(const struct kernel_thread *thread);
 
 struct CUfunc_st {
-    kernel_twin twin;
+    host_kernel host_version;
     size_t parameter_bytes;
     CUcontext context;
     struct CUfunc_st *next;
@@ -33,7 +33,7 @@ struct operation {
     uintptr_t to, from;
     size_t bytes; /* or the value, or the threads of a row */
     unsigned rows;
-    kernel_twin twin;
+    host_kernel host_version;
     void *parameter;
 };
 
@@ -49,25 +49,25 @@ static size_t stream_count;
 static pthread_cond_t news = PTHREAD_COND_INITIALIZER;
 static struct CUfunc_st *functions;
 
-void twin_of_pack_unpack(const struct kernel_thread *thread);
+void host_version_of_pack_unpack(const struct kernel_thread *thread);
 const size_t parameter_of_pack_unpack = sizeof(struct pack_batch);
 
-void twin_of_pack_unpack(const struct kernel_thread *thread)
+void host_version_of_pack_unpack(const struct kernel_thread *thread)
 {
-    struct pack_desc face = ((const struct pack_batch *)thread->parameter)->all[thread->row];
+    struct pack_desc desc = ((const struct pack_batch *)thread->parameter)->all[thread->row];
 
-    if (face.vector_count > 1)
-        face.vectors = (const void *)thread->reach((uintptr_t)face.vectors,
-                                                   face.vector_count * sizeof *face.vectors);
-    for (uint64_t position = thread->index * face.unit; position < face.bytes;
-         position += thread->count * face.unit) {
-        uint64_t address = pack_address(&face, position);
-        char *packed = thread->reach(face.packed + position, face.unit),
-             *laid_out = thread->reach(address, face.unit);
+    if (desc.vector_count > 1)
+        desc.vectors = (const void *)thread->reach((uintptr_t)desc.vectors,
+                                                   desc.vector_count * sizeof *desc.vectors);
+    for (uint64_t position = thread->index * desc.unit; position < desc.bytes;
+         position += thread->count * desc.unit) {
+        uint64_t address = pack_address(&desc, position);
+        char *packed = thread->reach(desc.packed + position, desc.unit),
+             *laid_out = thread->reach(address, desc.unit);
 
-        if ((address | (face.packed + position)) % face.unit)
+        if ((address | (desc.packed + position)) % desc.unit)
             undefined("a kernel makes a misaligned access");
-        memcpy(face.unpacks ? laid_out : packed, face.unpacks ? packed : laid_out, face.unit);
+        memcpy(desc.unpacks ? laid_out : packed, desc.unpacks ? packed : laid_out, desc.unit);
     }
 }
 
@@ -95,8 +95,8 @@ static bool run(const struct operation *operation)
         recent[0] = recent[1] = NULL;
         for (unsigned row = 0; row < operation->rows; row++)
             for (uint64_t index = 0; index < operation->bytes; index++)
-                operation->twin(&(struct kernel_thread){operation->parameter, row, index,
-                                                        operation->bytes, reach_from_kernel});
+                operation->host_version(&(struct kernel_thread){
+                    operation->parameter, row, index, operation->bytes, reach_from_kernel});
         free(operation->parameter);
     } else {
         _Atomic uint32_t *word = (void *)reach(operation->to, sizeof *word);
@@ -350,14 +350,14 @@ static void *find_symbol(const char *prefix, const char *name)
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
 {
-    void *twin = find_symbol("twin_of_", name);
+    void *host_version = find_symbol("host_version_of_", name);
     const size_t *parameter_bytes = find_symbol("parameter_of_", name);
 
-    if (!twin || !parameter_bytes || *parameter_bytes > PARAMETER_BYTES ||
+    if (!host_version || !parameter_bytes || *parameter_bytes > PARAMETER_BYTES ||
         !(*function = malloc(sizeof **function)))
         return CUDA_ERROR_NOT_FOUND;
     **function = (struct CUfunc_st){NULL, *parameter_bytes, (CUcontext)module, functions};
-    memcpy(&(*function)->twin, &twin, sizeof twin);
+    memcpy(&(*function)->host_version, &host_version, sizeof host_version);
     functions = *function;
     return CUDA_SUCCESS;
 }
@@ -369,8 +369,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned rows, uns
     if (function->context != current_context() || !blocks || !rows || rows > 65535 || !threads ||
         threads > 1024 || layers * threads_y * threads_z != 1 || shared_bytes || extra)
         return CUDA_ERROR_INVALID_VALUE;
-    struct operation launch = {LAUNCH, .bytes = (size_t)blocks * threads, rows, function->twin,
-                               malloc(function->parameter_bytes)};
+    struct operation launch = {LAUNCH, .bytes = (size_t)blocks * threads, rows,
+                               function->host_version, malloc(function->parameter_bytes)};
 
     if (!launch.parameter)
         return CUDA_ERROR_OUT_OF_MEMORY;

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Settings in whole jobs: the file, lists of ranks, near misses, and ranks that disagree.
+# Settings in whole jobs: the file, lists of ranks, misspelt names, and ranks that disagree.
 # shellcheck disable=SC2016 # the ranks expand these
 # shellcheck source=tests/scripts/lib/common.sh
 source "$(dirname "$0")/../lib/common.sh"
@@ -22,7 +22,7 @@ while read -r name value; do says "^  $name +$value +.*settings-1.conf:"; done <
 QMP_VERBOS=1 QMP_DIR=/opt QMP_HOME=/opt expect 0 qmp-run -n 4 scenario hello
 says_times 1 'warning'
 says 'm0,.* warning: QMP_VERBOS is not a setting, and is ignored; did you mean QMP_VERBOSE\?$'
-# More ranks than one level of the census holds.
+# More ranks than one level of the bootstrap reduction holds.
 expect 0 qmp-run -n 70 sh -c '[ $PMI_RANK -lt 67 ] || export QMP_WORKER=1; exec scenario hello'
 says_times 1 'warning'
 says 'm67,.* did you mean QMP_WORKERS'

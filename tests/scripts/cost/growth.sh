@@ -10,7 +10,7 @@ instructions() {
     sed -n 's/^summary: //p' "$scratch/counts"
 }
 
-for work in communicators parked_sends_of_one_multiple parked_sends_that_are_waited_for_in_any_order freed_active_handles; do
+for work in communicators unexpected_sends_of_one_multiple unexpected_sends_that_are_waited_for_in_any_order freed_active_handles; do
     few=$(instructions $work 1000) many=$(instructions $work 10000)
     echo "$work: $few instructions for 1000, and $many for 10000"
     ((few > 100000 && many < 12 * few)) || fail "$work has grown faster than the job"
@@ -25,9 +25,9 @@ instructions_of_polls() {
     sed -n 's/^summary: //p' "$scratch/counts.1"
 }
 
-few=$(instructions_of_polls 33 idle_links 1) many=$(instructions_of_polls 99 idle_links 1)
-echo "polls take $few instructions with 32 links, and $many with 98"
-((few > 100000 && 10 * many < 11 * few)) || fail "a poll looks at every link"
+few=$(instructions_of_polls 33 idle_connections 1) many=$(instructions_of_polls 99 idle_connections 1)
+echo "polls take $few instructions with 32 connections, and $many with 98"
+((few > 100000 && 10 * many < 11 * few)) || fail "a poll looks at every connection"
 
 # They are all looked at ten times a second, so the limit leaves room for a slow machine.
 many=$(instructions_of_polls 2 waiting_sums 2000)

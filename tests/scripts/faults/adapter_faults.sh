@@ -35,7 +35,7 @@ says 'the link from rank 0 on host0 to rank 1 on host1 over verbs .* has corrupt
 says_times 0 FAILED
 
 for method in ud rdmacm; do
-    TEST_ADAPTER=stranger QMP_VERBS_CONNECT=$method QMP_VERBOSE=1 TEST_ROUNDS=1 expect 0 "${job[@]}"
+    TEST_ADAPTER=wrong_job_key QMP_VERBS_CONNECT=$method QMP_VERBOSE=1 TEST_ROUNDS=1 expect 0 "${job[@]}"
     says 'has turned away a connection request from another job'
 done
 TEST_ADAPTER=stray_datagrams,failed_datagrams TEST_ROUNDS=1 expect 0 "${job[@]}"

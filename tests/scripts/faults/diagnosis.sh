@@ -38,7 +38,7 @@ disagree 4 sum:8192 sum:4096 QMP_sum_double 'different lengths'
 disagree 2 broadcast:100000 broadcast:8 QMP_broadcast 'different lengths'
 disagree 6 sum finalize QMP_sum_double QMP_finalize
 disagree 4 from:3 finalize QMP_broadcast QMP_finalize
-# In these no frame ever meets a receive: both only wait, or only offer.
+# In these no frame ever meets a receive: both only wait, or only send an RTS.
 disagree 2 from:1 from:0 QMP_broadcast 'different roots'
 disagree 2 from:0 from:1 QMP_broadcast 'different roots'
 disagree 3 barrier from:0 QMP_barrier QMP_broadcast

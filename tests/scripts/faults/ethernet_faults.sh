@@ -53,7 +53,7 @@ on B ip route add unreachable 198.18.0.1
 TEST_SECONDS=10 expect 1 qmp-run -n 2 on_two_hosts scenario hello
 says "$link: nobody accepts the connection \\(198\\.18\\.0\\.[12] port [0-9]+: No route to host\\)"
 
-# A refusal at one address does not shorten an outage at another. Here A calls its own idle docker0.
+# A refusal at one address does not shorten an outage at another. Here A connects to its own idle docker0.
 on A ip link set docker0-end down
 until on A ip link show docker0 | grep -q NO-CARRIER; do sleep 0.05; done
 {

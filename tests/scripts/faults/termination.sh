@@ -5,7 +5,7 @@ source "$(dirname "$0")/../lib/common.sh"
 
 for ranks in 1 2 3; do expect 0 qmp-run -n $ranks scenario finalize_drains; done
 TEST_FLAG_FILE=$scratch/flag expect 0 qmp-run -n 2 scenario a_completed_send_needs_no_further_call
-TEST_FLAG_FILE=$scratch/flag expect 0 qmp-run -n 2 scenario completed_sends_need_no_further_call_after_a_full_link
+TEST_FLAG_FILE=$scratch/flag expect 0 qmp-run -n 2 scenario completed_sends_need_no_further_call_after_a_full_connection
 expect 0 qmp-run -n 2 scenario finalize_twice
 says_times 0 .
 expect 0 qmp-run -n 3 scenario busy_at_first_contact

@@ -21,7 +21,7 @@ goes_directly no_dma_buf,peermem
 goes_directly refuses_dma_buf,peermem,ordered,no_flush
 is_staged no_dma_buf 'offers no DMA-BUF.*nvidia-peermem is not loaded'
 is_staged refuses_dma_buf,refuses_peermem 'cannot register .* through nvidia-peermem'
-goes_directly small_window exchange_after_the_pool
+goes_directly small_bar exchange_after_the_pool
 is_staged refuses_dma_buf 'rxe0:1 takes no DMA-BUF'
 is_staged no_flush 'neither orders'
 is_staged volta 'before Ampere'

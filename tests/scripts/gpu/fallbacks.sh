@@ -35,7 +35,7 @@ expect 0 qmp-run -n 2 scenario list_libraries
 says_times 0 libcuda
 for ranks in 1 3; do expect 0 qmp-run -n $ranks gpu_scenario finalize_drains; done
 expect 0 qmp-run -n 2 gpu_scenario bad_streams
-QMP_WORKERS=0 QMP_WORKER_TIMEOUT=3600s expect 0 qmp-run -n 2 gpu_scenario late_worker_hears_arrivals
+QMP_WORKERS=0 QMP_WORKER_TIMEOUT=3600s expect 0 qmp-run -n 2 gpu_scenario late_progress_thread_sees_arrivals
 expect 1 qmp-run -n 2 gpu_scenario failed_kernel
 says 'illegal memory access.*a kernel of the program has failed'
 expect 1 qmp-run -n 2 gpu_scenario freed_buffer

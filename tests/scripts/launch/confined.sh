@@ -4,7 +4,7 @@
 source "$(dirname "$0")/../lib/common.sh"
 
 # Root may look into any process, and another user may not be able to enter the build folder.
-cp "$BIN"/{qmp-run,confined,unattended} "$scratch"
+cp "$BIN"/{qmp-run,confined,async_progress} "$scratch"
 chmod -R a+rX "$scratch"
 cd "$scratch"
 run=(./qmp-run -n)
@@ -37,11 +37,11 @@ says_times 2 "^$outcome single copies"
 QMP_SINGLE_COPY=off expect 0 "${run[@]}" 2 ./confined undumpable_after_single_copies
 says_times 2 '^no single copies'
 
-# As under Apptainer. There no rank can ring another's bell, and yet workers move the messages.
+# As under Apptainer. There no rank can wake another, and yet progress threads move the messages.
 unshare --user true || skip "it needs user namespaces"
 expect 0 qmp-run -n 3 unshare --user ./confined as_started
 expect 0 qmp-run -n 3 unshare --user --map-root-user ./confined as_started
-QMP_WORKERS=1 expect 0 qmp-run -n 2 unshare --user ./unattended large_strided_and_malloced_messages_arrive_without_a_call
+QMP_WORKERS=1 expect 0 qmp-run -n 2 unshare --user ./async_progress large_strided_and_malloced_messages_arrive_without_a_call
 expect 1 qmp-run -n 2 unshare --user --map-root-user --ipc ./confined as_started
 says 'not by shm: the ranks are in different containers'
 

@@ -18,7 +18,7 @@ TEST_TRANSPORT=ucx expect 0 qmp-run -n 3 "${container[@]}" suite halo_declared_o
 QMP_TRANSPORT=shm expect 1 qmp-run -n 2 "${container[@]}" scenario hello
 says 'not by shm: the ranks are in different containers'
 
-# Only one rank is apart, and only the second level of the census can tell.
+# Only one rank is apart, and only the second level of the bootstrap reduction can tell.
 expect 0 qmp-run -n 66 sh -c '[ $PMI_RANK = 65 ] || shift 6; exec "$@"' rank "${container[@]}" scenario hello
 says_times 2 'by ucx$'
 says_times 64 'by shm$'

@@ -12,7 +12,7 @@ expect 0 "${open_mpirun[@]}" -n 3 scenario abort_with_0
 expect 0 "${open_mpirun[@]}" -n 1 qmp-run -n 2 scenario hello
 says_times 2 'n2@.* by shm'
 
-# What is left of an outer launcher gives way to this one, but not for a lone rank.
+# What is left of an outer launcher gives way to this one, but not for a job of one rank.
 stale=(env PMI_FD=987 PMI_RANK=0 PMI_SIZE=2)
 expect 0 "${open_mpirun[@]}" -n 2 "${stale[@]}" scenario hello
 says_times 2 'n2@.* by shm'

@@ -47,7 +47,7 @@ need_program script
 expect 0 script -qec "qmp-run -n 3 sh -c '[ -t 1 ] && printf begins; sleep 0.3; echo \" and ends\"'" /dev/null </dev/null
 says_times 3 $'^begins and ends\r$'
 
-# A prompt is let out, or nobody would answer it.
+# A prompt is flushed, or nobody would answer it.
 mkfifo "$scratch/answers"
 for asking in 'printf "beta? "; head -n 1' 'printf "beta? "; read -rt 100 answer; echo $answer' \
     'exec scenario ask_in_a_thread'; do

@@ -54,7 +54,7 @@ ends() {
     rm -r "$scratch/ending"
 }
 
-# The rank that waits for it naps, so that the script can go on meanwhile.
+# The rank that waits for it sleeps, so that the script can go on meanwhile.
 stop_a_rank() {
     QMP_YIELD=on QMP_STALL_TIME=40 begin_job "$1" "${@:2}" faults endure
     kill -STOP "$(<"$scratch/$1/pid.1")"

@@ -1,5 +1,5 @@
 #!/bin/bash
-# The registration cache on QMP_TRANSPORT, and the copies that stand in for it.
+# The registration cache on QMP_TRANSPORT, and the copies that replace it.
 # shellcheck source=tests/scripts/lib/common.sh
 source "$(dirname "$0")/../lib/common.sh"
 limits=the_cache_stays_within_its_limits_and_makes_room_for_what_is_new

@@ -13,7 +13,7 @@ unset UCX_TLS UCX_NET_DEVICES
 on_own_hosts=(unshare -u bash -c 'hostname "host$PMI_RANK" && exec "$@"' rank)
 
 QMP_VERBOSE=2 begin_job by_default qmp-run -n 2 "${on_own_hosts[@]}" faults_on_foreign_fabric endure
-call_every_socket by_default
+connect_to_every_socket by_default
 ((sockets == 0)) || fail "UCX listens, although nobody has named its TCP"
 output=$(<"$scratch/by_default/output")
 says 'm0,.*rank 1 .*by ucx'

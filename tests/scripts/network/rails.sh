@@ -23,7 +23,7 @@ QMP_VERBS_RAILS=2 QMP_STRIPE_MIN=16k expect 0 qmp-run -n 4 "${on_two_hosts[@]}" 
 for cable in 0 1; do
     (($(packets $cable) - before[cable] > 10000)) || fail "cable $cable has carried little of the suite"
 done
-QMP_VERBS_CONNECT=rdmacm QMP_WORKERS=1 expect 0 qmp-run -n 2 "${on_two_hosts[@]}" unattended \
+QMP_VERBS_CONNECT=rdmacm QMP_WORKERS=1 expect 0 qmp-run -n 2 "${on_two_hosts[@]}" async_progress \
     large_strided_and_malloced_messages_arrive_without_a_call
 
 # Two ranks on a host take a port each, and meet the other cable's ranks on the first.
@@ -47,8 +47,8 @@ for kept in TEST_GPU TEST_ADAPTER; do
     QMP_VERBOSE=2 expect 0 qmp-run -n 2 "${on_two_hosts[@]}" env $kept=1 taskset -c 0 scenario narrow
     says_times 2 'is reached by verbs \(rxe_[AB]0:1\)'
 done
-if [[ -n ${TEST_STAND_IN:-} ]]; then
-    QMP_VERBOSE=2 expect 0 qmp-run -n 2 "${on_two_hosts[@]}" env LD_LIBRARY_PATH="$TEST_STAND_IN" taskset -c 1 gpu_scenario exchange
+if [[ -n ${TEST_MOCK_CUDA:-} ]]; then
+    QMP_VERBOSE=2 expect 0 qmp-run -n 2 "${on_two_hosts[@]}" env LD_LIBRARY_PATH="$TEST_MOCK_CUDA" taskset -c 1 gpu_scenario exchange
     says 'm0,.* rxe_A1:1: RoCE'
 fi
 

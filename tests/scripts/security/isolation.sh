@@ -18,7 +18,7 @@ umask 0
 begin_job owned "${as_owner[@]}" ./qmp-run -n 2 ./faults endure
 pid=$(<owned/pid.0)
 
-# Its inbox and its arena are for their owner alone, and go with the last process that has them.
+# Its receive FIFOs and its arena are for their owner alone, and go with the last process that has them.
 output=$(awk -v pid="$pid" '$5 == pid { print $2, $3, $8 }' /proc/sysvipc/shm)
 says_times 2 .
 says_times 2 '^[0-9]+ 1600 65534$'
