@@ -71,20 +71,24 @@ static struct halo halo_plan(const struct options *options, size_t face_bytes)
     return halo;
 }
 
+/*
+ * All receive buffers, and then all send buffers. The order matters:
+ * where the two kinds alternate, an exchange of 4 KiB faces within a host takes a quarter longer.
+ */
 static void halo_allocate(struct halo *halo)
 {
-    for (struct face *face = halo->face; face < halo->face + halo->faces; face++) {
+    for (struct face *face = halo->face; face < halo->face + halo->faces; face++)
         face->in = buffer_create(halo->options, face->bytes);
+    for (struct face *face = halo->face; face < halo->face + halo->faces; face++)
         face->out = buffer_create(halo->options, face->bytes);
-    }
 }
 
 static void halo_release(const struct halo *halo)
 {
-    for (const struct face *face = halo->face; face < halo->face + halo->faces; face++) {
+    for (const struct face *face = halo->face; face < halo->face + halo->faces; face++)
         buffer_destroy(&face->in);
+    for (const struct face *face = halo->face; face < halo->face + halo->faces; face++)
         buffer_destroy(&face->out);
-    }
 }
 
 static void halo_declare(struct halo *halo)
