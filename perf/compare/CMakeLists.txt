@@ -1,5 +1,5 @@
 # Python runs a zip archive of modules. So the command is one file, which works wherever it is moved.
-set(modules __main__.py plot.py results.py runs.py tables.py)
+set(modules __main__.py plot.py results.py runs.py tables.py two_hosts.py)
 set(command "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/qmp-perf-compare")
 set(shebang "${CMAKE_CURRENT_BINARY_DIR}/shebang")
 set(archive "${CMAKE_CURRENT_BINARY_DIR}/modules.zip")

@@ -29,7 +29,7 @@ def size_in_words(power: int) -> str:
 def draw_panel(series: Series, backends: list[Backend]) -> list[str]:
     """Both axes are logarithmic; a size of 0 is drawn at 1."""
     lines = [
-        [(math.log2(size or 1), math.log10(value)) for size, value in each.medians(series).items()]
+        [(math.log2(size or 1), math.log10(value)) for size, value in each.values(series).items()]
         for each in backends
     ]
     xs, ys = zip(*(point for line in lines for point in line))

@@ -53,21 +53,28 @@ class Conditions(NamedTuple):
 
     ranks: int
     data: str
+    is_reference: bool
 
     def __str__(self) -> str:
-        return f"{self.ranks} rank{'' if self.ranks == 1 else 's'} and {self.data} data"
+        job = f"{self.ranks} rank{'' if self.ranks == 1 else 's'} and {self.data} data"
+        return f"{job} in the reference benchmark" if self.is_reference else job
 
 
 @dataclass
 class Backend:
     origin: str
+    keeps_best: bool  # of its rounds, and not their median
     name: str = ""
+    is_baseline: bool = False
     conditions: Conditions | None = None
     transports: set[str] = field(default_factory=set)
     curves: dict[Series, Curve] = field(default_factory=dict)
 
     def add(self, result: dict[str, Any]) -> None:
-        self.conditions = Conditions(int(result["ranks"]), str(result["data"]))
+        self.conditions = Conditions(
+            int(result["ranks"]), str(result["data"]), bool(result.get("reference"))
+        )
+        self.is_baseline = result["library"] == "memcpy"
         for row in result["rows"]:
             choices = [MESSAGE_RATE] if row["test"] in ("rate", "birate") else MEASURES
             measure = next((each for each in choices if row.get(each.key)), None)
@@ -79,8 +86,13 @@ class Backend:
                 self.transports.add(str(row["transport"]))
                 self.curves.setdefault(series, {}).setdefault(int(row["bytes"]), []).append(value)
 
-    def medians(self, series: Series) -> dict[int, float]:
+    def values(self, series: Series) -> dict[int, float]:
         curve = self.curves.get(series, {})
+        if self.keeps_best:
+            return {
+                size: (max if series.measure.is_rate else min)(curve[size])
+                for size in sorted(curve)
+            }
         return {size: statistics.median(curve[size]) for size in sorted(curve)}
 
 
@@ -123,14 +135,14 @@ def check_alike(first: Backend, other: Backend) -> None:
 
 
 def load_backends(paths: list[Path]) -> list[Backend]:
-    backends = [Backend(str(path)) for path in paths]
+    backends = [Backend(str(path), keeps_best=False) for path in paths]
     for path, backend in zip(paths, backends):
         read_result(path.read_text(encoding="utf-8", errors="replace"), backend)
         check_alike(backends[0], backend)
     if len({each.name for each in backends}) < len(backends):
         for path, backend in zip(paths, backends):
             backend.name = path.stem
-    return backends
+    return sorted(backends, key=lambda each: each.is_baseline)
 
 
 def all_series(backends: list[Backend]) -> list[Series]:

@@ -7,10 +7,13 @@ import shlex
 import shutil
 import subprocess
 import sys
+from itertools import cycle
 from pathlib import Path
 
 from results import Backend, Failure, check_alike, read_result
+from two_hosts import two_host_launcher
 
+USUAL_LAUNCHER = "mpiexec -n 2"
 USUAL_ARGUMENTS = ["lat", "bw", "halo", "-s", "8:4M", "--touch"]
 
 
@@ -23,16 +26,26 @@ def find_program(name: str) -> str:
     return found
 
 
-def run_backends(options: argparse.Namespace) -> list[Backend]:
-    arguments = [*(options.arguments or USUAL_ARGUMENTS), "--json", "-"]
+def split(launcher: str) -> list[str]:
     try:
-        commands = [
-            [*shlex.split(options.launcher), find_program("qmp-perf")],
-            [*shlex.split(options.mpi_launcher or options.launcher), find_program(options.mpi)],
-        ]
+        return shlex.split(launcher)
     except ValueError as error:
         raise Failure(f"a launcher cannot be split into words: {error}") from error
-    backends = [Backend(f"the output of {command[-1]}") for command in commands]
+
+
+def commands_for(options: argparse.Namespace, launcher: list[str]) -> list[list[str]]:
+    programs = options.mpi or ["qmp-perf-mpi"]
+    launchers = [split(each) or launcher for each in options.mpi_launcher] or [launcher]
+    commands = [[*launcher, find_program("qmp-perf")]]
+    commands += [[*words, find_program(name)] for name, words in zip(programs, cycle(launchers))]
+    return commands + ([[find_program("qmp-perf-memcpy")]] if options.baseline else [])
+
+
+def run_rounds(options: argparse.Namespace, launcher: list[str]) -> list[Backend]:
+    """The backends alternate, so that a drift of the machine meets all of them alike."""
+    arguments = [*(options.arguments or USUAL_ARGUMENTS), "--json", "-"]
+    commands = commands_for(options, launcher)
+    backends = [Backend(f"the output of {command[-1]}", options.best) for command in commands]
     for round_number in range(options.rounds):
         for command, backend in zip(commands, backends):
             words = shlex.join([*command, *arguments])
@@ -45,3 +58,12 @@ def run_backends(options: argparse.Namespace) -> list[Backend]:
             read_result(ended.stdout, backend)
             check_alike(backends[0], backend)
     return backends
+
+
+def run_backends(options: argparse.Namespace) -> list[Backend]:
+    if options.two_hosts:
+        with two_host_launcher() as launcher:
+            return run_rounds(options, launcher)
+    return run_rounds(
+        options, split(USUAL_LAUNCHER if options.launcher is None else options.launcher)
+    )

@@ -35,6 +35,50 @@ for factor in 2 3 4; do says_times 3 " $factor\.00$"; done
 curves stored.svg
 says '^\[3, 3, 3, 3, 3, 3\]$'
 
+expect 0 qmp-perf-compare --results "$stored" rival.json --markdown
+says_times 3 '^\| #bytes \| QMP\[.* \| speed-up \|$'
+says_times 3 '^\| [0-9]+ \| [0-9.]+ \| [0-9.]+ \| 4\.00 \|$'
+
+# reference_result LIBRARY VERSION TIME...: of the cases a, b and so on; a time may be null
+reference_result() {
+    jq --arg library "$1" --arg version "$2" '.reference = true | .library = $library |
+        .library_version = $version | .rows[0] as $row | .rows = [$ARGS.positional | to_entries[] |
+        select(.value) | $row + {test: ([97 + .key] | implode), median_us: .value}]' "$stored" --jsonargs "${@:3}"
+}
+reference_result QMP 2.5.3 0.10049 2000.4 >qmp.json
+reference_result MPI one 0.8 9000 >one.json
+reference_result MPI 'tw|o' 0.9 4000 >two.json
+reference_result memcpy baseline 0.05 null >memcpy.json
+expect 0 qmp-perf-compare --markdown --results qmp.json memcpy.json one.json two.json
+output=$(grep '^|' <<<"$output")
+expect 0 diff <(echo "$output") - <<'TABLE'
+| case | QMP | one | tw\|o | memcpy | speed-up | QMP / memcpy |
+| --- | --: | --: | --: | --: | --: | --: |
+| a | 0.100 | 0.800 | 0.900 | 0.0500 | 8.00 | 2.00 |
+| b | 2000 | 9000 | 4000 | - | 2.00 | - |
+| geometric mean |  |  |  |  | 4.00 | 2.00 |
+TABLE
+expect 1 qmp-perf-compare --results qmp.json "$stored"
+says 'qmp.json has .* in the reference benchmark, but'
+
+# A launcher that prints the next of three results in each round.
+for round in 1 2 3; do reference_result QMP 2.5.3 $((round % 3 + 1)) >round.$round; done
+# shellcheck disable=SC2016 # the launcher expands it
+echo 'echo >>"$1"; cat "round.$(wc -l <"$1")"' >replay
+expect 0 qmp-perf-compare --launcher 'sh replay count.1' --mpi-launcher 'sh replay count.2' -- --reference
+says '^ +a +2\.00 +2\.00 +1\.00$'
+expect 0 qmp-perf-compare --launcher 'sh replay count.3' --mpi-launcher 'sh replay count.4' --best -- --reference
+says '^ +a +1\.00 +1\.00 +1\.00$'
+
+expect 2 qmp-perf-compare --baseline lat
+says 'runs only the reference benchmark'
+expect 2 qmp-perf-compare --mpi a --mpi b --mpi c --mpi-launcher x --mpi-launcher y
+says 'one for each --mpi'
+expect 2 qmp-perf-compare --two-hosts --launcher srun
+says 'has its own launcher'
+expect 2 qmp-perf-compare --baseline --results qmp.json
+says 'neither --baseline nor --two-hosts'
+
 expect 1 qmp-perf-compare --launcher 'qmp-run -n 3' --mpi-launcher "${launcher[*]} -n 2" -- barrier -n 1
 says 'qmp-perf has 3 ranks and untouched data, but .*qmp-perf-mpi has 2 ranks'
 jq '.data = "touched"' "$stored" >touched.json
