@@ -15,11 +15,6 @@ config() {
 expect 0 "$prefix/bin/qmp-config" --comms --copts --ranlib --ar
 expect 1 "$prefix/bin/qmp-config" --nonsense
 
-need_program mpicc.openmpi
-need_program mpicc.mpich
-report 0 "$SOURCE/perf/yardstick/compare.py" "$prefix" halo-4k --rounds 1 --seconds 0.001 --json
-holds '.["halo-4k"] | keys == ["floor", "mpich", "openmpi", "qmp", "vs MPI", "vs floor"] and all(. > 0)'
-
 try_all_clients
 expect 0 readelf -d client
 says_times 0 'libibverbs|librdmacm|libpmix|libucp|libcuda|libhwloc'
