@@ -45,7 +45,7 @@ const char library_name[] = "memcpy";
 const bool library_is_baseline = true;
 const struct other_collectives library_collectives = {NULL};
 
-static struct segment *own, *peer;
+static struct segment *local, *remote;
 static pid_t second_rank;
 static size_t arena_used, allocations;
 static uint64_t halos, messages_sent, messages_received, collectives;
@@ -125,8 +125,8 @@ void library_start(UNUSED int *argc, UNUSED char ***argv, UNUSED bool for_thread
         fatal("the baseline needs two hardware threads; start it without a launcher");
     fork_second_rank();
     bind_to_one_of(allowed);
-    own = &both[ranks.own];
-    peer = &both[!ranks.own];
+    local = &both[ranks.own];
+    remote = &both[!ranks.own];
 }
 
 void library_stop(void)
@@ -167,7 +167,7 @@ char *library_allocate(size_t bytes, void **allocation)
 
     if (span > ARENA_BYTES - arena_used)
         return NULL;
-    *allocation = own->arena + arena_used;
+    *allocation = local->arena + arena_used;
     arena_used += span;
     allocations++;
     return *allocation;
@@ -209,7 +209,7 @@ static void *declare(const struct message messages[], size_t count)
             fatal("the baseline exchanges at most %d faces", FACES_MAX);
         (message->is_send ? exchange->out : exchange->in)[(*used)++] = message->buffer;
     }
-    if (count == 1 ? messages->buffer->bytes != sizeof own->message.word
+    if (count == 1 ? messages->buffer->bytes != sizeof local->message.word
                    : exchange->sends != exchange->receives)
         fatal("the baseline exchanges only one word, or as many faces each way");
     return exchange;
@@ -220,17 +220,17 @@ static void start(void *declared)
     const struct exchange *exchange = declared;
 
     if (exchange->sends && exchange->receives) {
-        publish(&own->ready, ++halos);
+        publish(&local->ready, ++halos);
     } else if (exchange->sends) {
-        memcpy(&own->message.word, exchange->out[0]->start, sizeof own->message.word);
-        publish(&own->message, ++messages_sent);
+        memcpy(&local->message.word, exchange->out[0]->start, sizeof local->message.word);
+        publish(&local->message, ++messages_sent);
     }
 }
 
 /* The peer's buffer lies in its arena where `out` lies in this rank's. */
 static void copy_face(const struct buffer *in, const struct buffer *out)
 {
-    const char *from = peer->arena + (out->start - own->arena);
+    const char *from = remote->arena + (out->start - local->arena);
     const size_t block = in->block, stride = buffer_stride(in), end = in->blocks * stride;
     char *to = in->start;
 
@@ -243,14 +243,14 @@ static void await(void *declared)
     const struct exchange *exchange = declared;
 
     if (exchange->sends && exchange->receives) {
-        spin_until(&peer->ready, halos);
+        spin_until(&remote->ready, halos);
         for (size_t i = 0; i < exchange->receives; i++)
             copy_face(exchange->in[i], exchange->out[i]);
-        publish(&own->copied, halos);
-        spin_until(&peer->copied, halos);
+        publish(&local->copied, halos);
+        spin_until(&remote->copied, halos);
     } else if (exchange->receives) {
-        spin_until(&peer->message, ++messages_received);
-        memcpy(exchange->in[0]->start, &peer->message.word, sizeof peer->message.word);
+        spin_until(&remote->message, ++messages_received);
+        memcpy(exchange->in[0]->start, &remote->message.word, sizeof remote->message.word);
     }
 }
 
@@ -259,21 +259,21 @@ const struct backend library = {declare, NULL, start, await, free};
 /* ---- Collectives ---- */
 
 /* Up to a word. A rank can be one call ahead of the other, so two mailboxes take turns. */
-static inline void swap(void *theirs, const void *mine, size_t bytes)
+static inline void swap(void *theirs, const void *own, size_t bytes)
 {
     size_t slot = ++collectives % 2;
 
-    memcpy(&own->collective[slot].word, mine, bytes);
-    publish(&own->collective[slot], collectives);
-    spin_until(&peer->collective[slot], collectives);
-    memcpy(theirs, &peer->collective[slot].word, bytes);
+    memcpy(&local->collective[slot].word, own, bytes);
+    publish(&local->collective[slot], collectives);
+    spin_until(&remote->collective[slot], collectives);
+    memcpy(theirs, &remote->collective[slot].word, bytes);
 }
 
-static double swap_double(double mine)
+static double swap_double(double own)
 {
     double theirs;
 
-    swap(&theirs, &mine, sizeof mine);
+    swap(&theirs, &own, sizeof own);
     return theirs;
 }
 
@@ -298,11 +298,11 @@ double library_min(double value)
     return fmin(value, swap_double(value));
 }
 
-void library_allgather(void *all, const void *mine, size_t bytes)
+void library_allgather(void *all, const void *own, size_t bytes)
 {
     char *theirs = (char *)all + (ranks.own ? 0 : bytes);
 
-    memcpy((char *)all + (ranks.own ? bytes : 0), mine, bytes);
+    memcpy((char *)all + (ranks.own ? bytes : 0), own, bytes);
     for (size_t at = 0; at < bytes; at += sizeof(uint64_t))
-        swap(theirs + at, (const char *)mine + at, min_size(bytes - at, sizeof(uint64_t)));
+        swap(theirs + at, (const char *)own + at, min_size(bytes - at, sizeof(uint64_t)));
 }
