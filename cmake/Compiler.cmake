@@ -14,11 +14,12 @@ add_compile_options(
 
 # A project that includes ours and names no type of build still wants a fast library.
 if(NOT CMAKE_BUILD_TYPE)
-    add_compile_options(-O2)
+    add_compile_options(-O2 -DNDEBUG)
 endif()
 
+# These keep the assertions, whatever the type of build.
 if(QMP_SANITIZE)
-    add_compile_options(-fsanitize=${QMP_SANITIZE} -fno-sanitize-recover=all -g)
+    add_compile_options(-fsanitize=${QMP_SANITIZE} -fno-sanitize-recover=all -g -UNDEBUG)
     add_link_options(-fsanitize=${QMP_SANITIZE})
 endif()
 

@@ -8,7 +8,7 @@ qmp_add_layer(sys
     sys/process.c sys/random.c sys/seccomp.c)
 qmp_add_layer(config
     config/rank_list.c config/setting_table.c config/setting_value.c config/settings.c
-    config/settings_file.c config/suggest.c)
+    config/settings_file.c config/suggest.c config/transport_list.c)
 qmp_add_layer(regcache
     regcache/discards.c regcache/history.c regcache/monitor.c regcache/regcache.c
     regcache/region_set.c)
@@ -25,27 +25,30 @@ qmp_add_layer(tcp
     tcp/address.c tcp/conn.c tcp/connect.c tcp/handshake.c tcp/iface.c tcp/listen.c tcp/record.c
     tcp/socket.c tcp/stream.c)
 qmp_add_layer(dt dt/copy.c dt/copy_tuner.c dt/iter.c dt/layout.c)
-qmp_add_layer(job job/lock.c)
+qmp_add_layer(job job/hook.c job/job.c job/lock.c)
 qmp_add_layer(wireup
     wireup/boot_reduce.c wireup/host.c wireup/iface.c wireup/port_select.c wireup/proc_info.c
     wireup/rail_match.c wireup/route.c)
-qmp_add_layer(peer peer/peer.c)
+qmp_add_layer(peer peer/credit.c peer/packet.c peer/peer.c)
 qmp_add_layer(match match/budget.c match/comm.c match/match.c match/topology.c match/unexpected.c)
 qmp_add_layer(progress progress/idle.c progress/progress.c progress/watchdog.c)
 qmp_add_layer(proto
     proto/copy_queue.c proto/eager.c proto/multirail.c proto/request.c proto/rndv.c
-    proto/rndv_buffer.c proto/rndv_cma.c proto/rndv_hdr.c proto/rndv_rdma.c)
+    proto/rndv_buffer.c proto/rndv_cma.c proto/rndv_frag.c proto/rndv_rdma.c proto/rndv_reg.c
+    proto/rndv_shm.c proto/select.c)
 qmp_add_layer(coll
     coll/arithmetic.c coll/broadcast.c coll/check.c coll/declared_sum.c coll/gather.c coll/reduce.c
-    coll/schedule.c coll/short.c coll/signature.c coll/split.c coll/task.c)
+    coll/schedule.c coll/split.c)
 qmp_add_layer(handle handle/handle.c handle/start.c)
 qmp_add_layer(accel
-    accel/gpu_pipeline.c accel/gpu_request.c accel/gpu_staged.c accel/ipc_cache.c accel/memory.c
-    accel/progress.c accel/staging.c accel/stream.c)
+    accel/declare.c accel/gpu_direct.c accel/gpu_ipc.c accel/gpu_pipeline.c accel/gpu_request.c
+    accel/gpu_staged.c accel/gpu_sum.c accel/ipc_cache.c accel/memory.c accel/progress.c
+    accel/staging.c accel/stream.c)
 qmp_add_layer(diag
-    diag/check.c diag/checksum.c diag/format.c diag/stall.c diag/stats.c diag/timeline.c)
+    diag/check.c diag/checksum.c diag/format.c diag/observer.c diag/stall.c diag/stats.c
+    diag/timeline.c)
 qmp_add_layer(thread thread/policy.c thread/progress_thread.c)
-qmp_add_layer(init init/init.c init/transports.c)
+qmp_add_layer(init init/handlers.c init/init.c init/transports.c)
 qmp_add_layer(api
     api/addresses.c api/collectives.c api/communicators.c api/declare.c api/errors.c api/flags.c
     api/jobs.c api/lattice.c api/lifecycle.c api/measurement.c api/memory.c api/msgmem.c api/nodes.c

@@ -64,7 +64,7 @@ target_link_libraries(list_settings PRIVATE qmp_base qmp_sys qmp_config ${system
 
 add_executable(unit
     support/check.c support/pages.c support/unit_main.c unit/allocator.c unit/containers.c
-    unit/core.c unit/crc32c.c unit/grid.c unit/launcher.c unit/layout.c unit/rails.c unit/regcache.c
+    unit/protocols.c unit/crc32c.c unit/grid.c unit/launcher.c unit/layout.c unit/rails.c unit/regcache.c
     unit/ring.c unit/settings.c unit/settings_file.c unit/tcp.c
     ../src/tools/run/binding.c)
 target_include_directories(unit PRIVATE support)

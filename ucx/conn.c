@@ -65,7 +65,7 @@ static void on_ep_error(void *subject, UNUSED ucp_ep_h ep, ucs_status_t status)
 static bool wants_shared_memory(const struct ucx *ucx, const struct ucx_address *peer)
 {
     return peer->host == ucx->address->host &&
-           !((uint64_t)ucx->settings->transport >> TRANSPORT_SHM & 1);
+           !settings_allow_transport(ucx->settings, transport_with(TRANSPORT_IS_LOCAL));
 }
 
 struct conn *conn_open_ucx(struct iface *iface, int rank, const void *address)

@@ -21,7 +21,8 @@ static bool is_tcp_named(const struct settings *settings)
     const char *list = listed_transports();
     char item[32];
 
-    if (settings->transport != SETTING_AUTO && (uint64_t)settings->transport >> TRANSPORT_UCX & 1)
+    if (settings->transport != SETTING_AUTO &&
+        settings_allow_transport(settings, transport_with(TRANSPORT_FOR_OTHER_FABRICS)))
         return true;
     if (list && *list == '^')
         return false;

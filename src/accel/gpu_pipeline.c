@@ -1,126 +1,134 @@
 /*
- * A staged send of several pieces. Each goes on to the receive's buffer as soon as it has reached
- * the host, and a PLACED frame says how far that is, so a receiver that stages can pass it on too.
+ * A staged send of several fragments. Its RTS has no key, since the staging buffer is still
+ * filling. After the CTS, each fragment goes on to the receive's buffer as soon as it has reached
+ * the host, and FRAG_DONE says how far that is, so that a receiver that stages can pass it on too.
  */
 #include "accel/gpu_request.h"
 #include "base/counters.h"
-#include "match/unexpected.h"
-#include "proto/proto.h"
 #include "proto/rndv_rdma.h"
+#include "proto/rndv_shm.h"
 
-static size_t piece_length(const struct mirror *mirror, size_t start)
+static size_t fragment_length(const struct staging *staging, size_t start)
 {
-    return min_size(mirror->piece_bytes, mirror->layout.bytes - start);
+    return min_size(staging->fragment_bytes, staging->layout.bytes - start);
 }
 
-void relay_prepare(struct resident *resident)
+void gpu_pipeline_prepare(struct gpu_request *gpu)
 {
-    struct message *message = resident->message;
-    const struct mirror *mirror = &resident->mirror;
+    struct request *send = gpu->request;
+    const struct staging *staging = &gpu->staging;
 
-    for (size_t i = 0; message->exposure.transfer && i < mirror_piece_count(mirror); i++) {
-        size_t start = i * mirror->piece_bytes;
-        struct layout piece =
-            layout_contiguous(mirror->staging->data + start, piece_length(mirror, start));
+    for (size_t i = 0; send->flags & REQUEST_RDMA && i < staging_fragment_count(staging); i++) {
+        size_t start = i * staging->fragment_bytes;
 
-        if (!(resident->pieces[i] = expose_transfer(message, message->exposure.region, &piece))) {
-            relay_release(resident);
+        gpu->pipeline.transfers[i] =
+            rndv_reg_plan(send, send->peer->conn, send->rdma.reg.region, &send->layout, start,
+                          fragment_length(staging, start));
+        if (!gpu->pipeline.transfers[i]) {
+            gpu_pipeline_release(gpu);
             return;
         }
     }
 }
 
-void relay_release(struct resident *resident)
+void gpu_pipeline_release(struct gpu_request *gpu)
 {
-    for (size_t i = 0; i < PIECES_MAX && resident->pieces[i]; i++) {
-        resident->message->peer->transport->release(resident->pieces[i]);
-        resident->pieces[i] = NULL;
+    for (size_t i = 0; i < FRAGMENTS_MAX && gpu->pipeline.transfers[i]; i++) {
+        gpu->request->peer->transport->release(gpu->pipeline.transfers[i]);
+        gpu->pipeline.transfers[i] = NULL;
     }
 }
 
-void relay_begin(struct resident *resident, const struct announcement *invite)
+void gpu_pipeline_on_cts(struct request *send, const struct rndv_hdr *cts)
 {
-    struct message *message = resident->message;
-    struct list aside = LIST_EMPTY_AT(aside);
+    struct gpu_request *gpu = gpu_request_of(send);
 
-    resident->invite = park(message->peer, message->lane, &aside, invite->frame);
-    list_remove(&resident->invite->ticket.node);
-    if (resident_has_shortcut(resident))
-        resident_tell_path(message->peer,
-                           "its receive is in host memory, has not started, or cannot reach ours");
-    mirror_stage_out(&resident->mirror);
-    resident->phase = RESIDENT_RELAYING;
-    resident->told_bytes = message->moved = 0;
-    message->state = MESSAGE_TRANSFERRING;
-    message->transfers_left = 1; /* ours, so that the last put does not end the message */
+    assert(gpu->state == GPU_STARTED);
+    if (gpu_is_zero_copy(gpu))
+        gpu_note_staging(send->peer,
+                         "its receive is in host memory, has not started, or cannot reach ours");
+    staging_copy_out(&gpu->staging);
+    gpu->state = GPU_PIPELINING;
+    gpu->pipeline.cts = unexpected_copy(send->peer, &cts->frame);
+    gpu->pipeline.reported_bytes = 0;
+    request_set_state(send, REQUEST_MATCHED, RNDV_TRANSFERRING);
+    send->rndv.transfers_left = 1; /* ours, so that the last put does not complete the request */
 }
 
-static void relay_end(struct resident *resident)
+static void end(struct gpu_request *gpu)
 {
-    parked_free(resident->invite);
-    resident->phase = RESIDENT_LAUNCHED;
+    unexpected_free(gpu->pipeline.cts);
+    gpu->state = GPU_STARTED;
 }
 
-static void put_pieces(struct resident *resident, const struct announcement *invite, size_t end)
+static void put_fragments(struct gpu_request *gpu, const struct rndv_hdr *cts, size_t end)
 {
-    struct message *message = resident->message;
-    struct peer *peer = message->peer;
+    struct request *send = gpu->request;
+    size_t each = gpu->staging.fragment_bytes;
 
-    counter_add(COUNTER_WRITTEN_BYTES, end - message->moved);
-    for (size_t start = message->moved; start < end; start += resident->mirror.piece_bytes) {
-        struct remote_buffer place = invite->place;
+    counter_add(COUNTER_WRITTEN_BYTES, end - send->rndv.offset);
+    for (size_t start = send->rndv.offset; start < end; start += each) {
+        struct remote_buffer buffer = rndv_hdr_buffer(cts, 0, start);
 
-        place.offset += start;
-        message->transfers_left++;
-        if (!peer->transport->put(resident->pieces[start / resident->mirror.piece_bytes], &place,
-                                  IMM_OF_NOTHING))
-            peer_failed(peer);
+        send->rndv.transfers_left++;
+        if (!send->peer->transport->put(gpu->pipeline.transfers[start / each], &buffer, IMM_NONE))
+            peer_failed(send->peer);
     }
-    peer_mark_dirty(peer);
+    peer_needs_flush(send->peer);
 }
 
-/* Only what has landed is told, since a transport does not order puts with packets. */
-static bool tell(struct resident *resident)
+/* Only what has landed is reported, since a transport does not order puts with packets. */
+static bool report(struct gpu_request *gpu)
 {
-    struct message *message = resident->message;
-    bool is_last = message->moved == message->layout.bytes;
+    struct request *send = gpu->request;
 
-    if (resident->told_bytes == message->moved || message->transfers_left > 1 ||
-        !peer_add_frame(message->peer,
-                        (struct frame){is_last ? FRAME_ALL_PLACED : FRAME_PLACED,
-                                       .number = message->partner, .lane = message->moved}))
+    if (gpu->pipeline.reported_bytes == send->rndv.offset || send->rndv.transfers_left > 1)
         return false;
-    resident->told_bytes = message->moved;
-    if (is_last) {
-        relay_end(resident);
-        message_finish(message, WAY_PUSHED);
+    if (send->rndv.offset == send->layout.bytes) {
+        end(gpu);
+        rndv_send_put_fin(send);
+    } else if (!packet_add(send->peer,
+                           (struct frame){FRAME_FRAG_DONE, .request_id = send->rndv.remote_id,
+                                          .offset = send->rndv.offset})) {
+        return false;
     }
+    gpu->pipeline.reported_bytes = send->rndv.offset;
     return true;
 }
 
-bool relay_advance(struct resident *resident)
+bool gpu_pipeline_advance(struct gpu_request *gpu)
 {
-    struct message *message = resident->message;
-    struct announcement invite = announcement_read(message->peer, resident->invite->frame);
-    size_t staged = mirror_staged_bytes(&resident->mirror);
+    struct request *send = gpu->request;
+    const struct rndv_hdr *cts = rndv_hdr_of(gpu->pipeline.cts);
+    size_t done = send->rndv.offset, staged = staging_bytes_out(&gpu->staging);
+    bool maps = send->peer->maps;
 
-    if (!message->moved && !(invite.place.key_bytes &&
-                             (resident->pieces[0] || announcement_map(&invite, message->peer)))) {
-        if (staged < message->layout.bytes)
+    /* A buffer that cannot be reached gets its data in packets, once all is on the host. */
+    if (!done && !(maps ? rndv_shm_map(send->peer, cts) != NULL
+                        : cts->key_type == KEY_REGION && gpu->pipeline.transfers[0])) {
+        if (staged < send->layout.bytes)
             return false;
-        relay_end(resident);
-        send_as_chunks(message);
+        rndv_frag_on_cts(send, cts);
+        end(gpu);
         return true;
     }
-    if (resident->told_bytes < message->moved || staged == message->moved)
-        return tell(resident);
-    if (message->peer->maps) {
-        staged = message->moved + piece_length(&resident->mirror, message->moved);
-        announcement_copy_part(&invite, message, message->moved, staged - message->moved);
+    if (gpu->pipeline.reported_bytes < done || staged == done)
+        return report(gpu);
+    if (maps) {
+        staged = done + fragment_length(&gpu->staging, done);
+        rndv_shm_put_part(send, cts, done, staged - done);
     } else {
-        put_pieces(resident, &invite, staged);
+        put_fragments(gpu, cts, staged);
     }
-    message->moved = staged;
-    tell(resident);
+    send->rndv.offset = staged;
+    report(gpu);
     return true;
 }
+
+static bool init(struct request *request)
+{
+    return request->is_send && staging_fragment_count(&gpu_request_of(request)->staging) > 1;
+}
+
+const struct proto gpu_pipeline_proto = {init, GPU_OPERATIONS, rndv_frag_add_hdr,
+                                         .on_cts = gpu_pipeline_on_cts};

@@ -1,169 +1,339 @@
+/*
+ * Send:     IDLE -> [PREPARING] -> STARTED -> [PIPELINING -> STARTED] -> IDLE
+ * Receive:  IDLE -> STARTED -> [COPYING -> STARTED] -> [ARRIVED] -> [FINISHING] -> IDLE
+ *
+ * From its start to its end, a GPU request counts in the completion beside the request itself.
+ */
 #include "accel/gpu_request.h"
 
-#include "job/job.h"
-#include "mem/segment.h"
-#include "proto/rndv_rdma.h"
+#include "base/counters.h"
+#include "proto/select.h"
 
 #include <qmp.h>
 
-static struct slab residents = SLAB_OF(struct resident);
+static bool advance_all(struct hook *hook);
 
-struct resident *resident_create(const struct layout *layout, const struct gpu_memory *memory,
-                                 struct errmsg *err)
+static struct slab records = SLAB_OF(struct gpu_request);
+static struct hook active = HOOK_AT(active, advance_all, gpu_requests_are_idle);
+
+size_t gpu_late_starts;
+
+/* ---- The declaration ---- */
+
+struct gpu_request *gpu_request_create(const struct layout *layout, const struct gpu_memory *memory,
+                                       struct errmsg *err)
 {
-    struct resident *resident = slab_take(&residents);
+    struct gpu_request *gpu = slab_take(&records);
 
-    if (!resident) {
-        errmsg_set(err, "out of memory");
+    errmsg_set(err, "out of memory");
+    if (!gpu)
         return NULL;
-    }
-    *resident = (struct resident){0};
-    list_init(&resident->in_active);
-    list_init(&resident->gate.node);
-    if (mirror_create(&resident->mirror, layout, memory, err))
-        return resident;
-    slab_give(&residents, resident);
+    *gpu = (struct gpu_request){0};
+    list_init(&gpu->in_active);
+    list_init(&gpu->reserved.node);
+    if (staging_create(&gpu->staging, layout, memory, err))
+        return gpu;
+    slab_give(&records, gpu);
     return NULL;
 }
 
-/* A segment of the pool is registered once, as a whole; if that fails, a part of it may yet fit. */
-static struct region *find_region(struct resident *resident, struct iface *iface,
-                                  struct errmsg *err)
+void gpu_request_destroy(struct gpu_request *gpu)
 {
-    const struct mirror *mirror = &resident->mirror;
-    struct segment *segment = segment_containing(mirror->packed, mirror->layout.bytes);
-    struct region_set *regions = segment ? &segment->regions : NULL;
-
-    if (regions && !region_set_find(regions, iface) && region_set_is_due(regions, iface))
-        region_set_note(regions, iface,
-                        device_register(iface, mirror->gpu, segment->range.start,
-                                        segment->range.bytes, ACCESS_ALL, err));
-    if (regions && region_set_find(regions, iface)) {
-        segment_hold(resident->direct.segment = segment);
-        return region_set_find(regions, iface);
-    }
-    return device_register(iface, mirror->gpu, mirror->packed, mirror->layout.bytes,
-                           resident->message->is_send ? ACCESS_REMOTE_READ
-                                                      : ACCESS_LOCAL_WRITE | ACCESS_REMOTE_WRITE,
-                           err);
+    staging_destroy(&gpu->staging);
+    slab_give(&records, gpu);
 }
 
-static bool register_directly(struct resident *resident, struct errmsg *err)
+/* Without the RTS, a receive would not know how much to copy or unpack; so no early CTS, as a rule.
+ */
+static void select_proto(struct gpu_request *gpu)
 {
-    struct message *message = resident->message;
-    struct iface *iface = message->peer->conn->iface;
-    const struct mirror *mirror = &resident->mirror;
-    struct layout packed = layout_contiguous(mirror->packed, mirror->layout.bytes);
-
-    if (!device_suits(iface, &mirror->memory, message->is_send ? RDMA_SOURCE : RDMA_TARGET, err) ||
-        !(resident->direct.region = find_region(resident, iface, err)))
-        return false;
-    resident->direct.transfer = expose_transfer(message, resident->direct.region, &packed);
-    return resident->direct.transfer || errmsg_set(err, "out of memory");
+    gpu->request->flags = (gpu->request->flags & (uint8_t)~REQUEST_EARLY_CTS) | REQUEST_PREPARES;
+    proto_select(gpu->request, gpu->candidates);
 }
 
-static bool share(struct resident *resident, struct errmsg *err)
+void gpu_request_attach(struct gpu_request *gpu, struct request *request,
+                        const struct proto *const candidates[])
 {
-    struct peer *peer = resident->message->peer;
-
-    if (!job.settings.gpu_ipc && peer->rank != job.rank)
-        return errmsg_set(err, "QMP_GPU_IPC is off");
-    resident->export = export_acquire(peer, &resident->mirror.memory, err);
-    return resident->export != NULL;
+    assert(!(request->flags & REQUEST_PREPARES)); /* staging buffers are in segments */
+    gpu->request = request;
+    gpu->below = request->proto;
+    gpu->candidates = candidates;
+    request->upper = gpu;
+    select_proto(gpu);
+    if (request->is_send)
+        gpu_pipeline_prepare(gpu);
 }
 
-void resident_tell_path(struct peer *peer, const char *obstacle)
+void gpu_note_staging(struct peer *peer, const char *reason)
 {
-    bool *has_told = &peer->has_told_path[obstacle != NULL];
-
-    if (*has_told)
-        return;
-    *has_told = true;
-    if (obstacle)
+    if (peer_is_new_note(peer, NOTE_STAGED))
         log_detail(2, "device memory and rank %d: staged through the host, since %s", peer->rank,
-                   obstacle);
-    else
-        log_detail(2, "device memory and rank %d: %s", peer->rank,
-                   !peer->maps              ? "GPUDirect RDMA"
-                   : peer->rank == job.rank ? "copies on the device"
-                                            : "CUDA IPC");
+                   reason);
 }
 
-/* Short messages are better off in a packet, but those to oneself stay on the device. */
-static bool wants_shortcut(const struct message *message)
+bool gpu_try_zero_copy(struct gpu_request *gpu,
+                       bool (*set_up)(struct gpu_request *gpu, struct errmsg *err),
+                       const char *name)
 {
-    const struct capabilities *can = peer_capabilities(message->peer);
-    size_t bytes = message->layout.bytes;
+    const struct staging *staging = &gpu->staging;
+    size_t offset = (uintptr_t)staging->packed - (uintptr_t)staging->memory.start;
+    struct errmsg err = {"the buffer spans several allocations"};
+    struct peer *peer = gpu->request->peer;
 
-    if (message->peer->maps)
-        return message->is_send && (bytes > can->eager_bytes || message->peer->rank == job.rank);
-    return bytes > can->eager_bytes && bytes >= can->device_bytes_min;
-}
-
-static void find_shortcut(struct resident *resident)
-{
-    struct message *message = resident->message;
-    const struct mirror *mirror = &resident->mirror;
-    size_t offset = (uintptr_t)mirror->packed - (uintptr_t)mirror->memory.start;
-    struct errmsg obstacle;
-
-    if (wants_shortcut(message)) {
-        bool is_found =
-            offset > mirror->memory.bytes || mirror->layout.bytes > mirror->memory.bytes - offset
-                ? errmsg_set(&obstacle, "the buffer spans several allocations")
-                : (message->peer->maps ? share : register_directly)(resident, &obstacle);
-
-        resident_tell_path(message->peer, is_found ? NULL : obstacle.text);
+    if (offset > staging->memory.bytes || staging->layout.bytes > staging->memory.bytes - offset ||
+        !set_up(gpu, &err)) {
+        gpu_note_staging(peer, err.text);
+        return false;
     }
-    message->is_eager = message->is_send && !resident_has_shortcut(resident) &&
-                        !message->exposure.region && mirror_piece_count(mirror) == 1 &&
-                        message->layout.bytes <= peer_capabilities(message->peer)->packet_payload;
-    /* Without the offer, a receive would not know how much to copy or unpack. */
-    message->invites = !message->is_send && resident->direct.transfer && !mirror->packing &&
-                       message->layout.bytes >= peer_capabilities(message->peer)->put_bytes;
+    if (peer_is_new_note(peer, NOTE_ZERO_COPY))
+        log_detail(2, "device memory and rank %d: %s", peer->rank, name);
+    return true;
 }
 
-static void drop_shortcut(struct resident *resident)
+static void release_zero_copy(struct gpu_request *gpu)
 {
-    if (resident->direct.region)
-        exposure_release(&resident->direct, resident->message->peer->transport);
-    if (resident->export)
-        export_release(resident->export);
-    resident->direct = (struct exposure){0};
-    resident->export = NULL;
+    if (gpu->direct.transfer)
+        gpu->request->peer->transport->release(gpu->direct.transfer);
+    memreg_release(&gpu->direct.reg);
+    if (gpu->ipc.export)
+        export_release(gpu->ipc.export);
+    gpu->direct.transfer = NULL;
+    gpu->ipc.export = NULL;
 }
 
-void resident_attach(struct resident *resident, struct message *message)
+void gpu_release(struct request *request)
 {
-    resident->message = message;
-    message->resident = resident;
-    find_shortcut(resident);
-    if (message->is_send)
-        relay_prepare(resident);
+    struct gpu_request *gpu = gpu_request_of(request);
+
+    list_remove(&gpu->in_active);
+    list_remove(&gpu->reserved.node);
+    release_zero_copy(gpu);
+    gpu_pipeline_release(gpu);
+    if (gpu->below->release)
+        gpu->below->release(request);
+    gpu_request_destroy(gpu);
 }
 
-void resident_check_identity(struct resident *resident)
+/* ---- Each start ---- */
+
+/* The program may have freed its buffer, and got another at the same address. */
+static void check_identity(struct gpu_request *gpu)
 {
-    struct mirror *mirror = &resident->mirror;
+    struct staging *staging = &gpu->staging;
     struct errmsg ignored;
 
-    if (!resident_has_shortcut(resident) || mirror->packing ||
-        likely(gpus->id_of(mirror->packed) == mirror->memory.id))
+    if (!gpu_is_zero_copy(gpu) || staging->packing ||
+        likely(gpus->id_of(staging->packed) == staging->memory.id))
         return;
-    drop_shortcut(resident);
-    if (gpus->locate(mirror->packed, &mirror->memory, &ignored) != LOCATION_GPU ||
-        mirror->memory.gpu != mirror->gpu)
+    release_zero_copy(gpu);
+    if (gpus->locate(staging->packed, &staging->memory, &ignored) != LOCATION_GPU ||
+        staging->memory.gpu != staging->gpu)
         fatal(QMP_BAD_MEMORY, "a handle has been started whose buffer on GPU %s has been freed",
-              mirror->gpu->name);
-    find_shortcut(resident);
+              staging->gpu->name);
+    select_proto(gpu);
 }
 
-void resident_destroy(struct resident *resident)
+/* The packs of a whole handle come first, so that they share a launch. */
+void gpu_prepare(struct request *request)
 {
-    list_remove(&resident->in_active);
-    list_remove(&resident->gate.node);
-    drop_shortcut(resident);
-    relay_release(resident);
-    mirror_destroy(&resident->mirror);
-    slab_give(&residents, resident);
+    struct gpu_request *gpu = gpu_request_of(request);
+
+    assert(gpu->state == GPU_IDLE);
+    check_identity(gpu);
+    staging_reset(&gpu->staging);
+    if (request->is_send)
+        staging_pack(&gpu->staging);
+    else
+        request->completion->batched += gpu->staging.packing != NULL;
+}
+
+static enum gpu_queue queue_of(const struct gpu_request *gpu)
+{
+    return gpu->request->is_send ? QUEUE_OUT : QUEUE_IN;
+}
+
+void gpu_await_queue(struct gpu_request *gpu, enum gpu_state state)
+{
+    gpu->event = gpus->record_event(gpu->staging.gpu, queue_of(gpu));
+    gpu->state = state;
+}
+
+static void begin(struct gpu_request *gpu)
+{
+    gpu->request->completion->pending++;
+    gpu->state = GPU_STARTED;
+    hook_enqueue(&active, &gpu->in_active);
+}
+
+static void end(struct gpu_request *gpu)
+{
+    assert(gpu->request->state == REQUEST_IDLE);
+    gpu->state = GPU_IDLE;
+    list_remove(&gpu->in_active);
+    gpu->request->completion->pending--;
+}
+
+/* Only a message that is staged whole may go eagerly. */
+static void send_below(struct gpu_request *gpu)
+{
+    bool is_staged = !gpu_is_zero_copy(gpu) && staging_fragment_count(&gpu->staging) == 1;
+
+    (is_staged ? gpu->below->start_send : rndv_start_send)(gpu->request);
+}
+
+/* A pipeline's RTS need not wait for the data. */
+void gpu_start_send(struct request *send)
+{
+    struct gpu_request *gpu = gpu_request_of(send);
+    struct staging *staging = &gpu->staging;
+
+    begin(gpu);
+    if (!gpu_is_zero_copy(gpu))
+        staging_copy_out(staging);
+    if (gpu_is_zero_copy(gpu) ? !staging->packing : staging_fragment_count(staging) > 1) {
+        send_below(gpu);
+        return;
+    }
+    gpu_await_queue(gpu, GPU_PREPARING);
+    request_set_state(send, REQUEST_IDLE, REQUEST_RESERVED);
+    match_reserve(send->queue, true, &gpu->reserved, send->match.seq);
+    gpu_late_starts++;
+}
+
+void gpu_start_recv(struct request *recv)
+{
+    struct gpu_request *gpu = gpu_request_of(recv);
+
+    begin(gpu);
+    gpu->is_on_device = gpu->direct.is_in_cts = recv->rndv.was_put = false;
+    recv->length = recv->rndv.offset = 0;
+    rndv_start_recv(recv);
+}
+
+/* ---- The progress hook ---- */
+
+static size_t received_bytes(const struct request *recv)
+{
+    return max_size(recv->length, recv->rndv.offset);
+}
+
+/* Fragments go to the device while later ones are still on their way. */
+static bool advance_recv(struct gpu_request *gpu)
+{
+    struct request *recv = gpu->request;
+    struct staging *staging = &gpu->staging;
+
+    gpu->is_on_device |= recv->rndv.was_put && gpu->direct.is_in_cts;
+    if (recv->state != REQUEST_IDLE) {
+        bool has_fragment = !gpu->is_on_device &&
+                            recv->rndv.offset - staging->queued_bytes >= staging->fragment_bytes;
+
+        if (has_fragment)
+            staging_copy_in(staging, recv->rndv.offset);
+        return has_fragment;
+    }
+    if (!gpu->is_on_device) {
+        staging_copy_in(staging, received_bytes(recv));
+    } else if (gpu->direct.transfer) {
+        gpus->flush_rdma(staging->gpu);
+        counter_add(COUNTER_GPU_DIRECT_MESSAGES, 1);
+    }
+    if (staging->packing) {
+        recv->completion->batched--;
+        gpu->state = GPU_ARRIVED;
+    } else if (staging->queued_bytes) {
+        gpu_await_queue(gpu, GPU_FINISHING);
+    } else {
+        end(gpu);
+    }
+    return true;
+}
+
+/* A send whose receive was too short completes before its copies do. */
+static bool advance_send(struct gpu_request *gpu)
+{
+    struct staging *staging = &gpu->staging;
+
+    if (gpu->request->state != REQUEST_IDLE || staging_bytes_out(staging) < staging->queued_bytes)
+        return false;
+    counter_add(COUNTER_GPU_DIRECT_MESSAGES, gpu->direct.transfer && !staging->queued_bytes);
+    end(gpu);
+    return true;
+}
+
+static void on_event(struct gpu_request *gpu)
+{
+    if (gpu->state == GPU_FINISHING) {
+        end(gpu);
+    } else if (gpu->state == GPU_COPYING) {
+        if (gpu->ipc.import)
+            import_release(gpu->ipc.import);
+        gpu->ipc.import = NULL;
+        gpu->state = GPU_STARTED;
+        rndv_send_fin(gpu->request);
+    } else {
+        assert(gpu->state == GPU_PREPARING);
+        gpu_late_starts--;
+        list_remove(&gpu->reserved.node);
+        gpu->state = GPU_STARTED;
+        request_set_state(gpu->request, REQUEST_RESERVED, REQUEST_IDLE);
+        send_below(gpu);
+    }
+}
+
+static bool advance(struct gpu_request *gpu)
+{
+    if (gpu->state == GPU_STARTED)
+        return gpu->request->is_send ? advance_send(gpu) : advance_recv(gpu);
+    if (gpu->state == GPU_PIPELINING)
+        return gpu_pipeline_advance(gpu);
+    if (gpu->state == GPU_ARRIVED ||
+        !gpus->query_event(gpu->staging.gpu, queue_of(gpu), gpu->event))
+        return false;
+    on_event(gpu);
+    return true;
+}
+
+static struct gpu_request *of_node(const struct list *node)
+{
+    return container_of(node, struct gpu_request, in_active);
+}
+
+static bool is_due_to_unpack(const struct gpu_request *gpu)
+{
+    return gpu->state == GPU_ARRIVED && !gpu->request->completion->batched;
+}
+
+static bool advance_all(struct hook *hook)
+{
+    bool moved = false;
+
+    list_for_each_safe(node, &hook->queue)
+        moved |= advance(of_node(node));
+    list_for_each(node, &hook->queue)
+        if (is_due_to_unpack(of_node(node)))
+            staging_unpack(&of_node(node)->staging, received_bytes(of_node(node)->request));
+    list_for_each(node, &hook->queue)
+        if (is_due_to_unpack(of_node(node)))
+            gpu_await_queue(of_node(node), GPU_FINISHING);
+    return moved;
+}
+
+bool gpu_requests_are_idle(void)
+{
+    list_for_each(node, &active.queue) {
+        const struct gpu_request *gpu = of_node(node);
+
+        if (gpu->state == GPU_STARTED ? gpu->request->state == REQUEST_IDLE
+                                      : gpu->state != GPU_ARRIVED || is_due_to_unpack(gpu))
+            return false;
+    }
+    return true;
+}
+
+void gpu_requests_end_batches(void)
+{
+    list_for_each(node, &active.queue)
+        if (of_node(node)->state == GPU_ARRIVED)
+            of_node(node)->request->completion->batched = 0;
 }

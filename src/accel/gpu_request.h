@@ -1,104 +1,108 @@
 /*
- * The device side of a message whose buffer resides on a GPU.
+ * A request whose buffer is on a GPU. It is first declared on a staging buffer in host memory, and
+ * gets a protocol for that; then one of these is layered on top, and adds the copies and kernels:
  *
- * The message's own layout is the staging buffer, so all of the protocol works as for host memory,
- * and the CPU never touches the device. The resident adds the copies before and after. Where it has
- * a shortcut, it steps in at the announcements, and the staging buffer stays unused:
+ *   gpu_direct    the adapter has the device memory registered, and the header has that key
+ *   gpu_ipc       the RTS has a key for CUDA IPC, and a receive on a GPU copies from there
+ *   gpu_pipeline  a long send goes through the staging buffer in fragments
+ *   gpu_staged    the whole message goes through it, by the protocol below
  *
- *   direct   the adapter has the packed form registered, and its key is announced like any other
- *   shared   a send is offered with a key for CUDA IPC, and a receive on a GPU copies from there
- *
- * The other side need not have a shortcut, or a GPU.
+ * The first two are zero-copy. If the other side cannot follow them, the staging buffer is still
+ * there, so it need not have the same protocol, or a GPU. The CPU never touches the device.
  */
 #pragma once
 
 #include "accel/ipc_cache.h"
 #include "accel/staging.h"
-#include "proto/rndv_hdr.h"
+#include "proto/rndv.h"
 
-enum resident_phase {
-    RESIDENT_IDLE,
-    RESIDENT_PACKING, /* a send with a shortcut */
-    RESIDENT_STAGING, /* a send of one piece, which then goes like any from the host */
-    RESIDENT_LAUNCHED,
-    RESIDENT_RELAYING, /* an invited send, whose pieces go on as they reach the host */
-    RESIDENT_FETCHING, /* a receive that copies from its sender's GPU */
-    RESIDENT_LANDED,   /* a receive that waits for the handle's others, to be unpacked with them */
-    RESIDENT_FINISHING,
+enum gpu_state {
+    GPU_IDLE,
+    GPU_PREPARING,  /* a send that is being packed or staged, and has only reserved its number */
+    GPU_STARTED,    /* the request is with the protocol below */
+    GPU_PIPELINING, /* a send whose fragments go on as they reach the host */
+    GPU_COPYING,    /* a receive that copies from its sender's GPU */
+    GPU_ARRIVED,    /* a receive that waits for the handle's others, to be unpacked with them */
+    GPU_FINISHING,  /* a receive whose last copy or kernel is running */
 };
 
-struct resident {
-    struct mirror mirror;
-    struct message *message;
-    struct exposure direct;
-    struct export *export;
-    struct transfer *pieces[PIECES_MAX]; /* of the staging buffer, for a relay by puts */
+struct gpu_request {
+    struct staging staging;
+    struct request *request;
+    const struct proto *below;
+    const struct proto *const *candidates; /* from which its own was chosen */
+    struct {
+        struct memreg reg;
+        struct transfer *transfer;
+        bool is_in_cts; /* this time */
+    } direct;
+    struct {
+        struct export *export;
+        struct import *import;
+    } ipc;
+    struct {
+        struct transfer *transfers[FRAGMENTS_MAX]; /* of the staging buffer, if that has RDMA */
+        struct unexpected *cts;
+        size_t reported_bytes;
+    } pipeline;
 
-    /* The run that is under way. */
-    enum resident_phase phase;
+    enum gpu_state state;
     struct list in_active;
-    struct ticket gate;
-    uint32_t mark;
-    bool is_on_device;     /* what was received has bypassed the staging buffer */
-    bool has_shown_device; /* its invitation has the direct key */
-    struct import *import;
-    struct parked *invite;
-    size_t told_bytes;
+    struct seq_node reserved;
+    uint32_t event;
+    bool is_on_device; /* what was received has bypassed the staging buffer */
 };
 
-/* ---- resident.c: what is settled at the declaration ---- */
+extern const struct proto gpu_direct_proto, gpu_ipc_proto, gpu_pipeline_proto, gpu_staged_proto;
 
-/* NULL, with a fault, if memory cannot be had. */
-struct resident *resident_create(const struct layout *layout, const struct gpu_memory *memory,
-                                 struct errmsg *err);
+/* Starts that the program has made, and that no peer has heard of yet. */
+extern size_t gpu_late_starts;
 
-static inline struct layout resident_staging(const struct resident *resident)
+static inline struct gpu_request *gpu_request_of(const struct request *request)
 {
-    return layout_contiguous(resident->mirror.staging->data, resident->mirror.layout.bytes);
+    return request->upper;
 }
 
-/* Joins it to a message that has been planned on its staging buffer, and looks for a shortcut. */
-void resident_attach(struct resident *resident, struct message *message);
+/* NULL, with an error, if memory cannot be had. */
+struct gpu_request *gpu_request_create(const struct layout *layout, const struct gpu_memory *memory,
+                                       struct errmsg *err);
+void gpu_request_destroy(struct gpu_request *gpu);
 
-/* A shortcut is of no use if the program has freed its buffer, and got another at the same address.
- */
-void resident_check_identity(struct resident *resident);
+/* Layers it on a request that has been declared on its staging buffer. */
+void gpu_request_attach(struct gpu_request *gpu, struct request *request,
+                        const struct proto *const candidates[]);
 
-/* At verbosity 2, once for each peer and outcome. `obstacle` is NULL for a shortcut. */
-void resident_tell_path(struct peer *peer, const char *obstacle);
+/* For a zero-copy protocol's `init`: tries `set_up`, and says at verbosity 2 how that went. */
+bool gpu_try_zero_copy(struct gpu_request *gpu,
+                       bool (*set_up)(struct gpu_request *gpu, struct errmsg *err),
+                       const char *name);
+void gpu_note_staging(struct peer *peer, const char *reason);
 
-void resident_destroy(struct resident *resident);
-
-static inline bool resident_has_shortcut(const struct resident *resident)
+static inline bool gpu_is_zero_copy(const struct gpu_request *gpu)
 {
-    return resident->direct.transfer || resident->export;
+    return gpu->direct.transfer || gpu->ipc.export;
 }
 
-/* ---- resident_run.c: each run ---- */
+/* Goes to this state until all that is queued on the GPU for it so far is over. */
+void gpu_await_queue(struct gpu_request *gpu, enum gpu_state state);
 
-extern struct list active_residents;
+/* What all four have in common. */
+void gpu_release(struct request *request);
+void gpu_prepare(struct request *request);
+void gpu_start_send(struct request *send);
+void gpu_start_recv(struct request *recv);
 
-/* For messages that have their numbers: all packs first, so that they share a launch. */
-void resident_prepare(struct message *message);
-void resident_start(struct message *message);
+#define GPU_OPERATIONS gpu_release, gpu_prepare, gpu_start_send, gpu_start_recv
 
-/* Returns whether anything has happened. */
-bool residents_advance(void);
+/* Whether none waits for a GPU. */
+bool gpu_requests_are_idle(void);
 
-bool residents_wait_for_a_gpu(void);
+/* For the job's end: what has come is unpacked, although its handle's other receives never will. */
+void gpu_requests_end_batches(void);
 
-/* For the job's end: what has come is unpacked, although other receives of its handle never will.
- */
-void residents_stop_waiting_for_one_another(void);
+/* ---- gpu_pipeline.c ---- */
 
-/* The hooks of the protocol. Each returns false to leave the matter to the staging buffer. */
-bool resident_shows(struct message *message, struct shown_place *place);
-bool resident_answers(struct message *message, const struct announcement *invite);
-bool resident_fetches(struct message *message, const struct announcement *offer);
-
-/* ---- relay.c ---- */
-
-void relay_prepare(struct resident *resident);
-void relay_release(struct resident *resident);
-void relay_begin(struct resident *resident, const struct announcement *invite);
-bool relay_advance(struct resident *resident);
+void gpu_pipeline_prepare(struct gpu_request *gpu);
+void gpu_pipeline_release(struct gpu_request *gpu);
+void gpu_pipeline_on_cts(struct request *send, const struct rndv_hdr *cts);
+bool gpu_pipeline_advance(struct gpu_request *gpu);

@@ -1,26 +1,28 @@
 #include "accel/ipc_cache.h"
 
-#include "accel/progress.h"
 #include "base/counters.h"
 #include "base/slab.h"
 #include "job/job.h"
 #include "mem/segment.h"
+#include "peer/packet.h"
 
 #include <qmp.h>
 
 /* Past so many that wait for the streams to let them go, further memory is staged. */
-enum { REVOKED_MAPPINGS_MAX = 16 };
+enum { CLOSED_MAPPINGS_MAX = 16 };
 
 static struct slab export_records = SLAB_OF(struct export), import_records = SLAB_OF(struct import);
 static struct list exports = LIST_EMPTY_AT(exports), imports = LIST_EMPTY_AT(imports);
 static uint64_t last_serial, last_unmapping;
 
-bool sharing_has_work;
+static bool advance(struct hook *hook);
+
+static struct hook closing = HOOK_AT(closing, advance);
 
 struct export *export_acquire(struct peer *peer, const struct gpu_memory *memory,
                               struct errmsg *err)
 {
-    struct device_key key = {0, (uintptr_t)memory->start, memory->bytes};
+    struct ipc_key key = {0, (uintptr_t)memory->start, memory->bytes};
 
     list_for_each(node, &exports) {
         struct export *export = container_of(node, struct export, node);
@@ -57,15 +59,16 @@ static void export_destroy(struct export *export)
 }
 
 /* Returns false if it has to be tried again. */
-static bool revoke_if_unneeded(struct export *export)
+static bool close_if_unneeded(struct export *export)
 {
-    if (export->state == EXPORT_REVOKED || export->users ||
+    if (export->state == EXPORT_CLOSING || export->users ||
         (export->segment && !export->segment->has_left_pool))
         return true;
-    bool is_sent = peer_add_frame(export->peer,
-                                  (struct frame){FRAME_REVOKE, .lane = export->key.serial}) != NULL;
+    bool is_sent =
+        packet_add(export->peer,
+                   (struct frame){FRAME_IPC_CLOSE, .export_id = export->key.serial}) != NULL;
 
-    export->state = is_sent ? EXPORT_REVOKED : EXPORT_TO_REVOKE;
+    export->state = is_sent ? EXPORT_CLOSING : EXPORT_TO_CLOSE;
     return is_sent;
 }
 
@@ -74,23 +77,23 @@ void export_release(struct export *export)
     if (--export->users)
         return;
     if (export->key.serial)
-        sharing_has_work = true;
+        hook_wake(&closing);
     else
         export_destroy(export);
 }
 
-void sharing_on_unmapped(struct peer *peer, const struct frame *frame)
+void ipc_on_close_ack(struct peer *peer, const struct frame *frame)
 {
     list_for_each(node, &exports) {
         struct export *export = container_of(node, struct export, node);
 
-        if (export->peer == peer && export->key.serial == frame->lane &&
-            export->state == EXPORT_REVOKED) {
+        if (export->peer == peer && export->key.serial == frame->export_id &&
+            export->state == EXPORT_CLOSING) {
             export_destroy(export);
             return;
         }
     }
-    protocol_error(peer, "word of a mapping that was not revoked");
+    protocol_error(peer, "word of a mapping that was not closed");
 }
 
 static struct import *import_create(struct peer *peer, uint64_t serial, struct gpu *gpu)
@@ -134,7 +137,13 @@ static bool unmap_idle(const struct peer *peer)
     return has_unmapped;
 }
 
-static void map(struct import *import, const struct device_key *key)
+static void note_staging(struct peer *peer, const char *cause)
+{
+    if (peer_is_new_note(peer, NOTE_NO_IMPORT))
+        log_detail(2, "device memory from rank %d is staged: %s", peer->rank, cause);
+}
+
+static void map(struct import *import, const struct ipc_key *key)
 {
     struct errmsg err;
 
@@ -149,31 +158,28 @@ static void map(struct import *import, const struct device_key *key)
     import->is_refused = !import->start;
     import->deserves_retry = import->is_refused && segments_defer_release;
     if (import->is_refused)
-        sharing_tell_of_staging(import->peer, err.text);
+        note_staging(import->peer, err.text);
 }
 
-void sharing_tell_of_staging(struct peer *peer, const char *cause)
-{
-    if (!peer->has_refused_mapping)
-        log_detail(2, "device memory from rank %d is staged: %s", peer->rank, cause);
-    peer->has_refused_mapping = true;
-}
-
-struct import *import_acquire(struct peer *peer, struct gpu *gpu, const struct device_key *key)
+struct import *import_acquire(struct peer *peer, struct gpu *gpu, const struct ipc_key *key)
 {
     struct import *import = NULL;
-    size_t revoked = 0;
+    size_t closed = 0;
 
+    if (!job.settings.gpu_ipc) {
+        note_staging(peer, "QMP_GPU_IPC is off");
+        return NULL;
+    }
     list_for_each(node, &imports) {
         struct import *each = container_of(node, struct import, node);
 
         if (each->peer == peer && each->serial == key->serial && each->gpu == gpu)
             import = each;
-        revoked += each->is_revoked && each->start;
+        closed += each->is_closed && each->start;
     }
     if (!import)
         import = import_create(peer, key->serial, gpu);
-    if (!import->start && revoked < REVOKED_MAPPINGS_MAX &&
+    if (!import->start && closed < CLOSED_MAPPINGS_MAX &&
         (!import->is_refused || (import->deserves_retry && !segments_defer_release)))
         map(import, key);
     import->users += import->start != NULL;
@@ -181,38 +187,50 @@ struct import *import_acquire(struct peer *peer, struct gpu *gpu, const struct d
 }
 
 /* A record without a GPU stands for the answer, and comes after those that it answers for. */
-void sharing_on_revoke(struct peer *peer, const struct frame *frame)
+void ipc_on_close(struct peer *peer, const struct frame *frame)
 {
-    device_work.has_begun = true;
-    import_create(peer, frame->lane, NULL);
+    import_create(peer, frame->export_id, NULL);
     list_for_each(node, &imports) {
         struct import *import = container_of(node, struct import, node);
 
-        import->is_revoked |= import->peer == peer && import->serial == frame->lane;
+        import->is_closed |= import->peer == peer && import->serial == frame->export_id;
     }
-    sharing_has_work = true;
+    hook_wake(&closing);
 }
 
-void sharing_advance(void)
+static bool advance(struct hook *hook)
 {
-    sharing_has_work = false;
     list_for_each(node, &exports)
-        sharing_has_work |= !revoke_if_unneeded(container_of(node, struct export, node));
+        if (!close_if_unneeded(container_of(node, struct export, node)))
+            hook_wake(hook);
     /* Unmapping waits for the GPU, which may be waiting for us. The streams' end brings us back. */
     if (segments_defer_release)
-        return;
+        return false;
     list_for_each_safe(node, &imports) {
         struct import *import = container_of(node, struct import, node);
 
-        if (!import->is_revoked)
+        if (!import->is_closed)
             continue;
-        if (import->gpu ||
-            ((!last_unmapping || gpus->has_unmapped(last_unmapping)) &&
-             peer_add_frame(import->peer, (struct frame){FRAME_UNMAPPED, .lane = import->serial})))
+        if (import->gpu || ((!last_unmapping || gpus->has_unmapped(last_unmapping)) &&
+                            packet_add(import->peer, (struct frame){FRAME_IPC_CLOSE_ACK,
+                                                                    .export_id = import->serial})))
             import_destroy(import);
         else
-            sharing_has_work = true;
+            hook_wake(hook);
     }
+    return false;
+}
+
+bool ipc_cache_has_work(void)
+{
+    return closing.is_woken;
+}
+
+void ipc_cache_flush(void)
+{
+    closing.is_woken = false;
+    advance(&closing);
+    peers_flush();
 }
 
 void imports_close(void)
@@ -227,5 +245,4 @@ void exports_close(void)
 {
     list_for_each_safe(node, &exports)
         export_destroy(container_of(node, struct export, node));
-    sharing_has_work = false;
 }

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 /* Of a longer table, only so many are looked up: they nearly always lie in one allocation. */
-enum { RUNS_CHECKED_MAX = 128 };
+enum { VECTORS_CHECKED_MAX = 128 };
 
 const struct gpu_driver *gpus;
 
@@ -45,7 +45,7 @@ static bool is_in_heap(const char *address)
     return (uintptr_t)address >= first_break && (uintptr_t)address < (uintptr_t)sbrk(0);
 }
 
-static bool is_plainly_on_host(const char *address)
+static bool is_known_to_be_host(const char *address)
 {
     const struct segment *segment = segment_containing(address, 1);
 
@@ -55,20 +55,20 @@ static bool is_plainly_on_host(const char *address)
 enum location device_locate_slowly(const struct layout *layout, struct gpu_memory *memory,
                                    struct errmsg *err)
 {
-    const struct vector *runs = layout_vectors(layout);
-    const char *first = address_at(layout->base, runs[0].offset);
+    const struct vector *vectors = layout_vectors(layout);
+    const char *first = address_at(layout->base, vectors[0].offset);
 
-    if ((!layout->table && is_plainly_on_host(first)) || likely(!gpus->is_in_use()))
+    if ((!layout->table && is_known_to_be_host(first)) || likely(!gpus->is_in_use()))
         return LOCATION_HOST;
     enum location location = gpus->locate(first, memory, err);
-    size_t count = layout_vector_count(layout), step = count / RUNS_CHECKED_MAX + 1;
+    size_t count = layout_vector_count(layout), step = count / VECTORS_CHECKED_MAX + 1;
 
     if (location == LOCATION_UNUSABLE || (location == LOCATION_HOST && count == 1))
         return location;
     for (size_t i = (count - 1) % step; i < count; i += step) {
-        const struct vector *run = &runs[i];
-        ptrdiff_t last =
-            run->offset + (ptrdiff_t)(run->count - 1) * run->stride + (ptrdiff_t)run->block - 1;
+        const struct vector *vector = &vectors[i];
+        ptrdiff_t last = vector->offset + (ptrdiff_t)(vector->count - 1) * vector->stride +
+                         (ptrdiff_t)vector->block - 1;
 
         if (!lies_with(address_at(layout->base, last), location, memory)) {
             errmsg_set(err, "the buffer is partly on a GPU, and partly elsewhere or past the end "
@@ -157,7 +157,7 @@ struct block *device_allocate_staging(struct gpu *gpu, size_t bytes, struct errm
     return take(&staging, bytes, 0, err);
 }
 
-void device_memory_let_go(void)
+void device_release_deferred(void)
 {
     segments_release_deferred();
     for (struct gpu_pool *pool = &staging; pool; pool = pool->next)
@@ -166,7 +166,7 @@ void device_memory_let_go(void)
 
 bool device_is_close_to(const char *gpu_name, const char *port, struct errmsg *err)
 {
-    const struct hw_topo *hw_topo = host_view(WITH_DEVICES);
+    const struct hw_topo *hw_topo = host_topo(WITH_DEVICES);
 
     return !hw_topo ||
            !hw_topo_are_apart(hw_topo_find(hw_topo, RESOURCE_GPU, gpu_name),
@@ -212,7 +212,7 @@ static struct region *try_to_register(struct iface *iface, struct gpu *gpu, char
     return region;
 }
 
-/* A GPU's window for adapters may be small. */
+/* A GPU's BAR may be small. */
 struct region *device_register(struct iface *iface, struct gpu *gpu, char *start, size_t bytes,
                                unsigned access, struct errmsg *err)
 {

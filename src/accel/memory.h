@@ -19,20 +19,20 @@ static inline enum location device_locate(const struct layout *layout, struct gp
     return gpus && layout->bytes ? device_locate_slowly(layout, memory, err) : LOCATION_HOST;
 }
 
-/* NULL, with a fault, if they fail. Blocks of both go back by device_pool_free. */
+/* NULL, with an error, if they fail. Blocks of both go back by device_pool_free. */
 struct block *device_allocate(struct gpu *gpu, size_t bytes, size_t alignment, struct errmsg *err);
 struct block *device_allocate_staging(struct gpu *gpu, size_t bytes, struct errmsg *err);
 
 /* Once no stream waits for us: gives back what was freed meanwhile. */
-void device_memory_let_go(void);
+void device_release_deferred(void);
 
-/* Whether an interface should be given this memory at all. If not, the fault says why. */
+/* Whether an interface should be given this memory at all. If not, the error says why. */
 bool device_suits(const struct iface *iface, const struct gpu_memory *memory, enum rdma_use use,
                   struct errmsg *err);
 
-/* By DMA-BUF, or else through the peer-memory module. NULL, with a fault, if neither works. */
+/* By DMA-BUF, or else through the peer-memory module. NULL, with an error, if neither works. */
 struct region *device_register(struct iface *iface, struct gpu *gpu, char *start, size_t bytes,
                                unsigned access, struct errmsg *err);
 
-/* False, with a fault, if it is known that traffic between the two crosses a host bridge. */
+/* False, with an error, if it is known that traffic between the two crosses a host bridge. */
 bool device_is_close_to(const char *gpu_name, const char *port, struct errmsg *err);

@@ -1,69 +1,47 @@
-#include "accel/progress.h"
-
+#include "progress/progress.h"
+#include "accel/accel.h"
 #include "accel/gpu_request.h"
 #include "accel/stream.h"
 #include "base/clock.h"
 
-#define FINALIZE_PATIENCE (10 * SECOND)
+#define WAIT_BEFORE_WARNING (10 * SECOND)
 
-struct device_work device_work;
-
-bool device_work_has_any(void)
+bool accel_needs_polling(void)
 {
-    return !list_is_empty(&active_residents) || !list_is_empty(&stream_runs) || sharing_has_work;
+    return stream_has_ops() || gpu_sums_running || ipc_cache_has_work() || !gpu_requests_are_idle();
 }
 
-bool device_work_advance(void)
+void accel_tick(uint64_t now)
 {
-    bool moved = residents_advance();
-
-    moved |= stream_runs_advance();
-    if (sharing_has_work)
-        sharing_advance();
-    peers_flush();
-    return moved;
-}
-
-bool device_work_needs_polling(void)
-{
-    return device_work.has_begun && (!list_is_empty(&stream_runs) || device_work.sums ||
-                                     sharing_has_work || residents_wait_for_a_gpu());
-}
-
-void device_work_tick(uint64_t now)
-{
-    if (device_work_needs_polling())
+    if (accel_needs_polling())
         gpus->tick(now);
 }
 
-void device_work_after_freeing(void)
+static bool have_all_started(UNUSED void *deadline)
 {
-    sharing_advance();
-    peers_flush();
+    return !gpu_late_starts;
 }
 
-void device_work_launch_all(void)
+static void warn_when_due(void *deadline)
 {
-    for (uint64_t deadline = clock_now() + FINALIZE_PATIENCE; device_work.late_starts;) {
-        progress_turn();
-        if (clock_now() < deadline)
-            continue;
-        deadline = UINT64_MAX;
-        log_warning(
-            "finalize is waiting for %zu starts that are queued on a stream. Unless kernels are "
-            "still running, they are behind a message that has no partner. Still waiting",
-            device_work.late_starts);
-    }
-}
-
-void device_work_finish_all(void)
-{
-    if (!device_work.has_begun)
+    if (clock_now() < *(uint64_t *)deadline)
         return;
-    do {
+    *(uint64_t *)deadline = UINT64_MAX;
+    log_warning(
+        "finalize is waiting for %zu starts that are queued on a stream. Unless kernels are "
+        "still running, they are behind a message that has no partner. Still waiting",
+        gpu_late_starts);
+}
+
+void accel_start_all(void)
+{
+    progress_wait(&(uint64_t){clock_now() + WAIT_BEFORE_WARNING}, have_all_started, warn_when_due,
+                  1);
+}
+
+void accel_finish_all(void)
+{
+    while (gpu_requests_end_batches(), !gpu_requests_are_idle())
         progress();
-        residents_stop_waiting_for_one_another();
-        device_work_advance();
-    } while (residents_wait_for_a_gpu());
-    stream_runs_abandon();
+    stream_ops_abandon();
 }

@@ -1,57 +1,61 @@
 /*
  * A buffer on a GPU, with its two other forms: packed on the device, and staged on the host.
  *
- *     layout  <- kernel ->  packed  <- copies, in pieces ->  staging
+ *     layout  <- kernel ->  packed  <- copies, in fragments ->  host
  *
- * A contiguous layout is its own packed form. All memory is taken when the mirror is made.
+ * A contiguous layout is its own packed form. All memory is taken at the declaration.
  */
 #pragma once
 
 #include "accel/memory.h"
 
-enum { PIECES_MAX = 16 };
+enum { FRAGMENTS_MAX = 16 };
 
-struct mirror {
+struct staging {
     struct layout layout;
     struct gpu *gpu;
     char *packed;
     struct gpu_memory memory; /* that holds `packed` */
-    struct block *packing;    /* with the table of runs; NULL if contiguous */
-    struct block *staging;
-    struct pack_desc face;
+    struct block *packing;    /* with the table of vectors; NULL if contiguous */
+    struct block *host;
+    struct pack_desc desc;
     uint64_t alignment_bits;
-    size_t piece_bytes;
+    size_t fragment_bytes;
 
-    /* The run that is under way. */
+    /* Of the start that is under way. */
     size_t queued_bytes; /* of the copies */
-    size_t pieces_out;
-    uint32_t marks[PIECES_MAX];
+    size_t fragments_out;
+    uint32_t events[FRAGMENTS_MAX];
 };
 
-bool mirror_create(struct mirror *mirror, const struct layout *layout,
-                   const struct gpu_memory *memory, struct errmsg *err);
-void mirror_destroy(struct mirror *mirror);
+bool staging_create(struct staging *staging, const struct layout *layout,
+                    const struct gpu_memory *memory, struct errmsg *err);
+void staging_destroy(struct staging *staging);
 
-static inline size_t mirror_piece_count(const struct mirror *mirror)
+static inline size_t staging_fragment_count(const struct staging *staging)
 {
-    return (mirror->layout.bytes + mirror->piece_bytes - 1) / mirror->piece_bytes;
+    return (staging->layout.bytes + staging->fragment_bytes - 1) / staging->fragment_bytes;
 }
 
-static inline void mirror_reset(struct mirror *mirror)
+static inline struct layout staging_layout(const struct staging *staging)
 {
-    mirror->queued_bytes = mirror->pieces_out = 0;
+    return layout_contiguous(staging->host->data, staging->layout.bytes);
 }
 
-/* These two are saved up until the queue's next copy or mark, and do nothing if it is contiguous.
- */
-void mirror_pack(struct mirror *mirror);
-void mirror_unpack(struct mirror *mirror, size_t bytes);
+static inline void staging_reset(struct staging *staging)
+{
+    staging->queued_bytes = staging->fragments_out = 0;
+}
+
+/* These two are saved up until the next copy or event, and do nothing if it is contiguous. */
+void staging_pack(struct staging *staging);
+void staging_unpack(struct staging *staging, size_t bytes);
 
 /* Queues all copies to the host, unless they are queued. */
-void mirror_stage_out(struct mirror *mirror);
+void staging_copy_out(struct staging *staging);
 
 /* How much has arrived there. */
-size_t mirror_staged_bytes(struct mirror *mirror);
+size_t staging_bytes_out(struct staging *staging);
 
 /* Queues the copy to the device of what is new among the first `bytes`. */
-void mirror_stage_in(struct mirror *mirror, size_t bytes);
+void staging_copy_in(struct staging *staging, size_t bytes);

@@ -1,173 +1,182 @@
 #include "accel/stream.h"
 
-#include "accel/ipc_cache.h"
-#include "accel/progress.h"
-#include "job/job.h"
-#include "mem/segment.h"
+#include "accel/gpu_request.h"
+#include "progress/progress.h"
 
 #include <qmp.h>
 #include <stdatomic.h>
 
-enum { RUNS_MAX = GPU_FLAGS / 2 };
+enum { OPS_MAX = GPU_FLAGS / 2 };
 
-_Static_assert((int)GPU_QUEUE_DEPTH_MAX <= RUNS_MAX, "each run has two signals");
+_Static_assert((int)GPU_QUEUE_DEPTH_MAX <= OPS_MAX, "each operation has two flags");
 
-/* The number that a message will have in a run that has not been launched. */
+/* The number that a request will have in an operation that has not been launched. */
 struct reservation {
-    struct ticket gate;
-    struct message *message;
-    struct list in_run;
+    struct seq_node place;
+    struct request *request;
+    struct list in_op;
 };
 
-static struct slab reservations = SLAB_OF(struct reservation), records = SLAB_OF(struct stream_run);
+static struct slab reservations = SLAB_OF(struct reservation), records = SLAB_OF(struct stream_op);
 static struct list unused = LIST_EMPTY_AT(unused);
-static size_t record_count;
+static size_t op_count;
 
-struct list stream_runs = LIST_EMPTY_AT(stream_runs);
+static bool advance(struct hook *hook);
+
+static struct hook queued = HOOK_AT(queued, advance);
+
+bool stream_has_ops(void)
+{
+    return !list_is_empty(&queued.queue);
+}
 
 static COLD _Noreturn void out_of_memory(void)
 {
     fatal(QMP_NOMEM_ERR, "out of memory for a start on a stream");
 }
 
-struct stream_run *stream_run_take(void)
+static bool has_room(UNUSED void *nothing)
 {
-    struct stream_run *run;
+    return !list_is_empty(&unused) || op_count < (size_t)job.settings.gpu_queue_depth;
+}
 
-    while (list_is_empty(&unused) && record_count == (size_t)job.settings.gpu_queue_depth)
-        progress_turn();
+struct stream_op *stream_op_take(void)
+{
+    struct stream_op *op;
+
+    progress_wait(NULL, has_room, NULL, 1);
     if (!list_is_empty(&unused)) {
-        run = container_of(unused.next, struct stream_run, node);
-        list_remove(&run->node);
-    } else if ((run = slab_take(&records))) {
-        *run = (struct stream_run){&gpus->flags()[record_count],
-                                   &gpus->flags()[RUNS_MAX + record_count]};
-        record_count++;
+        op = container_of(unused.next, struct stream_op, node);
+        list_remove(&op->node);
+    } else if ((op = slab_take(&records))) {
+        *op = (struct stream_op){&gpus->flags()[op_count], &gpus->flags()[OPS_MAX + op_count]};
+        op_count++;
     } else {
         out_of_memory();
     }
-    run->value++;
-    list_init(&run->reservations);
-    return run;
+    op->value++;
+    list_init(&op->reservations);
+    return op;
 }
 
-void stream_run_give(struct stream_run *run)
+void stream_op_give(struct stream_op *op)
 {
-    list_append(&unused, &run->node);
+    list_append(&unused, &op->node);
 }
 
-static void reserve_numbers(struct stream_run *run, struct message *first)
+static void reserve_seqs(struct stream_op *op, struct request *first)
 {
-    for (struct message *message = first; message; message = message->next_part) {
+    for (struct request *request = first; request; request = request->next) {
         struct reservation *reservation = slab_take(&reservations);
 
         if (!reservation)
             out_of_memory();
-        reservation->message = message;
-        reservation->gate.number = lane_take_number(message->lane, message->is_send);
-        ticket_insert(&message->lane->gated[message->is_send], &reservation->gate);
-        list_append(&run->reservations, &reservation->in_run);
+        reservation->request = request;
+        match_reserve(request->queue, request->is_send, &reservation->place,
+                      match_take_seq(request->queue, request->is_send));
+        list_append(&op->reservations, &reservation->in_op);
     }
 }
 
-static void enlist(struct stream_run *run, struct handle *handle)
+static void enlist(struct stream_op *op, struct handle *handle)
 {
-    run->handle = handle;
-    run->later = NULL;
-    if ((run->earlier = handle->last_run))
-        run->earlier->later = run;
-    handle->last_run = run;
-    handle->run_count++;
+    op->handle = handle;
+    op->later = NULL;
+    if ((op->earlier = handle->last_stream_op))
+        op->earlier->later = op;
+    handle->last_stream_op = op;
+    handle->stream_op_count++;
     handle->completion.pending++; /* so that the host's waits cover it */
-    device_work.has_begun = true;
-    list_append(&stream_runs, &run->node);
+    hook_enqueue(&queued, &op->node);
     segments_defer_release = true;
 }
 
-void stream_run_queue(struct stream_run *run, struct handle *handle)
+void stream_op_queue(struct stream_op *op, struct handle *handle)
 {
-    run->is_launched = false;
-    device_work.late_starts++;
+    op->is_launched = false;
+    gpu_late_starts++;
     handle->state = HANDLE_ACTIVE;
-    reserve_numbers(run, handle->first);
-    for (struct task *task = handle->tasks; task; task = task->next_part) {
-        task_log_call(task);
-        reserve_numbers(run, task->messages);
+    reserve_seqs(op, handle->first);
+    for (struct declared_sum *sum = handle->sums; sum; sum = sum->next) {
+        declared_sum_note_call(sum);
+        reserve_seqs(op, sum->schedule.requests);
     }
-    enlist(run, handle);
+    enlist(op, handle);
 }
 
-void stream_run_adopt(struct stream_run *run, struct handle *handle)
+void stream_op_adopt(struct stream_op *op, struct handle *handle)
 {
-    run->is_launched = true;
-    enlist(run, handle);
+    op->is_launched = true;
+    enlist(op, handle);
 }
 
-static void launch(struct stream_run *run)
+static void launch(struct stream_op *op)
 {
-    list_for_each_safe(node, &run->reservations) {
-        struct reservation *reservation = container_of(node, struct reservation, in_run);
+    list_for_each_safe(node, &op->reservations) {
+        struct reservation *reservation = container_of(node, struct reservation, in_op);
 
-        reservation->message->ticket.number = reservation->gate.number;
-        list_remove(&reservation->gate.node);
+        reservation->request->match.seq = reservation->place.seq;
+        list_remove(&reservation->place.node);
         slab_give(&reservations, reservation);
     }
-    run->is_launched = true;
-    device_work.late_starts--;
-    handle_launch(run->handle);
+    op->is_launched = true;
+    gpu_late_starts--;
+    handle_launch(op->handle);
 }
 
-static void end(struct stream_run *run)
+static void end(struct stream_op *op)
 {
-    struct handle *handle = run->handle;
+    struct handle *handle = op->handle;
 
     /* Nothing can be returned to a stream, which would go on with a stale halo. */
-    if (handle->completion.refused)
-        handle_report_unseen_refusal(handle);
-    if (run->later)
-        run->later->earlier = NULL;
+    if (handle->completion.truncated)
+        handle_report_unseen_truncation(handle);
+    if (op->later)
+        op->later->earlier = NULL;
     else
-        handle->last_run = NULL;
-    handle->run_count--;
+        handle->last_stream_op = NULL;
+    handle->stream_op_count--;
     handle->completion.pending--;
     /* Release: what the stream does next sees what was received into host memory. */
-    atomic_store_explicit(run->ended, run->value, memory_order_release);
-    list_remove(&run->node);
-    stream_run_give(run);
+    atomic_store_explicit(op->ended, op->value, memory_order_release);
+    list_remove(&op->node);
+    stream_op_give(op);
 }
 
-bool stream_runs_advance(void)
+static bool advance(struct hook *hook)
 {
     bool moved = false;
 
-    list_for_each_safe(node, &stream_runs) {
-        struct stream_run *run = container_of(node, struct stream_run, node);
+    list_for_each_safe(node, &hook->queue) {
+        struct stream_op *op = container_of(node, struct stream_op, node);
 
-        if (run->earlier)
+        if (op->earlier)
             continue;
         /* Acquire: the stream fences before it writes, so its earlier work is visible. */
-        if (!run->is_launched &&
-            atomic_load_explicit(run->opened, memory_order_acquire) == run->value) {
-            launch(run);
+        if (!op->is_launched &&
+            atomic_load_explicit(op->opened, memory_order_acquire) == op->value) {
+            launch(op);
             moved = true;
         }
-        if (run->is_launched && run->handle->completion.pending == run->handle->run_count) {
-            end(run);
+        if (op->is_launched && op->handle->completion.pending == op->handle->stream_op_count) {
+            end(op);
             moved = true;
-        } else if (run->is_launched) {
-            handle_plead(run->handle);
+        } else if (op->is_launched) {
+            handle_watch(op->handle);
         }
     }
-    if (moved && list_is_empty(&stream_runs)) {
-        device_memory_let_go();
-        sharing_has_work = true;
+    if (moved && !stream_has_ops()) {
+        device_release_deferred();
+        ipc_cache_flush();
     }
     return moved;
 }
 
-void stream_runs_abandon(void)
+void stream_ops_abandon(void)
 {
-    list_for_each_safe(node, &stream_runs)
-        end(container_of(node, struct stream_run, node));
-    device_memory_let_go();
+    if (!stream_has_ops())
+        return;
+    list_for_each_safe(node, &queued.queue)
+        end(container_of(node, struct stream_op, node));
+    device_release_deferred();
 }

@@ -1,6 +1,8 @@
 /* Changing a handle after its declaration. */
 #include "api/handle_checks.h"
 
+#include "accel/accel.h"
+
 static QMP_status_t check_addresses(const char *call, struct handle *handle, void *base[], int n)
 {
     QMP_status_t status = check_idle_handle(call, handle);
@@ -8,11 +10,10 @@ static QMP_status_t check_addresses(const char *call, struct handle *handle, voi
 
     if (status || (status = check_array(call, base, "the array of addresses", n)))
         return status;
-    if (handle->tasks)
+    if (handle->sums)
         return usage_error(call, QMP_INVALID_OP, "a declared sum cannot be moved");
-    for (const struct message *message = handle->first; message; message = message->next_part) {
-        if (count < n && message->layout.bytes &&
-            (status = check_pointer(call, base[count], "base")))
+    for (const struct request *each = handle->first; each; each = each->next) {
+        if (count < n && each->layout.bytes && (status = check_pointer(call, base[count], "base")))
             return status;
         count++;
     }
@@ -29,7 +30,7 @@ static QMP_status_t change_addresses(const char *call, struct handle *handle, vo
     if (status)
         return status;
     api_enter();
-    bool has_moved = handle_move(handle, base, &err);
+    bool has_moved = accel_move(handle, base, &err);
 
     api_leave();
     return has_moved ? QMP_SUCCESS : usage_error(call, QMP_BAD_MEMORY, "%s", err.text);

@@ -99,7 +99,7 @@ COLD PRINTF_LIKE(3, 4) QMP_status_t
 COLD PRINTF_LIKE(3, 4) QMP_status_t
     soft_error(const char *call, QMP_status_t status, const char *format, ...);
 
-/* Misuse that shows in a handle's operation, and is recorded there. */
+/* A usage error that shows in a handle's operation, and is recorded there. */
 COLD PRINTF_LIKE(3, 4) QMP_status_t
     handle_usage_error(const char *call, QMP_status_t status, const char *format, ...);
 
@@ -113,7 +113,7 @@ QMP_status_t last_general_error(void);
 
 const char *status_in_words(QMP_status_t status);
 
-/* Like all the checks, it has reported the misuse by the time that it returns a status. */
+/* Like all the checks, it has reported the usage error by the time that it returns a status. */
 static inline QMP_status_t check_running(const char *call)
 {
     if (likely(api_phase() == PHASE_RUNNING))
@@ -206,7 +206,7 @@ void create_first_comms(void);
 /* Makes `comm` the allocated, the job or the default communicator. */
 void give_role(struct comm **role, struct comm *comm);
 
-/* One with no axes if the call is misuse. */
+/* One with no axes if the call is a usage error. */
 const struct topology *topology_of(const char *call, const struct comm *comm);
 
 /* In the axis order of -qmp-logic-map. */

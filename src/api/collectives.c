@@ -11,7 +11,7 @@ static QMP_status_t barrier(const char *call, struct comm *comm)
     if (unlikely(status))
         return status;
     api_enter_wait(call);
-    coll_barrier(comm);
+    coll_barrier(comm, COLL_BARRIER);
     api_leave();
     return QMP_SUCCESS;
 }
@@ -70,7 +70,7 @@ QMP_status_t PQMP_comm_allgather(QMP_comm_t comm, void *receive, const void *sen
     if (bytes)
         memmove((char *)receive + (size_t)comm_of(comm)->rank * bytes, send, bytes);
     api_enter_wait(CALL);
-    coll_allgather(comm_of(comm), receive, bytes, COLLECTIVE_ALLGATHER);
+    coll_allgather(comm_of(comm), receive, bytes, COLL_ALLGATHER);
     api_leave();
     return QMP_SUCCESS;
 }

@@ -1,23 +1,25 @@
 /* Declaring and freeing handles. */
-#include "accel/gpu_request.h"
-#include "accel/progress.h"
+#include "accel/accel.h"
+#include "accel/ipc_cache.h"
 #include "api/handle_checks.h"
 #include "api/msgmem.h"
+#include "diag/check.h"
 
 QMP_status_t dead_handle_error(const char *call, const struct handle *handle)
 {
     if (!handle)
         return usage_error(call, QMP_INVALID_ARG, "the handle is NULL");
-    if (slab_is_live(&handles, handle) && handle->state == HANDLE_CONSUMED)
+    if (slab_is_live(&handles, handle) && handle->state == HANDLE_MERGED)
         return usage_error(call, QMP_INVALID_ARG, "the handle has become part of a multiple");
     return usage_error(call, QMP_INVALID_ARG, "the handle has been freed");
 }
 
-static QMP_msghandle_t declare(const char *call, QMP_msgmem_t msgmem,
-                               const struct message_request *request)
+enum role { RECEIVE, SEND };
+
+static QMP_msghandle_t declare(const char *call, QMP_msgmem_t msgmem, const struct comm *comm,
+                               int node, enum match_kind kind, enum role role, int axis)
 {
     const struct layout *layout = live_layout(call, msgmem);
-    struct resident *resident = NULL;
     struct handle *handle = NULL;
     struct gpu_memory memory;
     struct errmsg err;
@@ -26,29 +28,28 @@ static QMP_msghandle_t declare(const char *call, QMP_msgmem_t msgmem,
         return NULL;
     api_enter();
     enum location location = device_locate(layout, &memory, &err);
+    struct request_params params = request_params(comm, node, kind, role == SEND);
 
+    params.axis = (uint8_t)axis;
     if (likely(location == LOCATION_HOST))
-        handle = handle_create(request, layout);
-    else if (location == LOCATION_GPU && (resident = resident_create(layout, &memory, &err)))
-        handle = handle_create_for_resident(request, resident);
+        handle = handle_create(&params, layout);
+    else if (location == LOCATION_GPU)
+        handle = accel_declare(&params, layout, &memory, &err);
     api_leave();
     if (unlikely(location == LOCATION_UNUSABLE))
         usage_error(call, QMP_BAD_MEMORY, "%s", err.text);
     else if (unlikely(!handle))
         soft_error(call, QMP_NOMEM_ERR, "%s",
-                   location == LOCATION_GPU && !resident ? err.text : "out of memory");
+                   location == LOCATION_GPU ? err.text : "out of memory");
     return (QMP_msghandle_t)handle;
 }
-
-enum role { RECEIVE, SEND };
 
 static QMP_msghandle_t declare_plain(const char *call, struct comm *comm, QMP_msgmem_t msgmem,
                                      int node, enum role role)
 {
     if (check_comm(call, comm) || check_node(call, comm, node))
         return NULL;
-    return declare(call, msgmem,
-                   &(struct message_request){comm, node, LANE_PLAIN, role == SEND, TAG_PROGRAM});
+    return declare(call, msgmem, comm, node, MATCH_PLAIN, role, 0);
 }
 
 static QMP_msghandle_t declare_relative(const char *call, struct comm *comm, QMP_msgmem_t msgmem,
@@ -63,11 +64,9 @@ static QMP_msghandle_t declare_relative(const char *call, struct comm *comm, QMP
     }
     int node = topology_neighbour(&comm->topology, comm->rank, axis, dir > 0);
     /* What is received from behind travels forward. */
-    enum lane_kind kind = (dir > 0) == (role == SEND) ? LANE_PLUS : LANE_MINUS;
+    enum match_kind kind = (dir > 0) == (role == SEND) ? MATCH_PLUS : MATCH_MINUS;
 
-    return declare(
-        call, msgmem,
-        &(struct message_request){comm, node, kind, role == SEND, TAG_PROGRAM, (uint8_t)axis});
+    return declare(call, msgmem, comm, node, kind, role, axis);
 }
 
 /* Each part is marked as it is checked, so that one that is listed twice is found. */
@@ -81,7 +80,7 @@ static bool reserve_parts(const char *call, QMP_msghandle_t parts[], int n)
         if (unlikely(!part || !slab_is_live(&handles, part) ||
                      (part->state != HANDLE_IDLE && !has_ended_on_stream(part))))
             break;
-        part->state = HANDLE_CONSUMED;
+        part->state = HANDLE_MERGED;
     }
     if (likely(reserved == n))
         return true;
@@ -98,11 +97,11 @@ static QMP_msghandle_t declare_multiple(const char *call, QMP_msghandle_t parts[
         !reserve_parts(call, parts, n))
         return NULL;
     api_enter();
-    struct handle *multiple = handle_create_empty();
+    struct handle *multiple = handle_create_multiple();
 
     for (int i = 0; i < n; i++)
         if (likely(multiple))
-            handle_consume(multiple, handle_of(parts[i]));
+            handle_merge(multiple, handle_of(parts[i]));
         else
             handle_of(parts[i])->state = HANDLE_IDLE;
     api_leave();
@@ -140,9 +139,11 @@ void PQMP_free_msghandle(QMP_msghandle_t handle)
     if (!handle || api_phase() != PHASE_RUNNING || check_handle(CALL, handle_of(handle)))
         return;
     api_enter();
+    if (unlikely(job.settings.check))
+        check_forget(handle_of(handle));
     handle_free(handle_of(handle));
-    if (unlikely(sharing_has_work))
-        device_work_after_freeing();
+    if (unlikely(ipc_cache_has_work()))
+        ipc_cache_flush();
     api_leave();
 }
 EXPORT(free_msghandle);

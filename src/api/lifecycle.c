@@ -3,7 +3,8 @@
 
 #include "coll/coll.h"
 #include "diag/check.h"
-#include "init/transports.h"
+#include "diag/stats.h"
+#include "init/init.h"
 #include "mem/allocator.h"
 #include "rte/rte.h"
 #include "sys/descriptor.h"
@@ -22,7 +23,7 @@ void api_update_fast_path(void)
 {
     atomic_store_explicit(&lock.is_bypassed,
                           api_phase() == PHASE_RUNNING && !is_profiling() && !lock.is_needed &&
-                              !ledger_is_on && !job.settings.check,
+                              !stats_are_on && !job.settings.check,
                           memory_order_seq_cst);
     if (regcache_has_work())
         lock_end_bypass();
@@ -41,14 +42,14 @@ NOINLINE void api_enter_slow(void)
 NOINLINE void api_enter_wait_slow(const char *call)
 {
     api_enter_slow();
-    if (unlikely(ledger_is_on))
-        ledger_begin_wait(call);
+    if (unlikely(stats_are_on))
+        stats_begin_wait(call);
 }
 
 NOINLINE void api_leave_slow(void)
 {
-    if (unlikely(ledger_is_on))
-        ledger_end_wait();
+    if (unlikely(stats_are_on))
+        stats_end_wait();
     if (is_profiling())
         stopwatch_stop();
     if (regcache_has_work())
@@ -84,7 +85,7 @@ static QMP_status_t init(const char *call, int *argc, char ***argv, QMP_thread_l
     struct errmsg err;
 
     fatal_set_handler(end_failed_job);
-    if (!job_open(&built_transports, (int)required, process_environment, &err))
+    if (!job_open((int)required, process_environment, &err))
         return usage_error(call, QMP_INITSVC_ERR, "%s", err.text);
     int words = argc && argv && *argv ? *argc : 0;
 
@@ -100,9 +101,10 @@ static QMP_status_t init(const char *call, int *argc, char ***argv, QMP_thread_l
     api_is_only_thread = required <= QMP_THREAD_FUNNELED;
     if (!threads_start(&err))
         return usage_error(call, QMP_INITSVC_ERR, "%s", err.text);
+    /* Finalize needs these connections anyway, and with them a peer notices any rank's death. */
     if (job.has_network && !api.skips_first_barrier) {
         api_enter_wait(call);
-        coll_meet(api.everyone);
+        coll_barrier(api.everyone, COLL_INIT);
         api_leave();
     }
     api_set_phase(PHASE_RUNNING);
@@ -142,17 +144,17 @@ void PQMP_finalize_msg_passing(void)
         return;
     api_enter_wait(CALL);
     if (job.settings.check)
-        inspection_report_leaks();
-    coll_drain(api.everyone);
-    ledger_end_wait();
+        check_report_leaks();
+    job_drain(api.everyone);
+    stats_end_wait();
     job_close();
     api_set_phase(PHASE_AFTER_FINALIZE);
     api_leave();
 }
 EXPORT(finalize_msg_passing);
 
-/* A program that exits without finalizing takes apart the libraries that its workers are using. */
-__attribute__((destructor)) static void stop_workers_at_exit(void)
+/* A program that exits without finalizing takes apart the libraries that its threads are using. */
+__attribute__((destructor)) static void stop_threads_at_exit(void)
 {
     if (api_phase() == PHASE_RUNNING)
         progress_threads_stop();

@@ -1,7 +1,7 @@
 #include "api/api.h"
 
+#include "accel/ipc_cache.h"
 #include "accel/memory.h"
-#include "accel/progress.h"
 #include "job/job.h"
 #include "mem/allocator.h"
 #include "regcache/regcache.h"
@@ -81,7 +81,7 @@ static NOINLINE void free_on_gpu(const char *call, QMP_mem_t *memory)
     api_enter();
     device_pool_free(block);
     if (api_phase() == PHASE_RUNNING)
-        device_work_after_freeing();
+        ipc_cache_flush();
     api_leave();
 }
 

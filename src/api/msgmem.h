@@ -7,7 +7,7 @@
 /* A QMP_msgmem_t is a layout from this slab. */
 extern struct slab msgmems;
 
-/* NULL, after reporting the misuse, if it is none. */
+/* NULL, after reporting the usage error, if it is none. */
 static inline struct layout *live_layout(const char *call, QMP_msgmem_t msgmem)
 {
     if (likely(msgmem && slab_is_live(&msgmems, msgmem)))

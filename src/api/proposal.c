@@ -45,7 +45,7 @@ static QMP_status_t propose(const char *call, struct comm *comm, const int latti
     if (!hosts)
         fatal(QMP_NOMEM_ERR, "out of memory in %s", call);
     hosts[comm->rank] = host_identity();
-    coll_allgather(comm, hosts, sizeof *hosts, COLLECTIVE_PROPOSAL);
+    coll_allgather(comm, hosts, sizeof *hosts, COLL_PROPOSAL);
     struct grid_problem problem = {lattice, axes, hosts, comm->size, sites / (uint64_t)comm->size};
     enum grid_result result = grid_propose(&problem, dims, map);
 

@@ -1,8 +1,6 @@
 #include "api/api.h"
 
-#include "accel/memory.h"
-#include "coll/coll.h"
-#include "handle/handle.h"
+#include "accel/accel.h"
 
 static QMP_status_t reduce(const char *call, struct comm *comm, void *values, int n,
                            const struct reduction *reduction)
@@ -47,8 +45,7 @@ static QMP_status_t reduce_by_function(const char *call, struct comm *comm, void
     if (!function)
         return usage_error(call, QMP_INVALID_ARG, "the function is NULL");
     api_enter_wait(call);
-    coll_reduce(comm, data, bytes,
-                &(struct reduction){COLLECTIVE_BINARY_REDUCTION, 1, NULL, function});
+    coll_reduce(comm, data, bytes, &(struct reduction){COLL_BINARY_REDUCTION, 1, NULL, function});
     api_leave();
     return QMP_SUCCESS;
 }
@@ -60,20 +57,22 @@ static QMP_msghandle_t declare_sum(const char *call, struct comm *comm, double v
     struct layout layout = layout_contiguous(values, (size_t)n * sizeof *values);
     struct gpu_memory memory;
     struct errmsg err;
+    struct handle *handle = NULL;
 
     api_enter();
     enum location location = device_locate(&layout, &memory, &err);
-    struct task *sum = location == LOCATION_UNUSABLE
-                           ? NULL
-                           : coll_declare_sum(comm, values, (size_t)n,
-                                              location == LOCATION_GPU ? &memory : NULL, &err);
-    struct handle *handle = sum ? handle_create_for_task(sum) : NULL;
 
+    if (location == LOCATION_HOST)
+        handle = handle_create_for_sum(
+            declared_sum_create(comm, (struct span){layout.base, layout.bytes}, NULL));
+    else if (location == LOCATION_GPU)
+        handle = accel_declare_sum(comm, &layout, &memory, &err);
     api_leave();
     if (location == LOCATION_UNUSABLE)
         usage_error(call, QMP_BAD_MEMORY, "%s", err.text);
     else if (!handle)
-        soft_error(call, QMP_NOMEM_ERR, "%s", sum ? "out of memory" : err.text);
+        soft_error(call, QMP_NOMEM_ERR, "%s",
+                   location == LOCATION_GPU ? err.text : "out of memory");
     return (QMP_msghandle_t)handle;
 }
 

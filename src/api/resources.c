@@ -30,7 +30,7 @@ static QMP_status_t check_kind(const char *call, QMP_resource_kind_t kind)
 /* Returns how many there are, or -1 when out of memory. */
 static int copy_resources(QMP_resource_kind_t kind, QMP_resource_t resources[], int n)
 {
-    const struct hw_topo *hw_topo = host_view(WITH_DEVICES);
+    const struct hw_topo *hw_topo = host_topo(WITH_DEVICES);
 
     if (!hw_topo)
         return -1;
@@ -95,7 +95,7 @@ EXPORT(comm_broadcast_resources);
 
 static bool keeps_a_bound_core(const int indices[], int n)
 {
-    const struct resource *cores = host_view(WITH_DEVICES)->kinds[RESOURCE_CORE].items;
+    const struct resource *cores = host_topo(WITH_DEVICES)->kinds[RESOURCE_CORE].items;
 
     while (n--)
         if (cores[indices[n]].is_nearest)
@@ -213,7 +213,8 @@ static QMP_status_t copy_host_name(const char *call, const struct comm *comm, in
     struct errmsg err;
     struct proc_info info;
 
-    _Static_assert(sizeof info.host == QMP_HOST_NAME_BYTES, "the public limit is the card's");
+    _Static_assert(sizeof info.host == QMP_HOST_NAME_BYTES,
+                   "the public limit is the published one");
     if (status || (status = check_node(call, comm, node)) ||
         (status = check_pointer(call, name, "the place for the name")))
         return status;

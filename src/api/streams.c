@@ -34,19 +34,19 @@ QMP_status_t PQMP_start_on_stream(QMP_msghandle_t message_handle, void *stream)
         (status = prepare(CALL)))
         return status;
     api_enter();
-    struct stream_run *run = stream_run_take();
+    struct stream_op *op = stream_op_take();
 
     api_leave();
-    bool is_queued = gpus->stream_write(stream, run->opened, run->value, &err);
+    bool is_queued = gpus->stream_write(stream, op->opened, op->value, &err);
 
     api_enter();
-    bool is_first = list_is_empty(&stream_runs);
+    bool is_first = !stream_has_ops();
 
     if (is_queued) {
-        stream_run_queue(run, handle);
+        stream_op_queue(op, handle);
         handle->stream_use = STREAM_STARTED;
     } else {
-        stream_run_give(run);
+        stream_op_give(op);
     }
     api_leave();
     if (is_first)
@@ -59,19 +59,19 @@ QMP_status_t PQMP_wait_on_stream(QMP_msghandle_t message_handle, void *stream)
 {
     struct handle *handle = handle_of(message_handle);
     QMP_status_t status = check_handle(CALL, handle);
-    struct stream_run last = {NULL};
+    struct stream_op last = {NULL};
     struct errmsg err;
 
     if (status || handle->state == HANDLE_IDLE || (status = prepare(CALL)))
         return status;
     api_enter();
-    bool is_adopted = handle->stream_use == STREAM_UNUSED && !handle->last_run;
+    bool is_adopted = handle->stream_use == STREAM_UNUSED && !handle->last_stream_op;
 
-    inspection_forget(handle);
+    check_forget(handle);
     if (is_adopted)
-        stream_run_adopt(stream_run_take(), handle);
-    if (handle->last_run)
-        last = *handle->last_run;
+        stream_op_adopt(stream_op_take(), handle);
+    if (handle->last_stream_op)
+        last = *handle->last_stream_op;
     api_leave();
     if (is_adopted)
         progress_thread_wake();

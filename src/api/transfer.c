@@ -2,32 +2,33 @@
 #include "api/handle_checks.h"
 
 #include "diag/check.h"
+#include "progress/progress.h"
 
-static COLD NOINLINE QMP_status_t report_refusal(const char *call, struct handle *handle)
+static COLD NOINLINE QMP_status_t report_truncation(const char *call, struct handle *handle)
 {
-    struct errmsg refusal;
+    struct errmsg err;
 
-    handle_describe_refusal(handle, &refusal);
-    handle->completion.refused = NULL;
+    handle_describe_truncation(handle, &err);
+    handle->completion.truncated = NULL;
     handle->status = QMP_MEMSIZE_ERR;
-    return handle_usage_error(call, QMP_MEMSIZE_ERR, "%s", refusal.text);
+    return handle_usage_error(call, QMP_MEMSIZE_ERR, "%s", err.text);
 }
 
-/* No message of the handle runs any more, so nobody else touches it. */
+/* No request of the handle runs any more, so nobody else touches it. */
 static inline QMP_status_t conclude_active(const char *call, struct handle *handle)
 {
     handle->state = HANDLE_IDLE;
     handle->stream_use = STREAM_UNUSED;
     handle->status = QMP_SUCCESS;
-    return unlikely(handle->completion.refused) ? report_refusal(call, handle) : QMP_SUCCESS;
+    return unlikely(handle->completion.truncated) ? report_truncation(call, handle) : QMP_SUCCESS;
 }
 
-static COLD QMP_status_t conclude_and_inspect(const char *call, struct handle *handle)
+static COLD QMP_status_t conclude_and_check(const char *call, struct handle *handle)
 {
     struct errmsg err;
 
     api_enter();
-    bool is_sound = inspection_end(handle, &err);
+    bool is_sound = check_wait(handle, &err);
 
     api_leave();
     QMP_status_t status = conclude_active(call, handle);
@@ -42,7 +43,7 @@ static QMP_status_t conclude(const char *call, struct handle *handle)
 {
     if (handle->state == HANDLE_IDLE)
         return QMP_SUCCESS;
-    return unlikely(job.settings.check) ? conclude_and_inspect(call, handle)
+    return unlikely(job.settings.check) ? conclude_and_check(call, handle)
                                         : conclude_active(call, handle);
 }
 
@@ -55,13 +56,13 @@ static QMP_status_t wait_for(const char *call, struct handle *handle)
     return conclude(call, handle);
 }
 
-static ALWAYS_INLINE bool is_plainly(const struct handle *handle, enum handle_state state)
+static ALWAYS_INLINE bool is_fast(const struct handle *handle, enum handle_state state)
 {
     return api_is_fast() &&
            likely(handle && slab_is_live(&handles, handle) && handle->state == state);
 }
 
-static NOINLINE QMP_status_t start_with_care(struct handle *handle)
+static NOINLINE QMP_status_t start_slow(struct handle *handle)
 {
     QMP_status_t status = check_idle_handle("QMP_start", handle);
 
@@ -70,7 +71,7 @@ static NOINLINE QMP_status_t start_with_care(struct handle *handle)
     struct errmsg err;
 
     api_enter();
-    bool is_sound = likely(!job.settings.check) || inspection_begin(handle, &err);
+    bool is_sound = likely(!job.settings.check) || check_start(handle, &err);
 
     if (is_sound)
         handle_start(handle);
@@ -81,20 +82,20 @@ static NOINLINE QMP_status_t start_with_care(struct handle *handle)
 /* This and the wait save no register and make no call in the usual case: they only jump. */
 QMP_status_t PQMP_start(QMP_msghandle_t handle)
 {
-    if (is_plainly(handle_of(handle), HANDLE_IDLE))
+    if (is_fast(handle_of(handle), HANDLE_IDLE))
         return (QMP_status_t)handle_start(handle_of(handle));
-    return start_with_care(handle_of(handle));
+    return start_slow(handle_of(handle));
 }
 EXPORT(start);
 
-static NOINLINE QMP_status_t wait_with_care(struct handle *handle)
+static NOINLINE QMP_status_t wait_slow(struct handle *handle)
 {
     QMP_status_t status = check_handle("QMP_wait", handle);
 
     return unlikely(status) ? status : wait_for("QMP_wait", handle);
 }
 
-static NOINLINE QMP_status_t wait_plainly(struct handle *handle)
+static NOINLINE QMP_status_t wait_fast(struct handle *handle)
 {
     handle_wait(handle);
     return conclude_active("QMP_wait", handle);
@@ -102,10 +103,10 @@ static NOINLINE QMP_status_t wait_plainly(struct handle *handle)
 
 QMP_status_t PQMP_wait(QMP_msghandle_t handle)
 {
-    if (!is_plainly(handle_of(handle), HANDLE_ACTIVE))
-        return wait_with_care(handle_of(handle));
+    if (!is_fast(handle_of(handle), HANDLE_ACTIVE))
+        return wait_slow(handle_of(handle));
     if (handle_of(handle)->completion.pending)
-        return wait_plainly(handle_of(handle));
+        return wait_fast(handle_of(handle));
     return conclude_active(CALL, handle_of(handle));
 }
 EXPORT(wait);
@@ -139,29 +140,41 @@ EXPORT(wait_all);
 
 enum { NONE_ACTIVE = -1, NONE_COMPLETE = -2 };
 
-static int find_complete(QMP_msghandle_t all[], int n)
-{
-    int found = NONE_ACTIVE;
+struct any_of {
+    QMP_msghandle_t *all;
+    int n, found;
+};
 
-    for (int i = 0; i < n && found < 0; i++)
-        if (handle_of(all[i])->state == HANDLE_ACTIVE)
-            found = handle_of(all[i])->completion.pending ? NONE_COMPLETE : i;
-    return found;
+static bool find_complete(void *awaited)
+{
+    struct any_of *any = awaited;
+
+    any->found = NONE_ACTIVE;
+    for (int i = 0; i < any->n && any->found < 0; i++)
+        if (handle_of(any->all[i])->state == HANDLE_ACTIVE)
+            any->found = handle_of(any->all[i])->completion.pending ? NONE_COMPLETE : i;
+    return any->found != NONE_COMPLETE;
+}
+
+static void watch_all(void *awaited)
+{
+    const struct any_of *any = awaited;
+
+    for (int i = 0; i < any->n; i++)
+        handle_watch(handle_of(any->all[i]));
 }
 
 QMP_status_t PQMP_wait_any(QMP_msghandle_t all[], int n, int *index)
 {
     QMP_status_t status = check_handles(CALL, all, n);
+    struct any_of any = {all, n};
 
     if (status || (status = check_pointer(CALL, index, "the place for the index")))
         return status;
     api_enter_wait(CALL);
-    for (unsigned turns = 1; (*index = find_complete(all, n)) == NONE_COMPLETE; turns++) {
-        for (int i = 0; turns % TURNS_PER_PLEA == 0 && i < n; i++)
-            handle_plead(handle_of(all[i]));
-        progress_turn();
-    }
+    progress_wait(&any, find_complete, watch_all, TURNS_PER_HANDLE_WATCH);
     api_leave();
+    *index = any.found;
     return *index == NONE_ACTIVE ? QMP_SUCCESS : conclude(CALL, handle_of(all[*index]));
 }
 EXPORT(wait_any);
@@ -172,11 +185,11 @@ QMP_bool_t PQMP_is_complete(QMP_msghandle_t handle)
     if (check_handle(CALL, handle_of(handle)))
         return QMP_TRUE;
     api_enter();
-    progress_poll(&handle_of(handle)->completion);
+    progress_test(&handle_of(handle)->completion.pending);
     bool is_complete = !handle_of(handle)->completion.pending;
 
     if (!is_complete)
-        handle_plead(handle_of(handle));
+        handle_watch(handle_of(handle));
     api_leave();
     if (is_complete)
         conclude(CALL, handle_of(handle));

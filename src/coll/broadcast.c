@@ -2,6 +2,7 @@
  * Short data goes whole down the tree. Long data is scattered down it and then gathered, so that
  * the root sends about twice its length and not log N times.
  */
+#include "coll/check.h"
 #include "coll/tree.h"
 
 #define SCATTER_MIN (64 * KIB)
@@ -9,14 +10,17 @@
 /* Up to here, the root sends no more by sending it whole. */
 enum { WHOLE_NODES_MAX = 4 };
 
-/* At each distance, the nodes below it have the data and those below twice that are due. */
-static void plan_level(const struct tree *tree, int distance, struct span given, struct span kept,
+/* At each distance, the nodes below it are the parents of those below twice that. */
+static void plan_level(const struct tree *tree, int distance, struct span send, struct span recv,
                        struct schedule *schedule)
 {
+    if (tree->node / 2 >= distance)
+        return;
     if (tree->node < distance)
-        schedule_send(schedule, tree_partner(tree, distance), given);
-    else if (tree->node / 2 < distance)
-        schedule_receive(schedule, tree_partner(tree, distance), kept);
+        schedule_send(schedule, tree_partner(tree, distance), send);
+    else
+        schedule_recv(schedule, tree_partner(tree, distance), recv);
+    schedule_wait(schedule);
 }
 
 static void plan_whole(const struct tree *tree, struct span data, struct schedule *schedule)
@@ -27,24 +31,23 @@ static void plan_whole(const struct tree *tree, struct span data, struct schedul
 
 static void plan_scattered(const struct tree *tree, struct span data, struct schedule *schedule)
 {
-    struct halves halves[STEPS_MAX / 2];
+    struct halves halves[TREE_LEVELS_MAX];
+    int level = 0;
 
-    for (int level = 0, distance = 1; distance < tree->nodes; level++, distance *= 2) {
-        halves[level] = tree_halve(tree, distance, data, CACHE_LINE);
+    for (; 1 << level < tree->nodes; level++) {
+        halves[level] = tree_halve(tree, 1 << level, data, CACHE_LINE);
         data = halves[level].kept;
-        plan_level(tree, distance, halves[level].given, data, schedule);
+        plan_level(tree, 1 << level, halves[level].given, data, schedule);
     }
-    size_t first_gather = schedule->step_count;
+    /* A parent still has the half that it handed down; so the root's buffer is never written. */
+    while (level--) {
+        int distance = 1 << level;
 
-    tree_gather_halves(tree, halves, schedule);
-    /* A node that handed a half down still has it; so the root's buffer is never written. */
-    for (int distance = tree->nodes / 2; distance; distance /= 2) {
-        struct step *step = &schedule->steps[first_gather++];
-
-        if (tree->node < distance)
-            step->from = NOBODY;
-        else if (tree->node / 2 < distance)
-            step->to = NOBODY;
+        if (tree->node / 2 < distance)
+            plan_level(tree, distance, halves[level].kept, halves[level].given, schedule);
+        else
+            schedule_exchange(schedule, tree_partner(tree, distance), halves[level].kept,
+                              halves[level].given);
     }
 }
 
@@ -52,15 +55,15 @@ void coll_broadcast(struct comm *comm, void *data, size_t bytes, int root)
 {
     struct tree tree = tree_of(comm, root);
     struct span all = {data, bytes};
-    bool in_pieces = bytes >= SCATTER_MIN && tree.nodes > WHOLE_NODES_MAX;
-    struct schedule schedule;
+    bool is_segmented = bytes >= SCATTER_MIN && tree.nodes > WHOLE_NODES_MAX;
+    struct step steps[TREE_STEPS_MAX];
+    struct schedule schedule = schedule_in(steps, comm, COLL_BROADCAST);
 
-    call_begin(&comm->calls, COLLECTIVE_BROADCAST, bytes, root);
-    schedule_begin(&schedule, comm, COLLECTIVE_BROADCAST);
-    if (in_pieces)
-        schedule.tag |= TAG_IN_PIECES;
+    coll_note_call(comm, COLL_BROADCAST, bytes, root);
+    if (is_segmented)
+        schedule.coll_op |= COLL_IS_SEGMENTED;
     if (tree.node != NOBODY)
-        (in_pieces ? plan_scattered : plan_whole)(&tree, all, &schedule);
-    tree_unfold(&tree, all, &schedule);
+        (is_segmented ? plan_scattered : plan_whole)(&tree, all, &schedule);
+    tree_serve_extras(&tree, all, &schedule);
     schedule_run(&schedule);
 }

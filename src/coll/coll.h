@@ -1,11 +1,36 @@
 /* Operations that every member of a communicator calls, in the same order. */
 #pragma once
 
-#include "gpu.h"
 #include "match/comm.h"
 
+enum coll_op {
+    COLL_BARRIER = COLL_OP_NONE + 1,
+    COLL_BROADCAST,
+    COLL_ALLGATHER,
+    COLL_ALLTOALL,
+    COLL_SPLIT,
+    COLL_FINALIZE,
+    COLL_SUM_INT,
+    COLL_SUM_UINT64,
+    COLL_SUM_FLOAT,
+    COLL_SUM_DOUBLE,
+    COLL_SUM_LONG_DOUBLE,
+    COLL_MAX_FLOAT,
+    COLL_MAX_DOUBLE,
+    COLL_MIN_FLOAT,
+    COLL_MIN_DOUBLE,
+    COLL_XOR_ULONG,
+    COLL_BINARY_REDUCTION,
+    COLL_DECLARED_SUM,
+    COLL_PROPOSAL,
+    COLL_INIT,
+    COLL_OPS,
+    /* Added on the wire when long data is cut up: a part may be as long as another rank's whole. */
+    COLL_IS_SEGMENTED = 0x80
+};
+
 struct reduction {
-    enum collective collective;
+    enum coll_op coll_op;
     size_t element_bytes;
     /* `result` is one of the two operands. `lower` always stems from the lower ranks. */
     void (*combine)(void *result, const void *lower, const void *higher, size_t bytes);
@@ -18,30 +43,14 @@ extern const struct reduction sum_of_ints, sum_of_uint64s, sum_of_floats, sum_of
     xor_of_ulongs;
 
 /* The peers of a collective cannot go on without it, so running out of memory ends the job. */
-void coll_barrier(struct comm *comm);
+void coll_barrier(struct comm *comm, enum coll_op coll_op);
 void coll_broadcast(struct comm *comm, void *data, size_t bytes, int root);
 void coll_reduce(struct comm *comm, void *data, size_t bytes, const struct reduction *reduction);
 
 /* `all` has `bytes` for each rank, and this rank's are in place. */
-void coll_allgather(struct comm *comm, void *all, size_t bytes, enum collective collective);
+void coll_allgather(struct comm *comm, void *all, size_t bytes, enum coll_op coll_op);
 
 void coll_alltoall(struct comm *comm, char *receive, const char *send, size_t bytes);
 
 /* The new communicator has one user. */
 struct comm *coll_split(struct comm *parent, int color, int key);
-
-/*
- * A sum in place that a handle can start again and again. `memory` is NULL unless the values are on
- * a GPU. NULL, with a fault, if memory runs out.
- */
-struct task *coll_declare_sum(struct comm *comm, double *values, size_t count,
-                              const struct gpu_memory *memory, struct errmsg *err);
-
-/*
- * The end of init. It brings up the connections that finalize will need anyway, so that every rank
- * has a peer that would notice its death, even if it dies before its first message.
- */
-void coll_meet(struct comm *everyone);
-
-/* Returns when all ranks have called it, and no message that could still finish is on its way. */
-void coll_drain(struct comm *everyone);

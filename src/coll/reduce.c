@@ -3,105 +3,131 @@
  * on the way up and gathered on the way down, so a rank moves about twice its length. Both follow
  * the same tree, so they give the same bits.
  */
-#include "accel/progress.h"
-#include "coll/short.h"
-#include "coll/step.h"
+#include "base/heap.h"
+#include "coll/check.h"
 #include "coll/tree.h"
-#include "job/job.h"
 #include "mem/allocator.h"
+#include "proto/eager.h"
 
 #include <qmp.h>
 
 #define HALVING_MIN (32 * KIB)
 
-static enum step_action combining(const struct tree *tree, int distance)
+enum { SHORT_BYTES_MAX = 128 };
+
+/* Most of a solver's collectives differ only in their data, so a communicator declares them once.
+ */
+struct short_reduction {
+    struct schedule schedule;
+    struct span data; /* that the schedule is for now */
+    _Alignas(16) char scratch[SHORT_BYTES_MAX];
+};
+
+static void plan_reduce(struct schedule *schedule, bool is_lower, struct span received, char *own)
 {
-    return tree_is_lower(tree, distance) ? STEP_COMBINE_HIGHER : STEP_COMBINE_LOWER;
-}
-
-static inline void plan_exchanges(const struct tree *tree, struct span data, char *scratch,
-                                  struct schedule *schedule)
-{
-    for (int distance = 1; distance < tree->nodes; distance *= 2) {
-        int partner = tree_partner(tree, distance);
-
-        schedule_add(schedule, (struct step){partner,
-                                             partner,
-                                             data,
-                                             {scratch, data.bytes},
-                                             combining(tree, distance),
-                                             data.start});
-    }
-}
-
-static NOINLINE void plan_halving(const struct tree *tree, struct span data, char *scratch,
-                                  struct schedule *schedule)
-{
-    struct halves halves[STEPS_MAX / 2];
-
-    for (int level = 0, distance = 1; distance < tree->nodes; level++, distance *= 2) {
-        int partner = tree_partner(tree, distance);
-
-        halves[level] = tree_halve(tree, distance, data, schedule->reduction->element_bytes);
-        data = halves[level].kept;
-        schedule_add(schedule, (struct step){partner,
-                                             partner,
-                                             halves[level].given,
-                                             {scratch, data.bytes},
-                                             combining(tree, distance),
-                                             data.start});
-    }
-    tree_gather_halves(tree, halves, schedule);
+    schedule_add(schedule, (struct step){is_lower ? STEP_REDUCE_HIGHER : STEP_REDUCE_LOWER,
+                                         .data = received, .target = own});
 }
 
 void schedule_reduction(struct schedule *schedule, struct span data, char *scratch)
 {
     struct tree tree = tree_of(schedule->comm, 0);
-    bool in_pieces = data.bytes >= HALVING_MIN && schedule->reduction->combine;
+    bool is_segmented = data.bytes >= HALVING_MIN && schedule->reduction->combine;
+    struct halves halves[TREE_LEVELS_MAX], part = {data, data};
 
-    if (in_pieces)
-        schedule->tag |= TAG_IN_PIECES;
-    if (tree.node == NOBODY) {
-        schedule_send(schedule, tree.mate, data);
-    } else {
-        if (tree.mate != NOBODY)
-            schedule_add(schedule,
-                         (struct step){NOBODY, tree.mate, .receive = {scratch, data.bytes},
-                                       STEP_COMBINE_HIGHER, data.start});
-        if (in_pieces)
-            plan_halving(&tree, data, scratch, schedule);
-        else
-            plan_exchanges(&tree, data, scratch, schedule);
+    if (is_segmented)
+        schedule->coll_op |= COLL_IS_SEGMENTED;
+    tree_collect_extras(&tree, data, (struct span){scratch, data.bytes}, schedule);
+    if (tree.node != NOBODY && tree.other != NOBODY)
+        plan_reduce(schedule, true, (struct span){scratch, data.bytes}, data.start);
+    for (int level = 0; tree.node != NOBODY && 1 << level < tree.nodes; level++) {
+        if (is_segmented)
+            part = tree_halve(&tree, 1 << level, part.kept, schedule->reduction->element_bytes);
+        struct span received = {scratch, part.kept.bytes};
+
+        halves[level] = part;
+        schedule_exchange(schedule, tree_partner(&tree, 1 << level), part.given, received);
+        plan_reduce(schedule, tree_is_lower(&tree, 1 << level), received, part.kept.start);
     }
-    tree_unfold(&tree, data, schedule);
+    if (tree.node != NOBODY && is_segmented)
+        tree_gather_halves(&tree, halves, schedule);
+    tree_serve_extras(&tree, data, schedule);
 }
 
-void coll_barrier(struct comm *comm)
+static void free_short(void *cache)
 {
-    reduce_short(comm, COLLECTIVE_BARRIER, NULL, 0, NULL);
+    schedule_release(&((struct short_reduction *)cache)->schedule);
+    free(cache);
 }
 
-void coll_meet(struct comm *everyone)
+/* For no data, so that all its requests are eager. */
+static COLD struct short_reduction *declare_short(struct comm *comm, enum coll_op coll_op)
 {
-    reduce_short(everyone, COLLECTIVE_INIT, NULL, 0, NULL);
+    struct short_reduction *cache = heap_allocate(1, sizeof *cache);
+    struct step steps[TREE_STEPS_MAX];
+
+    if (!cache)
+        coll_out_of_memory(coll_op);
+    cache->schedule = schedule_in(steps, comm, coll_op);
+    schedule_reduction(&cache->schedule, cache->data, cache->scratch);
+    if (!schedule_declare(&cache->schedule))
+        coll_out_of_memory(coll_op);
+    comm->free_coll_cache = free_short;
+    return comm->coll_cache = cache;
 }
 
-static NOINLINE void reduce_by_schedule(struct comm *comm, void *data, size_t bytes,
-                                        const struct reduction *reduction)
+static NOINLINE void aim_short(struct short_reduction *cache, enum coll_op coll_op,
+                               struct span data)
+{
+    cache->data = data;
+    cache->schedule.coll_op = (uint8_t)coll_op;
+    for (struct step *step = cache->schedule.steps; step->type != STEP_END; step++) {
+        step->data.bytes = data.bytes;
+        if (step->type > STEP_RECV) {
+            step->target = data.start;
+            continue;
+        }
+        step->request->layout = layout_contiguous(
+            step->data.start == cache->scratch ? cache->scratch : data.start, data.bytes);
+        step->request->coll_op = (uint8_t)coll_op;
+        step->is_short = eager_is_short(step->request);
+    }
+}
+
+static ALWAYS_INLINE void reduce_short(struct comm *comm, enum coll_op coll_op, struct span data,
+                                       const struct reduction *reduction)
+{
+    struct short_reduction *cache =
+        likely(comm->coll_cache) ? comm->coll_cache : declare_short(comm, coll_op);
+
+    if (cache->schedule.coll_op != coll_op || cache->data.start != data.start ||
+        cache->data.bytes != data.bytes)
+        aim_short(cache, coll_op, data);
+    cache->schedule.reduction = reduction;
+    coll_note_call(comm, coll_op, data.bytes, 0);
+    schedule_repeat(&cache->schedule);
+}
+
+void coll_barrier(struct comm *comm, enum coll_op coll_op)
+{
+    reduce_short(comm, coll_op, (struct span){NULL, 0}, NULL);
+}
+
+static NOINLINE void reduce_long(struct comm *comm, struct span data,
+                                 const struct reduction *reduction)
 {
     _Alignas(CACHE_LINE) char short_scratch[256];
     struct block *long_scratch = NULL;
-    struct schedule schedule;
+    struct step steps[TREE_STEPS_MAX];
+    struct schedule schedule = schedule_in(steps, comm, reduction->coll_op);
 
     if (comm->size == 1)
         return;
-    call_begin(&comm->calls, reduction->collective, bytes, 0);
-    if (bytes > sizeof short_scratch && !(long_scratch = scratch_allocate(bytes)))
-        fatal(QMP_NOMEM_ERR, "out of memory for a reduction of %zu bytes", bytes);
-    schedule_begin(&schedule, comm, reduction->collective);
+    coll_note_call(comm, reduction->coll_op, data.bytes, 0);
+    if (data.bytes > sizeof short_scratch && !(long_scratch = scratch_allocate(data.bytes)))
+        fatal(QMP_NOMEM_ERR, "out of memory for a reduction of %zu bytes", data.bytes);
     schedule.reduction = reduction;
-    schedule_reduction(&schedule, (struct span){data, bytes},
-                       long_scratch ? long_scratch->data : short_scratch);
+    schedule_reduction(&schedule, data, long_scratch ? long_scratch->data : short_scratch);
     schedule_run(&schedule);
     if (long_scratch)
         scratch_free(long_scratch);
@@ -109,34 +135,8 @@ static NOINLINE void reduce_by_schedule(struct comm *comm, void *data, size_t by
 
 void coll_reduce(struct comm *comm, void *data, size_t bytes, const struct reduction *reduction)
 {
-    if (likely(bytes <= SHORT_REDUCTION_MAX && reduction->combine))
-        reduce_short(comm, (uint8_t)reduction->collective, data, bytes, reduction);
+    if (likely(bytes <= SHORT_BYTES_MAX && reduction->combine))
+        reduce_short(comm, reduction->coll_op, (struct span){data, bytes}, reduction);
     else
-        reduce_by_schedule(comm, data, bytes, reduction);
-}
-
-/*
- * No rank starts anything once it is here, so the sum can only fall, and zero is final. It is not
- * zero at once only if the program has left messages running.
- */
-void coll_drain(struct comm *everyone)
-{
-    struct reduction count = sum_of_doubles;
-    struct {
-        double unsettled, balance;
-    } total;
-
-    device_work_launch_all();
-    job.is_finalizing = true;
-    count.collective = COLLECTIVE_FINALIZE;
-    do {
-        total.unsettled = (double)job.unsettled;
-        total.balance = (double)declared_sum_balance;
-        progress();
-        coll_reduce(everyone, &total, sizeof total, &count);
-        if (total.balance != 0)
-            fatal(QMP_BAD_MESSAGE, "only some of its nodes have started a declared sum before "
-                                   "QMP_finalize_msg_passing");
-    } while (total.unsettled > 0);
-    device_work_finish_all();
+        reduce_long(comm, (struct span){data, bytes}, reduction);
 }

@@ -1,39 +1,184 @@
-#include "coll/step.h"
+#include "coll/schedule.h"
+
+#include "base/heap.h"
+#include "coll/check.h"
 #include "job/lock.h"
+#include "progress/progress.h"
+#include "proto/eager.h"
+#include "proto/rndv_rdma.h"
+#include "proto/select.h"
+
+enum { TURNS_PER_WATCH = 256 };
+
+static struct request *create_request(struct schedule *schedule, struct step *step)
+{
+    struct request_params params =
+        request_params(schedule->comm, step->rank, MATCH_COLLECTIVE, step->type == STEP_SEND);
+    struct layout layout = layout_contiguous(step->data.start, step->data.bytes);
+
+    params.coll_op = schedule->coll_op;
+    struct request *request = request_create(&params, &layout, &schedule->completion);
+
+    step->is_short = request && !schedule->has_seqs && eager_is_short(request);
+    return request;
+}
+
+static NOINLINE void destroy_requests(struct schedule *schedule)
+{
+    for (struct request *request; (request = schedule->requests);) {
+        schedule->requests = request->next;
+        request_destroy(request);
+    }
+}
+
+bool schedule_declare(struct schedule *schedule)
+{
+    const struct step *built = schedule->steps;
+    struct request **end = &schedule->requests;
+
+    schedule_add(schedule, (struct step){STEP_END});
+    size_t count = (size_t)(schedule->next - built);
+
+    schedule->is_declared = true;
+    if (!(schedule->steps = heap_allocate(count, sizeof *built)))
+        return false;
+    memcpy(schedule->steps, built, count * sizeof *built);
+    for (struct step *step = schedule->steps; step->type != STEP_END; step++) {
+        if (step->type > STEP_RECV)
+            continue;
+        if (!(*end = step->request = create_request(schedule, step)))
+            return false;
+        end = &step->request->next;
+    }
+    return true;
+}
+
+void schedule_release(struct schedule *schedule)
+{
+    assert(schedule->is_declared);
+    destroy_requests(schedule);
+    free(schedule->steps);
+}
+
+static NOINLINE struct request *create_for_round(struct schedule *schedule, struct step *step)
+{
+    struct request *request = create_request(schedule, step);
+
+    if (unlikely(!request))
+        coll_out_of_memory(schedule->coll_op);
+    request->next = schedule->requests;
+    schedule->requests = request;
+    if (unlikely(request->flags & REQUEST_CACHED)) {
+        rndv_reg_validate();
+        request->proto->prepare(request);
+    }
+    return request;
+}
+
+static NOINLINE void start(const struct schedule *schedule, struct request *request)
+{
+    if (!schedule->has_seqs)
+        request_take_seq(request);
+    request_start(request);
+    peers_flush();
+}
+
+static ALWAYS_INLINE void communicate(struct schedule *schedule, struct step *step, bool is_send)
+{
+    struct request *request = step->request ? step->request : create_for_round(schedule, step);
+
+    if (!step->is_short || !(is_send ? eager_send_short(request) : eager_post_short(request)))
+        start(schedule, request);
+    else if (!is_send)
+        schedule->short_recv = request;
+}
 
 /* The program's function may take long, or call us, so it runs without the lock. */
-static NOINLINE void compute_whole(const struct step *step, const struct reduction *reduction)
+static NOINLINE void reduce_whole(const struct step *step, const struct reduction *reduction)
 {
     lock_release();
-    if (step->action == STEP_COMBINE_HIGHER) {
-        reduction->combine_whole(step->target, step->receive.start);
+    if (step->type == STEP_REDUCE_HIGHER) {
+        reduction->combine_whole(step->target, step->data.start);
     } else {
-        reduction->combine_whole(step->receive.start, step->target);
-        memcpy(step->target, step->receive.start, step->receive.bytes);
+        reduction->combine_whole(step->data.start, step->target);
+        memcpy(step->target, step->data.start, step->data.bytes);
     }
     lock_acquire();
 }
 
-void step_compute(const struct step *step, const struct reduction *reduction)
+static ALWAYS_INLINE void reduce(const struct step *step, const struct reduction *reduction)
 {
-    if (step->action == STEP_KEEP || !step->receive.bytes)
+    if (!step->data.bytes)
         return;
     if (unlikely(reduction->combine_whole))
-        compute_whole(step, reduction);
-    else if (step->action == STEP_COMBINE_LOWER)
-        reduction->combine(step->target, step->receive.start, step->target, step->receive.bytes);
+        reduce_whole(step, reduction);
+    else if (step->type == STEP_REDUCE_LOWER)
+        reduction->combine(step->target, step->data.start, step->target, step->data.bytes);
     else
-        reduction->combine(step->target, step->target, step->receive.start, step->receive.bytes);
+        reduction->combine(step->target, step->target, step->data.start, step->data.bytes);
 }
 
-void schedule_run(const struct schedule *schedule)
+static ALWAYS_INLINE bool is_round_over(const struct schedule *schedule)
 {
-    for (size_t i = 0; i < schedule->step_count; i++) {
-        struct step_messages running;
+    if (unlikely(schedule->completion.truncated))
+        coll_report_mismatch(&schedule->completion);
+    return !schedule->completion.pending;
+}
 
-        step_start(&running, schedule->comm, schedule->tag, &schedule->steps[i]);
-        step_finish(&running);
-        if (schedule->reduction)
-            step_compute(&schedule->steps[i], schedule->reduction);
+static ALWAYS_INLINE bool poll_round(void *awaited)
+{
+    struct schedule *schedule = awaited;
+
+    if (schedule->short_recv)
+        eager_poll_short(schedule->short_recv);
+    return is_round_over(schedule);
+}
+
+static ALWAYS_INLINE void end_round(struct schedule *schedule)
+{
+    schedule->short_recv = NULL;
+    schedule->check_time = 0;
+    if (!schedule->is_declared)
+        destroy_requests(schedule);
+}
+
+/* Returns the step that it has stopped at. */
+static ALWAYS_INLINE struct step *run(struct schedule *schedule, struct step *step, bool may_wait)
+{
+    for (; step->type != STEP_END; step++) {
+        if (step->type == STEP_SEND) {
+            communicate(schedule, step, true);
+        } else if (step->type == STEP_RECV) {
+            communicate(schedule, step, false);
+        } else if (step->type == STEP_WAIT) {
+            if (may_wait)
+                progress_wait(schedule, poll_round, coll_watch, TURNS_PER_WATCH);
+            else if (!is_round_over(schedule))
+                break;
+            end_round(schedule);
+        } else if (step->type != STEP_CALL) {
+            reduce(step, schedule->reduction);
+        } else if (!step->call(schedule)) {
+            assert(!may_wait);
+            hook_wake(schedule->completion.hook);
+            break;
+        }
     }
+    return step;
+}
+
+bool schedule_advance(struct schedule *schedule)
+{
+    return (schedule->next = run(schedule, schedule->next, false))->type == STEP_END;
+}
+
+void schedule_repeat(struct schedule *schedule)
+{
+    run(schedule, schedule->steps, true);
+}
+
+void schedule_run(struct schedule *schedule)
+{
+    schedule_add(schedule, (struct step){STEP_END});
+    schedule_repeat(schedule);
 }

@@ -1,64 +1,108 @@
-/* A collective, as one rank sees it: steps that each exchange two messages and then compute. */
+/*
+ * The engine of all collectives. An algorithm only builds a schedule, which is this rank's steps in
+ * order. Sends and receives run at the same time until the next wait, which ends their round.
+ */
 #pragma once
 
 #include "coll/coll.h"
+#include "proto/request.h"
 
-enum { NOBODY = -1 };
-
-/* Up and down a tree over 2^31 ranks. */
-enum { STEPS_MAX = 2 * 31 + 2 };
+/* Up and down a tree over 2^31 ranks, with a send, a receive, a wait and a reduction each way. */
+enum { TREE_LEVELS_MAX = 31, TREE_STEPS_MAX = 2 * 4 * TREE_LEVELS_MAX };
 
 struct span {
     char *start;
     size_t bytes;
 };
 
-enum step_action {
-    STEP_KEEP,           /* the data stays where it was received */
-    STEP_COMBINE_LOWER,  /* it is the lower operand for `target` */
-    STEP_COMBINE_HIGHER, /* it is the higher operand for `target` */
+struct schedule;
+
+enum step_type {
+    STEP_SEND,
+    STEP_RECV,
+    STEP_WAIT,
+    STEP_REDUCE_LOWER,  /* `data` is the lower operand, and `target` the other and the result */
+    STEP_REDUCE_HIGHER, /* it is the higher one */
+    STEP_CALL,          /* on every pass, until it returns true; only with a completion hook */
+    STEP_END,
 };
 
 struct step {
-    int to, from;
-    struct span send, receive;
-    enum step_action action;
-    char *target;
+    uint8_t type;
+    bool is_short; /* see eager.h */
+    int rank;      /* in the communicator */
+    struct span data;
+    union {
+        struct request *request; /* NULL unless the schedule is declared */
+        char *target;
+        bool (*call)(struct schedule *schedule);
+    };
 };
 
 struct schedule {
+    struct step *steps, *next; /* while it is being built, `next` is its end */
+    struct completion completion;
+    struct request *short_recv; /* of this round, or NULL */
+    struct request *requests;   /* those that exist: all if it is declared, else this round's */
     struct comm *comm;
-    uint8_t tag;
     const struct reduction *reduction;
-    size_t step_count;
-    struct step steps[STEPS_MAX];
+    uint8_t coll_op;
+    bool is_declared;
+    bool has_seqs;       /* its requests are given their sequence numbers before it starts */
+    uint64_t check_time; /* 0 until a wait has lasted; the highest once COLL_CHECK has gone */
 };
 
-static inline void schedule_begin(struct schedule *schedule, struct comm *comm,
-                                  enum collective collective)
+/* `steps` has room for all that will be added, and for the end. */
+static inline struct schedule schedule_in(struct step *steps, struct comm *comm,
+                                          enum coll_op coll_op)
 {
-    schedule->comm = comm;
-    schedule->tag = (uint8_t)collective;
-    schedule->reduction = NULL;
-    schedule->step_count = 0;
+    return (struct schedule){steps, steps, .comm = comm, .coll_op = (uint8_t)coll_op};
 }
 
 static inline void schedule_add(struct schedule *schedule, struct step step)
 {
-    schedule->steps[schedule->step_count++] = step;
+    *schedule->next++ = step;
 }
 
 static inline void schedule_send(struct schedule *schedule, int to, struct span data)
 {
-    schedule_add(schedule, (struct step){.to = to, .from = NOBODY, .send = data});
+    schedule_add(schedule, (struct step){STEP_SEND, .rank = to, data});
 }
 
-static inline void schedule_receive(struct schedule *schedule, int from, struct span data)
+static inline void schedule_recv(struct schedule *schedule, int from, struct span data)
 {
-    schedule_add(schedule, (struct step){.to = NOBODY, .from = from, .receive = data});
+    schedule_add(schedule, (struct step){STEP_RECV, .rank = from, data});
 }
+
+static inline void schedule_wait(struct schedule *schedule)
+{
+    schedule_add(schedule, (struct step){STEP_WAIT});
+}
+
+/* A whole round. The send goes first: the receive is then set up while the data is in flight. */
+static inline void schedule_exchange(struct schedule *schedule, int partner, struct span send,
+                                     struct span recv)
+{
+    schedule_send(schedule, partner, send);
+    schedule_recv(schedule, partner, recv);
+    schedule_wait(schedule);
+}
+
+/* Ends the building, and runs it once. */
+void schedule_run(struct schedule *schedule);
+
+/*
+ * Ends the building, and declares its requests, so that it can run again and again. It must not
+ * move afterwards. If memory runs out, it still has to be released.
+ */
+bool schedule_declare(struct schedule *schedule);
+void schedule_release(struct schedule *schedule);
+
+/* Runs a declared one from its beginning to its end. */
+void schedule_repeat(struct schedule *schedule);
+
+/* Goes on from `next` as far as it can without waiting, and returns whether that was the end. */
+bool schedule_advance(struct schedule *schedule);
 
 /* Adds the steps of `schedule->reduction`, or of a barrier. `scratch` is as long as the data. */
 void schedule_reduction(struct schedule *schedule, struct span data, char *scratch);
-
-void schedule_run(const struct schedule *schedule);

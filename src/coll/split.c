@@ -1,10 +1,10 @@
 #include "base/heap.h"
-#include "coll/step.h"
+#include "coll/check.h"
 #include "job/job.h"
 
 #include <qmp.h>
 
-struct applicant {
+struct split_entry {
     int color, key;
     int parent_rank;
     uint32_t serial; /* names the new communicator if this rank comes first in it */
@@ -17,7 +17,7 @@ static int compare(int a, int b)
 
 static int by_color_and_key(const void *left, const void *right)
 {
-    const struct applicant *a = left, *b = right;
+    const struct split_entry *a = left, *b = right;
 
     if (a->color != b->color)
         return compare(a->color, b->color);
@@ -25,7 +25,8 @@ static int by_color_and_key(const void *left, const void *right)
 }
 
 /* `sorted` has all ranks of the parent. NULL when out of memory. */
-static struct comm *form_group(const struct comm *parent, const struct applicant *sorted, int color)
+static struct comm *form_group(const struct comm *parent, const struct split_entry *sorted,
+                               int color)
 {
     int first = 0, size = 0, rank = 0, colors = 0;
 
@@ -55,23 +56,23 @@ static struct comm *form_group(const struct comm *parent, const struct applicant
 struct comm *coll_split(struct comm *parent, int color, int key)
 {
     static uint32_t next_serial = COMM_SERIALS_AT_INIT;
-    struct applicant *all = heap_allocate((size_t)parent->size, sizeof *all);
+    struct split_entry *all = heap_allocate((size_t)parent->size, sizeof *all);
 
     if (!all)
-        collective_out_of_memory(COLLECTIVE_SPLIT);
+        coll_out_of_memory(COLL_SPLIT);
     if (next_serial == COMM_SERIAL_LIMIT)
         fatal(QMP_NOTSUPPORTED, "a rank cannot take part in more than 2^31 splits");
-    all[parent->rank] = (struct applicant){color, key, parent->rank, next_serial++};
-    coll_allgather(parent, all, sizeof *all, COLLECTIVE_SPLIT);
+    all[parent->rank] = (struct split_entry){color, key, parent->rank, next_serial++};
+    coll_allgather(parent, all, sizeof *all, COLL_SPLIT);
     qsort(all, (size_t)parent->size, sizeof *all, by_color_and_key);
     struct comm *comm = form_group(parent, all, color);
 
     free(all);
     if (!comm)
-        collective_out_of_memory(COLLECTIVE_SPLIT);
+        coll_out_of_memory(COLL_SPLIT);
     comm->color = color;
     comm->key = key;
     /* Nobody uses it before everybody has it, so a frame for an unknown one is always stale. */
-    coll_allgather(parent, NULL, 0, COLLECTIVE_SPLIT);
+    coll_allgather(parent, NULL, 0, COLL_SPLIT);
     return comm;
 }

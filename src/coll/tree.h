@@ -1,19 +1,21 @@
 /*
- * The one tree that all collectives use, whatever the placement of ranks. Adjacent pairs fold until
- * a power of two is left; these nodes then meet at distance 1, 2, 4 and so on. Every node stands
- * for a contiguous range of ranks, so operands stay in rank order, and a rank talks to the same
- * log N peers in every collective.
+ * The one tree that all collectives use, whatever the placement of ranks. Adjacent ranks pair up
+ * until a power of two is left; these nodes then meet at distance 1, 2, 4 and so on. Every node
+ * stands for a contiguous range of ranks, so operands stay in rank order, and a rank talks to the
+ * same log N peers in every collective.
  */
 #pragma once
 
 #include "coll/schedule.h"
 
+enum { NOBODY = -1 };
+
 struct tree {
     int size, root;
     int nodes; /* a power of two */
     int pairs; /* how many nodes stand for two ranks */
-    int node;  /* ours, or NOBODY if we are folded into our mate */
-    int mate;  /* the other rank of our pair, or NOBODY */
+    int node;  /* ours, or NOBODY if we are the extra rank of a pair */
+    int other; /* rank of our pair, or NOBODY */
 };
 
 /* The rank that is `place` steps after the root. */
@@ -26,13 +28,13 @@ static inline struct tree tree_of(const struct comm *comm, int root)
 {
     int nodes = 1 << floor_log2((uint64_t)comm->size);
     int place = comm->rank >= root ? comm->rank - root : comm->rank - root + comm->size;
-    struct tree tree = {comm->size, root, nodes, comm->size - nodes, .mate = NOBODY};
+    struct tree tree = {comm->size, root, nodes, comm->size - nodes, .other = NOBODY};
 
     if (place >= 2 * tree.pairs) {
         tree.node = place - tree.pairs;
     } else {
         tree.node = place % 2 ? NOBODY : place / 2;
-        tree.mate = tree_rotate(&tree, place ^ 1);
+        tree.other = tree_rotate(&tree, place ^ 1);
     }
     return tree;
 }
@@ -74,19 +76,30 @@ static inline struct halves tree_halve(const struct tree *tree, int distance, st
 static inline void tree_gather_halves(const struct tree *tree, const struct halves halves[],
                                       struct schedule *schedule)
 {
-    for (int level = (int)floor_log2((uint64_t)tree->nodes) - 1; level >= 0; level--) {
-        int partner = tree_partner(tree, 1 << level);
-
-        schedule_add(schedule, (struct step){partner, partner, halves[level].kept,
-                                             halves[level].given, STEP_KEEP, NULL});
-    }
+    for (int level = (int)floor_log2((uint64_t)tree->nodes) - 1; level >= 0; level--)
+        schedule_exchange(schedule, tree_partner(tree, 1 << level), halves[level].kept,
+                          halves[level].given);
 }
 
-/* Hands the result to the ranks that were folded away. */
-static inline void tree_unfold(const struct tree *tree, struct span data, struct schedule *schedule)
+/* A round in which the extra ranks send to their nodes. */
+static inline void tree_collect_extras(const struct tree *tree, struct span send, struct span recv,
+                                       struct schedule *schedule)
 {
+    if (tree->other == NOBODY)
+        return;
     if (tree->node == NOBODY)
-        schedule_receive(schedule, tree->mate, data);
-    else if (tree->mate != NOBODY)
-        schedule_send(schedule, tree->mate, data);
+        schedule_send(schedule, tree->other, send);
+    else
+        schedule_recv(schedule, tree->other, recv);
+    schedule_wait(schedule);
+}
+
+/* A round in which they get the result. */
+static inline void tree_serve_extras(const struct tree *tree, struct span data,
+                                     struct schedule *schedule)
+{
+    if (tree->other == NOBODY)
+        return;
+    (tree->node == NOBODY ? schedule_recv : schedule_send)(schedule, tree->other, data);
+    schedule_wait(schedule);
 }

@@ -2,7 +2,6 @@
 
 #define FIELD(member) offsetof(struct settings, member)
 
-const char *const transport_choices[] = {"shm", "verbs", "ucx", "tcp", NULL};
 const char *const wakeup_choices[] = {"event", "poll", "sleep", NULL};
 static const char *const connect_choices[] = {"ud", "rdmacm", NULL};
 

@@ -3,6 +3,7 @@
 
 #include "base/errmsg.h"
 #include "base/parse.h"
+#include "config/transport_list.h"
 
 enum { SETTING_AUTO = -1, SETTING_TEXT_BYTES = 160, SETTING_PATH_BYTES = 600, SETTINGS_MAX = 48 };
 enum { WORKERS_MAX = 16, RAILS_MAX = 4, GPU_QUEUE_DEPTH_MAX = 4096, NAME_BYTES_MAX = 64 };
@@ -10,14 +11,6 @@ enum { WORKERS_MAX = 16, RAILS_MAX = 4, GPU_QUEUE_DEPTH_MAX = 4096, NAME_BYTES_M
 /* Names the file, and so is the one variable that cannot be in it. */
 #define SETTINGS_FILE_VARIABLE "QMP_SETTINGS_FILE"
 
-/* In order of preference. */
-enum transport_choice {
-    TRANSPORT_SHM,
-    TRANSPORT_VERBS,
-    TRANSPORT_UCX,
-    TRANSPORT_TCP,
-    TRANSPORT_CHOICES
-};
 enum connect_choice { CONNECT_UD, CONNECT_RDMACM };
 enum wakeup_choice { WAKEUP_EVENT, WAKEUP_POLL, WAKEUP_SLEEP };
 
@@ -28,7 +21,7 @@ struct setting_origin {
 };
 
 struct settings {
-    int64_t transport; /* a bit for each enum transport_choice; "auto" has them all */
+    int64_t transport; /* a bit for each of transport_list; "auto" has them all */
     int64_t verbose;
     int64_t eager_limit;
     int64_t early_budget;
@@ -100,12 +93,18 @@ struct setting {
 /* Ends with a row whose name is NULL. */
 extern const struct setting setting_table[];
 
-extern const char *const transport_choices[], *const wakeup_choices[];
+extern const char *const wakeup_choices[];
 
 static inline const void *setting_value(const struct setting *setting,
                                         const struct settings *settings)
 {
     return (const char *)settings + setting->offset;
+}
+
+/* Whether QMP_TRANSPORT lets the job use this one of transport_list. */
+static inline bool settings_allow_transport(const struct settings *settings, size_t index)
+{
+    return (uint64_t)settings->transport >> index & 1;
 }
 
 /* Stores one value. False if the setting does not take it. */

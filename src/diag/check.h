@@ -3,14 +3,13 @@
 
 #include "handle/handle.h"
 
-/* Before a start. False, with nothing changed, if its receives overlap active ones or each other.
- */
-bool inspection_begin(struct handle *handle, struct errmsg *err);
+/* Before a start. False, with nothing changed, if its receives overlap any active ones. */
+bool check_start(struct handle *handle, struct errmsg *err);
 
 /* At the end of its wait. False if a send buffer has changed since the start. */
-bool inspection_end(struct handle *handle, struct errmsg *err);
+bool check_wait(struct handle *handle, struct errmsg *err);
 
 /* For a handle whose end the program will not see. */
-void inspection_forget(struct handle *handle);
+void check_forget(struct handle *handle);
 
-void inspection_report_leaks(void);
+void check_report_leaks(void);

@@ -10,10 +10,10 @@ uint32_t checksum_of_layout(uint32_t seed, const struct layout *layout, size_t b
 {
     if (layout_is_contiguous(layout))
         return crc32c(seed, layout_start(layout), bytes);
-    struct iter cursor = iter_begin(layout);
+    struct iter iter = iter_begin(layout);
 
     for (size_t block; bytes; bytes -= block) {
-        const char *start = iter_next_block(&cursor, &block);
+        const char *start = iter_next_block(&iter, &block);
 
         block = min_size(block, bytes);
         seed = crc32c(seed, start, block);
@@ -21,37 +21,76 @@ uint32_t checksum_of_layout(uint32_t seed, const struct layout *layout, size_t b
     return seed;
 }
 
-/* The lane and the number count too, so the right data in the wrong receive is an error. */
-uint32_t checksum_of_message(const struct message *message, size_t bytes)
+/* The queue and the number count too, so the right data in the wrong receive is an error. */
+static uint32_t checksum_of(const struct request *request, size_t bytes)
 {
-    uint64_t identity[] = {message->lane->id, message->ticket.number};
+    uint64_t identity[] = {request->queue->id, request->match.seq};
 
-    /* A message to oneself crosses no connection, and may never leave its GPU. */
-    if (message->peer->rank == job.rank)
+    /* A message to oneself crosses no link, and may never leave its GPU. */
+    if (request->peer->rank == job.rank)
         return 0;
-    return checksum_of_layout(crc32c(0, identity, sizeof identity), &message->layout, bytes);
+    return checksum_of_layout(crc32c(0, identity, sizeof identity), &request->layout, bytes);
 }
 
-void checksum_expect(struct message *receive, const struct frame *frame)
+struct checksum_frame {
+    struct pending pending;
+    struct peer *peer;
+    struct frame head;
+    uint32_t sum;
+};
+
+static struct slab frames = SLAB_OF(struct checksum_frame);
+
+static bool add_frame(struct pending *pending)
 {
-    memcpy(&receive->checksum, (const char *)(frame + 1) + frame->length - sizeof receive->checksum,
-           sizeof receive->checksum);
-    receive->has_checksum = true;
+    struct checksum_frame *frame = container_of(pending, struct checksum_frame, pending);
+    uint32_t *body = packet_add(frame->peer, frame->head);
+
+    if (body) {
+        *body = frame->sum;
+        slab_give(&frames, frame);
+    }
+    return body != NULL;
 }
 
-void checksum_verify(struct message *receive)
+void checksum_send(const struct request *send)
 {
-    const struct peer *peer = receive->peer;
+    struct checksum_frame *frame = slab_take(&frames);
+
+    if (!frame)
+        fatal(QMP_NOMEM_ERR, "out of memory for the checksum of a message");
+    frame->peer = send->peer;
+    frame->head = (struct frame){FRAME_CHECKSUM, .length = sizeof frame->sum,
+                                 .seq = send->match.seq, .match_id = send->queue->id};
+    frame->sum = checksum_of(send, send->layout.bytes);
+    pending_send(send->peer, &frame->pending, add_frame);
+}
+
+void checksum_on_frame(struct peer *peer, const struct frame *frame)
+{
+    struct match_queue *queue = match_queue_for(peer, frame);
+
+    if (!job.settings.checksum || frame->length != sizeof(uint32_t))
+        protocol_error(peer, "a malformed checksum");
+    if (queue)
+        seq_insert(&queue->checksums, &unexpected_copy(peer, frame)->match);
+}
+
+void checksum_verify(const struct request *recv)
+{
+    struct unexpected *sent = unexpected_claim(&recv->queue->checksums, recv->match.seq);
+    bool is_truncated = recv->completion->truncated && !recv->length;
+    bool is_right = sent && *(const uint32_t *)(sent->frame + 1) == checksum_of(recv, recv->length);
+    const struct peer *peer = recv->peer;
     const struct iface *iface = peer->conn->iface;
     struct errmsg text = {""};
 
-    if (!receive->has_checksum)
+    if (sent)
+        unexpected_free(sent);
+    counter_add(COUNTER_VERIFIED_BYTES, recv->length);
+    if (is_right || is_truncated)
         return;
-    receive->has_checksum = false;
-    counter_add(COUNTER_VERIFIED_BYTES, receive->accepted_bytes);
-    if (checksum_of_message(receive, receive->accepted_bytes) == receive->checksum)
-        return;
-    describe_message(receive, &text);
+    format_request(recv, &text);
     fatal(QMP_BAD_MESSAGE,
           "the link from rank %d on %s to rank %d on %s over %s (%s) has corrupted data: the "
           "checksum is wrong for the %s. Unless the program has changed either buffer in flight, "

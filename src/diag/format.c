@@ -2,88 +2,77 @@
 
 #include "accel/gpu_request.h"
 
-void describe_comm(const struct comm *comm, struct errmsg *text)
+void format_match_queue(struct match_queue *queue, struct errmsg *text)
 {
-    static const char *const first[COMM_SERIALS_AT_INIT] = {"allocated", "job", "default"};
-    uint32_t serial = comm_serial(comm->id);
+    static const char *const kinds[MATCH_KINDS] = {"plus", "minus", "plain", "collective"};
 
-    if (serial < COMM_SERIALS_AT_INIT)
-        errmsg_append(text, "the %s communicator", first[serial]);
-    else
-        errmsg_append(text, "the communicator of %d ranks from split %u of rank %d", comm->size,
-                      serial - COMM_SERIALS_AT_INIT + 1, comm_member(comm, 0));
+    errmsg_append(text, "the %s match queue of ", kinds[queue->id % MATCH_KINDS]);
+    comm_describe(match_queue_owner(queue)->comm, text);
 }
 
-void describe_lane(struct lane *lane, struct errmsg *text)
+void format_request(const struct request *request, struct errmsg *text)
 {
-    static const char *const kinds[LANE_KINDS] = {"plus", "minus", "plain", "collective"};
-
-    errmsg_append(text, "the %s lane of ", kinds[lane->id % LANE_KINDS]);
-    describe_comm(lane_channel(lane)->comm, text);
-}
-
-void describe_message(const struct message *message, struct errmsg *text)
-{
-    const struct peer *peer = message->peer;
-    enum lane_kind kind = (enum lane_kind)(message->lane->id % LANE_KINDS);
+    const struct peer *peer = request->peer;
+    enum match_kind kind = (enum match_kind)(request->queue->id % MATCH_KINDS);
 
     errmsg_append(text, "%s of %zu bytes %s rank %d on %s by %s, ",
-                  message->is_send ? "send" : "receive", message->layout.bytes,
-                  message->is_send ? "to" : "from", peer->rank, peer->host, peer->transport->name);
-    if (kind <= LANE_MINUS && message->axis != AXIS_UNKNOWN)
-        errmsg_append(text, "axis %d, direction %+d, ", message->axis,
-                      (kind == LANE_PLUS) == message->is_send ? 1 : -1);
-    errmsg_append(text, "on ");
-    describe_lane(message->lane, text);
+                  request->is_send ? "send" : "receive", request->layout.bytes,
+                  request->is_send ? "to" : "from", peer->rank, peer->host, peer->transport->name);
+    if (kind <= MATCH_MINUS && request->axis != AXIS_UNKNOWN)
+        errmsg_append(text, "axis %d, direction %+d, ", request->axis,
+                      (kind == MATCH_PLUS) == request->is_send ? 1 : -1);
+    errmsg_append(text, "in ");
+    format_match_queue(request->queue, text);
 }
 
-static bool is_running(const struct message *message)
+static bool is_running(const struct request *request)
 {
-    return message->state != MESSAGE_IDLE || (message->tag == TAG_PROGRAM && message->resident &&
-                                              message->resident->phase != RESIDENT_IDLE);
+    return request->state != REQUEST_IDLE ||
+           (request->upper && gpu_request_of(request)->state != GPU_IDLE);
 }
 
 /* Counted only now, so that starts and waits count nothing. */
-static uint32_t count_running_with(const struct message *message)
+static uint32_t count_running_with(const struct request *request)
 {
-    uint32_t count = 1;
+    uint32_t count = 0;
 
-    for (uint32_t i = 0; i < slab_capacity(&messages); i++) {
-        const struct message *other = slab_find(&messages, i);
+    for (uint32_t i = 0; i < slab_capacity(&requests); i++) {
+        const struct request *other = slab_find(&requests, i);
 
-        count += other && other != message && other->lane == message->lane &&
-                 other->is_send == message->is_send && is_running(other);
+        count += other && other->queue == request->queue && other->is_send == request->is_send &&
+                 is_running(other);
     }
     return count;
 }
 
-static const char *state_in_words(const struct message *message)
+static const char *state_in_words(const struct request *request)
 {
-    if (list_is_linked(&message->in_queue))
-        return "queued: the link is not up yet, or is full because the peer takes nothing from it";
-    switch (message->state) {
-    case MESSAGE_OFFERED:
-        return "offered: the peer has not started its receive, or is outside QMP";
-    case MESSAGE_POSTED:
-        return "posted: the peer has not started its send";
-    case MESSAGE_INVITED:
-        return "invited: the peer has not started its send, or is outside QMP";
-    case MESSAGE_TRANSFERRING:
-        return "transferring: an adapter, a GPU or a worker is moving the data";
-    default:
+    switch (request->state) {
+    case REQUEST_IDLE:
+    case REQUEST_RESERVED:
         return "waiting for a GPU";
+    case REQUEST_POSTED:
+        return "posted: the peer has not started its send";
+    case RNDV_RTS_SENT:
+        return "RTS sent: the peer has not started its receive, or is outside QMP";
+    case RNDV_CTS_SENT:
+        return "CTS sent: the peer has not started its send, or is outside QMP";
+    case RNDV_TRANSFERRING:
+        return "transferring: an adapter, a GPU or a progress thread is moving the data";
+    default:
+        return "queued: the link is not up yet, or is full because the peer takes nothing from it";
     }
 }
 
-void describe_progress(const struct message *message, struct errmsg *text)
+void format_progress(const struct request *request, struct errmsg *text)
 {
-    const struct lane *lane = message->lane;
-    uint32_t started = (message->is_send ? lane->next_send : lane->next_receive) - FIRST_SERIAL;
+    const struct match_queue *queue = request->queue;
+    uint32_t started = (request->is_send ? queue->next_send : queue->next_recv) - FIRST_SERIAL;
 
-    if (is_running(message))
-        errmsg_append(text, "; of the lane's %ss, %u were started and %u completed; %s",
-                      message->is_send ? "send" : "receive", started,
-                      started - count_running_with(message), state_in_words(message));
+    if (is_running(request))
+        errmsg_append(text, "; of the queue's %ss, %u were started and %u completed; %s",
+                      request->is_send ? "send" : "receive", started,
+                      started - count_running_with(request), state_in_words(request));
     else
         errmsg_append(text, "; not running");
 }

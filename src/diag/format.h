@@ -1,13 +1,12 @@
-/* Messages in words, for errors and reports. Each appends to the text. */
+/* Requests in words, for errors and reports. Each appends to the text. */
 #pragma once
 
 #include "proto/request.h"
 
-void describe_comm(const struct comm *comm, struct errmsg *text);
-void describe_lane(struct lane *lane, struct errmsg *text);
+void format_match_queue(struct match_queue *queue, struct errmsg *text);
 
-/* What it is, with whom, and on which lane. */
-void describe_message(const struct message *message, struct errmsg *text);
+/* What it is, with whom, and in which match queue. */
+void format_request(const struct request *request, struct errmsg *text);
 
-/* How many the lane has seen, and where in the protocol this one stands. */
-void describe_progress(const struct message *message, struct errmsg *text);
+/* How many its queue has seen, and where in the protocol this one stands. */
+void format_progress(const struct request *request, struct errmsg *text);

@@ -1,121 +1,126 @@
-#include "diag/stall.h"
-
-#include "base/clock.h"
 #include "diag/format.h"
-#include "match/unexpected.h"
+#include "diag/observer.h"
+#include "handle/handle.h"
+#include "progress/watchdog.h"
 
 /* Thousands of ranks may report at once. */
 enum { AWAITED_LINES_MAX = 32, OTHER_LINES_MAX = 8 };
 
-struct budget {
+struct lines {
     size_t left, left_out;
 };
 
-static bool take_line(struct budget *budget)
+static bool take_line(struct lines *lines)
 {
-    if (budget->left)
-        return budget->left--;
-    budget->left_out++;
+    if (lines->left)
+        return lines->left--;
+    lines->left_out++;
     return false;
 }
 
-static void close_budget(const struct budget *budget)
+static void end_lines(const struct lines *lines)
 {
-    if (budget->left_out)
-        log_warning("  and %zu more", budget->left_out);
+    if (lines->left_out)
+        log_warning("  and %zu more", lines->left_out);
 }
 
-static void list_message(const struct message *message, const char *owner, struct budget *budget)
+static void list_request(const struct request *request, const char *owner, struct lines *lines)
 {
     struct errmsg text = {""};
 
-    if (!message || (message->state == MESSAGE_IDLE && !message->resident) || !take_line(budget))
+    if ((request->state == REQUEST_IDLE && !request->upper) || !take_line(lines))
         return;
-    describe_message(message, &text);
-    describe_progress(message, &text);
+    format_request(request, &text);
+    format_progress(request, &text);
     log_warning("  %s: %s", owner, text.text);
 }
 
-static void list_handle(const struct handle *handle, const char *role, struct budget *budget)
+static void list_schedule(const struct schedule *schedule, const char *owner, struct lines *lines)
+{
+    for (const struct request *each = schedule->requests; each; each = each->next)
+        list_request(each, owner, lines);
+}
+
+static void list_handle(const struct handle *handle, const char *role, struct lines *lines)
 {
     char owner[96];
     size_t part = 0;
 
-    for (const struct message *message = handle->first; message; message = message->next_part) {
+    for (const struct request *each = handle->first; each; each = each->next) {
         snprintf(owner, sizeof owner, "%s handle %p, part %zu", role, (const void *)handle, part++);
-        list_message(message, owner, budget);
+        list_request(each, owner, lines);
     }
     snprintf(owner, sizeof owner, "%s handle %p, a declared sum", role, (const void *)handle);
-    for (const struct task *task = handle->tasks; task; task = task->next_part)
-        for (const struct message *message = task->messages; message; message = message->next_part)
-            list_message(message, owner, budget);
+    for (const struct declared_sum *sum = handle->sums; sum; sum = sum->next)
+        list_schedule(&sum->schedule, owner, lines);
 }
 
-/* A message that has come on another lane than its receive's is the usual cause. */
-static void list_arrivals(struct lane *lane, struct budget *budget)
+/* A message that has come in another queue than its receive's is the usual cause. */
+static void list_unexpected(struct match_queue *queue, struct lines *lines)
 {
-    const struct peer *peer = lane_channel(lane)->peer;
+    const struct peer *peer = match_queue_owner(queue)->peer;
     struct errmsg text = {""};
     size_t count = 0;
 
-    list_for_each(node, &lane->arrivals)
+    list_for_each(node, &queue->unexpected)
         count++;
-    if (!count || !take_line(budget))
+    if (!count || !take_line(lines))
         return;
-    uint8_t tag = container_of(lane->arrivals.next, struct parked, ticket.node)->frame->tag;
+    uint8_t coll_op =
+        container_of(queue->unexpected.next, struct unexpected, match.node)->frame->coll_op;
 
-    describe_lane(lane, &text);
-    if (tag != TAG_PROGRAM)
-        errmsg_append(&text, ", the first for %s", call_name(tag));
-    log_warning("  without a receive: %zu message%s from rank %d on %s, on %s", count,
+    format_match_queue(queue, &text);
+    if (coll_op != COLL_OP_NONE)
+        errmsg_append(&text, ", the first for %s", coll_op_name(coll_op));
+    log_warning("  without a receive: %zu unexpected message%s from rank %d on %s, in %s", count,
                 count == 1 ? "" : "s", peer->rank, peer->host, text.text);
 }
 
-static void begin(const char *what)
+static const struct handle *handle_with(const struct completion *completion)
 {
-    vigil.owes_report = false;
-    log_warning("no progress for %.0f s while waiting %s", (double)vigil.quiet / (double)SECOND,
-                what);
-}
-
-static void end(const struct handle *awaited)
-{
-    struct budget others = {OTHER_LINES_MAX}, arrivals = {OTHER_LINES_MAX};
-
     for (uint32_t i = 0; i < slab_capacity(&handles); i++) {
         const struct handle *handle = slab_find(&handles, i);
 
-        if (handle && handle != awaited && handle->completion.pending)
+        if (handle && &handle->completion == completion)
+            return handle;
+    }
+    return NULL;
+}
+
+static void list_awaited(const struct completion *awaited)
+{
+    const struct handle *handle = handle_with(awaited);
+    const struct schedule *schedule = container_of(awaited, struct schedule, completion);
+    struct lines lines = {AWAITED_LINES_MAX};
+
+    log_warning("no progress for %.0f s while waiting %s%s",
+                (double)watchdog.quiet / (double)SECOND, handle ? "for a handle" : "in ",
+                handle ? "" : coll_op_name(schedule->coll_op));
+    if (handle)
+        list_handle(handle, "awaited", &lines);
+    else
+        list_schedule(schedule, "awaited", &lines);
+    end_lines(&lines);
+}
+
+void stall_report(const struct completion *awaited)
+{
+    struct lines others = {OTHER_LINES_MAX}, unexpected = {OTHER_LINES_MAX};
+
+    watchdog.owes_report = false;
+    list_awaited(awaited);
+    for (uint32_t i = 0; i < slab_capacity(&handles); i++) {
+        const struct handle *handle = slab_find(&handles, i);
+
+        if (handle && &handle->completion != awaited && handle->completion.pending)
             list_handle(handle, "another", &others);
     }
-    close_budget(&others);
+    end_lines(&others);
     list_for_each(each, &comms)
-        list_for_each(node, &container_of(each, struct comm, in_job)->channels)
-            for (size_t kind = 0; kind < LANE_KINDS; kind++)
-                list_arrivals(&container_of(node, struct channel, in_comm)->lanes[kind], &arrivals);
-    close_budget(&arrivals);
-    vigil_end_report();
-}
-
-void stall_report_handle(const struct handle *awaited)
-{
-    struct budget budget = {AWAITED_LINES_MAX};
-
-    begin("for a handle");
-    list_handle(awaited, "awaited", &budget);
-    close_budget(&budget);
-    end(awaited);
-}
-
-void stall_report_collective(const struct message *send, const struct message *receive)
-{
-    const struct message *either = receive ? receive : send;
-    struct budget budget = {AWAITED_LINES_MAX};
-    struct errmsg what;
-
-    errmsg_set(&what, "in %s", call_name(either->tag));
-    begin(what.text);
-    list_message(receive, "awaited", &budget);
-    list_message(send, "awaited", &budget);
-    end(NULL);
+        list_for_each(node, &container_of(each, struct comm, in_job)->peers)
+            for (size_t kind = 0; kind < MATCH_KINDS; kind++)
+                list_unexpected(&container_of(node, struct comm_peer, in_comm)->queues[kind],
+                                &unexpected);
+    end_lines(&unexpected);
+    watchdog_end_report();
 }

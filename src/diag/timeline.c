@@ -14,7 +14,7 @@
 
 enum { SPANS_MAX = 1 << 20, FORMAT_VERSION = 1 };
 
-static struct span_of_time *spans;
+static struct trace_span *spans;
 static uint64_t span_count;
 static char path[SETTING_PATH_BYTES + 32];
 static int file;
@@ -45,7 +45,7 @@ int timeline_thread(void)
     return number ? number : (number = (int)syscall(SYS_gettid));
 }
 
-void timeline_add(const struct span_of_time *span)
+void timeline_add(const struct trace_span *span)
 {
     if (spans)
         spans[span_count++ % SPANS_MAX] = *span;
@@ -68,7 +68,7 @@ static void write_time(FILE *out, const char *key, uint64_t nanoseconds)
     fprintf(out, ",\"%s\":%" PRIu64 ".%03" PRIu64, key, nanoseconds / 1000, nanoseconds % 1000);
 }
 
-static void begin_edge(FILE *out, const struct span_of_time *span, char phase, uint64_t number)
+static void begin_edge(FILE *out, const struct trace_span *span, char phase, uint64_t number)
 {
     fprintf(out,
             ",\n{\"ph\":\"%c\",\"cat\":\"message\",\"name\":\"%s %d\",\"pid\":%d,\"tid\":0,"
@@ -80,7 +80,7 @@ static void begin_edge(FILE *out, const struct span_of_time *span, char phase, u
 /* Process 0 is the kernel's to Perfetto, so a rank's number is one more. */
 static void write_span(FILE *out, uint64_t number, uint64_t shift)
 {
-    const struct span_of_time *span = &spans[number % SPANS_MAX];
+    const struct trace_span *span = &spans[number % SPANS_MAX];
 
     if (span->kind == SPAN_CALL) {
         fprintf(out, ",\n{\"ph\":\"X\",\"cat\":\"call\",\"name\":\"%s\",\"pid\":%d,\"tid\":%d",

@@ -5,9 +5,9 @@
 
 enum span_kind { SPAN_CALL, SPAN_SEND, SPAN_RECEIVE };
 
-struct span_of_time {
+struct trace_span {
     uint64_t start, end;
-    const char *label; /* a call's name or a message's way; it lasts, and needs no escaping */
+    const char *label; /* a call's name or a message's path; it lasts, and needs no escaping */
     uint64_t bytes;
     int who; /* a call's thread, or a message's peer */
     enum span_kind kind;
@@ -17,7 +17,7 @@ struct span_of_time {
 bool timeline_open(struct errmsg *err);
 
 /* These two do nothing unless it is open. */
-void timeline_add(const struct span_of_time *span);
+void timeline_add(const struct trace_span *span);
 void timeline_close(void);
 
 int timeline_thread(void);

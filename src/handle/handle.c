@@ -1,256 +1,199 @@
 #include "handle/handle.h"
 
-#include "accel/gpu_request.h"
-#include "diag/check.h"
-
 #include <qmp.h>
 
 struct slab handles = SLAB_OF(struct handle);
 
-/* Enough that the finished ones are found faster than new ones come. */
-enum { LOOKS_PER_ORPHAN = 2, LOOKS_PER_REAPING = 64 };
+/* Enough that the completed ones are found faster than new ones come. */
+enum { CHECKS_PER_FREE = 2, CHECKS_PER_TICK = 64 };
 
-static struct handle **orphan_cursor,
-    *orphans; /* the cursor is a connection of that chain, or NULL */
+static struct handle *freed, **next_to_check; /* the second is a link of that chain, or NULL */
 
-struct handle *handle_create_empty(void)
+static inline struct handle *create_empty(void)
 {
     struct handle *handle = slab_take(&handles);
 
     if (likely(handle))
-        *handle = (struct handle){.state = HANDLE_IDLE, .last_consumed = handle};
+        *handle = (struct handle){.state = HANDLE_IDLE, .last_merged = handle};
     return handle;
 }
 
-/* For a handle of just this message. */
-static enum handle_course course_for(const struct message *message)
+/* A receive that uses the cache is taken to be registered, as it soon will be. */
+static inline uint8_t flags_of(const struct request *request)
 {
-    const struct layout *layout = &message->layout;
+    bool may_send_cts = request->flags & REQUEST_CACHED && request->is_programs_recv;
 
-    if (!express_can_send(message->peer, layout->bytes) || !layout_is_contiguous(layout) ||
-        message->exposure.region || message->exposure.cache_use)
-        return COURSE_GENERAL;
-    if (message->is_send)
-        return message->is_eager ? COURSE_EXPRESS_SEND : COURSE_GENERAL;
-    return COURSE_EXPRESS_RECEIVE;
+    return request->flags | (may_send_cts ? REQUEST_EARLY_CTS : 0);
 }
 
-/* A message that uses the cache is taken to be registered, as it soon will be. */
-static inline void note_traits(struct handle *handle, const struct message *message)
+void handle_update(struct handle *handle)
 {
-    bool uses_cache = message->exposure.cache_use;
-
-    handle->uses_cache |= uses_cache;
-    handle->polls_first |= message->exposure.transfer || uses_cache;
-    handle->has_invitations |= message->invites || (uses_cache && !message->is_send);
+    handle->flags = 0;
+    for (const struct request *each = handle->first; each; each = each->next)
+        handle->flags |= flags_of(each);
+    handle_choose_start(handle, handle->merged || !handle->first);
 }
 
-struct handle *handle_create(const struct message_request *request, const struct layout *layout)
+struct handle *handle_create(const struct request_params *params, const struct layout *layout)
 {
-    struct handle *handle = handle_create_empty();
+    struct handle *handle = create_empty();
 
     if (unlikely(!handle))
         return NULL;
-    struct message *message = message_create(request, layout, &handle->completion);
+    struct request *request = request_create(params, layout, &handle->completion);
 
-    if (unlikely(!message)) {
+    if (unlikely(!request)) {
         slab_give(&handles, handle);
         return NULL;
     }
-    if (request->kind != LANE_PLAIN && unlikely(!message->peer->is_neighbour))
-        peer_note_neighbour(message->peer);
-    request->comm->users++;
-    handle->first = handle->last = message;
-    note_traits(handle, message);
-    handle->course = (uint8_t)course_for(message);
+    if (params->match_id % MATCH_KINDS != MATCH_PLAIN && unlikely(!params->peer->is_neighbour))
+        peer_note_neighbour(params->peer);
+    request_comm(request)->users++;
+    handle->first = handle->last = request;
+    handle->flags = flags_of(request);
+    handle_choose_start(handle, false);
     return handle;
 }
 
-struct handle *handle_create_for_resident(const struct message_request *request,
-                                          struct resident *resident)
+struct handle *handle_create_multiple(void)
 {
-    struct layout staging = resident_staging(resident);
-    struct handle *handle = handle_create(request, &staging);
+    struct handle *handle = create_empty();
+
+    if (likely(handle))
+        handle_choose_start(handle, true);
+    return handle;
+}
+
+struct handle *handle_create_for_sum(struct declared_sum *sum)
+{
+    struct handle *handle = sum ? create_empty() : NULL;
 
     if (!handle) {
-        resident_destroy(resident);
+        if (sum)
+            declared_sum_destroy(sum);
         return NULL;
     }
-    resident_attach(resident, handle->first);
-    handle->has_residents = true;
-    handle->course = COURSE_GENERAL;
+    handle->sums = sum;
+    sum->completion = &handle->completion;
+    for (const struct request *each = sum->schedule.requests; each; each = each->next)
+        handle->flags |= each->flags & (REQUEST_CACHED | REQUEST_PREPARES);
+    handle_choose_start(handle, true);
     return handle;
 }
 
-struct handle *handle_create_for_task(struct task *task)
+static void merge_sums(struct handle *multiple, struct handle *part)
 {
-    struct handle *handle = handle_create_empty();
-
-    if (!handle) {
-        task_destroy(task);
-        return NULL;
-    }
-    handle->tasks = task;
-    task->completion = &handle->completion;
-    for (const struct message *message = task->messages; message; message = message->next_part)
-        handle->uses_cache |= message->exposure.cache_use;
-    return handle;
-}
-
-static enum location locate_at(const struct message *message, void *base, struct layout *layout,
-                               struct gpu_memory *memory, struct errmsg *err)
-{
-    *layout = *message_declared_layout(message);
-    layout->base = base;
-    return device_locate(layout, memory, err);
-}
-
-bool handle_move(struct handle *handle, void *const bases[], struct errmsg *err)
-{
-    void *const *base = bases;
-    struct gpu_memory memory;
-    struct layout layout;
-
-    for (const struct message *message = handle->first; message; message = message->next_part)
-        if (locate_at(message, *base++, &layout, &memory, err) == LOCATION_UNUSABLE)
-            return false;
-    handle->polls_first = handle->has_invitations = handle->has_residents = false;
-    handle->uses_cache = false;
-    for (struct message *message = handle->first; message; message = message->next_part) {
-        struct resident *resident = NULL;
-
-        if (locate_at(message, *bases++, &layout, &memory, err) == LOCATION_GPU) {
-            if (!(resident = resident_create(&layout, &memory, err)))
-                fatal(QMP_NOMEM_ERR, "a handle cannot be moved: %s", err->text);
-            layout = resident_staging(resident);
-        }
-        message_move(message, &layout, resident);
-        note_traits(handle, message);
-        handle->has_residents |= resident != NULL;
-    }
-    if (handle->first && handle->course != COURSE_GENERAL)
-        handle->course =
-            (uint8_t)(handle->has_residents ? COURSE_GENERAL : course_for(handle->first));
-    return true;
-}
-
-static void consume_tasks(struct handle *multiple, struct handle *part)
-{
-    struct task **end = &multiple->tasks;
+    struct declared_sum **end = &multiple->sums;
 
     while (*end)
-        end = &(*end)->next_part;
-    *end = part->tasks;
-    part->tasks = NULL;
-    for (struct task *task = *end; task; task = task->next_part)
-        task->completion = &multiple->completion;
+        end = &(*end)->next;
+    *end = part->sums;
+    part->sums = NULL;
+    for (struct declared_sum *sum = *end; sum; sum = sum->next)
+        sum->completion = &multiple->completion;
 }
 
-void handle_consume(struct handle *multiple, struct handle *part)
+void handle_merge(struct handle *multiple, struct handle *part)
 {
-    if (unlikely(part->tasks))
-        consume_tasks(multiple, part);
-    for (struct message *message = part->first; message; message = message->next_part)
-        message->completion = &multiple->completion;
+    if (unlikely(part->sums))
+        merge_sums(multiple, part);
+    for (struct request *each = part->first; each; each = each->next)
+        each->completion = &multiple->completion;
     if (part->first) {
-        *(multiple->last ? &multiple->last->next_part : &multiple->first) = part->first;
+        *(multiple->last ? &multiple->last->next : &multiple->first) = part->first;
         multiple->last = part->last;
     }
-    multiple->polls_first |= part->polls_first;
-    multiple->has_invitations |= part->has_invitations;
-    multiple->has_residents |= part->has_residents;
-    multiple->uses_cache |= part->uses_cache;
-    multiple->last_consumed->consumed = part;
-    multiple->last_consumed = part->last_consumed;
+    multiple->flags |= part->flags;
+    multiple->last_merged->merged = part;
+    multiple->last_merged = part->last_merged;
+    handle_choose_start(multiple, true);
     part->first = part->last = NULL;
-    part->state = HANDLE_CONSUMED;
+    part->state = HANDLE_MERGED;
 }
 
-void handle_describe_refusal(const struct handle *handle, struct errmsg *err)
+void handle_describe_truncation(const struct handle *handle, struct errmsg *err)
 {
-    const struct message *receive = handle->completion.refused;
+    const struct request *recv = handle->completion.truncated;
 
     errmsg_set(
         err, "a message of %zu bytes from rank %d on %s is longer than its receive of %zu bytes",
-        receive->refused_bytes, receive->peer->rank, receive->peer->host, receive->layout.bytes);
+        handle->completion.truncated_bytes, recv->peer->rank, recv->peer->host, recv->layout.bytes);
 }
 
-void handle_report_unseen_refusal(const struct handle *handle)
+void handle_report_unseen_truncation(const struct handle *handle)
 {
-    struct errmsg refusal;
+    struct errmsg err;
 
-    handle_describe_refusal(handle, &refusal);
-    fatal(QMP_MEMSIZE_ERR, "%s, which nobody has waited for", refusal.text);
+    handle_describe_truncation(handle, &err);
+    fatal(QMP_MEMSIZE_ERR, "%s, which nobody has waited for", err.text);
 }
 
-/* An orphan keeps its communicators, but no longer keeps them open. */
+/* One that was freed while active keeps its communicators, but no longer keeps them open. */
 static void set_passive(const struct handle *handle, bool is_passive)
 {
-    for (const struct message *message = handle->first; message; message = message->next_part)
-        comm_set_user_passive(lane_channel(message->lane)->comm, is_passive);
-    for (const struct task *task = handle->tasks; task; task = task->next_part)
-        comm_set_user_passive(task->comm, is_passive);
+    for (const struct request *each = handle->first; each; each = each->next)
+        comm_set_user_passive(request_comm(each), is_passive);
+    for (const struct declared_sum *sum = handle->sums; sum; sum = sum->next)
+        comm_set_user_passive(sum->schedule.comm, is_passive);
 }
 
 static void destroy(struct handle *handle)
 {
-    if (unlikely(handle->completion.refused))
-        handle_report_unseen_refusal(handle);
-    if (unlikely(handle->state == HANDLE_ORPHANED))
+    if (unlikely(handle->completion.truncated))
+        handle_report_unseen_truncation(handle);
+    if (unlikely(handle->state == HANDLE_FREED))
         set_passive(handle, false);
-    for (struct message *message = handle->first, *next; message; message = next) {
-        struct comm *comm = lane_channel(message->lane)->comm;
+    for (struct request *request = handle->first, *next; request; request = next) {
+        struct comm *comm = request_comm(request);
 
-        next = message->next_part;
-        message_destroy(message);
+        next = request->next;
+        request_destroy(request);
         comm_drop(comm);
     }
-    for (struct task *task = handle->tasks, *next; task; task = next) {
-        next = task->next_part;
-        task_destroy(task);
+    for (struct declared_sum *sum = handle->sums, *next; sum; sum = next) {
+        next = sum->next;
+        declared_sum_destroy(sum);
     }
     for (struct handle *next; handle; handle = next) {
-        next = handle->consumed;
+        next = handle->merged;
         slab_give(&handles, handle);
     }
 }
 
 /* Goes on from where it has left off, until it has seen so many that are still running. */
-static void reap_orphans(size_t looks)
+static void destroy_completed(size_t checks)
 {
-    if (!orphan_cursor || !*orphan_cursor)
-        orphan_cursor = &orphans;
-    while (looks && *orphan_cursor) {
-        struct handle *orphan = *orphan_cursor;
+    if (!next_to_check || !*next_to_check)
+        next_to_check = &freed;
+    while (checks && *next_to_check) {
+        struct handle *handle = *next_to_check;
 
-        if (orphan->completion.pending) {
-            orphan_cursor = &orphan->next_orphan;
-            looks--;
+        if (handle->completion.pending) {
+            next_to_check = &handle->next_freed;
+            checks--;
         } else {
-            *orphan_cursor = orphan->next_orphan;
-            destroy(orphan);
+            *next_to_check = handle->next_freed;
+            destroy(handle);
         }
     }
 }
 
 void handle_free(struct handle *handle)
 {
-    if (unlikely(handle->in_inspection.next))
-        inspection_forget(handle);
     if (likely(!handle->completion.pending)) {
         destroy(handle);
         return;
     }
-    reap_orphans(LOOKS_PER_ORPHAN);
+    destroy_completed(CHECKS_PER_FREE);
     set_passive(handle, true);
-    handle->state = HANDLE_ORPHANED;
-    handle->next_orphan = orphans;
-    orphans = handle;
+    handle->state = HANDLE_FREED;
+    handle->next_freed = freed;
+    freed = handle;
 }
 
-void handles_reap_orphans(void)
+void handles_tick(UNUSED uint64_t now)
 {
-    reap_orphans(LOOKS_PER_REAPING);
+    destroy_completed(CHECKS_PER_TICK);
 }
 
 void handles_close(void)
@@ -258,9 +201,9 @@ void handles_close(void)
     for (uint32_t i = 0; i < slab_capacity(&handles); i++) {
         struct handle *handle = slab_find(&handles, i);
 
-        if (handle && handle->state != HANDLE_CONSUMED)
+        if (handle && handle->state != HANDLE_MERGED)
             destroy(handle);
     }
-    orphans = NULL;
-    orphan_cursor = NULL;
+    freed = NULL;
+    next_to_check = NULL;
 }

@@ -1,90 +1,87 @@
-/* Starting a handle, and waiting for it. */
-#include "accel/gpu_request.h"
-#include "base/clock.h"
-#include "diag/stall.h"
+/*
+ * Starting a handle, and waiting for it. Sends start in order and so do receives, but the two
+ * orders are independent. Nothing may be polled between a request's taking its number and its
+ * start.
+ */
 #include "handle/handle.h"
+#include "progress/progress.h"
+#include "progress/watchdog.h"
+#include "proto/eager.h"
+#include "proto/rndv_buffer.h"
 #include "proto/rndv_rdma.h"
 
 #include <qmp.h>
 
 /* A receive that is merely a little late should not pay for a second copy. */
-#define PLEA_DELAY (20 * MICROSECOND)
+#define BUFFER_REQ_DELAY (20 * MICROSECOND)
 
-static void expose_all(const struct handle *handle)
+static inline void prepare(struct request *request)
 {
-    if (handle->first)
-        expose_at_start(handle->first);
-    for (const struct task *task = handle->tasks; task; task = task->next_part)
-        expose_at_start(task->messages);
+    if (request->flags & REQUEST_PREPARES)
+        request->proto->prepare(request);
 }
 
-void handle_launch(struct handle *handle)
+static NOINLINE void prepare_all(const struct handle *handle)
 {
-    handle->plea_time = 0;
-    if (handle->uses_cache)
-        expose_all(handle);
-    for (struct message *message = handle->first; message; message = message->next_part)
-        if (message->resident)
-            resident_prepare(message);
-    for (struct message *message = handle->first; message; message = message->next_part) {
-        handle->completion.pending++;
-        (message->resident ? resident_start : message_launch)(message);
-    }
-    for (struct task *task = handle->tasks; task; task = task->next_part)
-        task_start(task);
+    if (handle->flags & REQUEST_CACHED)
+        rndv_reg_validate();
+    for (struct request *each = handle->first; each; each = each->next)
+        prepare(each);
+    for (const struct declared_sum *sum = handle->sums; sum; sum = sum->next)
+        for (struct request *each = sum->schedule.requests; each; each = each->next)
+            prepare(each);
+}
+
+static inline void start_next(struct request *request)
+{
+    request_take_seq(request);
+    request_start(request);
+}
+
+static int start_all(struct handle *handle)
+{
+    /* Receives that have no CTS to send are posted while the sends are on their way. */
+    bool sends_first = !(handle->flags & REQUEST_EARLY_CTS);
+
+    handle->ask_time = 0;
+    if (handle->flags & REQUEST_RDMA)
+        progress_poll();
+    if (handle->flags & REQUEST_PREPARES)
+        prepare_all(handle);
+    for (struct request *each = handle->first; each; each = each->next)
+        if (each->is_send || !sends_first)
+            start_next(each);
     peers_flush();
+    if (!sends_first)
+        return QMP_SUCCESS;
+    for (struct request *each = handle->first; each; each = each->next)
+        if (!each->is_send)
+            start_next(each);
+    peers_flush();
+    return QMP_SUCCESS;
 }
 
-static void take_numbers(struct message *first)
+static int start_short_send(struct handle *handle)
 {
-    for (struct message *message = first; message; message = message->next_part)
-        message_take_number(message);
+    return eager_send_short(handle->first) ? QMP_SUCCESS : start_all(handle);
 }
 
-static NOINLINE void start_slowly(struct handle *handle)
+static int start_short_recv(struct handle *handle)
 {
-    take_numbers(handle->first);
-    for (struct task *task = handle->tasks; task; task = task->next_part) {
-        task_log_call(task);
-        take_numbers(task->messages);
-    }
-    handle_launch(handle);
+    return eager_post_short(handle->first) ? QMP_SUCCESS : start_all(handle);
 }
 
-static inline void start_part(struct handle *handle, struct message *message)
-{
-    handle->completion.pending++;
-    message_start(message);
-}
-
-static void start_receives_at_once(struct handle *handle, bool is_valid)
+/* An adapter takes a lone work request sooner than a chain, so the first has its own doorbell. */
+static void start_one_way(struct handle *handle, bool is_send)
 {
     unsigned count = 0;
 
-    for (struct message *message = handle->first; message; message = message->next_part) {
-        if (message->is_send)
+    for (struct request *each = handle->first; each; each = each->next) {
+        if (each->is_send != is_send)
             continue;
-        expose_anew(message, is_valid);
-        start_part(handle, message);
-        if (++count == 1)
-            peers_flush();
-    }
-    peers_flush();
-}
-
-/* By the time that they are ready, the peer's first invitation has probably come. */
-static void start_sends_at_once(struct handle *handle, bool is_valid)
-{
-    unsigned count = 0;
-
-    for (struct message *message = handle->first; message; message = message->next_part)
-        if (message->is_send)
-            expose_anew(message, is_valid);
-    progress_listen();
-    for (struct message *message = handle->first; message; message = message->next_part) {
-        if (!message->is_send)
-            continue;
-        start_part(handle, message);
+        if (!is_send)
+            prepare(each);
+        start_next(each);
         if (++count == 1)
             peers_flush();
     }
@@ -92,103 +89,99 @@ static void start_sends_at_once(struct handle *handle, bool is_valid)
 }
 
 /*
- * A handle's first start has to look up its registrations and build its work requests. The first
- * invitation and the first put go ahead of most of that, so that the wire is busy meanwhile. An
- * adapter takes a lone request sooner than a chain.
+ * A first start has to look up its registrations and build its work requests. The first CTS goes
+ * ahead of most of that, and by the time that the sends are ready the peer's has probably come.
  */
-static NOINLINE int start_for_the_first_time(struct handle *handle)
+static int start_for_the_first_time(struct handle *handle)
 {
-    bool is_valid = regcache_validate();
-
-    handle->has_run = true;
-    start_receives_at_once(handle, is_valid);
-    start_sends_at_once(handle, is_valid);
+    handle->has_started = true;
+    handle->start = start_all;
+    handle->ask_time = 0;
+    rndv_reg_validate();
+    start_one_way(handle, false);
+    for (struct request *each = handle->first; each; each = each->next)
+        if (each->is_send)
+            prepare(each);
+    progress_poll();
+    start_one_way(handle, true);
     return QMP_SUCCESS;
 }
 
-/* Receives start in order, like sends, but the two orders are independent. */
-int handle_start_generally(struct handle *handle)
+void handle_launch(struct handle *handle)
 {
-    handle->plea_time = 0;
-    if (handle->uses_cache && !handle->has_run && !handle->tasks && !handle->has_residents)
-        return start_for_the_first_time(handle);
-    if (handle->polls_first)
-        progress_listen();
-    if (unlikely(handle->tasks || handle->has_residents)) {
-        start_slowly(handle);
-        return QMP_SUCCESS;
+    handle->ask_time = 0;
+    if (handle->flags & REQUEST_PREPARES)
+        prepare_all(handle);
+    for (struct request *each = handle->first; each; each = each->next)
+        request_start(each);
+    for (struct declared_sum *sum = handle->sums; sum; sum = sum->next)
+        declared_sum_start(sum);
+    peers_flush();
+}
+
+static int start_with_sums(struct handle *handle)
+{
+    if (handle->flags & REQUEST_RDMA)
+        progress_poll();
+    for (struct request *each = handle->first; each; each = each->next)
+        request_take_seq(each);
+    for (const struct declared_sum *sum = handle->sums; sum; sum = sum->next) {
+        declared_sum_note_call(sum);
+        for (struct request *each = sum->schedule.requests; each; each = each->next)
+            request_take_seq(each);
     }
-    if (handle->uses_cache)
-        expose_at_start(handle->first);
-    /* Receives that have nothing to announce are posted while the sends are on their way. */
-    bool sends_first = !handle->has_invitations;
-
-    for (struct message *message = handle->first; message; message = message->next_part)
-        if (message->is_send || !sends_first)
-            start_part(handle, message);
-    peers_flush();
-    if (!sends_first)
-        return QMP_SUCCESS;
-    for (struct message *message = handle->first; message; message = message->next_part)
-        if (!message->is_send)
-            start_part(handle, message);
-    peers_flush();
+    handle_launch(handle);
     return QMP_SUCCESS;
 }
 
-NOINLINE int handle_start_express_send(struct handle *handle)
+INLINED_WHEN_JOINED void handle_choose_start(struct handle *handle, bool is_multiple)
 {
-    const struct message *send = handle->first;
-    size_t bytes = send->layout.bytes;
+    bool is_short = !is_multiple && eager_is_short(handle->first);
 
-    if (unlikely(
-            !peer_allows(send->peer, bytes) || !list_is_empty(&send->lane->invites) ||
-            !express_send(send->peer, send->lane, TAG_PROGRAM, layout_start(&send->layout), bytes)))
-        return handle_start_generally(handle);
-    job.unsettled++;
-    return QMP_SUCCESS;
-}
-
-int handle_start_express_receive(struct handle *handle)
-{
-    struct message *receive = handle->first;
-
-    if (unlikely(!list_is_empty(&receive->lane->arrivals)))
-        return handle_start_generally(handle);
-    handle->completion.pending++;
-    receive_post_next(receive);
-    return QMP_SUCCESS;
+    handle->short_recv = is_short && !handle->first->is_send ? handle->first : NULL;
+    if (is_short)
+        handle->start = handle->short_recv ? start_short_recv : start_short_send;
+    else if (handle->sums)
+        handle->start = start_with_sums;
+    else
+        handle->start = handle->flags & REQUEST_CACHED && !handle->has_started
+                            ? start_for_the_first_time
+                            : start_all;
 }
 
 /* While a receive is open, the wait could not end anyway: its sender is probably just behind. */
-void handle_plead(struct handle *handle)
+void handle_watch(void *awaited)
 {
+    struct handle *handle = awaited;
     uint64_t now = clock_now();
 
-    if (unlikely(vigil.owes_report) && handle->completion.pending)
-        stall_report_handle(handle);
-    if (!handle->plea_time) {
-        handle->plea_time = now + PLEA_DELAY;
-        handle->open_receive = handle->next_to_plead = handle->first;
+    if (unlikely(watchdog.owes_report) && handle->completion.pending)
+        observer.on_stall(&handle->completion);
+    if (!handle->ask_time) {
+        handle->ask_time = now + BUFFER_REQ_DELAY;
+        handle->open_recv = handle->next_to_ask = handle->first;
     }
-    if (now < handle->plea_time)
+    if (now < handle->ask_time)
         return;
-    handle->plea_time = now + PLEA_DELAY;
-    for (; handle->open_receive; handle->open_receive = handle->open_receive->next_part)
-        if (!handle->open_receive->is_send && handle->open_receive->state != MESSAGE_IDLE)
+    handle->ask_time = now + BUFFER_REQ_DELAY;
+    for (; handle->open_recv; handle->open_recv = handle->open_recv->next)
+        if (!handle->open_recv->is_send && handle->open_recv->state != REQUEST_IDLE)
             return;
-    while (handle->next_to_plead && send_plead(handle->next_to_plead))
-        handle->next_to_plead = handle->next_to_plead->next_part;
+    while (handle->next_to_ask && rndv_buffer_ask(handle->next_to_ask))
+        handle->next_to_ask = handle->next_to_ask->next;
     peers_flush();
 }
 
-void handle_wait_in_turns(struct handle *handle)
+static ALWAYS_INLINE bool poll_handle(void *awaited)
 {
-    for (unsigned turns = 1; handle->completion.pending; turns++) {
-        if (unlikely(turns % TURNS_PER_PLEA == 0))
-            handle_plead(handle);
-        progress_turn();
-        if (handle->course == COURSE_EXPRESS_RECEIVE)
-            handle_listen(handle);
-    }
+    struct handle *handle = awaited;
+
+    if (handle->short_recv)
+        eager_poll_short(handle->short_recv);
+    return !handle->completion.pending;
+}
+
+INLINED_WHEN_JOINED void handle_wait(struct handle *handle)
+{
+    progress_wait(handle, poll_handle, handle_watch, TURNS_PER_HANDLE_WATCH);
 }

@@ -1,26 +1,20 @@
-#include "job/job.h"
+#include "init/init.h"
 
+#include "accel/accel.h"
 #include "accel/ipc_cache.h"
-#include "diag/stats.h"
-#include "handle/handle.h"
+#include "diag/observer.h"
 #include "job/lock.h"
 #include "match/budget.h"
-#include "match/comm.h"
-#include "mem/segment.h"
 #include "progress/watchdog.h"
+#include "proto/rndv_buffer.h"
 #include "proto/rndv_rdma.h"
-#include "rte/rte.h"
 #include "thread/policy.h"
 #include "thread/progress_thread.h"
 #include "wireup/host.h"
-#include "wireup/iface.h"
 #include "wireup/proc_info.h"
-#include "wireup/route.h"
 
 #include <qmp.h>
 #include <unistd.h>
-
-struct job job;
 
 static bool load_settings(environment_lookup lookup, struct errmsg *err)
 {
@@ -29,41 +23,73 @@ static bool load_settings(environment_lookup lookup, struct errmsg *err)
     settings_check_names(&job.settings, environ);
     log_force_verbosity((int)job.settings.verbose);
     /* Device memory is summed while it is on the host. */
-    if (job.settings.checksum) {
-        job.trailer_bytes = sizeof(uint32_t);
+    if (job.settings.checksum)
         job.settings.gpu_direct = job.settings.gpu_ipc = false;
-    }
     /* At once, since it may be why the start fails. Other ranks wait to learn who is the first. */
     if (job.rank == 0 && job.settings.misspellings.text[0])
         log_warning("%s", job.settings.misspellings.text);
     return true;
 }
 
-bool job_open(const struct transport_set *transports, int thread_level, environment_lookup lookup,
-              struct errmsg *err)
+bool job_open(int thread_level, environment_lookup lookup, struct errmsg *err)
 {
-    gpus = transports->gpus;
+    gpus = built_transports.gpus;
+    progress_handlers = all_handlers;
     job.has_threads = thread_level == QMP_THREAD_MULTIPLE;
     rte_expect_threads(thread_level);
     if (!rte_open(lookup, &job.rank, &job.size, err))
         return false;
     log_identify(job.rank, job.size);
-    rte_watch_fences(vigil_keep_in_fence);
-    if (!load_settings(lookup, err) || !ledger_open(err) ||
-        !proc_info_publish(host_take_binding(), err) ||
+    rte_watch_fences(watchdog_tick_in_fence);
+    if (!load_settings(lookup, err) || !observer_open(err) ||
+        !proc_info_publish(host_take_binding(), err) || !watchdog_find_neighbours(err) ||
         !thread_policy_init(thread_level, lookup, err))
         return false;
-    job.is_watched = job.trailer_bytes || ledger_is_on;
-    if (!ifaces_open(transports, err) || !peers_open(err)) {
+    if (!ifaces_open(&built_transports, thread_policy.count > 0, err) || !peers_open(err)) {
         ifaces_close();
         return false;
     }
-    exposures_open();
+    rndv_reg_open();
     budget_open();
     host_place_pool();
     if (job.rank == 0)
         log_detail(1, "%d ranks, started through %s", job.size, rte_name());
     return true;
+}
+
+/*
+ * No rank starts anything once it is here, so the sum can only fall, and zero is final. It is not
+ * zero at once only if the program has left messages running.
+ */
+void job_drain(struct comm *everyone)
+{
+    struct reduction count = sum_of_doubles;
+    struct {
+        double in_flight, balance;
+    } total;
+
+    accel_start_all();
+    job.is_finalizing = true;
+    count.coll_op = COLL_FINALIZE;
+    do {
+        total.in_flight = (double)job.in_flight;
+        total.balance = (double)declared_sum_balance;
+        progress();
+        coll_reduce(everyone, &total, sizeof total, &count);
+        if (total.balance != 0)
+            fatal(QMP_BAD_MESSAGE, "only some of its nodes have started a declared sum before "
+                                   "QMP_finalize_msg_passing");
+    } while (total.in_flight > 0);
+    accel_finish_all();
+}
+
+void job_end_requests(void)
+{
+    rndv_buffer_close();
+    handles_close();
+    exports_close();
+    comms_close();
+    peers_close();
 }
 
 static void meet_all_ranks(void)
@@ -78,8 +104,7 @@ void job_close(void)
 {
     /* A peer may still lack our last packet, which its transport holds back until it is polled. */
     if (job.needs_threads) {
-        progress_only_transports();
-        worker_rouse();
+        progress_thread_only_flush();
         lock_release();
         meet_all_ranks();
         lock_acquire();
@@ -87,14 +112,11 @@ void job_close(void)
     progress_threads_stop();
     imports_close();
     meet_all_ranks();
-    ledger_close();
-    /* Links first: no adapter may be working on memory whose registration goes away. */
+    observer_close();
+    /* Connections first: no adapter may be working on memory whose registration goes away. */
     for (size_t i = 0; i < job.iface_count; i++)
         job.ifaces[i]->transport->disconnect(job.ifaces[i]);
-    handles_close();
-    exports_close();
-    comms_close();
-    peers_close();
+    job_end_requests();
     regcache_close();
     segments_deregister();
     ifaces_close();

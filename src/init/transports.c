@@ -1,4 +1,4 @@
-#include "init/transports.h"
+#include "init/init.h"
 
 #include "self/self.h"
 #include "shm/shm.h"

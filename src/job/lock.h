@@ -1,7 +1,7 @@
 /*
- * The library's one lock, which exists only at QMP_THREAD_MULTIPLE or with a worker. It serves
- * threads in order of arrival, so a thread that waits for a message cannot keep out the one that
- * would send it.
+ * The library's one lock, which exists only at QMP_THREAD_MULTIPLE or with a progress thread. It
+ * serves threads in order of arrival, so a thread that waits for a message cannot keep out the one
+ * that would send it.
  */
 #pragma once
 

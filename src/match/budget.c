@@ -22,7 +22,7 @@
 static struct {
     size_t peer_limit, shared_limit; /* a message has to fit only one of them */
     size_t used;
-    const struct peer *blocked; /* since the last look */
+    const struct peer *blocked; /* since the last tick */
     uint64_t blocked_time;
     bool has_warned;
 } budget;
@@ -51,17 +51,17 @@ bool budget_take(struct peer *peer, size_t bytes)
 {
     size_t charge = bytes + BOOKKEEPING_BYTES;
 
-    if (peer->early_bytes + charge > budget.peer_limit &&
+    if (peer->budget_bytes + charge > budget.peer_limit &&
         budget.used + charge > budget.shared_limit)
         return false;
-    peer->early_bytes += charge;
+    peer->budget_bytes += charge;
     budget.used += charge;
     return true;
 }
 
 void budget_give(struct peer *peer, size_t bytes)
 {
-    peer->early_bytes -= bytes + BOOKKEEPING_BYTES;
+    peer->budget_bytes -= bytes + BOOKKEEPING_BYTES;
     budget.used -= bytes + BOOKKEEPING_BYTES;
     budget.blocked_time = 0;
 }
@@ -72,7 +72,7 @@ void budget_note_blocked(const struct peer *peer)
 }
 
 /* Only a warning: this rank may be waiting for a third, and start the receives afterwards. */
-void budget_keep_watch(uint64_t waited)
+void budget_tick(uint64_t waited)
 {
     const struct peer *peer = budget.blocked;
     uint64_t before = budget.blocked_time;
@@ -88,5 +88,5 @@ void budget_keep_watch(uint64_t waited)
                 "without a receive take %zu KiB here, which is all that QMP_EARLY_BUDGET allows. "
                 "Unless this rank goes on to start their receives, the job is stuck; start them "
                 "earlier, or raise QMP_EARLY_BUDGET",
-                peer->rank, peer->host, peer->early_bytes / KIB);
+                peer->rank, peer->host, peer->budget_bytes / KIB);
 }

@@ -1,4 +1,4 @@
-/* QMP_EARLY_BUDGET: the memory for messages that have come before their receive has started. */
+/* QMP_EARLY_BUDGET: the memory for unexpected messages, beyond what eager credits cover. */
 #pragma once
 
 #include "peer/peer.h"
@@ -16,5 +16,5 @@ void budget_give(struct peer *peer, size_t bytes);
 /* A send of this peer cannot complete until there is room. Called on every pass while it is so. */
 void budget_note_blocked(const struct peer *peer);
 
-/* From the vigil of a waiting rank. Warns, once, of a sender that stays blocked. */
-void budget_keep_watch(uint64_t waited);
+/* From the watchdog of a waiting rank. Warns, once, of a sender that stays blocked. */
+void budget_tick(uint64_t waited);

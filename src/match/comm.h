@@ -1,25 +1,29 @@
-/* A communicator: some of the job's ranks in an order, with lanes and a topology of their own. */
+/* A communicator: some of the job's ranks in an order, with their own match queues and topology. */
 #pragma once
 
 #include "base/hash.h"
 #include "base/list.h"
 #include "base/slab.h"
-#include "coll/signature.h"
 #include "match/topology.h"
+#include "peer/peer.h"
+
+enum { SIGNATURES_KEPT = 16 };
 
 struct comm {
     uint64_t id; /* the same on all members, and never used again; its low bits are zero */
     int rank, size;
     int *members;         /* their ranks in the job, or NULL where those are the same */
-    size_t users;         /* the program, and each message of a handle */
+    size_t users;         /* the program, and each request of a handle */
     size_t passive_users; /* those of them that will start nothing: they only run to their end */
     bool is_closed;       /* there are no others, so no further receive can start */
-    struct list channels;
+    struct list peers;    /* struct comm_peer */
     struct list in_job;
     struct hash_node by_id;
     struct topology topology;
-    struct hop *hops; /* what its short collectives have planned, from the heap; or NULL */
-    struct call_log calls;
+    uint32_t coll_count; /* its collectives so far, with the starts of declared sums */
+    struct coll_signature signatures[SIGNATURES_KEPT]; /* of the last of them */
+    void *coll_cache;                                  /* what its collectives keep, or NULL */
+    void (*free_coll_cache)(void *cache);
 
     int color, key, colors; /* of the split that made it */
     void *native;           /* the runtime's form of it, or NULL */
@@ -71,5 +75,8 @@ static inline int comm_member(const struct comm *comm, int rank)
 }
 
 struct comm *comm_find(uint64_t id);
+
+/* Appends its name in words. */
+void comm_describe(const struct comm *comm, struct errmsg *text);
 
 void comms_close(void);

@@ -1,100 +1,91 @@
 #include "match/match.h"
 
-#include "base/slab.h"
 #include "match/unexpected.h"
 
 #include <qmp.h>
 
-static struct slab channels = SLAB_OF(struct channel);
-static struct hash_table channel_index = HASH_EMPTY_AT(channel_index);
+static struct slab records = SLAB_OF(struct comm_peer);
+static struct hash_table by_comm_and_peer = HASH_EMPTY_AT(by_comm_and_peer);
 
 static uint64_t key_of(const struct comm *comm, const struct peer *peer)
 {
     return (uint64_t)slab_index(comm) << 32 | (uint32_t)peer->rank;
 }
 
-static void ticket_queue_init(struct ticket_queue *queue)
+static uint32_t seq_at(const struct list *node)
 {
-    list_init(&queue->list);
-    queue->finger = &queue->list;
+    return container_of(node, struct seq_node, node)->seq;
 }
 
-static uint32_t number_at(const struct list *node)
+struct seq_node *seq_list_search(struct seq_list *list, uint32_t seq)
 {
-    return container_of(node, struct ticket, node)->number;
-}
+    struct list *head = &list->list, *place = list->finger;
 
-struct ticket *ticket_queue_search(struct ticket_queue *queue, uint32_t number)
-{
-    struct list *head = &queue->list, *place = queue->finger;
-
-    while (place != head && serial_before(number, number_at(place)))
+    while (place != head && serial_before(seq, seq_at(place)))
         place = place->previous;
-    while (place->next != head && !serial_before(number, number_at(place->next)))
+    while (place->next != head && !serial_before(seq, seq_at(place->next)))
         place = place->next;
-    queue->finger = place;
-    return place != head && number_at(place) == number ? container_of(place, struct ticket, node)
-                                                       : NULL;
+    list->finger = place;
+    return place != head && seq_at(place) == seq ? container_of(place, struct seq_node, node)
+                                                 : NULL;
 }
 
-static struct channel *channel_create(struct peer *peer, struct comm *comm)
+static void match_queue_init(struct match_queue *queue, uint64_t id)
 {
-    struct channel *channel = slab_take(&channels);
+    queue->id = id;
+    queue->next_send = queue->next_recv = FIRST_SERIAL;
+    list_init(queue->sends.finger = &queue->sends.list);
+    list_init(queue->posted.finger = &queue->posted.list);
+    list_init(&queue->unexpected);
+    list_init(&queue->unexpected_cts);
+    list_init(&queue->checksums);
+    list_init(&queue->reserved[false]);
+    list_init(&queue->reserved[true]);
+}
 
-    if (!channel)
+static struct comm_peer *comm_peer_create(struct peer *peer, struct comm *comm)
+{
+    struct comm_peer *created = slab_take(&records);
+
+    if (!created)
         return NULL;
-    *channel = (struct channel){.comm_id = comm->id, .comm = comm, .peer = peer};
-    for (uint64_t kind = 0; kind < LANE_KINDS; kind++) {
-        struct lane *lane = &channel->lanes[kind];
-
-        lane->id = comm->id + kind;
-        lane->next_send = lane->next_receive = FIRST_SERIAL;
-        ticket_queue_init(&lane->offered);
-        ticket_queue_init(&lane->posted);
-        list_init(&lane->arrivals);
-        list_init(&lane->invites);
-        list_init(&lane->gated[false]);
-        list_init(&lane->gated[true]);
-    }
-    list_append(&comm->channels, &channel->in_comm);
-    hash_insert(&channel_index, &channel->by_comm_and_peer, key_of(comm, peer));
-    return channel;
+    *created = (struct comm_peer){.comm_id = comm->id, .comm = comm, .peer = peer};
+    for (uint64_t kind = 0; kind < MATCH_KINDS; kind++)
+        match_queue_init(&created->queues[kind], comm->id + kind);
+    list_append(&comm->peers, &created->in_comm);
+    hash_insert(&by_comm_and_peer, &created->by_comm_and_peer, key_of(comm, peer));
+    return created;
 }
 
-struct channel *channel_search(struct peer *peer, uint64_t id)
+struct comm_peer *comm_peer_search(struct peer *peer, uint64_t comm_id)
 {
-    struct comm *comm = comm_find(id);
+    struct comm *comm = comm_find(comm_id);
 
     if (!comm)
         return NULL;
-    struct hash_node *node = hash_find(&channel_index, key_of(comm, peer));
+    struct hash_node *node = hash_find(&by_comm_and_peer, key_of(comm, peer));
 
-    return peer->channel = node ? container_of(node, struct channel, by_comm_and_peer)
-                                : channel_create(peer, comm);
+    return peer->last_comm = node ? container_of(node, struct comm_peer, by_comm_and_peer)
+                                  : comm_peer_create(peer, comm);
 }
 
-struct lane *lane_missing(uint64_t id)
+struct match_queue *match_queue_missing(uint64_t id)
 {
-    if (comm_find(id - id % LANE_KINDS))
+    if (comm_find(id - id % MATCH_KINDS))
         fatal(QMP_NOMEM_ERR, "out of memory for a message that has just arrived");
     return NULL;
 }
 
-void channel_close(struct channel *channel)
+void comm_peer_destroy(struct comm_peer *comm_peer)
 {
-    for (size_t kind = 0; kind < LANE_KINDS; kind++)
-        parked_dismiss_unmatched(&channel->lanes[kind]);
-}
-
-void channel_destroy(struct channel *channel)
-{
-    for (size_t kind = 0; kind < LANE_KINDS; kind++) {
-        parked_discard_all(&channel->lanes[kind].arrivals);
-        parked_discard_all(&channel->lanes[kind].invites);
+    for (size_t kind = 0; kind < MATCH_KINDS; kind++) {
+        unexpected_free_all(&comm_peer->queues[kind].unexpected);
+        unexpected_free_all(&comm_peer->queues[kind].unexpected_cts);
+        unexpected_free_all(&comm_peer->queues[kind].checksums);
     }
-    if (channel->peer->channel == channel)
-        channel->peer->channel = NULL;
-    hash_remove(&channel_index, &channel->by_comm_and_peer);
-    list_remove(&channel->in_comm);
-    slab_give(&channels, channel);
+    if (comm_peer->peer->last_comm == comm_peer)
+        comm_peer->peer->last_comm = NULL;
+    hash_remove(&by_comm_and_peer, &comm_peer->by_comm_and_peer);
+    list_remove(&comm_peer->in_comm);
+    slab_give(&records, comm_peer);
 }

@@ -1,158 +1,204 @@
 #include "match/unexpected.h"
 
+#include "job/job.h"
 #include "match/budget.h"
 #include "mem/allocator.h"
-#include "proto/rndv_buffer.h"
+#include "peer/credit.h"
+#include "peer/packet.h"
 
 #include <qmp.h>
 
-static struct slab records = SLAB_OF(struct parked);
+static struct slab records = SLAB_OF(struct unexpected);
+static struct hash_table rts_index = HASH_EMPTY_AT(rts_index);
 
-void parked_out_of_memory(const struct peer *peer)
+void unexpected_out_of_memory(const struct peer *peer)
 {
     fatal(QMP_NOMEM_ERR, "out of memory for a message from rank %d that has no receive yet",
           peer->rank);
 }
 
-struct parked *park(struct peer *peer, struct lane *lane, struct list *list,
-                    const struct frame *frame)
+struct unexpected *unexpected_copy(struct peer *peer, const struct frame *frame)
 {
     size_t bytes = sizeof *frame + frame->length;
-    struct parked *parked = slab_take(&records);
+    struct unexpected *copy = slab_take(&records);
 
-    if (unlikely(!parked))
-        parked_out_of_memory(peer);
-    parked->peer = peer;
-    parked->lane = lane;
-    parked->frame = (void *)parked->short_frame;
-    parked->frame_storage = NULL;
-    if (bytes > sizeof parked->short_frame) {
-        parked->frame_storage = scratch_allocate(bytes);
-        if (unlikely(!parked->frame_storage))
-            parked_out_of_memory(peer);
-        parked->frame = (void *)parked->frame_storage->data;
+    if (unlikely(!copy))
+        unexpected_out_of_memory(peer);
+    copy->peer = peer;
+    copy->queue = NULL;
+    copy->frame = (void *)copy->short_frame;
+    copy->frame_storage = NULL;
+    if (bytes > sizeof copy->short_frame) {
+        if (unlikely(!(copy->frame_storage = scratch_allocate(bytes))))
+            unexpected_out_of_memory(peer);
+        copy->frame = (void *)copy->frame_storage->data;
     }
-    memcpy(parked->frame, frame, bytes);
-    parked->account = ON_NOTHING;
-    parked->absorption = ABSORPTION_NONE;
-    parked->ticket.number = frame->number;
-    ticket_insert(list, &parked->ticket);
-    return parked;
+    memcpy(copy->frame, frame, bytes);
+    copy->state = UNEXPECTED_PLAIN;
+    copy->match.seq = frame->seq;
+    return copy;
 }
 
-/* Past half of the allowance, the budget takes over, so that the sender can stay eager. */
-static void charge_eager(struct parked *parked)
+/* Past half of the credits, the budget takes over, so that the sender can stay eager. */
+static void charge_eager(struct unexpected *eager)
 {
-    struct peer *peer = parked->peer;
-    size_t bytes = parked->frame->length;
+    struct peer *peer = eager->peer;
+    size_t bytes = eager->frame->length;
 
-    if (unlikely(peer->parked_allowance >= EAGER_ALLOWANCE / 2) &&
-        parked->frame->tag == TAG_PROGRAM && budget_take(peer, bytes)) {
-        parked->account = ON_BUDGET;
-        peer_refund(peer, bytes);
+    if (unlikely(peer->held_credits >= EAGER_CREDITS / 2) &&
+        eager->frame->coll_op == COLL_OP_NONE && budget_take(peer, bytes)) {
+        eager->state = UNEXPECTED_ON_BUDGET;
+        credits_return(peer, bytes);
     } else {
-        parked->account = ON_ALLOWANCE;
-        peer->parked_allowance += eager_charge(bytes);
+        eager->state = UNEXPECTED_ON_CREDITS;
+        peer->held_credits += credits_for(bytes);
     }
 }
 
-void park_arrival(struct peer *peer, struct lane *lane, const struct frame *frame)
+static bool send_rts_drops(struct hook *hook)
 {
-    struct parked *parked = park(peer, lane, &lane->arrivals, frame);
+    list_for_each_safe(node, &hook->queue) {
+        struct unexpected *rts = container_of(node, struct unexpected, match.node);
 
-    if (frame->type == FRAME_EAGER)
-        charge_eager(parked);
-    else
-        absorption_allow(parked);
+        if (!packet_add(rts->peer,
+                        (struct frame){FRAME_RTS_DROP, .flag = !rts->queue, .seq = rts->frame->seq,
+                                       .match_id = rts->frame->match_id}))
+            break;
+        list_remove(node);
+        unexpected_free(rts);
+    }
+    return false;
 }
 
-void dismiss_arrival(struct peer *peer, const struct frame *frame)
+static void drop_rts(struct unexpected *rts)
 {
-    struct list aside = LIST_EMPTY_AT(aside);
+    peer_enqueue(rts->peer, PEER_RTS_DROPS, &rts->match.node, send_rts_drops);
+}
 
+static void keep(struct peer *peer, struct match_queue *queue, const struct frame *frame)
+{
+    struct unexpected *kept = unexpected_copy(peer, frame);
+
+    kept->queue = queue;
+    seq_insert(&queue->unexpected, &kept->match);
     if (frame->type == FRAME_EAGER) {
-        peer_refund(peer, frame->length);
+        charge_eager(kept);
+    } else {
+        kept->state = UNEXPECTED_UNINDEXED;
+        list_append(&peer->unindexed_rts, &kept->in_peer);
+    }
+}
+
+/* Whether our receive with this number has not started, and never can. */
+static bool is_never_received(struct match_queue *queue, uint32_t seq)
+{
+    return match_queue_owner(queue)->comm->is_closed && !serial_before(seq, queue->next_recv);
+}
+
+NOINLINE void unexpected_add_message(struct peer *peer, struct match_queue *queue,
+                                     const struct frame *frame)
+{
+    bool is_programs = frame->coll_op == COLL_OP_NONE;
+
+    /* The sender's put has overtaken its RTS, and the receive is over. */
+    if (queue && is_programs && !match_is_ahead(queue, false, frame->seq))
+        return;
+    if (queue && !is_never_received(queue, frame->seq)) {
+        keep(peer, queue, frame);
+    } else if (frame->type == FRAME_EAGER) {
+        credits_return(peer, frame->length);
+    } else {
+        /* Only the sender can tell whether this RTS was overtaken, or is still in flight. */
+        drop_rts(unexpected_copy(peer, frame));
         return;
     }
-    struct list *node = &park(peer, NULL, &aside, frame)->ticket.node;
-
-    list_remove(node);
-    list_append(&peer->dismissed, node);
-    peer_mark_busy(peer);
+    job.in_flight -= is_programs;
 }
 
-static struct parked *unlink_parked(struct ticket *ticket)
+/* Buffering that has begun goes on. */
+static struct unexpected *take_out(struct seq_node *match)
 {
-    struct parked *parked = container_of(ticket, struct parked, ticket);
+    struct unexpected *unexpected = container_of(match, struct unexpected, match);
 
-    list_remove(&ticket->node);
-    absorption_forbid(parked);
-    return parked;
+    list_remove(&match->node);
+    if (unexpected->state < UNEXPECTED_UNINDEXED || unexpected->state > UNEXPECTED_TO_BUFFER)
+        return unexpected;
+    if (unlikely(unexpected->state == UNEXPECTED_INDEXED))
+        hash_remove(&rts_index, &unexpected->in_index);
+    else
+        list_remove(&unexpected->in_peer);
+    unexpected->state = UNEXPECTED_PLAIN;
+    return unexpected;
 }
 
-struct parked *parked_claim(struct list *list, uint32_t number)
+struct unexpected *unexpected_claim(struct list *list, uint32_t seq)
 {
-    struct ticket *ticket = ticket_find(list, number);
+    struct seq_node *match = seq_find(list, seq);
 
-    return ticket ? unlink_parked(ticket) : NULL;
+    return match ? take_out(match) : NULL;
 }
 
-void parked_free(struct parked *parked)
+/* Most are never looked for, so they are indexed only now. */
+struct unexpected *unexpected_find_rts(struct peer *peer, uint32_t id,
+                                       uint32_t (*id_of)(const struct frame *frame))
 {
-    size_t bytes = parked->frame->length;
+    uint64_t rank_bits = (uint64_t)peer->rank << 32;
 
-    if (parked->account == ON_ALLOWANCE) {
-        parked->peer->parked_allowance -= eager_charge(bytes);
-        peer_refund(parked->peer, bytes);
-    } else if (unlikely(parked->account == ON_BUDGET)) {
-        budget_give(parked->peer, bytes);
+    list_for_each_safe(node, &peer->unindexed_rts) {
+        struct unexpected *rts = container_of(node, struct unexpected, in_peer);
+
+        list_remove(node);
+        hash_insert(&rts_index, &rts->in_index, rank_bits | id_of(rts->frame));
+        rts->state = UNEXPECTED_INDEXED;
     }
-    if (unlikely(parked->absorption != ABSORPTION_NONE))
-        absorption_release(parked);
-    if (parked->frame_storage)
-        scratch_free(parked->frame_storage);
-    slab_give(&records, parked);
+    struct hash_node *node = hash_find(&rts_index, rank_bits | id);
+
+    if (!node)
+        return NULL;
+    hash_remove(&rts_index, node);
+    container_of(node, struct unexpected, in_index)->state = UNEXPECTED_PLAIN;
+    return container_of(node, struct unexpected, in_index);
 }
 
-void parked_discard_all(struct list *list)
+void unexpected_free(struct unexpected *unexpected)
+{
+    struct peer *peer = unexpected->peer;
+    size_t bytes = unexpected->frame->length;
+
+    if (unexpected->state == UNEXPECTED_ON_CREDITS) {
+        peer->held_credits -= credits_for(bytes);
+        credits_return(peer, bytes);
+    } else if (unlikely(unexpected->state == UNEXPECTED_ON_BUDGET)) {
+        budget_give(peer, bytes);
+    } else if (unlikely(unexpected->state != UNEXPECTED_PLAIN)) {
+        assert(unexpected->state == UNEXPECTED_BUFFERED);
+        budget_give(peer, unexpected->data_bytes);
+        scratch_free(unexpected->data);
+    }
+    if (unexpected->frame_storage)
+        scratch_free(unexpected->frame_storage);
+    slab_give(&records, unexpected);
+}
+
+void unexpected_free_all(struct list *list)
 {
     list_for_each_safe(node, list)
-        parked_free(unlink_parked(container_of(node, struct ticket, node)));
+        unexpected_free(take_out(container_of(node, struct seq_node, node)));
 }
 
-static void dismiss(struct parked *parked)
+/* A receive that has its number, and starts later, still gets its message. */
+void unexpected_drop_unmatched(struct match_queue *queue)
 {
-    if (parked->absorption == ABSORPTION_RUNNING) {
-        parked->is_dismissed = true;
-    } else if (parked->frame->type == FRAME_OFFER && parked->absorption == ABSORPTION_NONE) {
-        list_append(&parked->peer->dismissed, &parked->ticket.node);
-        peer_mark_busy(parked->peer);
-    } else {
-        parked_free(parked);
-    }
-}
+    list_for_each_safe(node, &queue->unexpected) {
+        if (serial_before(container_of(node, struct seq_node, node)->seq, queue->next_recv))
+            continue;
+        struct unexpected *dropped = take_out(container_of(node, struct seq_node, node));
 
-/* A receive that has its number, and is launched later, still gets its message. */
-void parked_dismiss_unmatched(struct lane *lane)
-{
-    list_for_each_safe(node, &lane->arrivals) {
-        struct ticket *ticket = container_of(node, struct ticket, node);
-
-        if (!serial_before(ticket->number, lane->next_receive))
-            dismiss(unlink_parked(ticket));
-    }
-}
-
-void parked_send_dismissals(struct peer *peer)
-{
-    list_for_each_safe(node, &peer->dismissed) {
-        struct parked *parked = container_of(node, struct parked, ticket.node);
-        const struct frame *offer = parked->frame;
-
-        if (!peer_add_frame(peer, (struct frame){FRAME_DISMISSAL, .tag = !parked->lane,
-                                                 .number = offer->number, .lane = offer->lane}))
-            return;
-        list_remove(node);
-        parked_free(parked);
+        if (dropped->state == UNEXPECTED_BUFFERING)
+            dropped->is_dropped = true;
+        else if (dropped->state == UNEXPECTED_PLAIN)
+            drop_rts(dropped);
+        else
+            unexpected_free(dropped);
     }
 }

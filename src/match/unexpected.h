@@ -1,62 +1,58 @@
-/* A copy of a frame that came before the send or receive that it is meant for. */
+/* Copies of the frames that came before the send or receive that they are meant for. */
 #pragma once
 
-#include "proto/request.h"
+#include "match/match.h"
 
-/* Only an offer leaves the first state; see absorption.h. */
-enum absorption_state {
-    ABSORPTION_NONE,
-    ABSORPTION_POSSIBLE, /* among the peer's fresh offers */
-    ABSORPTION_INDEXED,  /* where a plea can find it */
-    ABSORPTION_WANTED,   /* among the peer's absorbable ones */
-    ABSORPTION_RUNNING,  /* among the peer's absorbing ones */
-    ABSORPTION_DONE,
+enum unexpected_state {
+    UNEXPECTED_PLAIN,
+    UNEXPECTED_ON_CREDITS, /* an eager message whose sender is still without its credits */
+    UNEXPECTED_ON_BUDGET,  /* one that is charged to QMP_EARLY_BUDGET instead */
+    /* The stages of an RTS; see proto/rndv_buffer.h. */
+    UNEXPECTED_UNINDEXED, /* among the peer's `unindexed_rts` */
+    UNEXPECTED_INDEXED,   /* where unexpected_find_rts finds it */
+    UNEXPECTED_TO_BUFFER, /* in the peer's PEER_BUFFERING queue */
+    UNEXPECTED_BUFFERING, /* there too, while `request` receives into `data` */
+    UNEXPECTED_BUFFERED,
 };
 
-struct parked {
-    struct ticket ticket;
+struct unexpected {
+    struct seq_node match;
     struct peer *peer;
-    struct lane *lane; /* NULL for an arrival that is dismissed as it comes */
+    struct match_queue *queue; /* NULL if it was never in one */
     struct frame *frame;
     struct block *frame_storage; /* if the frame does not fit in `short_frame` */
-
-    /* What an eager message is charged to. */
-    enum { ON_NOTHING, ON_ALLOWANCE, ON_BUDGET } account;
-
-    enum absorption_state absorption;
+    enum unexpected_state state;
+    bool is_dropped; /* while it was being buffered */
     union {
         struct list in_peer;
         struct hash_node in_index;
     };
-    struct message *absorber;
+    struct request *request;
     struct block *data;
-    struct completion completion; /* the absorber's */
-    bool is_dismissed;            /* while it was being absorbed */
-
+    size_t data_bytes;
     uint64_t short_frame[12];
 };
 
 /* Running out of memory ends the job: a frame cannot be put back. */
-struct parked *park(struct peer *peer, struct lane *lane, struct list *list,
-                    const struct frame *frame);
+struct unexpected *unexpected_copy(struct peer *peer, const struct frame *frame);
+COLD _Noreturn void unexpected_out_of_memory(const struct peer *peer);
 
-COLD _Noreturn void parked_out_of_memory(const struct peer *peer);
-
-/* An eager message or an offer, for a receive that has not started. */
-void park_arrival(struct peer *peer, struct lane *lane, const struct frame *frame);
-
-/* One that no receive will ever meet. */
-void dismiss_arrival(struct peer *peer, const struct frame *frame);
+/* For an EAGER or RTS frame that has found no posted receive. `queue` may be NULL. */
+void unexpected_add_message(struct peer *peer, struct match_queue *queue,
+                            const struct frame *frame);
 
 /* Takes the frame with this number out of the list, if it is there. */
-struct parked *parked_claim(struct list *list, uint32_t number);
+struct unexpected *unexpected_claim(struct list *list, uint32_t seq);
 
-void parked_free(struct parked *parked);
-void parked_discard_all(struct list *list);
+/* Takes an RTS out of the index, by the `id_of` its frame. */
+struct unexpected *unexpected_find_rts(struct peer *peer, uint32_t id,
+                                       uint32_t (*id_of)(const struct frame *frame));
+
+void unexpected_free(struct unexpected *unexpected);
+void unexpected_free_all(struct list *list);
 
 /*
- * For a lane on which no further receive will start: drops the arrivals that were waiting for one,
+ * For a queue in which no further receive will start: drops the messages that were waiting for one,
  * and frees what their senders wait for or were charged.
  */
-void parked_dismiss_unmatched(struct lane *lane);
-void parked_send_dismissals(struct peer *peer);
+void unexpected_drop_unmatched(struct match_queue *queue);

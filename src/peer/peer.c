@@ -1,7 +1,7 @@
 #include "peer/peer.h"
 
 #include "base/heap.h"
-#include "match/unexpected.h"
+#include "peer/credit.h"
 #include "sys/descriptor.h"
 #include "wireup/proc_info.h"
 #include "wireup/route.h"
@@ -17,7 +17,6 @@ struct peers peers;
 bool peers_open(struct errmsg *err)
 {
     peers.by_rank = heap_allocate((size_t)job.size, sizeof(struct peer *));
-    list_init(&peers.busy);
     return peers.by_rank || errmsg_set(err, "out of memory");
 }
 
@@ -27,10 +26,8 @@ void peers_close(void)
         struct peer *peer = peers.all;
 
         peers.all = peer->next;
-        list_for_each_safe(node, &peer->absorbing)
-            parked_free(container_of(node, struct parked, in_peer));
-        parked_discard_all(&peer->dismissed);
-        free(peer->account);
+        for (size_t i = 0; i < PEER_QUEUES; i++)
+            hook_remove(&peer->queues[i]);
         free(peer);
     }
     free(peers.by_rank);
@@ -82,17 +79,11 @@ struct peer *peer_connect(int rank)
     peer->transport = peer->conn->iface->transport;
     peer->maps = peer->transport->map != NULL;
     peer->may_hold_packets = peer->transport->holds_packets != NULL;
-    peer->single_copies.are_allowed = peer_capabilities(peer)->reads_private_memory;
-    peer->allowance = EAGER_ALLOWANCE;
-    list_init(&peer->backlog);
-    list_init(&peer->streams);
-    list_init(&peer->single_copies.receives);
-    list_init(&peer->unsent);
-    list_init(&peer->fresh_offers);
-    list_init(&peer->absorbable);
-    list_init(&peer->absorbing);
-    list_init(&peer->dismissed);
-    list_init(&peer->in_busy);
+    peer->allows_cma = peer_capabilities(peer)->reads_private_memory;
+    for (size_t i = 0; i < PEER_QUEUES; i++)
+        hook_init(&peer->queues[i], NULL);
+    credits_init(peer);
+    list_init(&peer->unindexed_rts);
     peer->rank = rank;
     peer->pid = route.pid;
     memcpy(peer->host, route.host, sizeof peer->host);
@@ -117,27 +108,33 @@ void peer_note_neighbour(struct peer *peer)
         peer->transport->promote(peer->conn);
 }
 
-void peer_tell_of_copies(struct peer *peer)
+bool peer_is_new_note(struct peer *peer, enum peer_note note)
 {
-    if (!peer->has_told_of_copies)
+    bool is_new = !(peer->notes & note);
+
+    peer->notes |= note;
+    return is_new;
+}
+
+void peer_note_copies(struct peer *peer)
+{
+    if (peer_is_new_note(peer, NOTE_COPIED_TWICE))
         log_detail(2, "some messages of rank %d are copied twice: %s", peer->rank,
                    peer->conn->iface->err.text);
-    peer->has_told_of_copies = true;
 }
 
 void iface_failed(const struct iface *iface, int rank)
 {
     struct errmsg ignored;
-    struct proc_info card;
+    struct proc_info info;
 
     if (rank < 0)
         fatal(QMP_NO_PORTS, "rank %d on %s has lost %s (%s): %s", job.rank, host_name(),
               iface->transport->name, iface->device, iface->err.text);
-    /* TCP tells of a dead peer sooner than its launcher learns of it, whose exit status says more.
-     */
+    /* A transport may see a death before the launcher does, whose exit status says more. */
     poll(NULL, 0, LAUNCHER_HEAD_START_MS);
     const char *host = peers.by_rank[rank]                        ? peers.by_rank[rank]->host
-                       : proc_info_look_up(rank, &card, &ignored) ? card.host
+                       : proc_info_look_up(rank, &info, &ignored) ? info.host
                                                                   : "an unknown host";
 
     fatal(QMP_CH_TIMEOUT,

@@ -1,78 +1,88 @@
-/* A rank that this one has talked to, and the packet that is being filled for it. */
+/* A rank that this one has talked to: the connection to it, and what is queued for it. */
 #pragma once
 
-#include "base/list.h"
 #include "base/log.h"
-#include "coll/signature.h"
 #include "dt/copy_tuner.h"
+#include "job/hook.h"
 #include "peer/wire.h"
-#include "proto/rndv_cma.h"
 
-#include <string.h>
+/* The work that a peer can be owed. Each queue belongs to the file that its comment names. */
+enum peer_queue {
+    PEER_PENDING,   /* packet.c: frames that found no room, in order */
+    PEER_CREDITS,   /* credit.h: has no items */
+    PEER_RTS_DROPS, /* match/unexpected.c */
+    PEER_FLUSHING,  /* proto/request.c: requests that end when the transport holds no packets */
+    PEER_FRAGMENTS, /* proto/rndv_frag.c */
+    PEER_CMA,       /* proto/rndv_cma.c */
+    PEER_BUFFERING, /* proto/rndv_buffer.c */
+    PEER_QUEUES
+};
+
+/* Diagnostics that are printed once for each peer. */
+enum peer_note { NOTE_COPIED_TWICE = 1, NOTE_ZERO_COPY = 2, NOTE_STAGED = 4, NOTE_NO_IMPORT = 8 };
+
+enum { CMA_SIZE_CLASSES = 10 };
 
 struct peer {
-    char *cursor; /* where the next frame goes */
-    size_t room;  /* after the cursor; 0 while no packet is open */
+    /* The packet that is being filled; see packet.h. */
+    char *tail;  /* where the next frame goes */
+    size_t room; /* after the tail; 0 while no packet is open */
     char *packet;
-    struct frame *last_done; /* in the open packet, or NULL */
-    struct peer *next_dirty;
-    bool is_dirty;         /* the next peers_flush has work here */
+    struct frame *last_fin; /* in the open packet, or NULL */
+    struct peer *next_to_flush;
+    bool needs_flush;
+
     bool maps;             /* its registered memory is reached by mapping, not by put and get */
     bool may_hold_packets; /* after a flush */
     bool is_neighbour;     /* in some topology */
+    bool allows_cma;       /* until the kernel has refused it */
     struct conn *conn;
     const struct transport *transport;
-    struct channel *channel; /* the one that was used last, or NULL */
+    struct comm_peer *last_comm; /* the one that was used last, or NULL */
     struct {
         uint64_t key[2];
         char *start;
         size_t bytes;
-    } window; /* what the connection has mapped last, if its key has two words; else no bytes */
+        bool has_key; /* only one of two words is kept */
+    } last_mapped;
 
-    ptrdiff_t allowance; /* what is left of our eager allowance at this peer */
-    size_t refund;       /* what we have freed of its allowance here, and not yet told it */
-    size_t parked_allowance, early_bytes; /* what it has parked here: on that, and on the budget */
-    struct list fresh_offers;             /* parked since its last plea */
+    ptrdiff_t credits;   /* that we may still spend on eager messages; see credit.h */
+    size_t owed_credits; /* that we have freed, and not yet returned */
+    struct hook queues[PEER_QUEUES];
 
-    /* Work that the progress loop owes. While there is any, the peer is among the busy ones. */
-    struct list backlog;    /* messages whose next frame found no room */
-    struct list streams;    /* sends that are going out in chunks */
-    struct list unsent;     /* messages that end when the connection holds no packets */
-    struct list absorbable; /* parked offers whose senders have pleaded */
-    struct list absorbing;  /* and those of them that are being fetched */
-    struct list dismissed;  /* parked offers that no receive can meet any more */
-    struct list in_busy;
-    struct single_copies single_copies;
-    struct copy_tuner pack_gauge, unpack_gauge; /* for chunks */
-    struct copy_tuner buffer_gauge;             /* for copies into its buffers */
+    /* Of its unexpected messages here. */
+    size_t held_credits, budget_bytes;
+    struct list unindexed_rts;
 
-    bool has_told_path[2], has_refused_mapping; /* of device memory, in the diagnostics */
+    /* Which way of copying is the fastest. */
+    struct copy_tuner pack_tuner, unpack_tuner, put_tuner;
+    struct cma_class {
+        uint32_t messages, cma_cost, fragment_cost;
+    } cma_classes[CMA_SIZE_CLASSES];
 
-    bool has_told_of_copies;
+    /* Its last COLL_CHECK, until this rank has got as far. Without an operation there is none. */
+    struct coll_check {
+        struct frame frame;
+        struct coll_signature signature;
+    } coll_check;
 
     size_t rail_count;
-    struct conn *rails[RAILS_MAX]; /* `connection`, and others once a message is to be striped */
+    struct conn *rails[RAILS_MAX]; /* `conn`, and others once a message is to be striped */
 
     int rank;
     char host[HOST_NAME_BYTES];
-    int pid; /* if its process can be watched, else 0 */
-    struct declaration declaration;
-    struct account *account; /* from the heap, once the ledger has something for it */
+    int pid;        /* if its process can be watched, else 0 */
+    unsigned notes; /* those that have been printed */
     struct peer *next;
 };
 
 struct peers {
     struct peer **by_rank; /* only the pages that are used take memory */
-    struct peer *dirty;
-    struct list busy;
+    struct peer *to_flush;
     struct peer *all;
     /* The interfaces that have connections, which the progress loop polls on every pass. */
     struct iface *connected[IFACES_MAX];
     size_t connected_count;
-    /* How often a wait may poll just one of them before the next whole turn; see express.h. */
-    int express_polls;
-    struct peer *next_watched, *dead; /* see vigil.h */
-    uint64_t death_time;
 };
 
 extern struct peers peers;
@@ -93,10 +103,13 @@ static inline struct peer *peer_of(int rank)
 COLD void peer_connect_rails(struct peer *peer);
 COLD void peer_note_neighbour(struct peer *peer);
 
-/* In the diagnostics, once: messages take the ring for the reason in the interface's fault. */
-COLD void peer_tell_of_copies(struct peer *peer);
+/* True only the first time. */
+COLD bool peer_is_new_note(struct peer *peer, enum peer_note note);
 
-/* These end the job. The first two report the interface's fault; `rank` may be -1. */
+/* Says, once, that messages go in fragments for the reason in the interface's error. */
+COLD void peer_note_copies(struct peer *peer);
+
+/* These end the job. The first two report the interface's error; `rank` may be -1. */
 COLD _Noreturn void iface_failed(const struct iface *iface, int rank);
 COLD _Noreturn void peer_failed(const struct peer *peer);
 COLD _Noreturn void protocol_error(const struct peer *peer, const char *what);
@@ -106,117 +119,15 @@ static inline const struct capabilities *peer_capabilities(const struct peer *pe
     return &peer->conn->iface->capabilities;
 }
 
-/* There is work for the progress loop that no poll will announce. */
-static inline void peers_need_whole_turn(void)
+static inline void peer_enqueue(struct peer *peer, enum peer_queue queue, struct list *item,
+                                bool (*advance)(struct hook *hook))
 {
-    peers.express_polls = 0;
+    peer->queues[queue].advance = advance;
+    hook_enqueue(&peer->queues[queue], item);
 }
 
-static inline void peer_mark_busy(struct peer *peer)
+/* The peer of one of its queues. */
+static inline struct peer *peer_of_queue(struct hook *hook, enum peer_queue queue)
 {
-    peers_need_whole_turn();
-    if (!list_is_linked(&peer->in_busy))
-        list_append(&peers.busy, &peer->in_busy);
-}
-
-static inline bool peer_allows(const struct peer *peer, size_t eager_bytes)
-{
-    return (ptrdiff_t)eager_charge(eager_bytes) <= peer->allowance;
-}
-
-static inline bool peer_owes_refund(const struct peer *peer)
-{
-    return peer->refund >= EAGER_REFUND_STEP;
-}
-
-/* An eager message of this peer takes no room here any more. */
-static inline void peer_refund(struct peer *peer, size_t bytes)
-{
-    peer->refund += eager_charge(bytes);
-    if (unlikely(peer_owes_refund(peer)))
-        peer_mark_busy(peer);
-}
-
-static inline void peer_mark_dirty(struct peer *peer)
-{
-    if (peer->is_dirty)
-        return;
-    peer->is_dirty = true;
-    peer->next_dirty = peers.dirty;
-    peers.dirty = peer;
-}
-
-static inline void peer_commit_packet(struct peer *peer)
-{
-    if (!peer->packet)
-        return;
-    peer->transport->commit(peer->conn, (size_t)(peer->cursor - peer->packet));
-    peer->packet = NULL;
-    peer->last_done = NULL;
-    peer->room = 0;
-}
-
-static inline bool peer_open_packet(struct peer *peer, size_t bytes)
-{
-    size_t room;
-
-    peer_commit_packet(peer);
-    peer->packet = peer->transport->reserve(peer->conn, bytes, &room);
-    if (unlikely(!peer->packet))
-        return false;
-    peer->cursor = peer->packet;
-    peer->room = room;
-    peer_mark_dirty(peer);
-    return true;
-}
-
-/*
- * Writes a frame's head and returns the place for its body, or NULL if the connection is full.
- * Frames share a packet until the next peers_flush, which comes before every return to the program.
- */
-static ALWAYS_INLINE void *peer_add_frame(struct peer *peer, struct frame head)
-{
-    size_t bytes = frame_footprint(head.length);
-
-    if (bytes > peer->room && unlikely(!peer_open_packet(peer, bytes)))
-        return NULL;
-    struct frame *frame = (void *)peer->cursor;
-
-    peer->cursor += bytes;
-    peer->room -= bytes;
-    *frame = head;
-    return frame + 1;
-}
-
-/* Those of a halo join up, and so fit the line that a peer on this host is watching. */
-static inline bool peer_add_done(struct peer *peer, uint32_t token)
-{
-    struct frame *done = peer->last_done;
-
-    if (!done || (char *)done + frame_footprint(done->length) != peer->cursor || peer->room < 8) {
-        done = peer_add_frame(peer, (struct frame){FRAME_DONE, .number = token});
-        peer->last_done = done ? done - 1 : NULL;
-        return done != NULL;
-    }
-    size_t growth = done->length % 8 ? 0 : 8;
-
-    memcpy((char *)(done + 1) + done->length, &token, sizeof token);
-    done->length += sizeof token;
-    peer->cursor += growth;
-    peer->room -= growth;
-    return true;
-}
-
-/* One doorbell for each peer that has been given frames or transfers. */
-static ALWAYS_INLINE void peers_flush(void)
-{
-    while (peers.dirty) {
-        struct peer *peer = peers.dirty;
-
-        peers.dirty = peer->next_dirty;
-        peer->is_dirty = false;
-        peer_commit_packet(peer);
-        if (peer->transport->flush && unlikely(!peer->transport->flush(peer->conn)))
-            peer_failed(peer);
-    }
+    return container_of(hook - queue, struct peer, queues);
 }

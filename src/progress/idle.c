@@ -14,9 +14,9 @@
 
 /* A rank that yields still counts as load, which keeps busy ranks from spreading over the cores. */
 #define WAIT_BEFORE_SLEEP (2 * MILLISECOND)
-#define NAP (100 * MICROSECOND)
+#define SLEEP_TIME (100 * MICROSECOND)
 
-enum { YIELDS_PER_REVIEW = 64, YIELDS_BEFORE_SLEEP = 2 * YIELDS_PER_REVIEW };
+enum { YIELDS_PER_CHECK = 64, YIELDS_BEFORE_SLEEP = 2 * YIELDS_PER_CHECK };
 
 /* Many time slices, so that a thread which only waits for its turn does not seem to have stopped.
  */
@@ -37,38 +37,38 @@ static bool has_busy_threads(uint64_t now)
     uint64_t own = clock_read(CLOCK_THREAD_CPUTIME_ID);
     uint64_t others = max_size(clock_read(CLOCK_PROCESS_CPUTIME_ID) - own, seen.others);
 
-    /* An idle worker of ours takes less. */
+    /* An idle progress thread of ours takes less. */
     seen.are_busy = others - seen.others > (now - seen.time) / 8;
     seen.time = now;
     seen.others = others;
     return seen.are_busy;
 }
 
-static void give_core_away(bool sleep)
+static void yield_core(bool sleep)
 {
     counter_add(COUNTER_YIELDS, 1);
     lock_release();
     if (sleep)
-        nanosleep(&(struct timespec){.tv_nsec = NAP}, NULL);
+        nanosleep(&(struct timespec){.tv_nsec = SLEEP_TIME}, NULL);
     else
         sched_yield();
     lock_acquire();
 }
 
 /* A yield that lets another task run counts as an involuntary switch. */
-static void review_crowding(void)
+static void check_oversubscription(void)
 {
     struct rusage usage;
 
     if (job.settings.yield != SETTING_AUTO || getrusage(RUSAGE_THREAD, &usage) != 0) {
-        idle.is_crowded = job.settings.yield != 0;
+        idle.is_oversubscribed = job.settings.yield != 0;
         return;
     }
-    idle.is_crowded = usage.ru_nivcsw != idle.preemptions;
+    idle.is_oversubscribed = usage.ru_nivcsw != idle.preemptions;
     idle.preemptions = usage.ru_nivcsw;
 }
 
-void idle_rest(uint64_t now, enum idle_manner manner)
+void idle_back_off(uint64_t now, enum idle_manner manner)
 {
     if (job.settings.yield == 0)
         return;
@@ -78,21 +78,21 @@ void idle_rest(uint64_t now, enum idle_manner manner)
     }
     uint64_t waited = now - idle.since;
 
-    if (!idle.is_crowded && now < idle.next_probe && job.settings.yield != 1)
+    if (!idle.is_oversubscribed && now < idle.next_probe && job.settings.yield != 1)
         return;
     if (manner == IDLE_STAY_RUNNABLE && job.settings.yield != 1 && has_busy_threads(now))
         return;
-    if (idle.is_crowded) {
+    if (idle.is_oversubscribed) {
         bool sleep = manner == IDLE_MAY_SLEEP && waited > WAIT_BEFORE_SLEEP &&
                      idle.yields >= YIELDS_BEFORE_SLEEP;
 
-        give_core_away(sleep);
-        if (!sleep && ++idle.yields % YIELDS_PER_REVIEW == 0)
-            review_crowding();
+        yield_core(sleep);
+        if (!sleep && ++idle.yields % YIELDS_PER_CHECK == 0)
+            check_oversubscription();
     } else {
         idle.next_probe = now + min_size(waited, PROBE_INTERVAL_MAX);
         idle.yields = 0;
-        give_core_away(false);
-        review_crowding();
+        yield_core(false);
+        check_oversubscription();
     }
 }

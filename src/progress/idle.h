@@ -8,10 +8,10 @@
 #include "base/compiler.h"
 
 struct idle {
-    bool is_crowded;
+    bool is_oversubscribed;
     uint64_t since; /* 0 after a pass in which something happened */
     uint64_t next_probe;
-    uint64_t yields; /* since the core was found crowded; one stray task must not put us to sleep */
+    uint64_t yields;  /* since the core was found shared; one stray task must not make us sleep */
     long preemptions; /* as last read from the kernel */
 };
 
@@ -26,4 +26,4 @@ static inline void idle_end(void)
 enum idle_manner { IDLE_STAY_RUNNABLE, IDLE_MAY_SLEEP };
 
 /* May release the lock for a while. */
-void idle_rest(uint64_t now, enum idle_manner manner);
+void idle_back_off(uint64_t now, enum idle_manner manner);

@@ -1,37 +1,51 @@
 /* The one loop that moves every message. Whoever waits for anything runs it. */
 #pragma once
 
-#include "proto/request.h"
+#include "peer/packet.h"
 
-/* One pass over the interfaces and the work that is owed. Returns whether anything happened. */
+/* How the loop calls the layers above it, beside their hooks. init/handlers.c has the table. */
+struct progress_handlers {
+    void (*frames[FRAME_TYPES])(struct peer *peer, const struct frame *frame);
+    void (*on_immediate)(struct peer *peer, uint32_t imm);
+    void (*on_transferred)(void *owner);
+    void (*timers[4])(uint64_t now); /* about once a millisecond; NULL after the last */
+};
+
+extern struct progress_handlers progress_handlers;
+
+/* Of waits and tests, by the program's threads. */
+extern unsigned progress_turns;
+
+/* One pass over the interfaces and the hooks. Returns whether anything happened. */
 bool progress(void);
 
 /* Only the part of a pass that takes in what has arrived. */
-bool progress_listen(void);
+bool progress_poll(void);
+bool progress_poll_iface(struct iface *iface);
 
-/* One pass for a program that polls. If that was in vain it may give the core away, but not sleep.
- */
-void progress_poll(const struct completion *completion);
+/* Handles what a poll has returned, failure included, and flushes the answers. */
+void progress_dispatch(struct iface *iface, const struct event events[], int count);
 
-enum visit {
-    VISIT_NOT_NEEDED, /* the program is at it, or has just been */
-    VISIT_MOVED,
-    VISIT_IN_VAIN,
-    VISIT_ON_CALL, /* a GPU may be done, or a stream be ready, at any moment */
-    VISIT_ARMED,   /* in vain, and the interfaces' descriptors will announce the next work */
-};
-
-/* For a worker: passes for as long as they achieve something, and nobody wants the lock. */
-enum visit progress_visit(bool may_arm);
+/* Runs the timers if they are due. */
+void progress_tick(uint64_t now);
 
 /* Whether nothing more can happen until something arrives. */
 bool progress_is_quiet(void);
 
-/* At the job's end: from now on a visit only lets the transports get rid of what they hold. */
-void progress_only_transports(void);
+/* One pass for a program that tests. If it still has work `pending`, it may yield, but not sleep.
+ */
+void progress_test(const size_t *pending);
 
 /* One turn of a wait. Other threads may take the lock in between. */
 void progress_turn(void);
 
-/* Handles what a poll has returned, failure included, and flushes the answers. */
-void progress_take_events(struct iface *iface, const struct event events[], int count);
+/* Every wait. `watch`, which may be NULL, is for what is done about a wait that lasts. */
+static ALWAYS_INLINE void progress_wait(void *awaited, bool (*is_over)(void *awaited),
+                                        void (*watch)(void *awaited), unsigned turns_per_watch)
+{
+    for (unsigned turns = 1; !is_over(awaited); turns++) {
+        if (watch && unlikely(turns % turns_per_watch == 0))
+            watch(awaited);
+        progress_turn();
+    }
+}

@@ -1,15 +1,12 @@
 #include "progress/watchdog.h"
 
-#include "base/clock.h"
-#include "coll/task.h"
 #include "job/job.h"
 #include "match/budget.h"
 #include "rte/rte.h"
 #include "sys/process.h"
+#include "wireup/proc_info.h"
 
 #include <qmp.h>
-
-#define LOOK_INTERVAL (100 * MILLISECOND)
 
 /* The launcher's exit status says more than ours, so it gets to see the death first. */
 #define DEATH_DELAY (300 * MILLISECOND)
@@ -17,17 +14,17 @@
 /* A rank may leave a fence, and end, before the launcher has let us out of it. */
 #define DEATH_DELAY_IN_FENCE (4 * SECOND)
 
-/* A look at a process takes system calls, so a job that is getting on makes few. */
-enum { PEERS_PER_QUIET_LOOK = 64, LOOKS_PER_LAUNCHER_CHECK = 10 };
+/* Checking a process takes system calls, so a job that is getting on makes few. */
+enum { PEERS_PER_QUIET_CHECK = 64, CHECKS_PER_LAUNCHER_CHECK = 10 };
 
-struct vigil vigil;
+struct watchdog watchdog;
 
 static uint64_t report_time; /* of quiet; 0 for the setting's */
 
 static struct {
     int rank, pid;
     uint64_t found_dead; /* how long the fence had lasted then, or 0 */
-} fence_mates[2];
+} neighbours[2];
 
 static _Noreturn void report_death(int rank)
 {
@@ -39,16 +36,19 @@ static _Noreturn void report_death(int rank)
 
 static void check_peers(size_t count, uint64_t now)
 {
-    if (peers.dead && now - peers.death_time >= DEATH_DELAY)
-        report_death(peers.dead->rank);
-    for (; count && !peers.dead && peers.all; count--) {
-        struct peer *peer = peers.next_watched ? peers.next_watched : peers.all;
+    static struct peer *next, *dead;
+    static uint64_t death_time;
+
+    if (dead && now - death_time >= DEATH_DELAY)
+        report_death(dead->rank);
+    for (; count && !dead && peers.all; count--) {
+        struct peer *peer = next ? next : peers.all;
 
         if (peer->pid && process_has_ended(peer->pid)) {
-            peers.dead = peer;
-            peers.death_time = now;
+            dead = peer;
+            death_time = now;
         }
-        if (!(peers.next_watched = peer->next))
+        if (!(next = peer->next))
             return;
     }
 }
@@ -71,69 +71,74 @@ static bool is_due(uint64_t quiet, uint64_t *next)
     return true;
 }
 
-void vigil_keep(uint64_t now)
+void watchdog_tick(uint64_t now)
 {
-    static uint64_t last_look, events_seen;
-    static unsigned looks;
+    static uint64_t last_check, events_seen;
+    static unsigned checks;
 
-    if (now - last_look < LOOK_INTERVAL)
+    if (now - last_check < WATCHDOG_INTERVAL)
         return;
     /* A longer gap was spent outside the library, or stopped. */
-    uint64_t step = min_size(now - last_look, 2 * LOOK_INTERVAL);
-    bool is_quiet = vigil.events == events_seen;
+    uint64_t step = min_size(now - last_check, 2 * WATCHDOG_INTERVAL);
+    bool is_quiet = watchdog.events == events_seen;
 
-    last_look = now;
-    events_seen = vigil.events;
+    last_check = now;
+    events_seen = watchdog.events;
     if (!is_quiet) {
-        vigil.quiet = report_time = 0;
-        vigil.owes_report = false;
+        watchdog.quiet = report_time = 0;
+        watchdog.owes_report = false;
     }
-    if (is_quiet || ++looks % LOOKS_PER_LAUNCHER_CHECK == 0)
+    if (is_quiet || ++checks % CHECKS_PER_LAUNCHER_CHECK == 0)
         check_launcher();
-    calls_compare();
-    tasks_wake_all();
-    if (!vigil.has_waited)
+    if (!watchdog.has_waited)
         return;
-    vigil.has_waited = false;
-    budget_keep_watch(step);
-    vigil.quiet += is_quiet ? step : 0;
-    vigil.owes_report |= is_due(vigil.quiet, &report_time);
-    check_peers(is_quiet ? PEERS_PER_QUIET_LOOK : 1, now);
+    watchdog.has_waited = false;
+    budget_tick(step);
+    watchdog.quiet += is_quiet ? step : 0;
+    watchdog.owes_report |= is_due(watchdog.quiet, &report_time);
+    check_peers(is_quiet ? PEERS_PER_QUIET_CHECK : 1, now);
 }
 
-void vigil_watch_in_fences(size_t place, int rank, int pid)
+bool watchdog_find_neighbours(struct errmsg *err)
 {
-    fence_mates[place].rank = rank;
-    fence_mates[place].pid = pid;
+    struct proc_info info;
+
+    for (size_t i = 0; i < COUNT_OF(neighbours); i++) {
+        neighbours[i].rank = (job.rank + (i ? 1 : job.size - 1)) % job.size;
+        if (!proc_info_look_up(neighbours[i].rank, &info, err))
+            return false;
+        neighbours[i].pid = proc_info_local_pid(&info);
+    }
+    return true;
 }
 
-void vigil_keep_in_fence(uint64_t waited)
+void watchdog_tick_in_fence(uint64_t waited)
 {
     static uint64_t next_report;
 
     if (!waited) {
-        next_report = fence_mates[0].found_dead = fence_mates[1].found_dead = 0;
+        next_report = neighbours[0].found_dead = neighbours[1].found_dead = 0;
         return;
     }
     check_launcher();
-    for (size_t i = 0; i < COUNT_OF(fence_mates); i++) {
-        uint64_t *found_dead = &fence_mates[i].found_dead;
+    for (size_t i = 0; i < COUNT_OF(neighbours); i++) {
+        uint64_t *found_dead = &neighbours[i].found_dead;
 
-        if (!*found_dead && fence_mates[i].pid && process_has_ended(fence_mates[i].pid))
+        if (!*found_dead && neighbours[i].pid && process_has_ended(neighbours[i].pid))
             *found_dead = waited;
         if (*found_dead && waited - *found_dead >= DEATH_DELAY_IN_FENCE)
-            report_death(fence_mates[i].rank);
+            report_death(neighbours[i].rank);
     }
     if (!is_due(waited, &next_report))
         return;
     log_warning("no progress for %.0f s in %s: the launcher's barrier has not ended, so some rank "
                 "has not got there, or has died",
                 (double)waited / (double)SECOND,
-                call_name(job.is_finalizing ? COLLECTIVE_FINALIZE : COLLECTIVE_INIT));
-    vigil_end_report();
+                job.is_finalizing ? "QMP_finalize_msg_passing" : "QMP_init_msg_passing");
+    watchdog_end_report();
 }
 
-void vigil_end_report(void)
+void watchdog_end_report(void)
 {
     /* A job that has finished may have to wait for hours for the others. */
     if (job.settings.stall_fatal && !(job.is_finalizing && job.has_subjobs))

@@ -1,130 +1,133 @@
 #include "proto/copy_queue.h"
 
 #include "base/counters.h"
-#include "proto/proto.h"
+#include "proto/rndv.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 
 /* Small enough that a waiting program still finds some to take. */
-enum { BUNDLE_MAX = 4 };
+enum { BATCH_MAX = 4 };
 
-struct chore {
+struct copy_job {
     struct list in_running; /* or among the unused */
     struct list in_queue;
-    struct message *message;
+    struct request *request;
     const char *region;
     struct copy copy;
     atomic_bool is_done;
-    struct vector runs[ANNOUNCED_RUNS_MAX];
+    struct vector vectors[RNDV_VECTORS_MAX];
 };
 
 static struct queue {
     _Alignas(CACHE_LINE) pthread_mutex_t mutex;
-    struct list chores;
-    atomic_size_t length; /* relaxed: only a hint, which spares an idle worker the mutex */
+    struct list jobs;
+    atomic_size_t length; /* relaxed: only a hint, which spares an idle thread the mutex */
 } queues[WORKERS_MAX];
 
-static struct chore all[MAPPINGS_KEPT_MAX];
+static bool advance(struct hook *hook);
+
+static struct copy_job all[MAPPINGS_KEPT_MAX];
 static struct list unused = LIST_EMPTY_AT(unused);
+static struct hook running = HOOK_AT(running, advance);
 static size_t queue_count, next_queue;
-static void (*tell)(size_t queue);
+static void (*notify)(size_t queue);
 
-struct chores chores = {.running = LIST_EMPTY_AT(chores.running)};
+bool copy_queue_is_offloading;
 
-/* Again after a start of workers that has failed, which may have left chores behind. */
-void chores_open(size_t count, void (*on_work)(size_t queue))
+/* Again after a start of threads that has failed, which may have left jobs behind. */
+void copy_queues_open(size_t count, void (*on_work)(size_t queue))
 {
-    tell = on_work;
+    notify = on_work;
     for (size_t i = 0; !queue_count && i < COUNT_OF(all); i++)
         list_append(&unused, &all[i].in_running);
     for (; queue_count < count; queue_count++) {
         pthread_mutex_init(&queues[queue_count].mutex, NULL);
-        list_init(&queues[queue_count].chores);
+        list_init(&queues[queue_count].jobs);
     }
 }
 
-static void keep_mapped(const struct chore *chore, bool keep)
+static void keep_mapped(const struct copy_job *each, bool keep)
 {
-    const struct peer *peer = chore->message->peer;
+    const struct peer *peer = each->request->peer;
 
     if (peer->transport->keep_mapped)
-        peer->transport->keep_mapped(peer->conn, chore->region, keep);
+        peer->transport->keep_mapped(peer->conn, each->region, keep);
 }
 
-bool chore_submit(struct message *message, const struct copy *copy, const char *region,
-                  size_t run_count)
+bool copy_queue_submit(struct request *request, const struct copy *copy, const char *region,
+                       size_t vector_count)
 {
     if (list_is_empty(&unused))
         return false;
-    struct chore *chore = container_of(unused.next, struct chore, in_running);
-    struct iter *theirs = message->is_send ? &chore->copy.to : &chore->copy.from;
+    struct copy_job *added = container_of(unused.next, struct copy_job, in_running);
+    struct iter *theirs = request->is_send ? &added->copy.to : &added->copy.from;
     struct queue *queue = &queues[next_queue];
 
-    list_remove(&chore->in_running);
-    list_append(&chores.running, &chore->in_running);
-    chore->message = message;
-    chore->region = region;
-    chore->copy = *copy;
-    theirs->vector = memcpy(chore->runs, theirs->vector, run_count * sizeof(struct vector));
-    atomic_store_explicit(&chore->is_done, false, memory_order_relaxed);
-    keep_mapped(chore, true);
-    message->state = MESSAGE_TRANSFERRING;
+    request_set_state(request, REQUEST_MATCHED, RNDV_TRANSFERRING);
+    list_remove(&added->in_running);
+    hook_enqueue(&running, &added->in_running);
+    added->request = request;
+    added->region = region;
+    added->copy = *copy;
+    theirs->vector = memcpy(added->vectors, theirs->vector, vector_count * sizeof(struct vector));
+    atomic_store_explicit(&added->is_done, false, memory_order_relaxed);
+    keep_mapped(added, true);
     counter_add(COUNTER_DEFERRED_BYTES, copy->bytes);
 
     pthread_mutex_lock(&queue->mutex);
-    list_append(&queue->chores, &chore->in_queue);
+    list_append(&queue->jobs, &added->in_queue);
     atomic_fetch_add_explicit(&queue->length, 1, memory_order_relaxed);
     pthread_mutex_unlock(&queue->mutex);
-    tell(next_queue);
+    notify(next_queue);
     next_queue = (next_queue + 1) % queue_count;
     return true;
 }
 
 static size_t run_some(struct queue *queue, size_t most)
 {
-    struct chore *bundle[BUNDLE_MAX];
+    struct copy_job *batch[BATCH_MAX];
     size_t count = 0;
 
     if (!atomic_load_explicit(&queue->length, memory_order_relaxed))
         return 0;
     pthread_mutex_lock(&queue->mutex);
-    for (; count < most && !list_is_empty(&queue->chores); count++) {
-        bundle[count] = container_of(queue->chores.next, struct chore, in_queue);
-        list_remove(&bundle[count]->in_queue);
+    for (; count < most && !list_is_empty(&queue->jobs); count++) {
+        batch[count] = container_of(queue->jobs.next, struct copy_job, in_queue);
+        list_remove(&batch[count]->in_queue);
     }
     atomic_fetch_sub_explicit(&queue->length, count, memory_order_relaxed);
     pthread_mutex_unlock(&queue->mutex);
     for (size_t i = 0; i < count; i++) {
-        copy_run(&bundle[i]->copy);
-        /* Release: who sees the flag sees the data, and may use the chore again. */
-        atomic_store_explicit(&bundle[i]->is_done, true, memory_order_release);
+        struct copy *copy = &batch[i]->copy;
+
+        (copy->is_nt ? iter_copy_nt : iter_copy)(&copy->to, &copy->from, copy->bytes);
+        /* Release: who sees the flag sees the data, and may use the job again. */
+        atomic_store_explicit(&batch[i]->is_done, true, memory_order_release);
     }
     return count;
 }
 
-size_t chores_run_bundle(size_t queue)
+size_t copy_queue_run_batch(size_t queue)
 {
-    return run_some(&queues[queue], BUNDLE_MAX);
+    return run_some(&queues[queue], BATCH_MAX);
 }
 
-bool chores_advance(void)
+static bool advance(struct hook *hook)
 {
     bool ended = false;
 
-    for (size_t i = 0; !chores.is_delegating && i < queue_count && !run_some(&queues[i], 1); i++)
+    for (size_t i = 0; !copy_queue_is_offloading && i < queue_count && !run_some(&queues[i], 1);
+         i++)
         continue;
-    list_for_each_safe(node, &chores.running) {
-        struct chore *chore = container_of(node, struct chore, in_running);
+    list_for_each_safe(node, &hook->queue) {
+        struct copy_job *each = container_of(node, struct copy_job, in_running);
 
         /* Acquire: pairs with the release in run_some. */
-        if (!atomic_load_explicit(&chore->is_done, memory_order_acquire))
+        if (!atomic_load_explicit(&each->is_done, memory_order_acquire))
             continue;
-        keep_mapped(chore, false);
-        if (chore->message->is_send)
-            send_on_copied(chore->message);
-        else
-            receive_on_fetched(chore->message);
+        keep_mapped(each, false);
+        (each->request->is_send ? rndv_send_put_fin : rndv_send_fin)(each->request);
         list_remove(node);
         list_append(&unused, node);
         ended = true;

@@ -1,7 +1,7 @@
 /*
- * Deferred work: the copies that are too long to make under the lock. A worker that meets one puts
- * it into some worker's queue, from which it is run without the lock. The progress loop then ends
- * its message, and a waiting program lends a hand.
+ * Copies that are too long to make under the lock. A progress thread that meets one puts it into
+ * some thread's queue, from which it is run without the lock. The progress loop then ends its
+ * rendezvous, and a waiting program runs some too.
  */
 #pragma once
 
@@ -10,40 +10,26 @@
 struct copy {
     struct iter to, from;
     size_t bytes;
-    bool streams;
+    bool is_nt; /* non-temporal */
 };
 
-static inline void copy_run(struct copy *copy)
+/* Whether a progress thread is running the progress loop. */
+extern bool copy_queue_is_offloading;
+
+/* `on_work` is called, under the lock, when a queue has got a job. */
+void copy_queues_open(size_t count, void (*on_work)(size_t queue));
+
+static inline bool copy_queue_wants(size_t bytes)
 {
-    (copy->streams ? iter_copy_nt : iter_copy)(&copy->to, &copy->from, copy->bytes);
-}
-
-struct chores {
-    bool is_delegating;  /* while a worker runs the progress loop */
-    struct list running; /* queued or under way */
-};
-
-extern struct chores chores;
-
-/* `on_work` is called, under the lock, when a queue has got a chore. */
-void chores_open(size_t queue_count, void (*on_work)(size_t queue));
-
-#define CHORE_BYTES_MIN (32 * KIB)
-
-static inline bool chores_want(size_t bytes)
-{
-    return unlikely(chores.is_delegating) && bytes >= CHORE_BYTES_MIN;
+    return unlikely(copy_queue_is_offloading) && bytes >= 32 * KIB;
 }
 
 /*
  * False if there are too many already. The peer's side of the copy lies in its mapped `region`, and
- * has `run_count` runs, which need not outlive the call.
+ * has `vector_count` vectors, which need not outlive the call.
  */
-bool chore_submit(struct message *message, const struct copy *copy, const char *region,
-                  size_t run_count);
+bool copy_queue_submit(struct request *request, const struct copy *copy, const char *region,
+                       size_t vector_count);
 
-/* Without the lock: runs a bundle from the head of a queue, and returns its size. */
-size_t chores_run_bundle(size_t queue);
-
-/* For the progress loop. Returns whether one has ended. */
-bool chores_advance(void);
+/* Without the lock: runs a batch from the head of a queue, and returns its size. */
+size_t copy_queue_run_batch(size_t queue);

@@ -1,118 +1,78 @@
-#include "proto/multirail.h"
-
+/*
+ * A large message to a peer with several rails is cut into one stripe for each. Whoever moves the
+ * data does the cutting, and needs a key for every rail. Stripes land in any order, so the
+ * immediate of each says how many there are.
+ */
 #include "base/counters.h"
-#include "job/job.h"
 #include "proto/rndv_rdma.h"
 
 /* So that no stripe is empty. */
 #define STRIPED_BYTES_MIN (4 * KIB)
 
-static struct slab records = SLAB_OF(struct stripes);
+static struct slab records = SLAB_OF(struct multirail);
 
-/* The pieces of a layout that lie within one stripe. */
-struct slice {
-    struct iter cursor;
-    size_t skip, left;
-};
-
-static char *next_sge(void *pieces, size_t *bytes)
+void multirail_prepare(struct request *request)
 {
-    struct slice *slice = pieces;
-    char *start = iter_next_block(&slice->cursor, bytes);
-
-    for (; slice->skip >= *bytes; start = iter_next_block(&slice->cursor, bytes))
-        slice->skip -= *bytes;
-    start += slice->skip;
-    *bytes = min_size(*bytes - slice->skip, slice->left);
-    slice->left -= *bytes;
-    slice->skip = 0;
-    return start;
-}
-
-static struct transfer *prepare_stripe(struct message *message, const struct stripes *stripes,
-                                       size_t rail)
-{
-    size_t offset = rail * stripes->bytes_each, bytes;
-    struct slice slice = {iter_begin(&message->layout), offset,
-                          min_size(stripes->bytes_each, message->layout.bytes - offset)};
-    struct transfer_plan plan = {
-        .region = stripes->regions[rail],
-        .direction = message->is_send ? DIRECTION_PUT : DIRECTION_GET,
-        .owner = message,
-        .bytes = slice.left,
-        .next_sge = next_sge,
-        .sges = &slice,
-    };
-
-    for (struct slice counted = slice; counted.left; plan.sge_count++)
-        next_sge(&counted, &bytes);
-    return message->peer->transport->prepare(message->peer->rails[rail], &plan);
-}
-
-void stripes_prepare(struct message *message)
-{
-    struct peer *peer = message->peer;
-    size_t bytes = message->layout.bytes;
+    struct peer *peer = request->peer;
+    size_t bytes = request->layout.bytes;
+    size_t each = align_up((bytes + peer->rail_count - 1) / peer->rail_count, CACHE_LINE);
 
     if (bytes < max_size((size_t)job.settings.stripe_min, STRIPED_BYTES_MIN))
         return;
-    struct stripes *stripes = message->exposure.stripes = slab_take(&records);
+    struct multirail *rails = request->rdma.rails = slab_take(&records);
 
-    if (!stripes)
+    if (!rails)
         return;
-    *stripes =
-        (struct stripes){align_up((bytes + peer->rail_count - 1) / peer->rail_count, CACHE_LINE)};
+    *rails = (struct multirail){each};
     if (!peer->rails[1])
         peer_connect_rails(peer);
     for (size_t rail = 0; rail < peer->rail_count; rail++) {
-        stripes->regions[rail] =
-            rail ? expose_also_on(message, peer->rails[rail]->iface) : message->exposure.region;
-        if (!stripes->regions[rail] ||
-            !(stripes->transfers[rail] = prepare_stripe(message, stripes, rail))) {
-            stripes_release(message);
+        struct conn *conn = peer->rails[rail];
+
+        rails->regions[rail] =
+            rail ? rndv_reg_on_rail(request, conn->iface) : request->rdma.reg.region;
+        if (!rails->regions[rail] || !(rails->transfers[rail] = rndv_reg_plan(
+                                           request, conn, rails->regions[rail], &request->layout,
+                                           rail * each, min_size(each, bytes - rail * each)))) {
+            multirail_release(request);
             return;
         }
     }
 }
 
-void stripes_release(struct message *message)
+void multirail_release(struct request *request)
 {
-    const struct transport *transport = message->peer->transport;
-    struct stripes *stripes = message->exposure.stripes;
+    const struct transport *transport = request->peer->transport;
+    struct multirail *rails = request->rdma.rails;
 
     for (size_t rail = 0; rail < RAILS_MAX; rail++) {
-        if (stripes->transfers[rail])
-            transport->release(stripes->transfers[rail]);
-        if (rail && stripes->regions[rail] && exposure_owns_regions(&message->exposure))
-            transport->deregister_memory(stripes->regions[rail]);
+        if (rails->transfers[rail])
+            transport->release(rails->transfers[rail]);
+        if (rail && rails->regions[rail] && memreg_owns_regions(&request->rdma.reg))
+            transport->deregister_memory(rails->regions[rail]);
     }
-    slab_give(&records, stripes);
-    message->exposure.stripes = NULL;
+    slab_give(&records, rails);
+    request->rdma.rails = NULL;
 }
 
-void stripes_launch(struct message *message, const struct announcement *far_side, size_t bytes)
+void multirail_transfer(struct request *request, const struct rndv_hdr *remote, size_t bytes)
 {
-    const struct stripes *stripes = message->exposure.stripes;
-    struct peer *peer = message->peer;
-    size_t count = (bytes + stripes->bytes_each - 1) / stripes->bytes_each;
+    const struct multirail *rails = request->rdma.rails;
+    const struct peer *peer = request->peer;
+    size_t each = rails->stripe_bytes, count = (bytes + each - 1) / each;
+    uint32_t imm = remote->request_id | (uint32_t)(count - 1) << IMM_ID_BITS;
 
-    message->transfers_left = (uint8_t)count;
+    request->rndv.transfers_left = (uint8_t)count;
     counter_add(COUNTER_STRIPED_BYTES, bytes);
     for (size_t rail = 0; rail < count; rail++) {
-        struct conn *conn = peer->rails[rail];
-        size_t offset = rail * stripes->bytes_each;
-        struct remote_buffer place = far_side->place;
-
-        place.key = (const char *)place.key + rail * place.key_bytes;
-        place.offset += offset;
-        bool is_launched =
-            message->is_send ? peer->transport->put(stripes->transfers[rail], &place,
-                                                    imm_of(far_side->token, count))
-                             : peer->transport->get(stripes->transfers[rail], &place,
-                                                    min_size(stripes->bytes_each, bytes - offset));
+        struct remote_buffer buffer = rndv_hdr_buffer(remote, rail, rail * each);
+        bool is_posted = request->is_send
+                             ? peer->transport->put(rails->transfers[rail], &buffer, imm)
+                             : peer->transport->get(rails->transfers[rail], &buffer,
+                                                    min_size(each, bytes - rail * each));
 
         /* The first rail's doorbell is rung with the packets. */
-        if (!is_launched || (rail && !peer->transport->flush(conn)))
-            iface_failed(conn->iface, peer->rank);
+        if (!is_posted || (rail && !peer->transport->flush(peer->rails[rail])))
+            iface_failed(peer->rails[rail]->iface, peer->rank);
     }
 }

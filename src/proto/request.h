@@ -1,170 +1,293 @@
 /*
- * One declared send or receive. Everything that can be decided or built ahead is, when the message
- * is created; send.c and receive.c then run it any number of times.
+ * One declared send or receive, and the protocol that runs it. All that can be decided or built
+ * ahead is, at the declaration; the request is then started any number of times.
  */
 #pragma once
 
-#include "base/slab.h"
-#include "diag/stats.h"
 #include "dt/iter.h"
-#include "match/match.h"
-#include "regcache/regcache.h"
+#include "job/job.h"
+#include "match/unexpected.h"
+#include "mem/memreg.h"
+#include "peer/packet.h"
 
-/* Counts the running messages of a handle, or of a collective's step. */
+struct request;
+struct rndv_hdr;
+
+/*
+ * A protocol. The sender alone decides between eager and rendezvous, so each receive takes an EAGER
+ * frame or an RTS; and each rendezvous falls back to fragments, so the two sides need not agree.
+ */
+struct proto {
+    /* At the declaration: sets up its state and the flags, or declines with nothing changed. */
+    bool (*init)(struct request *request);
+    /* Optional. Undoes that. */
+    void (*release)(struct request *request);
+    /* With REQUEST_PREPARES: before each start, and before those of the whole handle. */
+    void (*prepare)(struct request *request);
+    /* The request has its sequence number. */
+    void (*start_send)(struct request *send);
+    void (*start_recv)(struct request *recv);
+    /* Adds the RTS or CTS that describes the buffer. False if the connection is full. */
+    bool (*add_hdr)(struct request *request, enum frame_type type);
+    /* For a receive that has accepted the RTS: gets the data, or answers with a CTS. */
+    void (*on_rts)(struct request *recv, const struct rndv_hdr *rts);
+    /* For a CTS that is long enough: moves the data. */
+    void (*on_cts)(struct request *send, const struct rndv_hdr *cts);
+};
+
+/* Bits, so that an assertion can name several. docs/architecture.md has the diagram. */
+enum request_state {
+    REQUEST_IDLE = 1 << 0,
+    REQUEST_POSTED = 1 << 1,  /* a receive that waits for EAGER or RTS */
+    REQUEST_MATCHED = 1 << 2, /* it has its partner's frame, and has not acted on it yet */
+    EAGER_PENDING = 1 << 3,   /* those that are pending wait for room for that frame */
+    RNDV_RTS_PENDING = 1 << 4,
+    RNDV_RTS_SENT = 1 << 5, /* it waits for CTS or FIN */
+    RNDV_CTS_PENDING = 1 << 6,
+    RNDV_CTS_SENT = 1 << 7,     /* it waits for the sender to move the data */
+    RNDV_TRANSFERRING = 1 << 8, /* an adapter, a GPU, a thread or the kernel is moving it */
+    RNDV_FRAGMENTING = 1 << 9,
+    RNDV_FIN_PENDING = 1 << 10,
+    REQUEST_FLUSHING = 1 << 11, /* the transport still holds its last frame */
+    REQUEST_RESERVED = 1 << 12, /* a layered protocol has its number, and starts it later */
+};
+
+enum request_flags {
+    REQUEST_REGISTERED = 1 << 0, /* now, or soon through the cache */
+    REQUEST_RDMA = 1 << 1,       /* so an RTS or CTS that is already here saves it a trip */
+    REQUEST_COPIES = 1 << 2,     /* the CPU moves its data, after the handle's other starts */
+    REQUEST_EARLY_CTS = 1 << 3,  /* a receive that sends its CTS without waiting for the RTS */
+    REQUEST_CACHED = 1 << 4,     /* rndv_reg_validate comes before its `prepare` */
+    REQUEST_PREPARES = 1 << 5,
+    REQUEST_INTERNAL = 1 << 6, /* the library's own receive, which takes no sequence number */
+};
+
+/* How the data has travelled. */
+enum data_path { PATH_EAGER, PATH_GET, PATH_PUT, PATH_FRAGMENTS, PATH_BUFFERED, DATA_PATHS };
+
+/* Counts the running requests of a handle, or of a collective's round. */
 struct completion {
     size_t pending;
-    struct message *refused; /* the first receive that met a message it could not take */
-    size_t unlanded;         /* receives on a GPU that are to be unpacked, and have not come yet */
-    struct task *waiter;     /* to be woken when one finishes, or NULL */
+    struct hook *hook;         /* to be woken when one completes, or NULL */
+    struct request *truncated; /* the first receive that has met a message it could not take */
+    size_t truncated_bytes;    /* of that message */
+    uint8_t truncated_coll_op;
+    uint32_t batched; /* receives that a layered protocol finishes together, and still waits for */
 };
 
-void task_wake(struct task *task);
-
-enum message_state {
-    MESSAGE_IDLE,
-    MESSAGE_QUEUED,       /* in one of the progress loop's lists, and expecting no frame */
-    MESSAGE_OFFERED,      /* a send that waits for INVITE or DONE */
-    MESSAGE_POSTED,       /* a receive that waits for EAGER or OFFER */
-    MESSAGE_INVITED,      /* a receive whose sender is to move the data */
-    MESSAGE_TRANSFERRING, /* the transport has a put or get of it, or a worker a copy */
-};
-
-enum cache_use {
-    CACHE_UNUSED,
-    CACHE_BEFORE_FIRST_START,
-    CACHE_BEFORE_SECOND_START, /* which shows that the message is persistent */
-    CACHE_LATER,
-};
-
-/* How a peer, or the adapter, gets at the buffer. Without a region it has to be copied. */
-struct exposure {
-    struct region *region;
-    struct segment *segment; /* whose region that is, or NULL */
-    struct transfer *transfer;
-    struct stripes *stripes; /* if it is exposed on further rails too */
-    bool is_announced;       /* whether the peer is given the key */
-    uint8_t cache_use;       /* enum cache_use */
-    struct regcache_user cached;
-};
-
-struct message {
+struct request {
+    const struct proto *proto;
     struct peer *peer;
-    struct lane *lane;
+    struct match_queue *queue;
     struct completion *completion;
-    struct message *next_part;
+    struct request *next; /* of its handle or schedule */
     struct layout layout;
-    struct resident *resident; /* if the buffer is on a GPU; the layout is then its staging */
-    uint8_t tag;
-    bool is_send;
-    bool is_eager; /* a send that travels whole in one frame; a receive that takes no other */
-    bool invites;  /* a receive that announces itself without waiting for the offer */
+    struct seq_node match;
+    struct pending pending; /* its node also serves the other queues of the progress loop */
+    size_t length;          /* of the message that a receive has accepted */
+    uint16_t state;         /* enum request_state */
+    uint8_t flags;          /* enum request_flags */
+    uint8_t coll_op;
+    bool is_send, is_programs_recv;
+    uint8_t path; /* enum data_path; while its last frame is pending or flushing */
+    uint8_t axis; /* in the plus and minus queues, for reports */
+    void *upper;  /* the state of a protocol that is layered on one of this folder, or NULL */
 
-    uint8_t state;      /* enum message_state */
-    uint8_t owed_frame; /* what it waits to send, while in its peer's backlog */
-    uint8_t way;        /* by which it has gone, while its last frame is unsent */
-    bool is_placed;     /* its sender has written to the buffer that it invited to */
-    uint8_t refused_tag;
-    uint8_t transfers_left; /* of our own */
-    uint8_t imms;           /* that have come of the peer's stripes */
-    uint32_t partner;       /* the token of the message that it has met */
-    struct ticket ticket;
-    struct list in_queue;
-    struct exposure exposure;
-    struct parked *met; /* what it found at its start, and leaves for the progress loop */
-    struct iter cursor;
-    size_t moved;
-    uint64_t source; /* of a single copy, in the sender's process */
-    size_t accepted_bytes, refused_bytes;
-
-    /* For diagnosis. */
-    uint8_t axis; /* on the plus and minus lanes */
-    bool is_absorber, has_checksum;
-    uint32_t checksum;     /* the sender's */
-    uint32_t sum_at_start; /* see inspection.h */
-    uint64_t start_time;
+    /* Any request can come to a rendezvous in fragments. */
+    struct {
+        struct unexpected *matched; /* what it has found at its start */
+        uint32_t remote_id;
+        uint8_t transfers_left; /* of our own */
+        uint8_t imms;           /* that have come of the peer's stripes */
+        bool was_put;           /* the sender has written to the buffer that the CTS describes */
+        size_t offset;          /* how much has been moved */
+        struct iter iter;
+    } rndv;
+    union {
+        struct {
+            struct memreg reg;
+            struct transfer *transfer;
+            struct multirail *rails; /* if it is registered on further rails too */
+            uint8_t cache_lookups;   /* up to 2 */
+        } rdma;
+        struct {
+            struct memreg reg;
+            uint64_t cma_address; /* in the sender's process */
+        } shm;
+    };
 };
 
 enum { AXIS_UNKNOWN = UINT8_MAX };
 
-struct message_request {
-    struct comm *comm;
-    int rank; /* in the communicator */
-    enum lane_kind kind;
-    bool is_send;
-    uint8_t tag;
-    uint8_t axis;
+/* Whatever watches from above: statistics, checksums and stall reports. */
+struct observer {
+    void (*on_start)(struct request *request); /* this and the next are both set, or both NULL */
+    void (*on_complete)(struct request *request, enum data_path path);
+    void (*on_stall)(const struct completion *awaited);
 };
 
-/* A message's index here is its token on the wire. */
-extern struct slab messages;
+extern struct observer observer;
 
-/* NULL when out of memory. */
-struct message *message_create(const struct message_request *request, const struct layout *layout,
-                               struct completion *completion);
-
-/* A receive for the library's own use, which is never started and takes no number. */
-struct message *message_create_on_lane(struct peer *peer, struct lane *lane,
-                                       const struct layout *layout, struct completion *completion);
-
-/* For an idle one, whenever its exposure has changed. */
-void message_plan_invitation(struct message *message);
-
-/* What the program has declared. */
-const struct layout *message_declared_layout(const struct message *message);
-
-/* Gives an idle message another buffer. With a resident, `layout` is its staging. */
-void message_move(struct message *message, const struct layout *layout, struct resident *resident);
+/* A request's index here is its id on the wire. */
+extern struct slab requests;
 
 /* Unless the connections are closed, it must be idle. */
-void message_destroy(struct message *message);
+void request_destroy(struct request *request);
 
-static inline void message_finish_unwatched(struct message *message)
+static ALWAYS_INLINE void request_set_state(struct request *request, UNUSED unsigned from,
+                                            enum request_state to)
 {
-    message->state = MESSAGE_IDLE;
-    message->completion->pending--;
-    if (unlikely(message->completion->waiter))
-        task_wake(message->completion->waiter);
+    assert(request->state & from);
+    request->state = (uint16_t)to;
 }
 
-static inline void message_finish(struct message *message, enum way way)
+/* The number fixes which message of the peer this one meets. */
+static inline void request_take_seq(struct request *request)
 {
-    if (unlikely(ledger_is_on))
-        ledger_note_finish(message, way);
-    message_finish_unwatched(message);
+    request->match.seq = match_take_seq(request->queue, request->is_send);
 }
+
+/* For one that has its number. */
+static inline void request_start(struct request *request)
+{
+    request->completion->pending++;
+    (request->is_send ? request->proto->start_send : request->proto->start_recv)(request);
+}
+
+/* A protocol calls one of these two when the message is about to go to the wire. */
+static ALWAYS_INLINE void request_begin_send(struct request *send)
+{
+    job.in_flight += send->coll_op == COLL_OP_NONE;
+    if (unlikely(observer.on_start))
+        observer.on_start(send);
+}
+
+static ALWAYS_INLINE void request_begin_recv(struct request *recv)
+{
+    request_set_state(recv, REQUEST_IDLE, REQUEST_POSTED);
+    if (unlikely(observer.on_start))
+        observer.on_start(recv);
+}
+
+static ALWAYS_INLINE void request_complete(struct request *request, enum data_path path)
+{
+    struct completion *completion = request->completion;
+
+    assert(completion->pending && !list_is_linked(&request->pending.node));
+    job.in_flight -= request->is_programs_recv;
+    request->state = REQUEST_IDLE;
+    completion->pending--;
+    if (unlikely(completion->hook))
+        hook_wake(completion->hook);
+    if (unlikely(observer.on_complete))
+        observer.on_complete(request, path);
+}
+
+void request_await_flush(struct request *request, enum data_path path);
 
 /* For one whose last frame is in the open packet. Its peer must not depend on our next call. */
-static inline void message_finish_when_sent(struct message *message, enum way way)
+static ALWAYS_INLINE void request_complete_when_sent(struct request *request, enum data_path path)
 {
-    if (likely(!message->peer->may_hold_packets)) {
-        message_finish(message, way);
-        return;
+    if (unlikely(request->peer->may_hold_packets))
+        request_await_flush(request, path);
+    else
+        request_complete(request, path);
+}
+
+COLD void request_truncate(struct request *recv, uint8_t coll_op, size_t bytes);
+
+/* The program's receives may be longer than their messages; a collective's may not. */
+static inline bool request_accept(struct request *recv, uint8_t coll_op, size_t bytes)
+{
+    size_t room = recv->layout.bytes;
+    bool fits =
+        coll_op == recv->coll_op && (bytes == room || (bytes < room && coll_op == COLL_OP_NONE));
+
+    recv->length = bytes;
+    if (unlikely(!fits))
+        request_truncate(recv, coll_op, bytes);
+    return likely(fits);
+}
+
+/* Completes a receive from a whole message that is in this rank's memory. */
+static ALWAYS_INLINE void request_deliver(struct request *recv, uint8_t coll_op, const void *data,
+                                          size_t bytes, enum data_path path)
+{
+    assert(recv->state & (REQUEST_POSTED | RNDV_CTS_SENT | REQUEST_MATCHED));
+    if (request_accept(recv, coll_op, bytes))
+        layout_unpack(&recv->layout, data, bytes);
+    request_complete(recv, path);
+}
+
+/* Takes a send out of its queue's `sends`, or a receive out of `posted`, if it is there. */
+static inline void request_unmatch(struct request *request)
+{
+    seq_list_remove(request->is_send ? &request->queue->sends : &request->queue->posted,
+                    &request->match);
+}
+
+static inline struct request *request_find(struct seq_list *list, uint32_t seq)
+{
+    struct seq_node *match = seq_list_find(list, seq);
+
+    return match ? container_of(match, struct request, match) : NULL;
+}
+
+/* The posted receive that an EAGER or RTS frame is for. Without one, the frame is unexpected. */
+static ALWAYS_INLINE struct request *request_match(struct peer *peer, const struct frame *frame)
+{
+    struct match_queue *queue = match_queue_for(peer, frame);
+    struct request *recv = likely(queue) ? request_find(&queue->posted, frame->seq) : NULL;
+
+    if (likely(recv))
+        seq_list_remove(&queue->posted, &recv->match);
+    else
+        unexpected_add_message(peer, queue, frame);
+    return recv;
+}
+
+/* Posts a receive, unless its message has come: then it returns that, for the caller to free. */
+static ALWAYS_INLINE struct unexpected *request_post(struct request *recv)
+{
+    struct match_queue *queue = recv->queue;
+    struct unexpected *message;
+
+    request_begin_recv(recv);
+    if (!list_is_empty(&queue->unexpected) &&
+        (message = unexpected_claim(&queue->unexpected, recv->match.seq))) {
+        job.in_flight += recv->is_programs_recv;
+        return message;
     }
-    message->state = MESSAGE_QUEUED;
-    message->way = (uint8_t)way;
-    list_append(&message->peer->unsent, &message->in_queue);
-    peer_mark_busy(message->peer);
+    seq_insert(&queue->posted.list, &recv->match);
+    return NULL;
 }
 
-/* A send that is offered, or a receive that is posted, is so no more. */
-static inline void message_leave_lane(struct message *message)
+/* The request that a peer's frame names. An id of none in that state ends the job. */
+static inline struct request *request_of_id(struct peer *peer, uint32_t id,
+                                            enum request_state expected)
 {
-    ticket_queue_remove(message->is_send ? &message->lane->offered : &message->lane->posted,
-                        &message->ticket);
-}
+    struct request *request = slab_find(&requests, id);
 
-static inline struct message *message_of_ticket(struct ticket *ticket)
-{
-    return ticket ? container_of(ticket, struct message, ticket) : NULL;
-}
-
-/* The message that a peer's token names. A token that names no such message ends the job. */
-static inline struct message *message_of_token(struct peer *peer, uint32_t token,
-                                               enum message_state expected)
-{
-    struct message *message = slab_find(&messages, token);
-
-    if (unlikely(!message || message->peer != peer || message->state != expected))
+    if (unlikely(!request || request->peer != peer || request->state != expected))
         protocol_error(peer, "an answer to a message that does not wait for one");
-    return message;
+    return request;
+}
+
+static inline struct request *request_of_node(const struct list *node)
+{
+    return container_of(node, struct request, pending.node);
+}
+
+/* From the lowest byte of its buffer to the highest. */
+static inline struct memory_range request_span(const struct request *request)
+{
+    struct extent extent = layout_extent(&request->layout);
+
+    return (struct memory_range){address_at(request->layout.base, extent.low),
+                                 (size_t)(extent.high - extent.low), MEMORY_HOST, .file = -1};
+}
+
+static inline struct comm *request_comm(const struct request *request)
+{
+    return match_queue_owner(request->queue)->comm;
 }

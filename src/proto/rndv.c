@@ -1,344 +1,277 @@
-#include "accel/gpu_request.h"
-#include "base/counters.h"
-#include "diag/checksum.h"
-#include "job/job.h"
-#include "match/unexpected.h"
-#include "mem/block.h"
-#include "proto/copy_queue.h"
-#include "proto/proto.h"
-#include "proto/rndv_hdr.h"
-
-static inline void settle(uint8_t tag)
-{
-    job.unsettled -= tag == TAG_PROGRAM;
-}
-
-static inline void conclude(struct message *message)
-{
-    if (unlikely(job.trailer_bytes))
-        checksum_verify(message);
-    settle(message->tag);
-}
-
-static inline void finish(struct message *message, enum way way)
-{
-    conclude(message);
-    message_finish(message, way);
-}
-
-static COLD void refuse(struct message *message, uint8_t tag, size_t bytes)
-{
-    message->refused_tag = tag;
-    message->refused_bytes = bytes;
-    if (!message->completion->refused)
-        message->completion->refused = message;
-}
-
-/* The program's receives may be longer than their messages; a collective's may not. */
-static inline bool accept(struct message *message, const struct frame *frame, size_t bytes)
-{
-    uint8_t tag = frame->tag;
-    size_t room = message->layout.bytes;
-
-    if (likely(tag == message->tag && (bytes == room || (bytes < room && tag == TAG_PROGRAM)))) {
-        message->accepted_bytes = bytes;
-        if (unlikely(job.trailer_bytes))
-            checksum_expect(message, frame);
-        return true;
-    }
-    refuse(message, tag, bytes);
-    return false;
-}
-
-/* A receive ends only when its DONE is out, or the sender would depend on our next call. */
-bool receive_emit(struct message *message)
-{
-    if (message->owed_frame == FRAME_INVITE)
-        return announcement_send(message, FRAME_INVITE);
-    if (!peer_add_done(message->peer, message->partner))
-        return false;
-    conclude(message);
-    message_finish_when_sent(message, WAY_FETCHED);
-    return true;
-}
-
-static inline void answer(struct message *message, enum frame_type type)
-{
-    message->owed_frame = (uint8_t)type;
-    if (unlikely(!list_is_empty(&message->peer->backlog) || !receive_emit(message)))
-        message_join_backlog(message);
-}
-
-static void say_done(struct message *message)
-{
-    message->state = MESSAGE_QUEUED;
-    answer(message, FRAME_DONE);
-}
-
-static void expect_data(struct message *message)
-{
-    message->state = MESSAGE_INVITED;
-    message->cursor = iter_begin(&message->layout);
-    message->moved = 0;
-    message->imms = 0;
-}
-
-static NOINLINE void take_any_eager(struct message *message, const struct frame *frame)
-{
-    size_t bytes = frame->length - job.trailer_bytes;
-
-    if (accept(message, frame, bytes))
-        layout_unpack(&message->layout, frame + 1, bytes);
-    finish(message, WAY_EAGER);
-}
-
-static ALWAYS_INLINE void take_eager(struct message *message, const struct frame *frame)
-{
-    size_t bytes = frame->length;
-
-    if (unlikely(job.is_watched || frame->tag != message->tag || bytes != message->layout.bytes)) {
-        take_any_eager(message, frame);
-        return;
-    }
-    message->accepted_bytes = bytes;
-    layout_unpack(&message->layout, frame + 1, bytes);
-    settle(message->tag);
-    message_finish_unwatched(message);
-}
-
 /*
- * With mapping, a core does the moving. If the late rank of a pair fetched its own receives and
- * also answered the early one's invitations, the early one's core would have nothing to do.
+ * Send:     IDLE -> RTS_SENT -FIN-> IDLE
+ *           IDLE -> [RTS_SENT] -CTS-> MATCHED -> the protocol moves the data -> IDLE
+ * Receive:  POSTED -RTS-> MATCHED -> the protocol gets the data -> FIN_PENDING -> IDLE
+ *           POSTED -> [MATCHED] -> CTS_SENT -the data-> IDLE
  */
-static bool prefers_to_invite(const struct message *message, size_t bytes)
+#include "proto/rndv.h"
+
+#include "mem/block.h"
+
+static bool take_deferred(struct hook *hook);
+
+/* Requests that have found their partner's frame at their start, and act on it later. */
+static struct hook deferred = HOOK_AT(deferred, take_deferred);
+
+static void defer(struct request *request, struct unexpected *matched)
 {
-    return message->invites && bytes >= peer_capabilities(message->peer)->put_bytes;
+    request->rndv.matched = matched;
+    hook_enqueue(&deferred, &request->pending.node);
 }
 
-void receive_invite(struct message *message)
+/* ---- The sender ---- */
+
+static bool add_rts(struct pending *pending)
 {
-    expect_data(message);
-    answer(message, FRAME_INVITE);
-}
+    struct request *send = request_of_node(&pending->node);
 
-static NOINLINE void take_any_offer(struct message *message, const struct frame *frame)
-{
-    struct peer *peer = message->peer;
-    struct announcement offer = announcement_read(peer, frame);
-    char *region;
-
-    message->partner = offer.token;
-    if (unlikely(message->is_eager)) {
-        refuse(message, frame->tag, offer.bytes);
-        say_done(message);
-    } else if (!accept(message, frame, offer.bytes)) {
-        say_done(message);
-    } else if (message->state == MESSAGE_INVITED ||
-               (unlikely(message->resident) && resident_fetches(message, &offer))) {
-        return; /* the announcements have crossed, or the data goes straight to a GPU */
-    } else if (!prefers_to_invite(message, offer.bytes) &&
-               (region = announcement_map(&offer, peer))) {
-        if (announcement_copy(&offer, region, message, offer.bytes))
-            say_done(message);
-    } else if (offer.place.key_bytes && message->exposure.transfer) {
-        announcement_transfer(&offer, message, offer.bytes);
-    } else if (!single_copy_begin(message, &offer)) {
-        receive_invite(message);
-    }
-}
-
-/* The usual one on a host is a single memcpy. */
-static ALWAYS_INLINE void take_offer(struct message *message, const struct frame *frame)
-{
-    const struct announcement_head *head = (const void *)(frame + 1);
-    const char *data = announcement_in_window(message->peer, frame);
-    size_t bytes = message->layout.bytes;
-
-    if (!data || job.is_watched || head->bytes != bytes || frame->tag != message->tag ||
-        message->is_eager || message->invites || message->resident ||
-        !layout_is_contiguous(&message->layout) || chores_want(bytes)) {
-        take_any_offer(message, frame);
-        return;
-    }
-    message->partner = head->token;
-    message->accepted_bytes = bytes;
-    counter_add(COUNTER_MAPPED_BYTES, bytes);
-    copy_bytes(layout_start(&message->layout), data, bytes);
-    if (unlikely(!list_is_empty(&message->peer->backlog) ||
-                 !peer_add_done(message->peer, head->token))) {
-        say_done(message);
-        return;
-    }
-    settle(message->tag);
-    message_finish_unwatched(message);
-}
-
-/* False if nothing is parked for this receive. */
-static NOINLINE bool meet_parked(struct message *message)
-{
-    struct parked *parked = parked_claim(&message->lane->arrivals, message->ticket.number);
-
-    if (!parked)
+    if (!send->proto->add_hdr(send, FRAME_RTS))
         return false;
-    job.unsettled += parked->frame->tag == TAG_PROGRAM;
-    if (parked->frame->type == FRAME_EAGER) {
-        take_eager(message, parked->frame);
-    } else if (parked->absorption != ABSORPTION_NONE ||
-               (message->peer->maps && !message->invites)) {
-        message_defer(message, parked);
-        return true;
-    } else {
-        take_offer(message, parked->frame);
-    }
-    parked_free(parked);
+    request_set_state(send, RNDV_RTS_PENDING, RNDV_RTS_SENT);
     return true;
 }
 
-/* An unasked invitation only saves time, so it is left out if the connection is full. */
-static NOINLINE void try_to_invite(struct message *message)
+static void take_cts(struct request *send, const struct rndv_hdr *cts)
 {
-    if (list_is_empty(&message->peer->backlog) && announcement_send(message, FRAME_INVITE))
-        expect_data(message);
+    assert(send->state == REQUEST_MATCHED && cts->bytes >= send->layout.bytes);
+    send->rndv.remote_id = cts->request_id;
+    send->rndv.offset = 0;
+    send->proto->on_cts(send, cts);
 }
 
-INLINED_WHEN_JOINED void receive_launch(struct message *message)
+/* False if there is none. A receive that is too short learns so from the RTS. */
+static NOINLINE bool take_unexpected_cts(struct request *send)
 {
-    if (unlikely(ledger_is_on))
-        ledger_note_start(message);
-    message->state = MESSAGE_POSTED;
-    if (!list_is_empty(&message->lane->arrivals) && meet_parked(message))
-        return;
-    ticket_insert(&message->lane->posted.list, &message->ticket);
-    if (message->invites)
-        try_to_invite(message);
-}
+    struct unexpected *cts = unexpected_claim(&send->queue->unexpected_cts, send->match.seq);
+    bool fits = cts && rndv_hdr_of(cts)->bytes >= send->layout.bytes;
 
-bool receive_resume(struct message *message)
-{
-    struct parked *parked = message->met;
-
-    if (parked->absorption == ABSORPTION_RUNNING)
-        return false;
-    message->met = NULL;
-    list_remove(&message->in_queue);
-    if (parked->absorption == ABSORPTION_DONE) {
-        size_t bytes = announcement_read(message->peer, parked->frame).bytes;
-
-        if (accept(message, parked->frame, bytes))
-            layout_unpack(&message->layout, parked->data->data, bytes);
-        finish(message, WAY_ABSORBED);
-    } else {
-        take_offer(message, parked->frame);
+    if (fits)
+        request_set_state(send, REQUEST_IDLE, REQUEST_MATCHED);
+    if (fits && send->flags & REQUEST_COPIES) {
+        defer(send, cts);
+    } else if (cts) {
+        if (fits)
+            take_cts(send, rndv_hdr_of(cts));
+        unexpected_free(cts);
     }
-    parked_free(parked);
+    return fits;
+}
+
+void rndv_start_send(struct request *send)
+{
+    request_begin_send(send);
+    if (!list_is_empty(&send->queue->unexpected_cts) && take_unexpected_cts(send))
+        return;
+    request_set_state(send, REQUEST_IDLE, RNDV_RTS_PENDING);
+    seq_insert(&send->queue->sends.list, &send->match);
+    pending_send(send->peer, &send->pending, add_rts);
+}
+
+/* An RTS that has not gone yet is not needed any more. */
+static inline void stop_waiting(struct request *send)
+{
+    request_set_state(send, RNDV_RTS_PENDING | RNDV_RTS_SENT, REQUEST_MATCHED);
+    seq_list_remove(&send->queue->sends, &send->match);
+    list_remove(&send->pending.node);
+}
+
+void rndv_on_cts(struct peer *peer, const struct frame *frame)
+{
+    const struct rndv_hdr *cts = rndv_hdr_check(peer, frame);
+    struct match_queue *queue = match_queue_for(peer, frame);
+
+    if (!queue)
+        return;
+    if (match_is_ahead(queue, true, frame->seq)) {
+        seq_insert(&queue->unexpected_cts, &unexpected_copy(peer, frame)->match);
+        return;
+    }
+    struct request *send = request_find(&queue->sends, frame->seq);
+
+    /* Either the send went eagerly and is over, or the receive is truncated and will send FIN. */
+    if (!send || cts->bytes < send->layout.bytes)
+        return;
+    stop_waiting(send);
+    take_cts(send, cts);
+}
+
+static inline void complete_send(struct request *send)
+{
+    stop_waiting(send);
+    request_complete(send, PATH_GET);
+}
+
+void rndv_on_fin(struct peer *peer, const struct frame *frame)
+{
+    const uint32_t *further = (const void *)(frame + 1);
+
+    complete_send(request_of_id(peer, frame->request_id, RNDV_RTS_SENT));
+    for (size_t i = 0; i < frame->length / sizeof *further; i++)
+        complete_send(request_of_id(peer, further[i], RNDV_RTS_SENT));
+}
+
+void rndv_on_rts_drop(struct peer *peer, const struct frame *frame)
+{
+    struct match_queue *queue = match_queue_for(peer, frame);
+    struct request *send = queue ? request_find(&queue->sends, frame->seq) : NULL;
+
+    if (!send)
+        return;
+    job.in_flight -= frame->flag && send->coll_op == COLL_OP_NONE;
+    complete_send(send);
+}
+
+static bool add_put_fin(struct pending *pending)
+{
+    struct request *send = request_of_node(&pending->node);
+
+    if (!packet_add(send->peer, (struct frame){FRAME_PUT_FIN, .request_id = send->rndv.remote_id,
+                                               .offset = send->layout.bytes}))
+        return false;
+    request_complete_when_sent(send, PATH_PUT);
     return true;
 }
 
-/* The started receive that a frame is for, taken out of the lane; or NULL. */
-static inline struct message *claim_posted(struct lane *lane, const struct frame *frame)
+void rndv_send_put_fin(struct request *send)
 {
-    struct message *message = message_of_ticket(ticket_queue_find(&lane->posted, frame->number));
-
-    if (likely(message))
-        ticket_queue_remove(&lane->posted, &message->ticket);
-    return message;
+    request_set_state(send, REQUEST_MATCHED | RNDV_TRANSFERRING, RNDV_FIN_PENDING);
+    pending_send(send->peer, &send->pending, add_put_fin);
 }
 
-static NOINLINE void keep_for_later(struct peer *peer, struct lane *lane, const struct frame *frame)
+/* ---- The receiver ---- */
+
+static bool add_cts(struct pending *pending)
 {
-    /* The sender's put has overtaken its offer, and the receive is over. */
-    if (lane && frame->tag == TAG_PROGRAM && !lane_awaits(lane, false, frame->number))
-        return;
-    if (lane && !lane_never_receives(lane, frame->number)) {
-        settle(frame->tag);
-        park_arrival(peer, lane, frame);
-        return;
-    }
-    /* Without its lane, only the sender can tell whether an offer was overtaken, and is settled. */
-    if (frame->type == FRAME_EAGER)
-        settle(frame->tag);
-    dismiss_arrival(peer, frame);
+    struct request *recv = request_of_node(&pending->node);
+
+    if (!recv->proto->add_hdr(recv, FRAME_CTS))
+        return false;
+    request_set_state(recv, REQUEST_POSTED | RNDV_CTS_PENDING, RNDV_CTS_SENT);
+    recv->rndv.iter = iter_begin(&recv->layout);
+    recv->rndv.offset = recv->rndv.imms = 0;
+    return true;
 }
 
-INLINED_WHEN_JOINED void receive_on_eager(struct peer *peer, const struct frame *frame)
+void rndv_send_cts(struct request *recv)
 {
-    struct lane *lane = frame_lane(peer, frame);
-    struct message *message = likely(lane) ? claim_posted(lane, frame) : NULL;
-
-    if (unlikely(!message)) {
-        keep_for_later(peer, lane, frame);
-        return;
-    }
-    take_eager(message, frame);
-    peer_refund(peer, frame->length);
+    request_set_state(recv, REQUEST_MATCHED | RNDV_TRANSFERRING, RNDV_CTS_PENDING);
+    pending_send(recv->peer, &recv->pending, add_cts);
 }
 
-INLINED_WHEN_JOINED void receive_on_offer(struct peer *peer, const struct frame *frame)
+/* A receive ends only when its FIN is out, or the sender would depend on our next call. */
+static ALWAYS_INLINE bool add_fin(struct pending *pending)
 {
-    struct lane *lane = frame_lane(peer, frame);
-    struct message *message = likely(lane) ? claim_posted(lane, frame) : NULL;
+    struct request *recv = request_of_node(&pending->node);
 
-    if (likely(message))
-        take_offer(message, frame);
+    if (!packet_add_fin(recv->peer, recv->rndv.remote_id))
+        return false;
+    request_complete_when_sent(recv, PATH_GET);
+    return true;
+}
+
+void rndv_send_fin(struct request *recv)
+{
+    request_set_state(recv, REQUEST_MATCHED | RNDV_TRANSFERRING, RNDV_FIN_PENDING);
+    pending_send(recv->peer, &recv->pending, add_fin);
+}
+
+INLINED_WHEN_JOINED void rndv_take_rts(struct request *recv, const struct rndv_hdr *rts)
+{
+    bool fits = request_accept(recv, rts->frame.coll_op, rts->bytes);
+
+    if (recv->state == RNDV_CTS_SENT && fits)
+        return; /* the two have crossed */
+    request_set_state(recv, REQUEST_POSTED | RNDV_CTS_SENT | REQUEST_MATCHED, REQUEST_MATCHED);
+    recv->rndv.remote_id = rts->request_id;
+    if (fits)
+        recv->proto->on_rts(recv, rts);
     else
-        keep_for_later(peer, lane, frame);
+        rndv_send_fin(recv);
 }
 
-/* An invitation may be answered without an offer, so the receive may still be in its lane. */
-static void finish_invited(struct message *message, enum way way)
+void rndv_on_rts(struct peer *peer, const struct frame *frame)
 {
-    message_leave_lane(message);
-    list_remove(&message->in_queue);
-    finish(message, way);
+    const struct rndv_hdr *rts = rndv_hdr_check(peer, frame);
+    struct request *recv = request_match(peer, frame);
+
+    if (likely(recv))
+        rndv_take_rts(recv, rts);
 }
 
-void receive_on_chunk(struct peer *peer, const struct frame *frame)
+static void take_message(struct request *recv, struct unexpected *message)
 {
-    struct message *message = message_of_token(peer, frame->number, MESSAGE_INVITED);
+    const struct frame *frame = message->frame;
 
-    if (unlikely(frame->length > message->layout.bytes - message->moved))
-        protocol_error(peer, "more data than was invited");
-    tuned_copy(&peer->unpack_gauge, &message->cursor,
-               &(struct iter){(const char *)(frame + 1), &(struct vector){0, frame->length, 1, 0}},
-               frame->length, false);
-    message->moved += frame->length;
-    if (frame->type != FRAME_LAST_CHUNK)
-        return;
-    if (peer->single_copies.are_allowed)
-        single_copy_note_ring(message, frame->lane);
-    finish_invited(message, frame->length ? WAY_CHUNKED : WAY_PUSHED);
+    if (frame->type == FRAME_EAGER)
+        request_deliver(recv, frame->coll_op, frame + 1, frame->length, PATH_EAGER);
+    else if (message->state == UNEXPECTED_BUFFERED)
+        request_deliver(recv, frame->coll_op, message->data->data, message->data_bytes,
+                        PATH_BUFFERED);
+    else
+        rndv_take_rts(recv, rndv_hdr_of(message));
+    unexpected_free(message);
 }
 
-void receive_on_placed(struct peer *peer, const struct frame *frame)
+void rndv_take_unexpected(struct request *recv, struct unexpected *message)
 {
-    struct message *message = message_of_token(peer, frame->number, MESSAGE_INVITED);
+    bool would_copy = (recv->flags & (REQUEST_COPIES | REQUEST_EARLY_CTS)) == REQUEST_COPIES;
 
-    if (unlikely(frame->lane > message->layout.bytes || frame->lane < message->moved))
-        protocol_error(peer, "more data than was invited");
-    message->moved = frame->lane;
-    message->is_placed = true;
-    if (frame->type == FRAME_ALL_PLACED)
-        finish_invited(message, WAY_PUSHED);
+    request_set_state(recv, REQUEST_POSTED, REQUEST_MATCHED);
+    if (message->frame->type == FRAME_RTS && (would_copy || message->state != UNEXPECTED_PLAIN))
+        defer(recv, message);
+    else
+        take_message(recv, message);
 }
 
-void receive_on_imm(struct peer *peer, uint32_t imm)
+void rndv_start_recv(struct request *recv)
 {
-    if (imm == IMM_OF_NOTHING)
-        return;
-    struct message *message = message_of_token(peer, imm & IMM_TOKEN_MASK, MESSAGE_INVITED);
+    struct unexpected *message = request_post(recv);
 
-    message->is_placed = true;
-    if (message->imms++ == imm >> IMM_TOKEN_BITS)
-        finish_invited(message, WAY_PUSHED);
+    if (message)
+        rndv_take_unexpected(recv, message);
+    else if (recv->flags & REQUEST_EARLY_CTS && !peer_has_pending(recv->peer))
+        add_cts(&recv->pending); /* it only saves time, so it is left out if there is no room */
 }
 
-void receive_on_fetched(struct message *message)
+/* An early CTS may be answered without an RTS, so the receive may still be posted. */
+void rndv_complete_recv(struct request *recv, enum data_path path)
 {
-    say_done(message);
+    assert(recv->state == RNDV_CTS_SENT);
+    request_unmatch(recv);
+    request_complete(recv, path);
 }
 
-void receive_absorb(struct message *absorber, const struct frame *offer)
+void rndv_on_put(struct peer *peer, const struct frame *frame)
 {
-    job.unsettled++; /* until it finishes */
-    take_any_offer(absorber, offer);
+    struct request *recv = request_of_id(peer, frame->request_id, RNDV_CTS_SENT);
+
+    if (unlikely(frame->offset > recv->layout.bytes || frame->offset < recv->rndv.offset))
+        protocol_error(peer, "more data than its receive has room for");
+    recv->rndv.offset = frame->offset;
+    recv->rndv.was_put = true;
+    if (frame->type == FRAME_PUT_FIN)
+        rndv_complete_recv(recv, PATH_PUT);
+}
+
+static bool take_deferred(struct hook *hook)
+{
+    bool moved = false;
+
+    list_for_each_safe(node, &hook->queue) {
+        struct request *request = request_of_node(node);
+        struct unexpected *matched = request->rndv.matched;
+
+        if (matched->state == UNEXPECTED_BUFFERING)
+            continue;
+        request->rndv.matched = NULL;
+        list_remove(node);
+        if (request->is_send) {
+            take_cts(request, rndv_hdr_of(matched));
+            unexpected_free(matched);
+        } else {
+            take_message(request, matched);
+        }
+        moved = true;
+    }
+    return moved;
 }

@@ -1,138 +1,123 @@
+/* An unexpected RTS:  INDEXED -BUFFER_REQ-> TO_BUFFER -> BUFFERING -> BUFFERED */
 #include "proto/rndv_buffer.h"
 
 #include "base/counters.h"
 #include "match/budget.h"
 #include "mem/allocator.h"
-#include "proto/proto.h"
-#include "proto/rndv_hdr.h"
+#include "proto/rndv.h"
+#include "proto/select.h"
 
-#include <assert.h>
+#define BUFFERED_BYTES_MAX (64 * KIB)
 
 /* For each peer. Every pass looks at all that are running. */
 enum { RUNNING_MAX = 64 };
 
-static struct hash_table offers = HASH_EMPTY_AT(offers);
+static struct completion completion;
 
-static uint64_t key_of(const struct peer *peer, uint32_t token)
+/* The request must follow the RTS, which a layered protocol may not have sent yet. */
+bool rndv_buffer_ask(struct request *request)
 {
-    return (uint64_t)peer->rank << 32 | token;
+    if (!request->is_send || request->layout.bytes > BUFFERED_BYTES_MAX)
+        return true;
+    if (request->state == RNDV_RTS_SENT)
+        return packet_add(request->peer,
+                          (struct frame){FRAME_BUFFER_REQ, .request_id = slab_index(request)});
+    return !(request->state & (RNDV_RTS_PENDING | REQUEST_RESERVED));
 }
 
-static size_t length_of(const struct parked *offer)
+static bool begin(struct unexpected *rts)
 {
-    return announcement_read(offer->peer, offer->frame).bytes;
-}
+    struct peer *peer = rts->peer;
+    size_t bytes = rts->data_bytes = rndv_hdr_of(rts)->bytes;
 
-static void index_fresh_offers(struct peer *peer)
-{
-    list_for_each_safe(node, &peer->fresh_offers) {
-        struct parked *offer = container_of(node, struct parked, in_peer);
-        uint32_t token = announcement_read(peer, offer->frame).token;
-
-        list_remove(node);
-        hash_insert(&offers, &offer->in_index, key_of(peer, token));
-        offer->absorption = ABSORPTION_INDEXED;
-    }
-}
-
-void absorption_unindex(struct parked *offer)
-{
-    hash_remove(&offers, &offer->in_index);
-}
-
-/* A plea comes before any later offer with the same token, so it cannot find the wrong one. */
-void absorption_on_plea(struct peer *peer, const struct frame *plea)
-{
-    index_fresh_offers(peer);
-    struct hash_node *node = hash_find(&offers, key_of(peer, plea->number));
-
-    if (!node)
-        return;
-    struct parked *offer = container_of(node, struct parked, in_index);
-
-    if (offer->frame->tag != TAG_PROGRAM || length_of(offer) > ABSORBED_BYTES_MAX)
-        protocol_error(peer, "a plea for a message that needs none");
-    absorption_unindex(offer);
-    offer->absorption = ABSORPTION_WANTED;
-    list_append(&peer->absorbable, &offer->in_peer);
-    peer_mark_busy(peer);
-}
-
-static bool begin(struct parked *offer)
-{
-    struct peer *peer = offer->peer;
-    struct comm *comm = lane_channel(offer->lane)->comm;
-    size_t bytes = length_of(offer);
-
+    assert(rts->state == UNEXPECTED_TO_BUFFER);
     if (!budget_take(peer, bytes)) {
         budget_note_blocked(peer);
         return false;
     }
-    if (!(offer->data = scratch_allocate(bytes)))
-        parked_out_of_memory(peer);
-    struct layout layout = layout_contiguous(offer->data->data, bytes);
+    if (!(rts->data = scratch_allocate(bytes)))
+        unexpected_out_of_memory(peer);
+    struct layout layout = layout_contiguous(rts->data->data, bytes);
+    struct request *recv = rts->request = request_create(
+        &(struct request_params){peer, rts->queue->id, .axis = AXIS_UNKNOWN}, &layout, &completion);
 
-    offer->completion = (struct completion){.pending = 1};
-    offer->absorber = message_create_on_lane(peer, offer->lane, &layout, &offer->completion);
-    if (!offer->absorber)
-        parked_out_of_memory(peer);
-    offer->absorber->ticket.number = offer->ticket.number;
-    offer->absorption = ABSORPTION_RUNNING;
-    offer->is_dismissed = false;
-    list_remove(&offer->in_peer);
-    list_append(&peer->absorbing, &offer->in_peer);
-    comm->users++; /* so that the lane is there for as long as the absorber */
-    comm_set_user_passive(comm, true);
+    if (!recv)
+        unexpected_out_of_memory(peer);
+    rts->state = UNEXPECTED_BUFFERING;
+    rts->is_dropped = false;
+    request_comm(recv)->users++; /* so that the match queue is there for as long as the request */
+    comm_set_user_passive(request_comm(recv), true);
     counter_add(COUNTER_ABSORBED_BYTES, bytes);
-    receive_absorb(offer->absorber, offer->frame);
+    recv->flags |= REQUEST_INTERNAL;
+    recv->match.seq = rts->match.seq;
+    request_set_state(recv, REQUEST_IDLE, REQUEST_MATCHED);
+    completion.pending++;
+    job.in_flight++;
+    rndv_take_rts(recv, rndv_hdr_of(rts));
     return true;
 }
 
-static void drop_absorber(struct parked *offer)
+static void end(struct unexpected *rts)
 {
-    list_remove(&offer->in_peer);
-    message_destroy(offer->absorber);
-    offer->absorption = ABSORPTION_DONE;
-}
+    struct comm *comm = request_comm(rts->request);
 
-static void end(struct parked *offer)
-{
-    struct comm *comm = lane_channel(offer->lane)->comm;
-
-    drop_absorber(offer);
-    if (offer->is_dismissed)
-        parked_free(offer);
+    list_remove(&rts->in_peer);
+    request_destroy(rts->request);
+    rts->state = UNEXPECTED_BUFFERED;
+    if (rts->is_dropped)
+        unexpected_free(rts);
     comm_set_user_passive(comm, false);
     comm_drop(comm);
 }
 
-bool absorptions_advance(struct peer *peer)
+/* Those that are running come first in the queue. */
+static bool advance(struct hook *hook)
 {
-    size_t running = 0;
+    struct list *last_running = &hook->queue;
     bool moved = false;
 
-    list_for_each_safe(node, &peer->absorbing) {
-        struct parked *offer = container_of(node, struct parked, in_peer);
+    for (size_t running = 0; running < RUNNING_MAX && last_running->next != &hook->queue;) {
+        struct unexpected *rts = container_of(last_running->next, struct unexpected, in_peer);
+        bool is_new = rts->state == UNEXPECTED_TO_BUFFER;
 
-        if (offer->completion.pending) {
-            running++;
+        if (is_new && !begin(rts))
+            break;
+        moved |= is_new || rts->request->state == REQUEST_IDLE;
+        if (!is_new && rts->request->state == REQUEST_IDLE) {
+            end(rts);
         } else {
-            end(offer);
-            moved = true;
+            last_running = &rts->in_peer;
+            running++;
         }
     }
-    for (; running < RUNNING_MAX && !list_is_empty(&peer->absorbable) &&
-           begin(container_of(peer->absorbable.next, struct parked, in_peer));
-         running++)
-        moved = true;
     return moved;
 }
 
-void absorption_release(struct parked *offer)
+static uint32_t id_of(const struct frame *rts)
 {
-    assert(offer->absorption >= ABSORPTION_RUNNING);
-    if (offer->absorption == ABSORPTION_RUNNING)
-        drop_absorber(offer);
-    budget_give(offer->peer, length_of(offer));
-    scratch_free(offer->data);
+    return ((const struct rndv_hdr *)rts)->request_id;
+}
+
+/* It comes before any later RTS with the same id, so it cannot find the wrong one. */
+void rndv_buffer_on_frame(struct peer *peer, const struct frame *frame)
+{
+    struct unexpected *rts = unexpected_find_rts(peer, frame->request_id, id_of);
+
+    if (!rts)
+        return;
+    if (rts->frame->coll_op != COLL_OP_NONE || rndv_hdr_of(rts)->bytes > BUFFERED_BYTES_MAX)
+        protocol_error(peer, "a request to buffer a message that needs none");
+    rts->state = UNEXPECTED_TO_BUFFER;
+    peer_enqueue(peer, PEER_BUFFERING, &rts->in_peer, advance);
+}
+
+void rndv_buffer_close(void)
+{
+    for (struct peer *peer = peers.all; peer; peer = peer->next) {
+        const struct list *queue = &peer->queues[PEER_BUFFERING].queue;
+
+        while (!list_is_empty(queue) &&
+               container_of(queue->next, struct unexpected, in_peer)->state == UNEXPECTED_BUFFERING)
+            end(container_of(queue->next, struct unexpected, in_peer));
+    }
 }

@@ -1,38 +1,16 @@
 /*
- * Programs raised on MPI wait for a small send before its receive has started. Such a sender pleads
- * for its offer, and the receiver then *absorbs* it: a receive of the library's own, the absorber,
- * fetches the data into the pool, within the budget.
+ * Programs written for MPI expect a small send to complete before its receive is posted. So a
+ * sender that waits for nothing but such sends sends BUFFER_REQ, and the receiver then runs the
+ * rendezvous into a buffer of its own, within QMP_EARLY_BUDGET.
  */
 #pragma once
 
-#include "match/unexpected.h"
+#include "proto/request.h"
 
-/* For an offer that has just been parked. Most never get a plea, so they are indexed only by one.
- */
-static inline void absorption_allow(struct parked *offer)
-{
-    offer->absorption = ABSORPTION_POSSIBLE;
-    list_append(&offer->peer->fresh_offers, &offer->in_peer);
-}
+/* Asks for that, if the request is such a send. False if it is too early, or there is no room. */
+bool rndv_buffer_ask(struct request *request);
 
-void absorption_unindex(struct parked *offer);
+void rndv_buffer_on_frame(struct peer *peer, const struct frame *frame);
 
-/* For a frame that leaves its lane. An absorption that has begun goes on. */
-static inline void absorption_forbid(struct parked *parked)
-{
-    if (parked->absorption == ABSORPTION_NONE || parked->absorption >= ABSORPTION_RUNNING)
-        return;
-    if (unlikely(parked->absorption == ABSORPTION_INDEXED))
-        absorption_unindex(parked);
-    else
-        list_remove(&parked->in_peer);
-    parked->absorption = ABSORPTION_NONE;
-}
-
-void absorption_on_plea(struct peer *peer, const struct frame *plea);
-
-/* Ends those that have their data, and begins further ones. Returns whether there were any. */
-bool absorptions_advance(struct peer *peer);
-
-/* For parked_free. One that is running is freed only when the connections are closed. */
-void absorption_release(struct parked *offer);
+/* Once the connections are closed: ends the buffering that is under way. */
+void rndv_buffer_close(void);

@@ -1,100 +1,103 @@
-#include "proto/rndv_cma.h"
-
+/*
+ * Cross-memory attach: the kernel copies from the sender's private memory to the receiver's, where
+ * fragments would take two copies. Whether the kernel allows that, and whether it is faster, is
+ * found by trying: it pins each page first, so two copies through a shared cache often win.
+ *
+ * Receive:  MATCHED -> TRANSFERRING -> FIN, or CTS if the kernel refuses
+ */
 #include "base/clock.h"
 #include "base/counters.h"
-#include "job/job.h"
 #include "proto/copy_queue.h"
-#include "proto/proto.h"
-#include "proto/rndv_hdr.h"
+#include "proto/rndv.h"
+#include "proto/rndv_shm.h"
 
-/* Nothing else moves during a pass, and while a worker makes it, the program waits for the lock. */
+/* Below this, the system call alone costs more than a second copy. */
+#define CMA_BYTES_MIN (32 * KIB)
+
+/* Nothing else moves during a pass, and during a progress thread's the program waits for the lock.
+ */
 #define BYTES_PER_PASS (2 * MIB)
-#define BYTES_PER_WORKERS_PASS (128 * KIB)
+#define BYTES_PER_THREADS_PASS (128 * KIB)
 
 enum { MESSAGES_PER_TRIAL = 128 };
 
-static struct single_copy_class *class_of(struct peer *peer, size_t bytes)
+/* One for each power of two; the last is for all longer messages too. */
+static struct cma_class *class_of(struct peer *peer, size_t bytes)
 {
-    size_t class = floor_log2(bytes / SINGLE_COPY_BYTES_MIN);
-
-    return &peer->single_copies.classes[min_size(class, SINGLE_COPY_CLASSES - 1)];
+    return &peer->cma_classes[min_size(floor_log2(bytes / CMA_BYTES_MIN), CMA_SIZE_CLASSES - 1)];
 }
 
 /*
  * Now and then a message goes the slower way; more often at first, when times include page faults.
  * The kernel needs a margin, since it also leaves the sender's lines in our cache.
  */
-static bool is_kernels_turn(struct single_copy_class *class)
+static bool is_kernels_turn(struct cma_class *class)
 {
     uint32_t number = ++class->messages;
     bool is_trial = number % MESSAGES_PER_TRIAL == 0 || (number > 1 && !(number & (number - 1)));
-    bool is_faster = !class->ring_cost || 10 * class->kernel_cost < 9 * class->ring_cost;
+    bool is_faster = !class->fragment_cost || 10 * class->cma_cost < 9 * class->fragment_cost;
 
     return is_faster != is_trial;
 }
 
-bool single_copy_begin(struct message *receive, const struct announcement *offer)
+void rndv_cma_note_fragments(const struct request *recv, uint64_t senders_cost)
 {
-    struct peer *peer = receive->peer;
+    struct peer *peer = recv->peer;
 
-    if (!offer->address || offer->bytes < SINGLE_COPY_BYTES_MIN ||
-        !peer->single_copies.are_allowed || receive->exposure.is_announced || receive->resident ||
-        !layout_is_contiguous(&receive->layout))
-        return false;
-    if (job.settings.single_copy == SETTING_AUTO && !is_kernels_turn(class_of(peer, offer->bytes)))
-        return false;
-    receive->state = MESSAGE_TRANSFERRING;
-    receive->source = offer->address;
-    receive->moved = 0;
-    list_append(&peer->single_copies.receives, &receive->in_queue);
-    peer_mark_busy(peer);
-    return true;
+    if (recv->rndv.offset >= CMA_BYTES_MIN && layout_is_contiguous(&recv->layout))
+        copy_cost_update(&class_of(peer, recv->rndv.offset)->fragment_cost,
+                         senders_cost + tuned_copy_cost(&peer->unpack_tuner), COPY_COST_BYTES);
 }
 
-void single_copy_note_ring(const struct message *receive, uint64_t senders_cost)
+static bool copy_some(struct request *recv)
 {
-    struct peer *peer = receive->peer;
-
-    if (receive->moved >= SINGLE_COPY_BYTES_MIN && layout_is_contiguous(&receive->layout))
-        copy_cost_update(&class_of(peer, receive->moved)->ring_cost,
-                         senders_cost + tuned_copy_cost(&peer->unpack_gauge), COPY_COST_BYTES);
-}
-
-static bool copy_some(struct message *receive)
-{
-    struct peer *peer = receive->peer;
-    size_t bytes = min_size(receive->accepted_bytes - receive->moved,
-                            chores.is_delegating ? BYTES_PER_WORKERS_PASS : BYTES_PER_PASS);
+    struct peer *peer = recv->peer;
+    size_t done = recv->rndv.offset;
+    size_t bytes = min_size(recv->length - done,
+                            copy_queue_is_offloading ? BYTES_PER_THREADS_PASS : BYTES_PER_PASS);
     uint64_t start = clock_now();
 
-    if (!peer->transport->read(peer->conn, layout_start(&receive->layout) + receive->moved,
-                               receive->source + receive->moved, bytes))
+    if (!peer->transport->read(peer->conn, layout_start(&recv->layout) + done,
+                               recv->shm.cma_address + done, bytes))
         return false;
-    if (bytes >= SINGLE_COPY_BYTES_MIN)
-        copy_cost_update(&class_of(peer, receive->accepted_bytes)->kernel_cost, clock_now() - start,
-                         bytes);
-    receive->moved += bytes;
+    if (bytes >= CMA_BYTES_MIN)
+        copy_cost_update(&class_of(peer, recv->length)->cma_cost, clock_now() - start, bytes);
+    recv->rndv.offset += bytes;
     return true;
 }
 
-bool single_copies_advance(struct peer *peer)
+static bool advance(struct hook *hook)
 {
-    struct single_copies *copies = &peer->single_copies;
-
-    if (list_is_empty(&copies->receives))
+    if (list_is_empty(&hook->queue))
         return false;
-    struct message *receive = container_of(copies->receives.next, struct message, in_queue);
+    struct request *recv = request_of_node(hook->queue.next);
 
-    if (!copy_some(receive)) {
-        copies->are_allowed = false;
-        peer_tell_of_copies(peer);
-        list_remove(&receive->in_queue);
-        receive_invite(receive);
-    } else if (receive->moved == receive->accepted_bytes) {
-        counter_add(COUNTER_MAPPED_BYTES, receive->moved);
-        counter_add(COUNTER_SINGLE_COPY_BYTES, receive->moved);
-        list_remove(&receive->in_queue);
-        receive_on_fetched(receive);
+    assert(recv->state == RNDV_TRANSFERRING);
+    if (!copy_some(recv)) {
+        recv->peer->allows_cma = false;
+        peer_note_copies(recv->peer);
+        list_remove(&recv->pending.node);
+        rndv_send_cts(recv);
+    } else if (recv->rndv.offset == recv->length) {
+        counter_add(COUNTER_MAPPED_BYTES, recv->length);
+        counter_add(COUNTER_SINGLE_COPY_BYTES, recv->length);
+        list_remove(&recv->pending.node);
+        rndv_send_fin(recv);
     }
+    return true;
+}
+
+bool rndv_cma_get(struct request *recv, const struct rndv_hdr *rts)
+{
+    struct peer *peer = recv->peer;
+
+    if (rts->key_type != KEY_ADDRESS || rts->bytes < CMA_BYTES_MIN || !peer->allows_cma ||
+        !layout_is_contiguous(&recv->layout) ||
+        (job.settings.single_copy == SETTING_AUTO && !is_kernels_turn(class_of(peer, rts->bytes))))
+        return false;
+    request_set_state(recv, REQUEST_MATCHED, RNDV_TRANSFERRING);
+    recv->shm.cma_address = rts->offset;
+    recv->rndv.offset = 0;
+    peer_enqueue(peer, PEER_CMA, &recv->pending.node, advance);
     return true;
 }

@@ -1,64 +1,102 @@
-/* The body of OFFER and INVITE: how long a buffer is and, if it can be reached, where and how. */
+/* An RTS or CTS frame: how long a buffer is and, if it can be reached, where and how. */
 #pragma once
 
 #include "proto/request.h"
 
-/* Points into the frame that it was read from. */
-struct announcement {
-    size_t bytes;
-    uint32_t token;
-    struct remote_buffer place; /* without key_bytes, the data has to be asked for */
-    size_t key_count;           /* those of further rails follow the place's */
-    uint64_t address;           /* without a key: where a single copy can read it, or 0 */
-    const struct vector *runs;
-    size_t run_count;
-    const struct device_key *device_key; /* in place of the transport's, or NULL */
-    const struct frame *frame;
+enum rndv_key_type {
+    KEY_NONE,    /* the data has to go in fragments */
+    KEY_REGION,  /* the transport's, one for each rail; `offset` is in that region */
+    KEY_ADDRESS, /* no key; `offset` is where a rank of the same host may read the buffer */
+    KEY_UPPER,   /* a layered protocol's own, which the others take for none */
 };
 
-/* What an announcement shows in place of the message's own exposure: contiguous, on one rail. */
-struct shown_place {
-    const void *key;
-    size_t key_bytes;
-    uint64_t offset;
-    bool is_device_key;
+enum { RNDV_VECTORS_MAX = 128 };
+
+/* Followed by the keys, and then by the vectors of the layout. */
+struct rndv_hdr {
+    struct frame frame;
+    uint64_t bytes;
+    uint64_t offset; /* of the layout's base; it wraps if that lies below the region */
+    uint32_t request_id;
+    uint8_t key_type;
+    uint8_t key_words; /* of 8 bytes, in each */
+    uint8_t key_count;
+    uint8_t vector_count; /* 0: contiguous */
 };
 
-/* False if the connection is full. */
-bool announcement_send(struct message *message, enum frame_type type);
-
-/* A malformed one ends the job. */
-struct announcement announcement_read(struct peer *peer, const struct frame *frame);
-
-/* Where the buffer is, if it is contiguous and in the region that was mapped last; else NULL. */
-static inline const char *announcement_in_window(const struct peer *peer, const struct frame *frame)
+static inline size_t rndv_hdr_key_bytes(const struct rndv_hdr *hdr)
 {
-    const struct announcement_head *head = (const void *)(frame + 1);
-    const uint64_t *key = (const void *)(head + 1);
-
-    if (frame->length != sizeof *head + sizeof peer->window.key || head->key_words != 2 ||
-        head->is_device_key || key[0] != peer->window.key[0] || key[1] != peer->window.key[1] ||
-        head->offset >= peer->window.bytes || head->bytes > peer->window.bytes - head->offset)
-        return NULL;
-    return peer->window.start + head->offset;
+    return (size_t)hdr->key_words * 8;
 }
 
-/* The announced buffer's region, until the next call for this peer; NULL if it is not mapped. */
-char *announcement_map(const struct announcement *announcement, struct peer *peer);
+static inline size_t rndv_hdr_length(const struct rndv_hdr *hdr)
+{
+    return sizeof *hdr - sizeof hdr->frame + hdr->key_count * rndv_hdr_key_bytes(hdr) +
+           hdr->vector_count * sizeof(struct vector);
+}
+
+/* For a frame that has just arrived. A malformed one ends the job. */
+static inline const struct rndv_hdr *rndv_hdr_check(struct peer *peer, const struct frame *frame)
+{
+    const struct rndv_hdr *hdr = (const void *)frame;
+
+    if (unlikely(frame->length < sizeof *hdr - sizeof *frame ||
+                 frame->length != rndv_hdr_length(hdr) ||
+                 (hdr->key_words && hdr->key_count) !=
+                     (hdr->key_type == KEY_REGION || hdr->key_type == KEY_UPPER)))
+        protocol_error(peer, "a malformed rendezvous header");
+    return hdr;
+}
+
+static inline const struct rndv_hdr *rndv_hdr_of(const struct unexpected *unexpected)
+{
+    return (const void *)unexpected->frame;
+}
+
+/* On one rail, from `offset` bytes into a contiguous buffer. */
+static inline struct remote_buffer rndv_hdr_buffer(const struct rndv_hdr *hdr, size_t rail,
+                                                   size_t offset)
+{
+    size_t key_bytes = rndv_hdr_key_bytes(hdr);
+
+    return (struct remote_buffer){(const char *)(hdr + 1) + rail * key_bytes, key_bytes,
+                                  hdr->offset + offset};
+}
+
+static inline const struct vector *rndv_hdr_vectors(const struct rndv_hdr *hdr)
+{
+    return rndv_hdr_buffer(hdr, hdr->key_count, 0).key;
+}
 
 /*
- * Copies between the message's buffer and the announced one, in the message's direction. False if
- * it has left that to a worker.
+ * Adds the frame, with what `hdr` says of the buffer and with the first key. Returns the place for
+ * the rest, or NULL if the connection is full.
  */
-bool announcement_copy(const struct announcement *announcement, char *region,
-                       struct message *message, size_t bytes);
+static ALWAYS_INLINE char *rndv_hdr_add(struct request *request, enum frame_type type,
+                                        struct rndv_hdr hdr, const void *key)
+{
+    struct frame *body = packet_add(
+        request->peer, (struct frame){(uint8_t)type, .coll_op = request->coll_op,
+                                      .length = (uint16_t)rndv_hdr_length(&hdr),
+                                      .seq = request->match.seq, .match_id = request->queue->id});
 
-/* Copies a part of a contiguous send, at once. */
-void announcement_copy_part(const struct announcement *invite, struct message *message,
-                            size_t start, size_t bytes);
+    if (unlikely(!body))
+        return NULL;
+    struct rndv_hdr *added = (void *)(body - 1);
 
-/* The whole by a put or a get: the message's own, or this one. */
-void announcement_transfer_by(const struct announcement *announcement, struct message *message,
-                              struct transfer *transfer, size_t bytes);
-void announcement_transfer(const struct announcement *announcement, struct message *message,
-                           size_t bytes);
+    hdr.frame = added->frame;
+    hdr.bytes = request->layout.bytes;
+    hdr.request_id = slab_index(request);
+    *added = hdr;
+    copy_bytes((char *)(added + 1), key, rndv_hdr_key_bytes(&hdr));
+    return (char *)(added + 1) + rndv_hdr_key_bytes(&hdr);
+}
+
+/* What describes a contiguous buffer at `start`, in one region. */
+static inline struct rndv_hdr rndv_hdr_for(const struct region *region, const char *start)
+{
+    return (struct rndv_hdr){.offset = (uintptr_t)start - (uintptr_t)region->start,
+                             .key_type = KEY_REGION,
+                             .key_words = (uint8_t)(region->key_bytes / 8),
+                             .key_count = 1};
+}

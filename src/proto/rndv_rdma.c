@@ -1,279 +1,108 @@
+/*
+ * Rendezvous by RDMA. An adapter gathers and scatters only on its own side, so a header has a key
+ * only for a contiguous buffer. Whoever has the other's key and a registration moves the data.
+ *
+ * Send:     MATCHED -> TRANSFERRING (a put with an immediate) -> IDLE
+ * Receive:  MATCHED -> TRANSFERRING (a get) -> FIN -> IDLE
+ *           CTS_SENT -the immediate-> IDLE
+ */
 #include "proto/rndv_rdma.h"
 
-#include "job/job.h"
-#include "job/lock.h"
-#include "mem/segment.h"
-#include "proto/multirail.h"
-#include "wireup/route.h"
+#include "base/counters.h"
+#include "proto/rndv.h"
 
-#include <stdlib.h>
-#include <unistd.h>
-
-/* Pinning a sparse layout's gaps costs more than packing it. */
-enum { PINNED_PER_USED_BYTE_MAX = 8 };
-
-static bool is_worth_gathering(const struct message *message)
+static bool init(struct request *request)
 {
-    const struct layout *layout = &message->layout;
+    const struct layout *layout = &request->layout;
+    const struct peer *peer = request->peer;
 
-    return layout_is_contiguous(layout) || layout->bytes / layout_block_count(layout) >=
-                                               peer_capabilities(message->peer)->gather_bytes;
+    if (peer->maps || !peer->transport->register_memory ||
+        (!layout_is_contiguous(layout) &&
+         layout->bytes / layout_block_count(layout) < peer_capabilities(peer)->gather_bytes) ||
+        !rndv_reg_acquire(request))
+        return false;
+    request->flags |= REQUEST_REGISTERED | REQUEST_RDMA;
+    return true;
 }
 
-/* An adapter gathers and scatters only on its own side, so a remote target is contiguous. */
-static bool can_be_announced(const struct message *message)
+static bool add_hdr(struct request *request, enum frame_type type)
 {
-    if (message->peer->maps)
-        return layout_vector_count(&message->layout) <= ANNOUNCED_RUNS_MAX;
-    return layout_is_contiguous(&message->layout);
+    const struct region *region = request->rdma.reg.region;
+    const struct multirail *rails = request->rdma.rails;
+
+    if (!region || !layout_is_contiguous(&request->layout))
+        return rndv_frag_add_hdr(request, type);
+    struct rndv_hdr hdr = rndv_hdr_for(region, layout_start(&request->layout));
+
+    if (unlikely(rails))
+        hdr.key_count = (uint8_t)request->peer->rail_count;
+    char *keys = rndv_hdr_add(request, type, hdr, region->key);
+
+    for (size_t rail = 1; keys && rail < hdr.key_count; rail++)
+        memcpy(keys + (rail - 1) * region->key_bytes, rails->regions[rail]->key, region->key_bytes);
+    return keys != NULL;
 }
 
-static unsigned needed_access(const struct message *message)
+/* Returns how much is to be moved. */
+static inline size_t begin_transfer(struct request *request)
 {
-    bool is_target = can_be_announced(message);
+    size_t bytes = request->is_send ? request->layout.bytes : request->length;
 
-    if (message->is_send)
-        return is_target ? ACCESS_REMOTE_READ : 0;
-    return ACCESS_LOCAL_WRITE | (is_target ? ACCESS_REMOTE_WRITE : 0);
+    request_set_state(request, REQUEST_MATCHED, RNDV_TRANSFERRING);
+    request->rndv.transfers_left = 1;
+    counter_add(request->is_send ? COUNTER_WRITTEN_BYTES : COUNTER_READ_BYTES, bytes);
+    peer_needs_flush(request->peer);
+    return bytes;
 }
 
-static bool is_dense(const struct message *message, struct memory_range span)
+void rndv_rdma_transfer(struct request *request, struct transfer *transfer,
+                        const struct rndv_hdr *remote)
 {
-    return span.bytes / PINNED_PER_USED_BYTE_MAX <= message->layout.bytes;
+    const struct transport *transport = request->peer->transport;
+    struct remote_buffer buffer = rndv_hdr_buffer(remote, 0, 0);
+    size_t bytes = begin_transfer(request);
+
+    if (!(request->is_send ? transport->put(transfer, &buffer, remote->request_id)
+                           : transport->get(transfer, &buffer, bytes)))
+        peer_failed(request->peer);
 }
 
-/* If its whole segment cannot be pinned, a part may yet fit under the lock limit. */
-static NOINLINE struct region *register_part(struct message *message, struct memory_range range)
+/* The same for an RTS and a CTS. */
+static void on_match(struct request *request, const struct rndv_hdr *remote)
 {
-    struct iface *iface = message->peer->conn->iface;
-
-    /* A collective's buffer is used once, and copying it is cheaper than pinning it. */
-    if (message->tag != TAG_PROGRAM || !is_dense(message, range))
-        return NULL;
-    struct region *region =
-        iface->transport->register_memory(iface, &range, needed_access(message));
-
-    if (!region)
-        route_warn_of_copies(iface);
-    return region;
-}
-
-static struct memory_range span_of(const struct layout *layout)
-{
-    struct extent extent = layout_extent(layout);
-
-    return (struct memory_range){address_at(layout->base, extent.low),
-                                 (size_t)(extent.high - extent.low), .kind = MEMORY_HOST,
-                                 .file = -1};
-}
-
-static struct interval pages_under(struct memory_range span)
-{
-    size_t page = (size_t)getpagesize();
-
-    return (struct interval){(uintptr_t)span.start & ~(page - 1),
-                             align_up((uintptr_t)span.start + span.bytes, page)};
-}
-
-static bool uses_every_page(const struct layout *layout)
-{
-    return layout_is_contiguous(layout) ||
-           (!layout->table &&
-            (size_t)labs(layout->vector.stride) < layout->vector.block + (size_t)getpagesize());
-}
-
-/* Where a read-only registration pins the zero page, a later write would leave it behind. */
-static unsigned access_for_cache(const struct message *message)
-{
-    return needed_access(message) | ACCESS_LOCAL_WRITE;
-}
-
-/* A transport that maps pins nothing, so its regions cannot go stale. */
-static NOINLINE struct region *expose_private(struct message *message, struct memory_range span)
-{
-    struct iface *iface = message->peer->conn->iface;
-
-    if (message->peer->maps)
-        return iface->transport->register_memory(iface, &span, needed_access(message));
-    if (regcache_is_usable() && is_dense(message, span)) {
-        message->exposure.cache_use = CACHE_BEFORE_FIRST_START;
-        regcache_expect(pages_under(span), access_for_cache(message));
-    }
-    return NULL;
-}
-
-static bool find_region(struct message *message)
-{
-    struct iface *iface = message->peer->conn->iface;
-    struct exposure *exposure = &message->exposure;
-    struct memory_range span = span_of(&message->layout);
-    struct segment *segment = segment_containing(span.start, span.bytes);
-
-    if (segment && likely(exposure->region = segment_region(segment, iface))) {
-        segment_hold(segment);
-        exposure->segment = segment;
-    } else if (segment && !message->peer->maps) {
-        exposure->region = register_part(message, span);
-    } else if (iface->capabilities.registers_private_memory) {
-        exposure->region = expose_private(message, span);
-    }
-    return exposure->region != NULL;
-}
-
-static char *next_sge(void *cursor, size_t *bytes)
-{
-    return iter_next_block(cursor, bytes);
-}
-
-struct transfer *expose_transfer(struct message *message, const struct region *region,
-                                 const struct layout *layout)
-{
-    struct iter cursor = iter_begin(layout);
-    struct transfer_plan plan = {
-        .region = region,
-        .direction = message->is_send ? DIRECTION_PUT : DIRECTION_GET,
-        .owner = message,
-        .bytes = layout->bytes,
-        .sge_count = layout_block_count(layout),
-        .next_sge = next_sge,
-        .sges = &cursor,
-    };
-
-    return message->peer->transport->prepare(message->peer->conn, &plan);
-}
-
-/* For a message that has got its region. */
-static inline void prepare(struct message *message)
-{
-    message->exposure.is_announced = can_be_announced(message);
-    if (message->peer->maps)
-        return;
-    message->exposure.transfer =
-        expose_transfer(message, message->exposure.region, &message->layout);
-    if (unlikely(message->peer->rail_count > 1))
-        stripes_prepare(message);
-}
-
-void expose(struct message *message)
-{
-    if (message->peer->transport->register_memory &&
-        (message->peer->maps ? can_be_announced(message) : is_worth_gathering(message)) &&
-        find_region(message))
-        prepare(message);
-}
-
-struct region *expose_also_on(struct message *message, struct iface *iface)
-{
-    struct memory_range range = span_of(&message->layout);
-
-    if (message->exposure.segment)
-        return segment_region(message->exposure.segment, iface);
-    if (message->exposure.cached.entry)
-        return regcache_region(message->exposure.cached.entry, iface);
-    return iface->transport->register_memory(iface, &range, needed_access(message));
-}
-
-void exposure_release(struct exposure *exposure, const struct transport *transport)
-{
-    if (exposure->transfer)
-        transport->release(exposure->transfer);
-    if (exposure->segment)
-        segment_drop(exposure->segment);
-    else if (exposure->cached.entry)
-        regcache_release(&exposure->cached);
+    if (remote->key_type != KEY_REGION || !request->rdma.transfer)
+        (request->is_send ? rndv_frag_on_cts : rndv_frag_on_rts)(request, remote);
+    else if (unlikely(request->rdma.rails) && remote->key_count == request->peer->rail_count)
+        multirail_transfer(request, remote, begin_transfer(request));
     else
-        transport->deregister_memory(exposure->region);
+        rndv_rdma_transfer(request, request->rdma.transfer, remote);
 }
 
-void unexpose(struct message *message)
+void rndv_rdma_on_transferred(void *owner)
 {
-    if (!message->exposure.region) {
-        regcache_expect_no_more(pages_under(span_of(&message->layout)));
+    struct request *request = owner;
+
+    assert(request->state == RNDV_TRANSFERRING && request->rndv.transfers_left);
+    if (--request->rndv.transfers_left)
         return;
-    }
-    if (unlikely(message->exposure.stripes))
-        stripes_release(message);
-    exposure_release(&message->exposure, message->peer->transport);
-}
-
-/* ---- Private memory ---- */
-
-static struct message *message_of_user(const struct regcache_user *user)
-{
-    return container_of(user, struct message, exposure.cached);
-}
-
-static bool is_busy(const struct regcache_user *user)
-{
-    return message_of_user(user)->state != MESSAGE_IDLE;
-}
-
-static void withdraw(struct regcache_user *user)
-{
-    struct message *message = message_of_user(user);
-
-    unexpose(message);
-    message->exposure = (struct exposure){.cache_use = CACHE_LATER};
-    message_plan_invitation(message);
-}
-
-static void consult_cache(struct message *message)
-{
-    struct exposure *exposure = &message->exposure;
-    struct regcache_params request = {
-        message->peer->conn->iface,
-        pages_under(span_of(&message->layout)),
-        access_for_cache(message),
-        message->layout.bytes,
-        .is_persistent = exposure->cache_use == CACHE_BEFORE_SECOND_START,
-        .uses_every_page = uses_every_page(&message->layout),
-    };
-
-    if (exposure->cache_use != CACHE_LATER)
-        exposure->cache_use++;
-    if (!(exposure->region = regcache_acquire(&exposure->cached, &request)))
-        return;
-    prepare(message);
-    message_plan_invitation(message);
-}
-
-void expose_anew(struct message *message, bool is_valid)
-{
-    struct exposure *exposure = &message->exposure;
-
-    if (exposure->cached.entry)
-        (is_valid ? regcache_touch : withdraw)(&exposure->cached);
-    else if (exposure->cache_use && is_valid && regcache_is_usable())
-        consult_cache(message);
-}
-
-void expose_at_start(struct message *first)
-{
-    bool is_valid = regcache_validate();
-
-    for (struct message *message = first; message; message = message->next_part)
-        expose_anew(message, is_valid);
-}
-
-/* Thousands of ranks would say the same. */
-static void warn_of_no_monitor(const char *cause)
-{
-    static const char text[] = "messages in private memory are copied, which is slower";
-
-    if (job.rank == 0)
-        log_warning("%s: %s. QMP_REGISTRATION_CACHE=0 accepts that quietly", text, cause);
+    if (request->is_send)
+        request_complete(request, PATH_PUT);
     else
-        log_detail(1, "%s: %s", text, cause);
+        rndv_send_fin(request);
 }
 
-void exposures_open(void)
+void rndv_rdma_on_immediate(struct peer *peer, uint32_t imm)
 {
-    static const struct regcache_hooks hooks = {is_busy, withdraw, lock_end_bypass,
-                                                route_warn_of_copies, warn_of_no_monitor};
-    bool pins = false;
+    if (imm == IMM_NONE)
+        return;
+    struct request *recv = request_of_id(peer, imm & IMM_ID_MASK, RNDV_CTS_SENT);
 
-    for (size_t i = 0; i < job.iface_count; i++)
-        pins |=
-            job.ifaces[i]->capabilities.registers_private_memory && !job.ifaces[i]->transport->map;
-    regcache_open(&hooks, pins ? (size_t)job.settings.registration_cache : 0);
+    recv->rndv.was_put = true;
+    if (recv->rndv.imms++ == imm >> IMM_ID_BITS)
+        rndv_complete_recv(recv, PATH_PUT);
 }
+
+const struct proto rndv_rdma_proto = {
+    init,    rndv_reg_release, rndv_reg_refresh, rndv_start_send, rndv_start_recv,
+    add_hdr, on_match,         on_match,
+};

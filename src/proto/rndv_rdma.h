@@ -1,40 +1,55 @@
-/*
- * Makes a message's buffer reachable without a copy. A buffer in a segment shares that segment's
- * registration from its declaration on. One in private memory goes through the registration cache,
- * which has to be asked again at every start, since the pages may have been replaced.
- */
+/* What the parts of the rendezvous by RDMA share, and what it lends to other protocols. */
 #pragma once
 
-#include "proto/request.h"
+#include "proto/rndv_hdr.h"
+
+/* The immediate of a put is the id of the receive, below the number of further stripes. */
+enum { IMM_ID_BITS = 30, IMM_ID_MASK = (1 << IMM_ID_BITS) - 1 };
+
+/* For a put that a frame will tell of. */
+#define IMM_NONE UINT32_MAX
+
+_Static_assert(RAILS_MAX <= 1 << (32 - IMM_ID_BITS), "an immediate can count all stripes");
+
+/* Puts the whole send, or gets the whole message, by this transfer. */
+void rndv_rdma_transfer(struct request *request, struct transfer *transfer,
+                        const struct rndv_hdr *remote);
+
+void rndv_rdma_on_immediate(struct peer *peer, uint32_t imm);
+void rndv_rdma_on_transferred(void *owner);
+
+/* ---- rndv_reg.c: registrations, and the work requests on them ---- */
 
 /* Once the interfaces are open. */
-void exposures_open(void);
+void rndv_reg_open(void);
 
-/* At the declaration. Cannot fail: what is not exposed is copied. */
-void expose(struct message *message);
+/* At the declaration. False if the buffer will always have to be copied. */
+bool rndv_reg_acquire(struct request *request);
+void rndv_reg_release(struct request *request);
 
-/* Before the launch of a chain of idle messages, if any of them uses the cache. */
-void expose_at_start(struct message *first);
-
-/* The same for one message, with what regcache_validate has said during this start. */
-void expose_anew(struct message *message, bool is_valid);
+/* A start with REQUEST_CACHED calls the first once, and then the second for each request. */
+void rndv_reg_validate(void);
+void rndv_reg_refresh(struct request *request);
 
 /* The same memory as a region of another rail, or NULL. */
-struct region *expose_also_on(struct message *message, struct iface *iface);
+struct region *rndv_reg_on_rail(struct request *request, struct iface *iface);
 
-/* For bytes of the message that lie in a region of its connection's interface. NULL when out of
- * memory. */
-struct transfer *expose_transfer(struct message *message, const struct region *region,
-                                 const struct layout *layout);
+/* Work requests for `bytes` of a layout from `offset` on, on one rail. NULL when out of memory. */
+struct transfer *rndv_reg_plan(struct request *request, struct conn *conn,
+                               const struct region *region, const struct layout *layout,
+                               size_t offset, size_t bytes);
 
-/* Whether its regions are for this message alone, and end with it. */
-static inline bool exposure_owns_regions(const struct exposure *exposure)
-{
-    return !exposure->segment && !exposure->cached.entry;
-}
+/* ---- multirail.c ---- */
 
-/* One that has a region, and no stripes. */
-void exposure_release(struct exposure *exposure, const struct transport *transport);
+struct multirail {
+    size_t stripe_bytes; /* of each but the last */
+    struct region *regions[RAILS_MAX];
+    struct transfer *transfers[RAILS_MAX];
+};
 
-/* For one that has a region, or uses the cache. */
-void unexpose(struct message *message);
+/* For a request that is registered on the first rail. If another refuses, nothing happens. */
+void multirail_prepare(struct request *request);
+void multirail_release(struct request *request);
+
+/* Puts or gets the first `bytes`. */
+void multirail_transfer(struct request *request, const struct rndv_hdr *remote, size_t bytes);

@@ -1,6 +1,5 @@
 #include "thread/policy.h"
 
-#include "accel/memory.h"
 #include "job/lock.h"
 #include "thread/progress_thread.h"
 #include "wireup/host.h"
@@ -26,8 +25,8 @@ static size_t guess_program_threads(int thread_level, environment_lookup lookup)
     return thread_level == QMP_THREAD_SINGLE ? 1 : CPU_SETSIZE;
 }
 
-/* Spares most jobs the look at the other ranks' cards. */
-static bool is_plainly_full(void)
+/* Spares most jobs the look at the other ranks' process info. */
+static bool is_surely_full(void)
 {
     size_t nearby;
 
@@ -40,7 +39,7 @@ static bool is_plainly_full(void)
 bool thread_policy_init(int thread_level, environment_lookup lookup, struct errmsg *err)
 {
     thread_policy.program_threads = guess_program_threads(thread_level, lookup);
-    if (!is_plainly_full()) {
+    if (!is_surely_full()) {
         const struct host_ranks *here = host_ranks(err);
 
         if (!here)
@@ -50,76 +49,69 @@ bool thread_policy_init(int thread_level, environment_lookup lookup, struct errm
     }
     /* A program that calls MPI may wait there for a peer that waits for our messages. */
     if (job.settings.workers == SETTING_AUTO)
-        thread_policy.workers =
+        thread_policy.count =
             (thread_policy.spare_threads && job.size > 1) || rte_carries_messages();
     else
-        thread_policy.workers = (size_t)job.settings.workers;
+        thread_policy.count = (size_t)job.settings.workers;
     return true;
 }
 
-/* The first call on a stream starts one. */
-bool staff_may_sleep(const struct transport *transport)
-{
-    return job.settings.worker_wakeup == WAKEUP_EVENT &&
-           (thread_policy.workers || transport->needs_thread || gpus);
-}
-
-/* -1 leaves a worker wherever the rank may run. */
-static int cpu_for(size_t worker)
+/* -1 leaves a thread wherever the rank may run. */
+static int cpu_for(size_t thread)
 {
     const char *port = ifaces_home_port();
     struct errmsg ignored;
 
     if (job.settings.worker_cpu != SETTING_AUTO)
-        return (int)job.settings.worker_cpu + (int)worker;
-    if (worker >= thread_policy.spare_threads)
+        return (int)job.settings.worker_cpu + (int)thread;
+    if (thread >= thread_policy.spare_threads)
         return -1;
-    const struct hw_topo *hw_topo = host_view(port ? WITH_DEVICES : CORES_AND_MEMORY);
+    const struct hw_topo *topo = host_topo(port ? WITH_DEVICES : CORES_AND_MEMORY);
     const struct host_ranks *here = host_ranks(&ignored);
 
-    if (!hw_topo || !here)
+    if (!topo || !here)
         return -1;
-    return choose_thread_cpu(hw_topo, &here->local_ranks, thread_policy.program_threads,
-                             port ? hw_topo_find(hw_topo, RESOURCE_ADAPTER, port) : NULL, worker);
+    return choose_thread_cpu(topo, &here->local_ranks, thread_policy.program_threads,
+                             port ? hw_topo_find(topo, RESOURCE_ADAPTER, port) : NULL, thread);
 }
 
 bool threads_bind(struct errmsg *err)
 {
-    for (size_t worker = 0; worker < thread_policy.workers; worker++) {
-        int cpu = cpu_for(worker);
+    for (size_t thread = 0; thread < thread_policy.count; thread++) {
+        int cpu = cpu_for(thread);
 
-        if (!progress_thread_bind(worker, cpu, host_binding()) &&
+        if (!progress_thread_bind(thread, cpu, host_binding()) &&
             job.settings.worker_cpu != SETTING_AUTO)
-            return errmsg_set(
-                err,
-                "QMP_WORKER_CPU puts a worker on hardware thread %d, which this rank may not use",
-                cpu);
+            return errmsg_set(err,
+                              "QMP_WORKER_CPU puts a progress thread on hardware thread %d, which "
+                              "this rank may not use",
+                              cpu);
     }
     return true;
 }
 
-static bool hire(size_t workers, struct errmsg *err)
+static bool start(size_t count, struct errmsg *err)
 {
-    bool is_staffed = progress_threads_start(workers, err);
+    bool is_started = progress_threads_start(count, err);
 
     lock_acquire();
-    thread_policy.workers = workers;
-    is_staffed = is_staffed && threads_bind(err);
-    if (!is_staffed) {
+    thread_policy.count = count;
+    is_started = is_started && threads_bind(err);
+    if (!is_started) {
         progress_threads_stop();
-        thread_policy.workers = 0;
+        thread_policy.count = 0;
     }
     lock_release();
-    return is_staffed;
+    return is_started;
 }
 
 bool threads_start(struct errmsg *err)
 {
-    size_t workers = thread_policy.workers;
+    size_t count = thread_policy.count;
 
-    for (size_t i = 0; i < job.iface_count && !workers; i++)
-        workers = job.ifaces[i]->transport->needs_thread;
-    return hire(workers, err);
+    for (size_t i = 0; i < job.iface_count && !count; i++)
+        count = job.ifaces[i]->transport->needs_thread;
+    return start(count, err);
 }
 
 bool threads_start_for_streams(struct errmsg *err)
@@ -127,8 +119,8 @@ bool threads_start_for_streams(struct errmsg *err)
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
     pthread_mutex_lock(&mutex);
-    bool is_staffed = thread_policy.workers || hire(1, err);
+    bool is_started = thread_policy.count || start(1, err);
 
     pthread_mutex_unlock(&mutex);
-    return is_staffed;
+    return is_started;
 }

@@ -1,26 +1,22 @@
-/* How many workers this rank has, and where they run. docs/progress.md gives the reasons. */
+/* How many progress threads this rank has, and where they run. docs/progress.md gives the reasons.
+ */
 #pragma once
 
 #include "base/errmsg.h"
 #include "base/parse.h"
 
 struct thread_policy {
-    size_t workers;
+    size_t count;
     size_t program_threads; /* as far as can be told */
     size_t spare_threads;
 };
 
 extern struct thread_policy thread_policy;
 
-/* After the cards are published. */
+/* After the process info is published. */
 bool thread_policy_init(int thread_level, environment_lookup lookup, struct errmsg *err);
 
-struct transport;
-
-/* Whether a worker may come to sleep on this transport's events, now or later. */
-bool staff_may_sleep(const struct transport *transport);
-
-/* Starts the workers, if there are to be any. */
+/* Starts the threads, if there are to be any. */
 bool threads_start(struct errmsg *err);
 
 /* Without the lock. Streams need one, since their program may wait for them outside QMP. */

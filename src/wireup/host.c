@@ -34,7 +34,7 @@ const cpu_set_t *host_binding(void)
     return &binding;
 }
 
-const struct hw_topo *host_view(enum survey_depth depth)
+const struct hw_topo *host_topo(enum survey_depth depth)
 {
     if (has_view && (has_devices || depth != WITH_DEVICES))
         return &hw_topo;
@@ -123,7 +123,7 @@ static bool has_several_numa_nodes(void)
 
 void host_place_pool(void)
 {
-    if ((has_view || has_several_numa_nodes()) && host_view(CORES_AND_MEMORY) &&
+    if ((has_view || has_several_numa_nodes()) && host_topo(CORES_AND_MEMORY) &&
         (hw_topo.kinds[RESOURCE_NUMA_NODE].count > 1 ||
          hw_topo.kinds[RESOURCE_NUMA_NODE].is_narrowed) &&
         numa_prefer(choose_numa_node(&hw_topo))) {

@@ -13,9 +13,9 @@ const cpu_set_t *host_binding(void);
 enum survey_depth { CORES_AND_MEMORY, WITH_DEVICES };
 
 /* Works before init too. NULL when out of memory. */
-const struct hw_topo *host_view(enum survey_depth depth);
+const struct hw_topo *host_topo(enum survey_depth depth);
 
-/* After host_view(WITH_DEVICES). */
+/* After host_topo(WITH_DEVICES). */
 void host_narrow(enum resource_kind kind, const int indices[], size_t count);
 
 struct host_ranks {
@@ -25,7 +25,7 @@ struct host_ranks {
 
 const struct host_ranks *host_ranks(struct errmsg *err);
 
-/* After host_view(WITH_DEVICES): the rank uses this GPU, unless its program has narrowed them. */
+/* After host_topo(WITH_DEVICES): the rank uses this GPU, unless its program has narrowed them. */
 void host_choose_gpu(const char *name);
 
 /* False if the program has narrowed it away. */

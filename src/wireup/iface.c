@@ -1,7 +1,6 @@
 #include "wireup/iface.h"
 
 #include "sys/fabric.h"
-#include "thread/policy.h"
 #include "wireup/boot_reduce.h"
 #include "wireup/port_select.h"
 #include "wireup/route.h"
@@ -13,6 +12,14 @@ _Static_assert(sizeof(struct address_record) <= RTE_VALUE_BYTES,
                "launchers must be able to carry it");
 
 struct transport_state transport_states[TRANSPORT_CHOICES];
+
+static const struct gpu_driver *gpu_driver;
+static bool may_have_thread;
+
+static struct transport_state *state_with(enum transport_trait trait)
+{
+    return &transport_states[transport_with(trait)];
+}
 
 /* A launcher may take one host for several, so there is always room for some more. */
 static size_t count_nearby_ranks(void)
@@ -28,34 +35,36 @@ static size_t count_nearby_ranks(void)
 static struct iface *open_iface(const struct transport *transport, const char *port,
                                 size_t port_count, struct errmsg *err)
 {
-    struct iface_params request = {&job.settings,
-                                   job.rank,
-                                   job.size,
-                                   count_nearby_ranks(),
-                                   port,
-                                   port_count,
-                                   .may_sleep = staff_may_sleep(transport),
-                                   .has_native_ports = transport_states[TRANSPORT_VERBS].has_ports};
-    struct iface *iface = transport->open(&request, err);
+    struct iface_params params = {&job.settings,
+                                  job.rank,
+                                  job.size,
+                                  count_nearby_ranks(),
+                                  port,
+                                  port_count,
+                                  .may_sleep = job.settings.worker_wakeup == WAKEUP_EVENT &&
+                                               (may_have_thread || transport->needs_thread),
+                                  .has_native_ports = state_with(TRANSPORT_HAS_PORTS)->has_ports};
+    struct iface *iface = transport->open(&params, err);
 
     if (!iface)
         return NULL;
     struct capabilities *can = &iface->capabilities;
 
-    can->packet_payload -= align_up(job.trailer_bytes, 8);
     if (job.settings.eager_limit != SETTING_AUTO)
         can->eager_bytes = (size_t)job.settings.eager_limit;
     can->eager_bytes = min_size(can->eager_bytes, can->packet_payload);
-    if (job.is_watched)
+    if (job.settings.checksum) { /* nothing may overtake the frame that has it */
         can->short_packet = 0;
+        can->put_bytes = SIZE_MAX;
+    }
     iface->index = (unsigned)job.iface_count;
     iface->err_rank = -1;
     job.ifaces[job.iface_count++] = iface;
     return iface;
 }
 
-static bool attach(struct transport_state *state, const struct transport *transport,
-                   const char *port, size_t port_count, struct rail rail)
+static bool open_rail(struct transport_state *state, const struct transport *transport,
+                      const char *port, size_t port_count, struct rail rail)
 {
     struct iface *iface = open_iface(transport, port, port_count, &state->why_not);
 
@@ -68,32 +77,32 @@ static bool attach(struct transport_state *state, const struct transport *transp
     return true;
 }
 
-static bool attach_to_port(struct transport_state *state, const struct transport *transport,
-                           const struct port_plan *plan, size_t option, bool is_fallback)
+static bool open_port(struct transport_state *state, const struct transport *transport,
+                      const struct port_plan *plan, size_t option, bool is_fallback)
 {
     const struct port_option *port = &plan->options[option];
 
-    return attach(
+    return open_rail(
         state, transport, port->name, plan->choice.count,
         (struct rail){port->subnet, .ordinal = port->ordinal, .is_fallback = is_fallback});
 }
 
-static bool attach_to_ports(struct transport_state *state, const struct transport *transport,
-                            struct errmsg *err)
+static bool open_ports(struct transport_state *state, const struct transport *transport,
+                       struct errmsg *err)
 {
     struct port_plan plan;
-    bool is_planned = ports_plan(transport, &plan, err);
+    bool is_planned = ports_plan(transport, gpu_driver, &plan, err);
     const struct port_choice *choice = &plan.choice;
     char device[FABRIC_NAME_BYTES];
     size_t failures = 0;
 
     state->why_not = plan.why_none;
     for (size_t i = 0; is_planned && i < choice->count; i++)
-        failures += !attach_to_port(state, transport, &plan, choice->options[i],
-                                    choice->has_fallback && i + 1 == choice->count);
+        failures += !open_port(state, transport, &plan, choice->options[i],
+                               choice->has_fallback && i + 1 == choice->count);
     for (size_t i = 0;
          failures && !state->count && plan.option_count > failures && i < plan.option_count; i++)
-        attach_to_port(state, transport, &plan, i, false);
+        open_port(state, transport, &plan, i, false);
     if (failures && state->count)
         log_warning("going on without a port: %s", state->why_not.text);
     for (size_t i = 0; i < plan.port_count; i++)
@@ -104,18 +113,18 @@ static bool attach_to_ports(struct transport_state *state, const struct transpor
     return is_planned;
 }
 
-/* That it does not open is no fault. */
+/* That it does not open is no error. */
 static bool open_transport(struct transport_state *state, const struct transport *transport,
                            struct errmsg *err)
 {
-    if (state == &transport_states[TRANSPORT_VERBS]) {
-        if (!attach_to_ports(state, transport, err))
+    if (state == state_with(TRANSPORT_HAS_PORTS)) {
+        if (!open_ports(state, transport, err))
             return false;
     } else if (transport) {
-        bool is_expected =
-            state != &transport_states[TRANSPORT_UCX] || job.settings.transport != SETTING_AUTO;
+        bool is_expected = state != state_with(TRANSPORT_FOR_OTHER_FABRICS) ||
+                           job.settings.transport != SETTING_AUTO;
 
-        state->is_missed = !attach(state, transport, NULL, 1, (struct rail){0}) && is_expected;
+        state->is_missed = !open_rail(state, transport, NULL, 1, (struct rail){0}) && is_expected;
     } else {
         errmsg_set(&state->why_not, "this build of QMP does not include it");
     }
@@ -155,7 +164,7 @@ static int32_t lower(int32_t a, int32_t b)
     return a < b ? a : b;
 }
 
-/* Reaching is transitive, so it is enough that each rank reaches those whose facts it adds. */
+/* Reaching is transitive, so it is enough that each rank reaches those whose values it adds. */
 static void merge_reachability(const struct boot_reduction *reduction, const void *value, int rank)
 {
     struct reachability *own = reduction->value;
@@ -176,6 +185,7 @@ static void merge_reachability(const struct boot_reduction *reduction, const voi
         lower(own->first_missing, other->first_missing),
         lower(own->first_misspeller, other->first_misspeller),
         are_connected,
+        own->needs_thread || other->needs_thread,
     };
 }
 
@@ -195,6 +205,7 @@ static bool try_transport(struct transport_state *state, const struct transport 
         .first_missing = state->is_missed ? job.rank : NO_RANK,
         .first_misspeller = job.settings.misspellings.text[0] ? job.rank : NO_RANK,
         .is_connected = state->count > 0,
+        .needs_thread = state->count && transport->needs_thread,
     };
 
     if (!publish(state, &reach, err) ||
@@ -207,7 +218,7 @@ static bool try_transport(struct transport_state *state, const struct transport 
     if (reach.first_missing == NO_RANK && reach.first_with != NO_RANK)
         reach.first_missing = reach.first_without;
     state->is_missed = reach.first_missing == job.rank;
-    job.needs_threads |= state == &transport_states[TRANSPORT_UCX] && reach.first_with != NO_RANK;
+    job.needs_threads |= reach.needs_thread;
     *is_enough = reach.is_connected;
     return true;
 }
@@ -226,39 +237,43 @@ static bool check_routes(struct errmsg *err)
 
 static void warn_of(const struct transport_state *missed)
 {
-    const struct transport_state *ucx = &transport_states[TRANSPORT_UCX];
-    bool blames_ucx = missed == &transport_states[TRANSPORT_VERBS] && !missed->has_ports &&
-                      ucx->is_published && !ucx->count;
+    const struct transport_state *other = state_with(TRANSPORT_FOR_OTHER_FABRICS);
+    const struct transport_state *last = state_with(TRANSPORT_IS_LAST_RESORT);
     char device[FABRIC_NAME_BYTES];
+    struct errmsg fabric = {"other hosts have a faster fabric"}, nor = {""};
 
-    if (missed != &transport_states[TRANSPORT_VERBS] ||
-        !transport_states[TRANSPORT_TCP].is_published)
+    if (missed != state_with(TRANSPORT_HAS_PORTS) || !last->is_published) {
         log_warning("this rank cannot use %s, so its messages may take a slower way: %s",
                     missed->name, missed->why_not.text);
-    else if (!fabric_find_device(FABRIC_CLASSES, device))
-        log_warning("TCP carries this rank's messages, although other hosts have a faster fabric. "
-                    "It cannot use verbs: %s",
-                    missed->why_not.text);
-    else
-        log_warning("TCP carries this rank's messages, although its host has a faster fabric (%s). "
-                    "It cannot use verbs: %s%s%s",
-                    device, missed->why_not.text, blames_ucx ? ". Nor UCX: " : "",
-                    blames_ucx ? ucx->why_not.text : "");
+        return;
+    }
+    if (fabric_find_device(FABRIC_CLASSES, device)) {
+        errmsg_set(&fabric, "its host has a faster fabric (%s)", device);
+        if (!missed->has_ports && other->is_published && !other->count)
+            errmsg_set(&nor, ". Nor %s: %s", transport_list[other - transport_states].title,
+                       other->why_not.text);
+    }
+    log_warning("%s carries this rank's messages, although %s. It cannot use %s: %s%s",
+                transport_list[last - transport_states].title, fabric.text, missed->name,
+                missed->why_not.text, nor.text);
 }
 
-bool ifaces_open(const struct transport_set *transports, struct errmsg *err)
+bool ifaces_open(const struct transport_set *transports, bool has_progress_thread,
+                 struct errmsg *err)
 {
     bool is_enough = job.size == 1 && job.settings.transport == SETTING_AUTO;
 
+    gpu_driver = transports->gpus;
+    may_have_thread = has_progress_thread || gpu_driver; /* the first call on a stream starts one */
     if (!open_iface(transports->self, NULL, 1, err))
         return false;
     for (size_t i = 0; i < TRANSPORT_CHOICES && !is_enough; i++) {
         transport_states[i].name = transport_choices[i];
-        if (!((uint64_t)job.settings.transport >> i & 1))
+        if (!settings_allow_transport(&job.settings, i))
             continue;
         if (!try_transport(&transport_states[i], transports->others[i], &is_enough, err))
             return false;
-        job.has_network |= i != TRANSPORT_SHM && job.size > 1;
+        job.has_network |= !(transport_list[i].traits & TRANSPORT_IS_LOCAL) && job.size > 1;
     }
     if (!check_routes(err))
         return false;
@@ -281,7 +296,7 @@ void ifaces_close(void)
 
 const char *ifaces_home_port(void)
 {
-    const struct transport_state *verbs = &transport_states[TRANSPORT_VERBS];
+    const struct transport_state *state = state_with(TRANSPORT_HAS_PORTS);
 
-    return verbs->count ? verbs->ifaces[0]->device : NULL;
+    return state->count ? state->ifaces[0]->device : NULL;
 }

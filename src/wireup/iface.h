@@ -10,12 +10,13 @@
 
 enum { NO_RANK = INT32_MAX };
 
-/* Of one transport, for a census. The numbers are the lowest such rank, or NO_RANK. */
+/* Of one transport, for a bootstrap reduction. The numbers are the lowest such rank, or NO_RANK. */
 struct reachability {
     int32_t first_with, first_without;
     int32_t first_missing; /* it knows why the transport falls short, and the user may not */
     int32_t first_misspeller;
     int32_t is_connected; /* it takes every rank to every other */
+    int32_t needs_thread;
 };
 
 /* What a rank publishes of one transport. */
@@ -41,8 +42,15 @@ struct transport_state {
 
 extern struct transport_state transport_states[TRANSPORT_CHOICES];
 
+struct transport_set {
+    const struct transport *self;
+    const struct transport *others[TRANSPORT_CHOICES]; /* NULL for those that the build lacks */
+    const struct gpu_driver *gpus;                     /* likewise */
+};
+
 /* Every rank calls it, and it waits for all of them. */
-bool ifaces_open(const struct transport_set *transports, struct errmsg *err);
+bool ifaces_open(const struct transport_set *transports, bool has_progress_thread,
+                 struct errmsg *err);
 void ifaces_close(void);
 
 /* The first port that this rank has chosen, or NULL. */

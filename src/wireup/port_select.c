@@ -1,6 +1,5 @@
 #include "wireup/port_select.h"
 
-#include "accel/memory.h"
 #include "job/job.h"
 #include "rte/rte.h"
 #include "wireup/boot_reduce.h"
@@ -9,27 +8,28 @@
 enum { SUBNETS_MAX = 16 };
 
 /* What all ranks that have any port have. */
-struct common_ground {
+struct common_ports {
     uint64_t has_ports;
     uint64_t ordinals;
     uint64_t subnet_count;
     uint64_t subnets[SUBNETS_MAX];
 };
 
-_Static_assert(sizeof(struct common_ground) <= BOOT_REDUCE_BYTES_MAX, "a census can carry it");
+_Static_assert(sizeof(struct common_ports) <= BOOT_REDUCE_BYTES_MAX,
+               "a bootstrap reduction can carry it");
 
-static bool has_subnet(const struct common_ground *ground, uint64_t subnet)
+static bool has_subnet(const struct common_ports *common, uint64_t subnet)
 {
-    for (size_t i = 0; i < ground->subnet_count && i < SUBNETS_MAX; i++)
-        if (ground->subnets[i] == subnet)
+    for (size_t i = 0; i < common->subnet_count && i < SUBNETS_MAX; i++)
+        if (common->subnets[i] == subnet)
             return true;
     return false;
 }
 
 static void intersect(const struct boot_reduction *reduction, const void *value, UNUSED int rank)
 {
-    struct common_ground *own = reduction->value;
-    const struct common_ground *other = value;
+    struct common_ports *own = reduction->value;
+    const struct common_ports *other = value;
     size_t kept = 0;
 
     if (!own->has_ports)
@@ -43,9 +43,9 @@ static void intersect(const struct boot_reduction *reduction, const void *value,
     own->subnet_count = kept;
 }
 
-static struct common_ground list_options(const struct transport *transport, struct port_plan *plan)
+static struct common_ports list_options(const struct transport *transport, struct port_plan *plan)
 {
-    struct common_ground own = {0};
+    struct common_ports own = {0};
 
     errmsg_set(&plan->why_none, "this build of QMP does not include it");
     if (transport)
@@ -71,7 +71,7 @@ static struct common_ground list_options(const struct transport *transport, stru
 }
 
 /* Without a common subnet the network must be routed, and like ports are the best bet. */
-static size_t find_meeting_place(const struct port_plan *plan, const struct common_ground *all)
+static size_t find_fallback(const struct port_plan *plan, const struct common_ports *all)
 {
     for (size_t i = 0; i < plan->option_count; i++)
         if (all->subnet_count
@@ -81,19 +81,20 @@ static size_t find_meeting_place(const struct port_plan *plan, const struct comm
     return 0;
 }
 
-bool ports_plan(const struct transport *transport, struct port_plan *plan, struct errmsg *err)
+bool ports_plan(const struct transport *transport, const struct gpu_driver *gpus,
+                struct port_plan *plan, struct errmsg *err)
 {
     *plan = (struct port_plan){0};
-    struct common_ground ground = list_options(transport, plan);
+    struct common_ports common = list_options(transport, plan);
     unsigned round;
 
-    if (!rte_publish(&ground, sizeof ground, &round, err) ||
-        !boot_reduce(&(struct boot_reduction){&ground, sizeof ground, intersect}, round, err))
+    if (!rte_publish(&common, sizeof common, &round, err) ||
+        !boot_reduce(&(struct boot_reduction){&common, sizeof common, intersect}, round, err))
         return false;
     plan->choice.count = plan->option_count;
     if (plan->option_count < 2)
         return true;
-    const struct hw_topo *hw_topo = host_view(WITH_DEVICES);
+    const struct hw_topo *hw_topo = host_topo(WITH_DEVICES);
     const struct host_ranks *here = host_ranks(err);
 
     if (!hw_topo || !here)
@@ -104,6 +105,6 @@ bool ports_plan(const struct transport *transport, struct port_plan *plan, struc
         host_choose_gpu(gpu->name);
     plan->choice = choose_ports(hw_topo, &here->local_ranks, plan->options, plan->option_count,
                                 job.settings.verbs_rails);
-    choose_fallback(&plan->choice, plan->options, find_meeting_place(plan, &ground));
+    choose_fallback(&plan->choice, plan->options, find_fallback(plan, &common));
     return true;
 }

@@ -1,6 +1,7 @@
 /* Which of its host's ports a rank opens. */
 #pragma once
 
+#include "gpu.h"
 #include "place/affinity.h"
 #include "transport.h"
 
@@ -17,4 +18,5 @@ struct port_plan {
  * Every rank calls it, also one whose build lacks the transport: ports on different subnets may not
  * reach each other, so the ranks agree on one that all of them have. False if the launcher fails.
  */
-bool ports_plan(const struct transport *transport, struct port_plan *plan, struct errmsg *err);
+bool ports_plan(const struct transport *transport, const struct gpu_driver *gpus,
+                struct port_plan *plan, struct errmsg *err);

@@ -1,8 +1,6 @@
 #include "wireup/proc_info.h"
 
 #include "job/job.h"
-#include "peer/wire.h"
-#include "progress/watchdog.h"
 #include "rte/rte.h"
 #include "sys/host_identity.h"
 #include "sys/process.h"
@@ -43,16 +41,6 @@ static bool check_agreement(int rank, struct errmsg *err)
     return true;
 }
 
-static bool watch_in_fences(size_t place, int rank, struct errmsg *err)
-{
-    struct proc_info info;
-
-    if (!proc_info_look_up(rank, &info, err))
-        return false;
-    vigil_watch_in_fences(place, rank, proc_info_local_pid(&info));
-    return true;
-}
-
 bool proc_info_publish(const cpu_set_t *binding, struct errmsg *err)
 {
     struct proc_info info;
@@ -68,9 +56,7 @@ bool proc_info_publish(const cpu_set_t *binding, struct errmsg *err)
     for (const struct setting *each = setting_table; (each = next_job_wide(each)); each++)
         *value++ = *(const int64_t *)setting_value(each, &job.settings);
     return rte_publish(&info, sizeof info, &own_round, err) &&
-           check_agreement((job.rank + job.size - 1) % job.size, err) &&
-           watch_in_fences(0, (job.rank + job.size - 1) % job.size, err) &&
-           watch_in_fences(1, (job.rank + 1) % job.size, err);
+           check_agreement((job.rank + job.size - 1) % job.size, err);
 }
 
 bool proc_info_look_up(int rank, struct proc_info *info, struct errmsg *err)

@@ -6,6 +6,9 @@
 
 #include <sched.h>
 
+/* Of all that ranks send each other; see peer/wire.h. */
+enum { WIRE_VERSION = 6 };
+
 enum { JOB_WIDE_SETTINGS_MAX = 8 };
 
 struct proc_info {

@@ -9,7 +9,7 @@ struct route {
     size_t path_count;
     struct path {
         struct iface *iface;
-        const void *address; /* in the listing */
+        const void *address; /* in the record */
     } paths[RAILS_MAX];      /* of one transport; the first carries the packets */
     struct address_record record;
 };

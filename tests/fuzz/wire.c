@@ -1,13 +1,14 @@
 /*
- * The real core, with a peer that may send anything. The input is a list of moves: the program
- * starts a handle, a frame or a notice arrives, a transfer ends, or the connection fills. Core may
- * end the job; it may not touch memory outside the buffers, each of which is an allocation of its
- * own.
+ * The real protocols, with a peer that may send anything. The input is a list of moves: the program
+ * starts a handle, a frame or an immediate arrives, a transfer ends, or the connection fills. They
+ * may end the job; they may not touch memory outside the buffers, each of which is an allocation of
+ * its own.
  */
 #include "accel/ipc_cache.h"
-#include "base/log.h"
+#include "diag/observer.h"
 #include "fuzz.h"
 #include "handle/handle.h"
+#include "init/init.h"
 #include "match/budget.h"
 #include "wireup/route.h"
 
@@ -145,34 +146,35 @@ int __wrap_poll(UNUSED void *descriptors, UNUSED unsigned long count, UNUSED int
 
 static const struct {
     size_t block, blocks;
-    enum lane_kind kind;
-    uint8_t tag;
-} kinds[] = {{8, 1, LANE_PLAIN},   {2000, 1, LANE_PLAIN},
-             {5000, 1, LANE_PLUS}, {40, 50, LANE_PLUS},
-             {0, 1, LANE_MINUS},   {2000, 1, LANE_COLLECTIVE, COLLECTIVE_BROADCAST}};
+    enum match_kind kind;
+    uint8_t coll_op;
+} kinds[] = {{8, 1, MATCH_PLAIN},   {2000, 1, MATCH_PLAIN},
+             {5000, 1, MATCH_PLUS}, {40, 50, MATCH_PLUS},
+             {0, 1, MATCH_MINUS},   {2000, 1, MATCH_COLLECTIVE, COLL_BROADCAST}};
 
 enum { HANDLES = 2 * COUNT_OF(kinds) };
 
 static struct handle *declared[HANDLES];
 static char *buffers[HANDLES];
 
-static struct vector run_of(const void *run, UNUSED size_t index)
+static struct vector vector_of(const void *vector, UNUSED size_t index)
 {
-    return *(const struct vector *)run;
+    return *(const struct vector *)vector;
 }
 
 static void declare(struct comm *comm, size_t number)
 {
     size_t block = kinds[number / 2].block, blocks = kinds[number / 2].blocks;
-    struct vector run = {0, block, blocks, (ptrdiff_t)(2 * block)};
+    struct vector vector = {0, block, blocks, (ptrdiff_t)(2 * block)};
     struct layout layout;
 
     if (!buffers[number])
         buffers[number] = calloc(1, max_size((2 * blocks - 1) * block, 1));
-    REQUIRE(layout_build(&layout, buffers[number], 1, run_of, &run) == LAYOUT_BUILT);
-    declared[number] = handle_create(&(struct message_request){comm, PEER, kinds[number / 2].kind,
-                                                               number % 2, kinds[number / 2].tag},
-                                     &layout);
+    REQUIRE(layout_build(&layout, buffers[number], 1, vector_of, &vector) == LAYOUT_BUILT);
+    struct request_params params = request_params(comm, PEER, kinds[number / 2].kind, number % 2);
+
+    params.coll_op = kinds[number / 2].coll_op;
+    declared[number] = handle_create(&params, &layout);
     REQUIRE(declared[number]);
 }
 
@@ -192,16 +194,14 @@ static void begin_job(uint8_t traits)
                                    .release = release,
                                    .put = put,
                                    .get = get};
-    job = (struct job){.size = 2,
-                       .settings.early_budget = 64 * KIB,
-                       .is_watched = traits & 4,
-                       .trailer_bytes = traits & 4};
+    job = (struct job){.size = 2, .settings = {.early_budget = 64 * KIB, .checksum = traits & 4}};
+    progress_handlers = all_handlers;
     iface.capabilities = (struct capabilities){.packet_payload = PAYLOAD - 8,
                                                .eager_bytes = 64,
                                                .put_bytes = traits & 2 ? 4096 : SIZE_MAX,
                                                .registers_private_memory = traits & 8};
     has_event = is_full = false;
-    REQUIRE(peers_open(&err));
+    REQUIRE(peers_open(&err) && observer_open(&err));
     budget_open();
     struct comm *comm = comm_create(COMM_ID_OF_EVERYONE, 0, 2, NULL);
 
@@ -213,12 +213,9 @@ static void end_job(void)
 {
     running_count = 0;
     for (size_t i = 0; i < HANDLES; i++)
-        declared[i]->completion.refused = NULL;
+        declared[i]->completion.truncated = NULL;
     imports_close();
-    handles_close();
-    exports_close();
-    comms_close();
-    peers_close();
+    job_end_requests();
     free(packet);
     packet = NULL;
 }
@@ -240,8 +237,8 @@ static void deliver_packet(struct frame head, size_t head_bytes, size_t body_byt
     deliver((struct event){EVENT_PACKET, PEER, .packet = {packet, head_bytes + body_bytes}});
 }
 
-/* Tokens depend on earlier inputs, so a move names the handle. */
-static uint32_t next_token(void)
+/* Ids depend on earlier inputs, so a move names the handle. */
+static uint32_t next_id(void)
 {
     uint8_t number = next_byte();
 
@@ -251,14 +248,14 @@ static uint32_t next_token(void)
 /* Most random heads would fail the first check. */
 static void deliver_likely_frame(void)
 {
-    struct frame head = {.type = next_byte() % 16};
+    struct frame head = {.type = next_byte() % (FRAME_TYPES + 1)};
 
-    head.tag = next_byte() % 4;
+    head.coll_op = next_byte() % 4;
     head.length = next_byte();
-    head.lane = next_byte();
-    head.number = head.type >= FRAME_CHUNK && head.type <= FRAME_ALL_PLACED
-                      ? next_token()
-                      : FIRST_SERIAL + next_byte() % 8;
+    head.match_id = next_byte();
+    head.seq = head.type >= FRAME_BUFFER_REQ && head.type <= FRAME_PUT_FIN
+                   ? next_id()
+                   : FIRST_SERIAL + next_byte() % 8;
     deliver_packet(head, sizeof head, head.length);
 }
 
@@ -266,7 +263,7 @@ static void start_if_over(struct handle *handle)
 {
     if (handle->completion.pending)
         return;
-    handle->completion.refused = NULL;
+    handle->completion.truncated = NULL;
     handle_start(handle);
 }
 
@@ -279,7 +276,7 @@ static void make_move(uint8_t move)
     else if (move == 2)
         deliver_packet((struct frame){0}, 0, next_byte());
     else if (move == 3)
-        deliver((struct event){EVENT_IMMEDIATE, PEER, .imm = next_token()});
+        deliver((struct event){EVENT_IMMEDIATE, PEER, .imm = next_id()});
     else if (move == 4 && running_count)
         deliver((struct event){EVENT_TRANSFERRED, PEER, .owner = running[--running_count]->owner});
     else if (move == 5)

@@ -1,4 +1,4 @@
-/* The hash table, the lanes' queues, and the size of the default budget. */
+/* The hash table, the match queues' lists, and the size of the default budget. */
 #include "base/hash.h"
 #include "check.h"
 #include "match/budget.h"
@@ -8,7 +8,7 @@
 
 enum { KEYS = 100000 };
 
-/* As ranks, queue pairs, communicators and their channels are numbered. */
+/* As ranks, queue pairs, communicators and their peers are numbered. */
 TEST(chains_stay_short_for_keys_in_any_stride)
 {
     static const unsigned shifts[] = {0, 2, 8, 32, 33};
@@ -34,24 +34,24 @@ TEST(chains_stay_short_for_keys_in_any_stride)
     free(nodes);
 }
 
-TEST(a_ticket_is_found_wherever_the_last_search_has_ended)
+TEST(a_sequence_number_is_found_wherever_the_last_search_has_ended)
 {
-    enum { TICKETS = 40 };
-    struct ticket tickets[TICKETS];
-    struct ticket_queue queue = {LIST_EMPTY_AT(queue.list), &queue.list};
+    enum { NODES = 40 };
+    struct seq_node all[NODES];
+    struct seq_list queue = {LIST_EMPTY_AT(queue.list), &queue.list};
     uint64_t seed = 3;
 
-    for (uint32_t i = 0; i < TICKETS; i++)
-        tickets[i] = (struct ticket){LIST_EMPTY_AT(tickets[i].node), FIRST_SERIAL + i};
+    for (uint32_t i = 0; i < NODES; i++)
+        all[i] = (struct seq_node){LIST_EMPTY_AT(all[i].node), FIRST_SERIAL + i};
     for (int step = 0; step < 20000; step++) {
-        struct ticket *ticket = &tickets[random_below(&seed, TICKETS)];
-        bool is_member = list_is_linked(&ticket->node);
+        struct seq_node *each = &all[random_below(&seed, NODES)];
+        bool is_member = list_is_linked(&each->node);
 
-        CHECK(ticket_queue_find(&queue, ticket->number) == (is_member ? ticket : NULL));
+        CHECK(seq_list_find(&queue, each->seq) == (is_member ? each : NULL));
         if (is_member)
-            ticket_queue_remove(&queue, ticket);
+            seq_list_remove(&queue, each);
         else
-            ticket_insert(&queue.list, ticket);
+            seq_insert(&queue.list, each);
     }
 }
 

@@ -2,7 +2,7 @@
 
 #include "accel/memory.h"
 #include "config/settings_file.h"
-#include "init/transports.h"
+#include "init/init.h"
 #include "place/hw_topo.h"
 #include "wireup/host.h"
 
@@ -45,7 +45,7 @@ static void try_transport(struct report *report, size_t choice)
     state->is_usable = true;
     report->adapter_takes_dma_buf |= iface->capabilities.takes_dma_buf;
     errmsg_set(&state->detail, "%s", iface->device);
-    if (!((uint64_t)report->settings.transport >> choice & 1))
+    if (!settings_allow_transport(&report->settings, choice))
         errmsg_append(&state->detail, ", but QMP_TRANSPORT leaves it out");
     if (iface->warning.text[0])
         report->lock_advice = iface->warning;
@@ -107,7 +107,7 @@ void report_on_host(struct report *report)
     report->settings.misspellings = job.settings.misspellings;
     getrlimit(RLIMIT_MEMLOCK, &limit);
     report->lock_limit = limit.rlim_max == RLIM_INFINITY ? UINT64_MAX : limit.rlim_max;
-    if (!(report->topo = host_view(WITH_DEVICES)))
+    if (!(report->topo = host_topo(WITH_DEVICES)))
         report->topo = &nothing;
     describe_cpus(&binding, report->cpus);
     for (size_t choice = 0; choice < TRANSPORT_CHOICES; choice++)

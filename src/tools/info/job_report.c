@@ -72,18 +72,18 @@ static void add_neighbours(struct rank_row *row, const struct proposal *proposal
 
 static void describe_rank(struct rank_row *row, const struct proposal *proposal)
 {
-    const struct transport_state *verbs = &transport_states[TRANSPORT_VERBS];
-    const struct hw_topo *topo = host_view(CORES_AND_MEMORY);
+    const struct transport_state *ports = &transport_states[transport_with(TRANSPORT_HAS_PORTS)];
+    const struct hw_topo *topo = host_topo(CORES_AND_MEMORY);
     struct errmsg adapters = {""};
 
     snprintf(row->host, sizeof row->host, "%s", host_name());
     describe_cpus(host_binding(), row->cpus);
-    for (size_t i = 0; i < verbs->count; i++)
-        errmsg_append(&adapters, "%s%s", i ? "," : "", verbs->ifaces[i]->device);
+    for (size_t i = 0; i < ports->count; i++)
+        errmsg_append(&adapters, "%s%s", i ? "," : "", ports->ifaces[i]->device);
     snprintf(row->adapters, sizeof row->adapters, "%.*s", CPU_LIST_BYTES - 1, adapters.text);
     row->numa_node = topo ? choose_numa_node(topo) : -1;
-    row->workers = (int)thread_policy.workers;
-    row->worker_cpu = thread_policy.workers ? progress_thread_cpu(0) : -1;
+    row->workers = (int)thread_policy.count;
+    row->worker_cpu = thread_policy.count ? progress_thread_cpu(0) : -1;
     add_neighbours(row, proposal);
 }
 

@@ -33,9 +33,9 @@ report 0 "${run[@]}" --no-bind -n 2 qmp-info --json
 holds '[.ranks[].workers] == [0, 0]'
 
 QMP_WORKERS=2 QMP_WORKER_CPU=0 QMP_WORKER_WAKEUP=sleep QMP_WORKER_DEBUG=on@1 expect 0 "${run[@]}" -n 2 scenario hello
-says 'm1,.* worker 1 wakes by sleep, on hardware thread 1$'
-says_times 2 'm1,.* worker . ends: [0-9]+ looks'
+says 'm1,.* progress thread 1 wakes by sleep, on hardware thread 1$'
+says_times 2 'm1,.* progress thread . ends: [0-9]+ calls'
 says_times 0 'm0,.* worker'
 QMP_WORKERS=1 QMP_WORKER_CPU=1023 expect 1 scenario hello
-says 'QMP_WORKER_CPU puts a worker on hardware thread 1023, which this rank may not use'
+says 'QMP_WORKER_CPU puts a progress thread on hardware thread 1023, which this rank may not use'
 QMP_WORKERS=0 expect 0 qmp-run -n 2 scenario nothing_moves_without_a_call

@@ -11,13 +11,13 @@ for polls in "" TEST_POLLS=1; do
     QMP_STALL_TIME=1 QMP_STALL_FATAL=on expect 1 env $polls qmp-run -n 2 mistakes wrong_direction
     handle=$(sed -n 's/^rank 0 has handle //p' <<<"$output")
     says "m0,.* no progress for 1 s while waiting for a handle"
-    says "awaited handle $handle, part 1: receive of 4096 bytes from rank 1 on $host by shm, axis 2, direction -1, on the plus lane of the default communicator; of the lane's receives, 4 were started and 3 completed; posted: the peer has not started its send$"
-    says "without a receive: 1 message from rank 1 on $host, on the minus lane"
+    says "awaited handle $handle, part 1: receive of 4096 bytes from rank 1 on $host by shm, axis 2, direction -1, in the plus match queue of the default communicator; of the queue's receives, 4 were started and 3 completed; posted: the peer has not started its send$"
+    says "without a receive: 1 unexpected message from rank 1 on $host, in the minus match queue"
     says 'error function on node 0: the operation has timed out'
 done
 QMP_STALL_TIME=1s expect 0 qmp-run -n 2 mistakes late_for_a_sum
 says_times 1 'no progress for 1 s while waiting in QMP_sum_double'
-says "awaited: receive of 8 bytes from rank 1 on $host by shm, on the collective lane"
+says "awaited: receive of 8 bytes from rank 1 on $host by shm, in the collective match queue"
 QMP_STALL_TIME=1 QMP_STALL_FATAL=on expect 0 qmp-run -n 2 mistakes computes_between_polls
 QMP_STALL_TIME=1 QMP_STALL_FATAL=on expect 0 qmp-run -n 4 mistakes jobs_of_unequal_length -qmp-job 2
 says 'no progress for 1 s while waiting in QMP_finalize'

@@ -1,17 +1,49 @@
 #!/bin/bash
 # usage: layering.sh JOINED_OBJECT LAYER=OBJECT...
-# Holds each layer to the layers below it, by its undefined symbols and by its includes.
+# Holds each layer to the layers below it, by its undefined symbols and by its includes, and
+# limits the cycles within a layer.
 # shellcheck source=tests/scripts/lib/common.sh
 source "$(dirname "$0")/../lib/common.sh"
 
-declare -A may_use=(
-    [base]="" [rte]="base" [mem]="base" [place]="base"
-    [self]="base" [shm]="base" [tcp]="base" [verbs]="base" [ucx]="base" [gpu]="base"
-    [core]="base rte mem place" [coll]="base mem core"
-    [api]="base rte mem place core coll self shm tcp verbs ucx gpu"
-)
+# From the bottom up: a layer, and those directly below it. It may use whatever they may.
+declare -A may_use
+while read -r layer below; do
+    may_use[$layer]=$layer
+    for each in $below; do may_use[$layer]+=" ${may_use[$each]}"; done
+done <<LAYERS
+base
+sys base
+config base
+dt base
+self sys config
+shm sys config
+tcp sys config
+verbs sys config
+ucx sys config
+gpu sys config
+rte sys config
+place sys config
+regcache sys config
+mem regcache
+job config
+wireup job mem place rte
+peer wireup dt
+match peer
+progress match
+proto progress
+coll proto
+handle coll
+accel handle
+diag accel
+thread accel
+init diag thread
+api init
+LAYERS
+providers='self|shm|tcp|verbs|ucx|gpu'
+cycle_max=4
 joined=$1
 shift
+cd "$SOURCE"
 
 # Not nm, which would list the symbols of the optimiser's copy of the code.
 symbols() {
@@ -19,32 +51,79 @@ symbols() {
         '$5 ~ /GLOBAL|WEAK/ && ($7 == "UND") == undefined { print $8 }'
 }
 
+# uses FILE FILE WHAT: each is LAYER/NAME, and stands for a source with its header.
+uses() {
+    local layer=${1%/*} used=${2%/*}
+    if [[ $layer == "$used" ]]; then
+        echo "$1 $2" >>"$scratch/edges"
+    elif [[ $1 != init/transports || ! $used =~ ^($providers)$ ]]; then
+        [[ " ${may_use[$layer]} " == *" $used "* ]] || fail "$1 uses $3 of $used"
+        crossings=$((crossings + 1))
+    fi
+}
+
+file_of() {
+    local object=${1##*/}
+    echo "${1%%=*}/${object%%.*}"
+}
+
 declare -A owner
 for pair in "$@"; do
-    for symbol in $(symbols 0 "${pair#*=}"); do owner[$symbol]=${pair%%=*}; done
+    file=$(file_of "$pair")
+    for symbol in $(symbols 0 "${pair#*=}"); do owner[$symbol]=$file; done
 done
 crossings=0
 for pair in "$@"; do
-    layer=${pair%%=*}
+    file=$(file_of "$pair")
     for symbol in $(symbols 1 "${pair#*=}"); do
-        [[ $symbol != ?(P)QMP_* ]] || fail "$layer calls the library through $symbol"
-        [[ $symbol != ?(_)@(ibv|rdma|PMIx|uc[pst]|hwloc)_* && $symbol != cu[A-Z]* ]] || fail "$layer links against $symbol"
-        used=${owner[$symbol]:-$layer}
-        [[ $used != "$layer" ]] || continue
-        [[ " ${may_use[$layer]} " == *" $used "* ]] || fail "$layer uses $symbol of $used"
-        crossings=$((crossings + 1))
+        [[ $symbol != ?(P)QMP_* ]] || fail "$file calls the library through $symbol"
+        [[ $symbol != ?(_)@(ibv|rdma|PMIx|uc[pst]|hwloc)_* && $symbol != cu[A-Z]* ]] || fail "$file links against $symbol"
+        uses "$file" "${owner[$symbol]:-$file}" "$symbol"
     done
 done
 ((crossings > 100)) || fail "only $crossings uses between layers were seen"
 
-cd "$SOURCE"
-for layer in "${!may_use[@]}"; do
-    folder=src/$layer
-    [[ -d $folder ]] || folder=$layer
-    while read -r used; do
-        [[ " $layer ${may_use[$layer]} " == *" $used "* ]] || fail "$layer includes headers of $used"
-    done < <(sed -n 's|^#include "\([a-z]*\)/.*|\1|p' "$folder"/*.[ch] | sort -u)
+for folder in src/*/ verbs/ ucx/ gpu/; do
+    layer=$(basename "$folder")
+    [[ $layer != tools ]] || continue
+    [[ -v may_use[$layer] ]] || fail "$folder is in no layer"
+    sources=("$folder"*.[ch])
+    [[ $folder != src/* ]] || ((${#sources[@]} <= 24)) || fail "$folder has ${#sources[@]} files"
+    while IFS=: read -r source header; do
+        [[ $header == */* ]] || header=$layer/$header
+        source=${source##*/}
+        uses "$layer/${source%.?}" "${header%.h}" "a header"
+    done < <(grep -o '^#include "[^"]*' "${sources[@]}" | sed 's/#include "//' | grep -Ev ':(transport|gpu|pack_desc)\.h$')
 done
+
+# The files of the largest set in which each leads to every other.
+largest_cycle() {
+    awk '
+        function walk(from, node,    count, i, each) {
+            count = split(edges[node], each)
+            for (i = 1; i <= count; i++)
+                if (!((from, each[i]) in reaches)) {
+                    reaches[from, each[i]]
+                    walk(from, each[i])
+                }
+        }
+        { nodes[$1]; edges[$1] = edges[$1] " " $2 }
+        END {
+            for (a in nodes) walk(a, a)
+            for (a in nodes) {
+                cycle = ""; size = 0
+                for (b in nodes) if ((a, b) in reaches && (b, a) in reaches) { cycle = cycle " " b; size++ }
+                if (size > most) { most = size; largest = cycle }
+            }
+            print largest
+        }'
+}
+(($(printf '%s\n' 'a b' 'b c' 'c a' 'c d' 'd e' 'e d' | largest_cycle | wc -w) == 3)) || fail "no cycle is found"
+output=$(sort -u "$scratch/edges" | largest_cycle)
+(($(wc -w <<<"$output") <= cycle_max)) || fail "more than $cycle_max files form a cycle"
+
+output=$(grep -rlE '\bTRANSPORT_(SHM|VERBS|UCX|TCP)\b' src verbs ucx gpu | grep -Ev '^src/(config/transport_list|init/transports)\.' || true)
+[[ -z $output ]] || fail "a transport is named outside their list"
 
 # only_in FOLDER HEADERS
 only_in() {

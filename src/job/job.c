@@ -1,0 +1,3 @@
+#include "job/job.h"
+
+struct job job;

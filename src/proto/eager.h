@@ -1,0 +1,32 @@
+/* The eager protocol: the whole message goes in one frame, and the send is then complete. */
+#pragma once
+
+#include "proto/request.h"
+
+/* For messages up to the eager limit; and for sends that fit a packet and cannot be registered. */
+extern const struct proto eager_proto, eager_fallback_proto;
+
+void eager_on_frame(struct peer *peer, const struct frame *frame);
+
+/*
+ * A short message is one that goes alone, so that its latency is all that counts: a handle of its
+ * own, or part of a collective. It skips the packet builder and the progress loop. On the wire it
+ * is an EAGER frame like any other.
+ */
+static inline bool eager_is_short(const struct request *request)
+{
+    return !(request->flags & (REQUEST_REGISTERED | REQUEST_PREPARES)) &&
+           layout_is_contiguous(&request->layout) &&
+           request->layout.bytes + PACKET_OVERHEAD <=
+               peer_capabilities(request->peer)->short_packet;
+}
+
+/*
+ * These take the next sequence number and start the request; a send is then complete. False, with
+ * nothing changed, if it needs request_start. No packet may be open.
+ */
+bool eager_send_short(struct request *send);
+bool eager_post_short(struct request *recv);
+
+/* If the receive is posted, polls only its interface, until anything arrives or a turn is due. */
+void eager_poll_short(struct request *recv);

@@ -1,0 +1,101 @@
+/*
+ * Rendezvous by fragments: after the CTS, the sender packs the data into packets. It works on any
+ * transport, and for any memory and layout.
+ *
+ * Send:     MATCHED -> FRAGMENTING -> IDLE
+ * Receive:  MATCHED -> CTS_SENT -LAST_FRAGMENT-> IDLE
+ */
+#include "base/counters.h"
+#include "proto/rndv.h"
+#include "proto/rndv_shm.h"
+
+/* Two ranks that send to each other must also take turns at reading. */
+enum { FRAGMENTS_PER_PASS = 2 };
+
+static struct iter iter_of_body(const void *body, struct vector *whole, size_t bytes)
+{
+    *whole = (struct vector){0, bytes, 1, 0};
+    return (struct iter){body, whole};
+}
+
+/* Returns how many bytes it had, or SIZE_MAX if there is no room. */
+static size_t add_fragment(struct request *send, size_t full_bytes)
+{
+    struct peer *peer = send->peer;
+    size_t left = send->layout.bytes - send->rndv.offset, bytes = min_size(left, full_bytes);
+    void *body = packet_add(
+        peer, (struct frame){bytes == left ? FRAME_LAST_FRAGMENT : FRAME_FRAGMENT,
+                             .length = (uint16_t)bytes, .request_id = send->rndv.remote_id,
+                             .copy_cost = tuned_copy_cost(&peer->pack_tuner)});
+    struct vector whole;
+    struct iter to = iter_of_body(body, &whole, bytes);
+
+    assert(send->state == RNDV_FRAGMENTING);
+    if (!body)
+        return SIZE_MAX;
+    tuned_copy(&peer->pack_tuner, &to, &send->rndv.iter, bytes, peer->maps && bytes == full_bytes);
+    counter_add(COUNTER_CHUNKED_BYTES, bytes);
+    send->rndv.offset += bytes;
+    if (bytes == left) {
+        list_remove(&send->pending.node);
+        request_complete_when_sent(send, PATH_FRAGMENTS);
+    }
+    return bytes;
+}
+
+/* Pending frames go first, so that a long message holds up no handshake and no barrier. */
+static bool send_fragments(struct hook *hook)
+{
+    struct peer *peer = peer_of_queue(hook, PEER_FRAGMENTS);
+    size_t full_bytes = peer_capabilities(peer)->packet_payload, bytes;
+    bool moved = false;
+
+    for (size_t sent = 0; sent < FRAGMENTS_PER_PASS * full_bytes; sent += bytes, moved = true)
+        if (peer_has_pending(peer) || list_is_empty(&hook->queue) ||
+            (bytes = add_fragment(request_of_node(hook->queue.next), full_bytes)) == SIZE_MAX)
+            break;
+    return moved;
+}
+
+void rndv_frag_on_cts(struct request *send, UNUSED const struct rndv_hdr *cts)
+{
+    request_set_state(send, REQUEST_MATCHED | RNDV_TRANSFERRING, RNDV_FRAGMENTING);
+    send->rndv.iter = iter_begin(&send->layout);
+    peer_enqueue(send->peer, PEER_FRAGMENTS, &send->pending.node, send_fragments);
+}
+
+void rndv_frag_on_rts(struct request *recv, UNUSED const struct rndv_hdr *rts)
+{
+    rndv_send_cts(recv);
+}
+
+void rndv_frag_on_frame(struct peer *peer, const struct frame *frame)
+{
+    struct request *recv = request_of_id(peer, frame->request_id, RNDV_CTS_SENT);
+    struct vector whole;
+    struct iter from = iter_of_body(frame + 1, &whole, frame->length);
+
+    /* After a FRAG_DONE the iterator is behind the offset, which is safe. */
+    if (unlikely(frame->length > recv->layout.bytes - recv->rndv.offset))
+        protocol_error(peer, "more data than its receive has room for");
+    tuned_copy(&peer->unpack_tuner, &recv->rndv.iter, &from, frame->length, false);
+    recv->rndv.offset += frame->length;
+    if (frame->type != FRAME_LAST_FRAGMENT)
+        return;
+    if (peer->allows_cma)
+        rndv_cma_note_fragments(recv, frame->copy_cost);
+    rndv_complete_recv(recv, PATH_FRAGMENTS);
+}
+
+bool rndv_frag_add_hdr(struct request *request, enum frame_type type)
+{
+    return rndv_hdr_add(request, type, (struct rndv_hdr){.key_type = KEY_NONE}, NULL) != NULL;
+}
+
+static bool suits_all(UNUSED struct request *request)
+{
+    return true;
+}
+
+const struct proto rndv_frag_proto = {suits_all, .start_send = rndv_start_send, rndv_start_recv,
+                                      RNDV_FRAG_OPERATIONS};

@@ -1,0 +1,208 @@
+/*
+ * Rendezvous by mapping: a rank maps the buffer of its peer on the same host, and copies once, from
+ * layout to layout. If neither buffer is in shared memory, the kernel may copy; see rndv_cma.c.
+ *
+ * Send:     MATCHED -> [TRANSFERRING, by a progress thread] -> PUT_FIN -> IDLE
+ * Receive:  MATCHED -> [TRANSFERRING, by a progress thread or the kernel] -> FIN -> IDLE
+ */
+#include "proto/rndv_shm.h"
+
+#include "base/counters.h"
+#include "proto/copy_queue.h"
+#include "proto/rndv.h"
+
+static void register_buffer(struct request *request)
+{
+    struct iface *iface = request->peer->conn->iface;
+    struct memory_range span = request_span(request);
+    struct segment *segment = segment_containing(span.start, span.bytes);
+    struct memreg *reg = &request->shm.reg;
+
+    if (segment && memreg_use_segment(reg, segment, segment_region(segment, iface)))
+        return;
+    /* A transport that maps pins nothing, so its regions cannot go stale. */
+    if (iface->capabilities.registers_private_memory)
+        reg->region = iface->transport->register_memory(
+            iface, &span,
+            request->is_send ? ACCESS_REMOTE_READ : ACCESS_LOCAL_WRITE | ACCESS_REMOTE_WRITE);
+}
+
+static bool init(struct request *request)
+{
+    if (!request->peer->maps)
+        return false;
+    request->shm.reg = (struct memreg){0};
+    if (layout_vector_count(&request->layout) <= RNDV_VECTORS_MAX)
+        register_buffer(request);
+    if (request->shm.reg.region)
+        request->flags =
+            REQUEST_REGISTERED | (rndv_suits_early_cts(request) ? REQUEST_EARLY_CTS : 0);
+    else if (request->is_send &&
+             request->layout.bytes <= peer_capabilities(request->peer)->packet_payload)
+        return false;
+    request->flags |= REQUEST_COPIES;
+    return true;
+}
+
+static void release(struct request *request)
+{
+    memreg_release(&request->shm.reg);
+}
+
+static NOINLINE bool add_any_hdr(struct request *request, enum frame_type type)
+{
+    const struct layout *layout = &request->layout;
+    const struct region *region = request->shm.reg.region;
+
+    if (region) {
+        struct rndv_hdr hdr = rndv_hdr_for(region, layout->base);
+
+        hdr.vector_count = (uint8_t)layout_vector_count(layout);
+        char *vectors = rndv_hdr_add(request, type, hdr, region->key);
+
+        return vectors &&
+               memcpy(vectors, layout_vectors(layout), hdr.vector_count * sizeof(struct vector));
+    }
+    if (!request->is_send || !peer_capabilities(request->peer)->reads_private_memory ||
+        !layout_is_contiguous(layout))
+        return rndv_frag_add_hdr(request, type);
+    struct rndv_hdr hdr = {.offset = (uintptr_t)layout_start(layout), .key_type = KEY_ADDRESS};
+
+    return rndv_hdr_add(request, type, hdr, NULL) != NULL;
+}
+
+static bool add_hdr(struct request *request, enum frame_type type)
+{
+    const struct region *region = request->shm.reg.region;
+
+    if (!region || !layout_is_contiguous(&request->layout))
+        return add_any_hdr(request, type);
+    return rndv_hdr_add(request, type, rndv_hdr_for(region, layout_start(&request->layout)),
+                        region->key) != NULL;
+}
+
+static inline bool lies_within(const struct rndv_hdr *hdr, size_t region_bytes)
+{
+    struct extent extent = {0, (ptrdiff_t)hdr->bytes};
+    size_t bytes = hdr->bytes;
+
+    if (hdr->vector_count &&
+        !vectors_measure(rndv_hdr_vectors(hdr), hdr->vector_count, &bytes, &extent))
+        return false;
+    uint64_t low = hdr->offset + (uint64_t)extent.low;
+
+    return bytes == hdr->bytes && low <= region_bytes &&
+           (size_t)(extent.high - extent.low) <= region_bytes - low;
+}
+
+static NOINLINE bool map_anew(struct peer *peer, const struct rndv_hdr *hdr)
+{
+    size_t key_bytes = rndv_hdr_key_bytes(hdr);
+
+    peer->last_mapped.start =
+        peer->transport->map(peer->conn, hdr + 1, key_bytes, &peer->last_mapped.bytes);
+    peer->last_mapped.has_key =
+        peer->last_mapped.start && key_bytes == sizeof peer->last_mapped.key;
+    if (peer->last_mapped.has_key)
+        memcpy(peer->last_mapped.key, hdr + 1, sizeof peer->last_mapped.key);
+    if (!peer->last_mapped.start)
+        peer_note_copies(peer);
+    return peer->last_mapped.start != NULL;
+}
+
+INLINED_WHEN_JOINED char *rndv_shm_map(struct peer *peer, const struct rndv_hdr *hdr)
+{
+    if (hdr->key_type != KEY_REGION)
+        return NULL;
+    bool is_last = peer->last_mapped.has_key &&
+                   rndv_hdr_key_bytes(hdr) == sizeof peer->last_mapped.key &&
+                   memcmp(hdr + 1, peer->last_mapped.key, sizeof peer->last_mapped.key) == 0;
+
+    if (unlikely(!is_last) && !map_anew(peer, hdr))
+        return NULL;
+    if (unlikely(!lies_within(hdr, peer->last_mapped.bytes)))
+        protocol_error(peer, "the description of a buffer that lies outside its region");
+    return peer->last_mapped.start;
+}
+
+static struct iter iter_of(const struct rndv_hdr *hdr, char *region, struct vector *whole)
+{
+    *whole = (struct vector){0, hdr->bytes, 1, 0};
+    return (struct iter){address_at(region, (ptrdiff_t)hdr->offset),
+                         hdr->vector_count ? rndv_hdr_vectors(hdr) : whole};
+}
+
+static NOINLINE void copy_layouts(struct request *request, const struct rndv_hdr *hdr, char *region,
+                                  size_t bytes)
+{
+    struct vector whole;
+    struct iter theirs = iter_of(hdr, region, &whole), ours = iter_begin(&request->layout);
+    struct copy copy = {ours, theirs, bytes, .is_nt = false};
+
+    if (request->is_send)
+        copy = (struct copy){theirs, ours, bytes,
+                             bytes >= peer_capabilities(request->peer)->put_bytes};
+    if (copy_queue_wants(bytes) &&
+        copy_queue_submit(request, &copy, region, max_size(hdr->vector_count, 1)))
+        return;
+    if (copy.is_nt)
+        tuned_copy(&request->peer->put_tuner, &copy.to, &copy.from, bytes, true);
+    else
+        iter_copy(&copy.to, &copy.from, bytes);
+    (request->is_send ? rndv_send_put_fin : rndv_send_fin)(request);
+}
+
+/*
+ * A long message is left to its sender. If the later rank of a pair copied its own receives and
+ * also answered the other's early CTS, the other's core would have nothing to do.
+ */
+static void on_rts(struct request *recv, const struct rndv_hdr *rts)
+{
+    size_t bytes = rts->bytes;
+    bool prefers_put =
+        recv->flags & REQUEST_EARLY_CTS && bytes >= peer_capabilities(recv->peer)->put_bytes;
+    char *region = prefers_put ? NULL : rndv_shm_map(recv->peer, rts);
+
+    if (!region) {
+        if (recv->shm.reg.region || !rndv_cma_get(recv, rts))
+            rndv_send_cts(recv);
+        return;
+    }
+    counter_add(COUNTER_MAPPED_BYTES, bytes);
+    if (rts->vector_count || copy_queue_wants(bytes)) {
+        copy_layouts(recv, rts, region, bytes);
+        return;
+    }
+    layout_unpack(&recv->layout, address_at(region, (ptrdiff_t)rts->offset), bytes);
+    rndv_send_fin(recv);
+}
+
+static void on_cts(struct request *send, const struct rndv_hdr *cts)
+{
+    char *region = rndv_shm_map(send->peer, cts);
+
+    if (!region) {
+        rndv_frag_on_cts(send, cts);
+        return;
+    }
+    counter_add(COUNTER_MAPPED_BYTES, send->layout.bytes);
+    copy_layouts(send, cts, region, send->layout.bytes);
+}
+
+void rndv_shm_put_part(struct request *send, const struct rndv_hdr *cts, size_t start, size_t bytes)
+{
+    char *region = rndv_shm_map(send->peer, cts);
+    struct vector whole;
+
+    if (!region)
+        peer_failed(send->peer);
+    struct iter theirs = iter_of(cts, region, &whole);
+
+    counter_add(COUNTER_MAPPED_BYTES, bytes);
+    iter_skip(&theirs, start);
+    iter_unpack(&theirs, layout_start(&send->layout) + start, bytes);
+}
+
+const struct proto rndv_shm_proto = {
+    init, release, .start_send = rndv_start_send, rndv_start_recv, add_hdr, on_rts, on_cts,
+};
