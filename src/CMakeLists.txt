@@ -7,8 +7,8 @@ qmp_add_layer(sys
     sys/descriptor.c sys/fabric.c sys/host_identity.c sys/library.c sys/mappings.c sys/pages.c
     sys/process.c sys/random.c sys/seccomp.c)
 qmp_add_layer(config
-    config/rank_list.c config/setting_table.c config/setting_value.c config/settings.c
-    config/settings_file.c config/suggest.c config/transport_list.c)
+    config/flags.c config/rank_list.c config/setting_table.c config/setting_value.c
+    config/settings_file.c config/settings_load.c config/suggest.c config/transport_list.c)
 qmp_add_layer(regcache
     regcache/discards.c regcache/history.c regcache/monitor.c regcache/regcache.c
     regcache/region_set.c)
@@ -16,7 +16,7 @@ qmp_add_layer(mem
     mem/allocator.c mem/arena.c mem/device_pool.c mem/numa.c mem/pool.c mem/private_block.c
     mem/segment.c)
 qmp_add_layer(rte
-    rte/pmi1.c rte/pmi_line.c rte/pmi_port.c rte/rank_map.c rte/rte.c rte/single.c
+    rte/backend.c rte/pmi1.c rte/pmi_line.c rte/pmi_port.c rte/rank_map.c rte/rte.c rte/single.c
     rte/singleton_check.c)
 qmp_add_layer(place place/affinity.c place/discover.c place/grid.c place/hw_topo.c)
 qmp_add_layer(self self/self.c)
@@ -50,7 +50,7 @@ qmp_add_layer(diag
 qmp_add_layer(thread thread/policy.c thread/progress_thread.c)
 qmp_add_layer(init init/handlers.c init/init.c init/transports.c)
 qmp_add_layer(api
-    api/addresses.c api/collectives.c api/communicators.c api/declare.c api/errors.c api/flags.c
+    api/addresses.c api/api.c api/collectives.c api/communicators.c api/declare.c api/errors.c
     api/jobs.c api/lattice.c api/lifecycle.c api/measurement.c api/memory.c api/msgmem.c api/nodes.c
     api/output.c api/proposal.c api/reductions.c api/resources.c api/streams.c api/topology.c
     api/transfer.c)

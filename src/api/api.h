@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "api/flags.h"
+#include "config/flags.h"
 #include "job/lock.h"
 #include "match/comm.h"
 #include "thread/progress_thread.h"

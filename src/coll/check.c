@@ -231,7 +231,7 @@ static void check_connect_timeout(const struct peer *peer)
               "QMP_init_msg_passing. That rank, or one that it waits for, has died or cannot be "
               "reached; qmp-info tries each neighbour, and QMP_VERBS_PATIENCE sets the time",
               job.rank, host_name(), peer->rank, peer->host, peer->transport->name,
-              peer->conn->iface->device, (int)job.settings.verbs_patience);
+              peer->iface->device, (int)job.settings.verbs_patience);
 }
 
 /*

@@ -90,7 +90,7 @@ static NOINLINE void aim_short(struct short_reduction *cache, enum coll_op coll_
         step->request->layout = layout_contiguous(
             step->data.start == cache->scratch ? cache->scratch : data.start, data.bytes);
         step->request->coll_op = (uint8_t)coll_op;
-        step->is_short = eager_is_short(step->request);
+        step->is_short = eager_declare_short(step->request);
     }
 }
 

@@ -19,7 +19,7 @@ static struct request *create_request(struct schedule *schedule, struct step *st
     params.coll_op = schedule->coll_op;
     struct request *request = request_create(&params, &layout, &schedule->completion);
 
-    step->is_short = request && !schedule->has_seqs && eager_is_short(request);
+    step->is_short = request && !schedule->has_seqs && eager_declare_short(request);
     return request;
 }
 

@@ -82,7 +82,7 @@ void checksum_verify(const struct request *recv)
     bool is_truncated = recv->completion->truncated && !recv->length;
     bool is_right = sent && *(const uint32_t *)(sent->frame + 1) == checksum_of(recv, recv->length);
     const struct peer *peer = recv->peer;
-    const struct iface *iface = peer->conn->iface;
+    const struct iface *iface = peer->iface;
     struct errmsg text = {""};
 
     if (sent)

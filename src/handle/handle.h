@@ -25,10 +25,10 @@ struct handle {
     struct request *first, *last;
     struct declared_sum *sums;
     uint8_t state;      /* enum handle_state */
+    uint8_t stream_use; /* enum stream_use; like the state, only the program's thread changes it */
+    uint16_t status;    /* of its last operation, a QMP_status_t */
     uint8_t flags;      /* those of all its requests; the cache may add REQUEST_EARLY_CTS */
     bool has_started;   /* only kept up with REQUEST_CACHED */
-    uint8_t stream_use; /* enum stream_use; like the state, only the program's thread changes it */
-    int status;         /* of its last operation, a QMP_status_t */
     struct handle *merged, *last_merged; /* a chain through `merged` */
     struct handle *next_freed;
     uint64_t ask_time; /* for BUFFER_REQ; 0 until a wait has first looked at the clock */

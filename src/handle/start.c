@@ -136,7 +136,7 @@ static int start_with_sums(struct handle *handle)
 
 INLINED_WHEN_JOINED void handle_choose_start(struct handle *handle, bool is_multiple)
 {
-    bool is_short = !is_multiple && eager_is_short(handle->first);
+    bool is_short = !is_multiple && eager_declare_short(handle->first);
 
     handle->short_recv = is_short && !handle->first->is_send ? handle->first : NULL;
     if (is_short)

@@ -40,7 +40,7 @@ bool job_open(int thread_level, environment_lookup lookup, struct errmsg *err)
     if (!rte_open(lookup, &job.rank, &job.size, err))
         return false;
     log_identify(job.rank, job.size);
-    rte_watch_fences(watchdog_tick_in_fence);
+    rte_fence_watchdog = watchdog_tick_in_fence;
     if (!load_settings(lookup, err) || !observer_open(err) ||
         !proc_info_publish(host_take_binding(), err) || !watchdog_find_neighbours(err) ||
         !thread_policy_init(thread_level, lookup, err))

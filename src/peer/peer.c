@@ -76,7 +76,8 @@ struct peer *peer_connect(int rank)
     find_route(rank, &route);
     peer->conn = peer->rails[0] = connect_path(rank, &route, 0);
     peer->rail_count = route.path_count;
-    peer->transport = peer->conn->iface->transport;
+    peer->iface = peer->conn->iface;
+    peer->transport = peer->iface->transport;
     peer->maps = peer->transport->map != NULL;
     peer->may_hold_packets = peer->transport->holds_packets != NULL;
     peer->allows_cma = peer_capabilities(peer)->reads_private_memory;
@@ -120,7 +121,7 @@ void peer_note_copies(struct peer *peer)
 {
     if (peer_is_new_note(peer, NOTE_COPIED_TWICE))
         log_detail(2, "some messages of rank %d are copied twice: %s", peer->rank,
-                   peer->conn->iface->err.text);
+                   peer->iface->err.text);
 }
 
 void iface_failed(const struct iface *iface, int rank)
@@ -144,7 +145,7 @@ void iface_failed(const struct iface *iface, int rank)
 
 void peer_failed(const struct peer *peer)
 {
-    iface_failed(peer->conn->iface, peer->rank);
+    iface_failed(peer->iface, peer->rank);
 }
 
 void protocol_error(const struct peer *peer, const char *what)

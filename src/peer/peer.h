@@ -37,6 +37,7 @@ struct peer {
     bool is_neighbour;     /* in some topology */
     bool allows_cma;       /* until the kernel has refused it */
     struct conn *conn;
+    struct iface *iface; /* and transport, of that connection */
     const struct transport *transport;
     struct comm_peer *last_comm; /* the one that was used last, or NULL */
     struct {
@@ -116,7 +117,7 @@ COLD _Noreturn void protocol_error(const struct peer *peer, const char *what);
 
 static inline const struct capabilities *peer_capabilities(const struct peer *peer)
 {
-    return &peer->conn->iface->capabilities;
+    return &peer->iface->capabilities;
 }
 
 static inline void peer_enqueue(struct peer *peer, enum peer_queue queue, struct list *item,

@@ -11,16 +11,16 @@
 #include "progress/watchdog.h"
 #include "proto/rndv.h"
 
-static ALWAYS_INLINE struct frame head_of(const struct request *request, uint32_t seq)
+static ALWAYS_INLINE struct frame head_of(const struct request *request)
 {
     return (struct frame){FRAME_EAGER, .coll_op = request->coll_op,
-                          .length = (uint16_t)request->layout.bytes, .seq = seq,
+                          .length = (uint16_t)request->layout.bytes, .seq = request->match.seq,
                           .match_id = request->queue->id};
 }
 
 static ALWAYS_INLINE bool add_frame(struct request *send)
 {
-    char *body = packet_add(send->peer, head_of(send, send->match.seq));
+    char *body = packet_add(send->peer, head_of(send));
 
     if (unlikely(!body))
         return false;
@@ -99,19 +99,32 @@ const struct proto eager_fallback_proto = {fits_a_packet, .start_send = start_se
 
 /* ---- Short messages ---- */
 
+INLINED_WHEN_JOINED bool eager_declare_short(struct request *request)
+{
+    if (request->flags & (REQUEST_REGISTERED | REQUEST_PREPARES) ||
+        !layout_is_contiguous(&request->layout) ||
+        request->layout.bytes + PACKET_OVERHEAD > peer_capabilities(request->peer)->short_packet)
+        return false;
+    struct frame head = head_of(request);
+
+    memcpy(&request->short_head, &head, sizeof request->short_head);
+    return true;
+}
+
 static ALWAYS_INLINE struct packet_head short_head(const struct request *request, uint32_t seq)
 {
-    struct frame frame = head_of(request, seq);
+    struct frame frame = {.seq = seq, .match_id = request->queue->id};
     struct packet_head head;
 
+    memcpy(&frame, &request->short_head, sizeof request->short_head);
     memcpy(&head, &frame, sizeof head);
     return head;
 }
 
 static COLD NOINLINE void observe_short_send(struct request *send)
 {
-    observer.on_start(send);
-    observer.on_complete(send, PATH_EAGER);
+    request_notify_start(send);
+    request_notify_completion(send, PATH_EAGER);
 }
 
 INLINED_WHEN_JOINED bool eager_send_short(struct request *send)
@@ -127,16 +140,17 @@ INLINED_WHEN_JOINED bool eager_send_short(struct request *send)
     enum send_status status = peer->transport->send_short(
         peer->conn, short_head(send, queue->next_send), layout_start(&send->layout), bytes);
 
+    /* Reading the fields again is cheaper than keeping them in registers across the call. */
     if (unlikely(status != SEND_DONE)) {
         if (status == SEND_FAILED)
-            peer_failed(peer);
+            peer_failed(send->peer);
         return false;
     }
-    queue->next_send++;
-    credits_spend(peer, bytes);
-    counter_add(COUNTER_EAGER_BYTES, bytes);
+    send->queue->next_send++;
+    credits_spend(send->peer, send->layout.bytes);
+    counter_add(COUNTER_EAGER_BYTES, send->layout.bytes);
     job.in_flight += send->coll_op == COLL_OP_NONE;
-    if (unlikely(observer.on_start))
+    if (unlikely(send->flags & REQUEST_WATCHED))
         observe_short_send(send);
     return true;
 }
@@ -168,7 +182,7 @@ static ALWAYS_INLINE bool is_awaited(const struct event *event, const struct req
 
 INLINED_WHEN_JOINED void eager_poll_short(struct request *recv)
 {
-    struct iface *iface = recv->peer->conn->iface;
+    struct iface *iface = recv->peer->iface;
     struct event events[EVENTS_PER_POLL];
     int count;
 

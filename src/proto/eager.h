@@ -11,15 +11,9 @@ void eager_on_frame(struct peer *peer, const struct frame *frame);
 /*
  * A short message is one that goes alone, so that its latency is all that counts: a handle of its
  * own, or part of a collective. It skips the packet builder and the progress loop. On the wire it
- * is an EAGER frame like any other.
+ * is an EAGER frame like any other. This returns whether the request can be one.
  */
-static inline bool eager_is_short(const struct request *request)
-{
-    return !(request->flags & (REQUEST_REGISTERED | REQUEST_PREPARES)) &&
-           layout_is_contiguous(&request->layout) &&
-           request->layout.bytes + PACKET_OVERHEAD <=
-               peer_capabilities(request->peer)->short_packet;
-}
+bool eager_declare_short(struct request *request);
 
 /*
  * These take the next sequence number and start the request; a send is then complete. False, with

@@ -21,6 +21,20 @@ void request_destroy(struct request *request)
     slab_give(&requests, request);
 }
 
+NOINLINE void request_notify_start(struct request *request)
+{
+    if (observer.on_start)
+        observer.on_start(request);
+}
+
+NOINLINE void request_notify_completion(struct request *request, enum data_path path)
+{
+    if (request->completion->hook)
+        hook_wake(request->completion->hook);
+    if (observer.on_complete)
+        observer.on_complete(request, path);
+}
+
 static bool complete_flushed(struct hook *hook)
 {
     struct peer *peer = peer_of_queue(hook, PEER_FLUSHING);

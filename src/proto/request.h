@@ -60,6 +60,7 @@ enum request_flags {
     REQUEST_CACHED = 1 << 4,     /* rndv_reg_validate comes before its `prepare` */
     REQUEST_PREPARES = 1 << 5,
     REQUEST_INTERNAL = 1 << 6, /* the library's own receive, which takes no sequence number */
+    REQUEST_WATCHED = 1 << 7,  /* by the observer, or by its completion's hook */
 };
 
 /* How the data has travelled. */
@@ -68,7 +69,7 @@ enum data_path { PATH_EAGER, PATH_GET, PATH_PUT, PATH_FRAGMENTS, PATH_BUFFERED, 
 /* Counts the running requests of a handle, or of a collective's round. */
 struct completion {
     size_t pending;
-    struct hook *hook;         /* to be woken when one completes, or NULL */
+    struct hook *hook;         /* woken when one completes; set before they are created */
     struct request *truncated; /* the first receive that has met a message it could not take */
     size_t truncated_bytes;    /* of that message */
     uint8_t truncated_coll_op;
@@ -85,8 +86,10 @@ struct request {
     struct seq_node match;
     struct pending pending; /* its node also serves the other queues of the progress loop */
     size_t length;          /* of the message that a receive has accepted */
-    uint16_t state;         /* enum request_state */
-    uint8_t flags;          /* enum request_flags */
+    uint32_t
+        short_head; /* the type, operation and length in a short message's frame; see eager.h */
+    enum request_state state;
+    uint8_t flags; /* enum request_flags */
     uint8_t coll_op;
     bool is_send, is_programs_recv;
     uint8_t path; /* enum data_path; while its last frame is pending or flushing */
@@ -138,7 +141,7 @@ static ALWAYS_INLINE void request_set_state(struct request *request, UNUSED unsi
                                             enum request_state to)
 {
     assert(request->state & from);
-    request->state = (uint16_t)to;
+    request->state = to;
 }
 
 /* The number fixes which message of the peer this one meets. */
@@ -154,33 +157,32 @@ static inline void request_start(struct request *request)
     (request->is_send ? request->proto->start_send : request->proto->start_recv)(request);
 }
 
+void request_notify_start(struct request *request);
+void request_notify_completion(struct request *request, enum data_path path);
+
 /* A protocol calls one of these two when the message is about to go to the wire. */
 static ALWAYS_INLINE void request_begin_send(struct request *send)
 {
     job.in_flight += send->coll_op == COLL_OP_NONE;
-    if (unlikely(observer.on_start))
-        observer.on_start(send);
+    if (unlikely(send->flags & REQUEST_WATCHED))
+        request_notify_start(send);
 }
 
 static ALWAYS_INLINE void request_begin_recv(struct request *recv)
 {
     request_set_state(recv, REQUEST_IDLE, REQUEST_POSTED);
-    if (unlikely(observer.on_start))
-        observer.on_start(recv);
+    if (unlikely(recv->flags & REQUEST_WATCHED))
+        request_notify_start(recv);
 }
 
 static ALWAYS_INLINE void request_complete(struct request *request, enum data_path path)
 {
-    struct completion *completion = request->completion;
-
-    assert(completion->pending && !list_is_linked(&request->pending.node));
+    assert(request->completion->pending && !list_is_linked(&request->pending.node));
     job.in_flight -= request->is_programs_recv;
     request->state = REQUEST_IDLE;
-    completion->pending--;
-    if (unlikely(completion->hook))
-        hook_wake(completion->hook);
-    if (unlikely(observer.on_complete))
-        observer.on_complete(request, path);
+    request->completion->pending--;
+    if (unlikely(request->flags & REQUEST_WATCHED))
+        request_notify_completion(request, path);
 }
 
 void request_await_flush(struct request *request, enum data_path path);

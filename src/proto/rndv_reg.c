@@ -117,7 +117,7 @@ static NOINLINE bool register_part(struct request *request, struct iface *iface)
 
 bool rndv_reg_acquire(struct request *request)
 {
-    struct iface *iface = request->peer->conn->iface;
+    struct iface *iface = request->peer->iface;
     struct memory_range span = request_span(request);
     struct segment *segment = segment_containing(span.start, span.bytes);
     bool is_dense = span.bytes / PINNED_PER_USED_BYTE_MAX <= request->layout.bytes;
@@ -168,7 +168,7 @@ static bool uses_every_page(const struct layout *layout)
 static void look_up(struct request *request)
 {
     struct regcache_params wanted = {
-        request->peer->conn->iface,
+        request->peer->iface,
         pages_under(request),
         access_for_cache(request),
         request->layout.bytes,

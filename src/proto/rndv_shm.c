@@ -13,7 +13,7 @@
 
 static void register_buffer(struct request *request)
 {
-    struct iface *iface = request->peer->conn->iface;
+    struct iface *iface = request->peer->iface;
     struct memory_range span = request_span(request);
     struct segment *segment = segment_containing(span.start, span.bytes);
     struct memreg *reg = &request->shm.reg;
@@ -35,7 +35,7 @@ static bool init(struct request *request)
     if (layout_vector_count(&request->layout) <= RNDV_VECTORS_MAX)
         register_buffer(request);
     if (request->shm.reg.region)
-        request->flags =
+        request->flags |=
             REQUEST_REGISTERED | (rndv_suits_early_cts(request) ? REQUEST_EARLY_CTS : 0);
     else if (request->is_send &&
              request->layout.bytes <= peer_capabilities(request->peer)->packet_payload)

@@ -19,7 +19,7 @@ void proto_select(struct request *request, const struct proto *const candidates[
 static inline void set_buffer(struct request *request, struct layout shared)
 {
     request->layout = shared;
-    request->flags = 0;
+    request->flags = observer.on_start || request->completion->hook ? REQUEST_WATCHED : 0;
     request->upper = NULL;
     proto_select(request, host_protos);
 }
@@ -41,6 +41,7 @@ struct request *request_create(const struct request_params *params, const struct
     request->is_send = params->is_send;
     request->is_programs_recv = !params->is_send && params->coll_op == COLL_OP_NONE;
     request->axis = params->axis;
+    request->match.seq = 0;
     request->rndv.matched = NULL;
     list_init(&request->match.node);
     list_init(&request->pending.node);

@@ -1,7 +1,10 @@
 /* One way of talking to launchers. The functions mean what their namesakes in rte.h mean. */
 #pragma once
 
-#include "rte/rte.h"
+#include "base/errmsg.h"
+#include "base/parse.h"
+
+enum { RTE_VALUE_BYTES = 8192, RTE_ROUNDS_MAX = 32 };
 
 struct rte_backend {
     const char *name;
@@ -40,6 +43,9 @@ static inline int64_t rte_integer_variable(environment_lookup lookup, const char
 }
 
 enum { FENCE_TICK_MS = 100 };
+
+/* Called at the start of a fence and then ten times a second, with the time waited; or NULL. */
+extern void (*rte_fence_watchdog)(uint64_t waited);
 
 /* Starts as zeros. */
 struct fence_timer {

@@ -1,6 +1,5 @@
-#include "rte/backend.h"
+#include "rte/rte.h"
 
-#include "base/clock.h"
 #include "base/counters.h"
 #include "base/heap.h"
 
@@ -30,7 +29,6 @@ static const struct rte_backend *const launchers[] = {
 static const struct rte_backend *backend = &rte_single;
 static size_t job_size = 1;
 static unsigned rounds;
-static void (*fence_watchdog)(uint64_t waited);
 
 void rte_expect_threads(int level)
 {
@@ -123,24 +121,6 @@ int *rte_nearby_ranks(size_t *count)
 bool rte_fence(struct errmsg *err)
 {
     return backend->fence(err);
-}
-
-void rte_watch_fences(void (*watchdog)(uint64_t waited))
-{
-    fence_watchdog = watchdog;
-}
-
-/* A gap of more than two ticks means that the process was stopped, and does not count. */
-void rte_fence_tick(struct fence_timer *timer)
-{
-    uint64_t now = clock_now(), tick = FENCE_TICK_MS * MILLISECOND;
-
-    if (timer->last_tick && now - timer->last_tick < tick)
-        return;
-    timer->waited += timer->last_tick ? min_size(now - timer->last_tick, 2 * tick) : 0;
-    timer->last_tick = now;
-    if (fence_watchdog)
-        fence_watchdog(timer->waited);
 }
 
 bool rte_has_gone(void)

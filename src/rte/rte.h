@@ -1,10 +1,7 @@
 /* All that the library needs of a launcher. */
 #pragma once
 
-#include "base/errmsg.h"
-#include "base/parse.h"
-
-enum { RTE_VALUE_BYTES = 8192, RTE_ROUNDS_MAX = 32 };
+#include "rte/backend.h"
 
 /* Before rte_open: the QMP_thread_level_t that the program asks for. */
 void rte_expect_threads(int level);
@@ -35,9 +32,6 @@ int *rte_nearby_ranks(size_t *count);
 
 /* Returns when every rank has called it. */
 bool rte_fence(struct errmsg *err);
-
-/* Calls `watchdog` at the start of a fence and then ten times a second, with the time waited. */
-void rte_watch_fences(void (*watchdog)(uint64_t waited));
 
 /* Whether the launcher has died. */
 bool rte_has_gone(void);

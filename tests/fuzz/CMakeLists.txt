@@ -8,7 +8,7 @@ function(add_fuzzer name)
     add_dependencies(fuzzers fuzz_${name})
 endfunction()
 
-add_fuzzer(flags "${PROJECT_SOURCE_DIR}/src/api/flags.c")
+add_fuzzer(flags)
 add_fuzzer(pmi_line $<TARGET_OBJECTS:qmp_rte>)
 add_fuzzer(rank_list)
 add_fuzzer(settings)

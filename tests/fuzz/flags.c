@@ -1,5 +1,5 @@
 /* A command line, with a word for each line of the input; the first byte is the job's size. */
-#include "api/flags.h"
+#include "config/flags.h"
 #include "fuzz.h"
 
 enum { WORDS_MAX = 200 };

@@ -1,4 +1,4 @@
-#include "api/flags.h"
+#include "config/flags.h"
 
 #include "base/parse.h"
 
