@@ -1,5 +1,3 @@
-#include "cuda_driver.h"
-
 #include "ops.h"
 
 const struct gpu_driver cuda_driver = {

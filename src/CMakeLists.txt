@@ -74,8 +74,6 @@ endif()
 target_compile_options(qmp_coll PRIVATE -fopenmp-simd)
 target_compile_definitions(qmp_init PRIVATE WITH_VERBS=$<BOOL:${with_verbs}> WITH_UCX=$<BOOL:${with_ucx}>
     WITH_CUDA=$<BOOL:${with_cuda}>)
-target_include_directories(qmp_init PRIVATE "${PROJECT_SOURCE_DIR}/verbs" "${PROJECT_SOURCE_DIR}/ucx"
-    "${PROJECT_SOURCE_DIR}/gpu")
 
 add_executable(qmp-run
     base/log.c base/parse.c rte/pmi_line.c tools/run/binding.c tools/run/children.c

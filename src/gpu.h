@@ -99,3 +99,5 @@ struct gpu_driver {
     bool (*stream_write)(void *stream, _Atomic uint32_t *flag, uint32_t value, struct errmsg *err);
     bool (*stream_wait)(void *stream, _Atomic uint32_t *flag, uint32_t value, struct errmsg *err);
 };
+
+extern const struct gpu_driver cuda_driver;

@@ -8,7 +8,6 @@
 #include "sys/host_identity.h"
 #include "sys/random.h"
 #include "transfer.h"
-#include "ucx.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -13,7 +13,6 @@
 #include "sys/mappings.h"
 #include "sys/random.h"
 #include "transfer.h"
-#include "verbs.h"
 
 #include <string.h>
 #include <sys/mman.h>

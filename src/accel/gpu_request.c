@@ -2,7 +2,7 @@
  * Send:     IDLE -> [PREPARING] -> STARTED -> [PIPELINING -> STARTED] -> IDLE
  * Receive:  IDLE -> STARTED -> [COPYING -> STARTED] -> [ARRIVED] -> [FINISHING] -> IDLE
  *
- * From its start to its end, a GPU request counts in the completion beside the request itself.
+ * From its start to its end, a GPU request counts in the completion, beside the protocol below.
  */
 #include "accel/gpu_request.h"
 

@@ -97,7 +97,7 @@ static QMP_msghandle_t declare_multiple(const char *call, QMP_msghandle_t parts[
         !reserve_parts(call, parts, n))
         return NULL;
     api_enter();
-    struct handle *multiple = handle_create_multiple();
+    struct handle *multiple = handle_create_empty();
 
     for (int i = 0; i < n; i++)
         if (likely(multiple))

@@ -15,7 +15,7 @@ struct indexed_blocks {
     int element_bytes;
 };
 
-static struct vector strided_run(const void *source, size_t i)
+static struct vector strided_vector(const void *source, size_t i)
 {
     const struct strided_arrays *arrays = source;
     uintptr_t offset = (uintptr_t)arrays->base[i] - (uintptr_t)arrays->origin;
@@ -24,7 +24,7 @@ static struct vector strided_run(const void *source, size_t i)
                            arrays->stride[i]};
 }
 
-static struct vector indexed_run(const void *source, size_t i)
+static struct vector indexed_vector(const void *source, size_t i)
 {
     const struct indexed_blocks *blocks = source;
 
@@ -42,13 +42,14 @@ static COLD QMP_msgmem_t report_failure(const char *call, enum layout_result res
 }
 
 static QMP_msgmem_t declare(const char *call, const void *base, int count,
-                            struct vector (*run_at)(const void *source, size_t index),
+                            struct vector (*vector_at)(const void *source, size_t index),
                             const void *source)
 {
     api_enter();
     struct layout *layout = slab_take(&msgmems);
-    enum layout_result result =
-        layout ? layout_build(layout, base, (size_t)count, run_at, source) : LAYOUT_OUT_OF_MEMORY;
+    enum layout_result result = layout
+                                    ? layout_build(layout, base, (size_t)count, vector_at, source)
+                                    : LAYOUT_OUT_OF_MEMORY;
 
     if (layout && result != LAYOUT_BUILT)
         slab_give(&msgmems, layout);
@@ -62,7 +63,7 @@ static QMP_msgmem_t declare_strided(const char *call, const struct strided_array
         if (check_count(call, arrays->blocks[i], "the number of blocks") ||
             (arrays->block[i] && arrays->blocks[i] && check_pointer(call, arrays->base[i], "base")))
             return NULL;
-    return declare(call, arrays->origin, n, strided_run, arrays);
+    return declare(call, arrays->origin, n, strided_vector, arrays);
 }
 
 QMP_msgmem_t PQMP_declare_msgmem(const void *base, size_t bytes)
@@ -113,7 +114,7 @@ QMP_msgmem_t PQMP_declare_indexed_msgmem(void *base, int length[], int index[], 
         if (check_count(CALL, length[i], "a length") ||
             (length[i] && element_size && check_pointer(CALL, base, "base")))
             return NULL;
-    return declare(CALL, base, n, indexed_run,
+    return declare(CALL, base, n, indexed_vector,
                    &(struct indexed_blocks){length, index, element_size});
 }
 EXPORT(declare_indexed_msgmem);

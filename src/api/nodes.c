@@ -1,4 +1,4 @@
-/* Who is who. With an error function installed, a query that is misused returns -1. */
+/* Who is who. With an error function installed, a query with a usage error returns -1. */
 #include "api/api.h"
 
 #include "wireup/route.h"

@@ -14,7 +14,7 @@ _Static_assert((int)QMP_RESOURCE_CORE == RESOURCE_CORE &&
                    (int)QMP_RESOURCE_GPU == RESOURCE_GPU &&
                    (int)QMP_RESOURCE_ADAPTER == RESOURCE_ADAPTER &&
                    sizeof(((QMP_resource_t *)NULL)->name) == RESOURCE_NAME_BYTES,
-               "the public types mirror the view's");
+               "the public types follow those of place/");
 
 /* A program narrows its adapters before init, so the view works then too. */
 static QMP_status_t check_kind(const char *call, QMP_resource_kind_t kind)

@@ -64,6 +64,6 @@ void coll_broadcast(struct comm *comm, void *data, size_t bytes, int root)
         schedule.coll_op |= COLL_IS_SEGMENTED;
     if (tree.node != NOBODY)
         (is_segmented ? plan_scattered : plan_whole)(&tree, all, &schedule);
-    tree_serve_extras(&tree, all, &schedule);
+    tree_plan_pair(&tree, false, all, all, &schedule);
     schedule_run(&schedule);
 }

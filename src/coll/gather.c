@@ -22,12 +22,13 @@ static struct span data_of_rank(const char *all, size_t bytes, int rank)
 void coll_allgather(struct comm *comm, void *all, size_t bytes, enum coll_op coll_op)
 {
     struct tree tree = tree_of(comm, 0);
+    struct span whole = {all, (size_t)comm->size * bytes};
     struct step steps[TREE_STEPS_MAX];
     struct schedule schedule = schedule_in(steps, comm, coll_op);
 
     coll_note_call(comm, coll_op, bytes, 0);
-    tree_collect_extras(&tree, data_of_rank(all, bytes, comm->rank),
-                        data_of_rank(all, bytes, comm->rank + 1), &schedule);
+    tree_plan_pair(&tree, true, data_of_rank(all, bytes, comm->rank),
+                   data_of_rank(all, bytes, comm->rank + 1), &schedule);
     for (int distance = 1; tree.node != NOBODY && distance < tree.nodes; distance *= 2) {
         int first = tree.node & -distance;
 
@@ -35,7 +36,7 @@ void coll_allgather(struct comm *comm, void *all, size_t bytes, enum coll_op col
                           data_of_nodes(&tree, all, bytes, first, distance),
                           data_of_nodes(&tree, all, bytes, first ^ distance, distance));
     }
-    tree_serve_extras(&tree, (struct span){all, (size_t)comm->size * bytes}, &schedule);
+    tree_plan_pair(&tree, false, whole, whole, &schedule);
     schedule_run(&schedule);
 }
 

@@ -37,7 +37,7 @@ void schedule_reduction(struct schedule *schedule, struct span data, char *scrat
 
     if (is_segmented)
         schedule->coll_op |= COLL_IS_SEGMENTED;
-    tree_collect_extras(&tree, data, (struct span){scratch, data.bytes}, schedule);
+    tree_plan_pair(&tree, true, data, (struct span){scratch, data.bytes}, schedule);
     if (tree.node != NOBODY && tree.other != NOBODY)
         plan_reduce(schedule, true, (struct span){scratch, data.bytes}, data.start);
     for (int level = 0; tree.node != NOBODY && 1 << level < tree.nodes; level++) {
@@ -51,7 +51,7 @@ void schedule_reduction(struct schedule *schedule, struct span data, char *scrat
     }
     if (tree.node != NOBODY && is_segmented)
         tree_gather_halves(&tree, halves, schedule);
-    tree_serve_extras(&tree, data, schedule);
+    tree_plan_pair(&tree, false, data, data, schedule);
 }
 
 static void free_short(void *cache)

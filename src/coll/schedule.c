@@ -172,7 +172,7 @@ bool schedule_advance(struct schedule *schedule)
     return (schedule->next = run(schedule, schedule->next, false))->type == STEP_END;
 }
 
-void schedule_repeat(struct schedule *schedule)
+INLINED_WHEN_JOINED void schedule_repeat(struct schedule *schedule)
 {
     run(schedule, schedule->steps, true);
 }
@@ -180,5 +180,5 @@ void schedule_repeat(struct schedule *schedule)
 void schedule_run(struct schedule *schedule)
 {
     schedule_add(schedule, (struct step){STEP_END});
-    schedule_repeat(schedule);
+    run(schedule, schedule->steps, true);
 }

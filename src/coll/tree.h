@@ -81,25 +81,15 @@ static inline void tree_gather_halves(const struct tree *tree, const struct halv
                           halves[level].given);
 }
 
-/* A round in which the extra ranks send to their nodes. */
-static inline void tree_collect_extras(const struct tree *tree, struct span send, struct span recv,
-                                       struct schedule *schedule)
+/* A round within our pair, if we are in one: towards its node, or back to its extra rank. */
+static inline void tree_plan_pair(const struct tree *tree, bool is_to_node, struct span send,
+                                  struct span recv, struct schedule *schedule)
 {
     if (tree->other == NOBODY)
         return;
-    if (tree->node == NOBODY)
+    if (is_to_node == (tree->node == NOBODY))
         schedule_send(schedule, tree->other, send);
     else
         schedule_recv(schedule, tree->other, recv);
-    schedule_wait(schedule);
-}
-
-/* A round in which they get the result. */
-static inline void tree_serve_extras(const struct tree *tree, struct span data,
-                                     struct schedule *schedule)
-{
-    if (tree->other == NOBODY)
-        return;
-    (tree->node == NOBODY ? schedule_recv : schedule_send)(schedule, tree->other, data);
     schedule_wait(schedule);
 }

@@ -7,6 +7,9 @@
 /* In order of preference. init/transports.c says which of them this build has. */
 enum { TRANSPORT_SHM, TRANSPORT_VERBS, TRANSPORT_UCX, TRANSPORT_TCP, TRANSPORT_CHOICES };
 
+extern const struct transport self_transport, shm_transport, verbs_transport, ucx_transport,
+    tcp_transport;
+
 enum transport_trait {
     TRANSPORT_IS_LOCAL = 1,          /* it joins only the ranks of a host */
     TRANSPORT_HAS_PORTS = 2,         /* the ranks agree on which of them to open */

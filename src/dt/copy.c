@@ -1,6 +1,4 @@
-#include "dt/copy.h"
-
-#include <string.h>
+#include "dt/iter.h"
 
 #if defined(__x86_64__)
 #include <emmintrin.h>
@@ -37,7 +35,7 @@ static inline void copy_in_units(struct strided_copy copy, size_t unit)
     }
 }
 
-void copy_blocks(const struct strided_copy *copy)
+static void copy_plainly(const struct strided_copy *copy)
 {
     size_t bytes = copy->bytes;
 
@@ -70,32 +68,12 @@ static void prefetch_bytes(char *to, const char *from, size_t bytes)
     memcpy(to + done, from + done, bytes - done);
 }
 
-void copy_blocks_prefetching(const struct strided_copy *copy)
-{
-    if (copy->bytes < 2 * PREFETCH_DISTANCE) {
-        copy_blocks(copy);
-        return;
-    }
-    for (size_t i = 0; i < copy->count; i++)
-        prefetch_bytes(target_of(copy, i), source_of(copy, i), copy->bytes);
-}
-
 #if defined(__x86_64__)
 
 /* The C library leaves this instruction unused on many processors that are good at it. */
-void copy_blocks_string(const struct strided_copy *copy)
+static void copy_bytes_string(char *to, const char *from, size_t bytes)
 {
-    if (copy->bytes < LONG_BLOCK_MIN) {
-        copy_blocks(copy);
-        return;
-    }
-    for (size_t i = 0; i < copy->count; i++) {
-        char *to = target_of(copy, i);
-        const char *from = source_of(copy, i);
-        size_t bytes = copy->bytes;
-
-        __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
-    }
+    __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
 }
 
 static void copy_bytes_nt(char *to, const char *from, size_t bytes)
@@ -113,28 +91,28 @@ static void copy_bytes_nt(char *to, const char *from, size_t bytes)
     memcpy(to + done, from + done, bytes - done);
 }
 
-void copy_blocks_nt(const struct strided_copy *copy)
-{
-    if (copy->bytes < LONG_BLOCK_MIN) {
-        copy_blocks(copy);
-        return;
-    }
-    for (size_t i = 0; i < copy->count; i++)
-        copy_bytes_nt(target_of(copy, i), source_of(copy, i), copy->bytes);
-    /* A release store does not order non-temporal stores, and the next frame announces them. */
-    _mm_sfence();
-}
-
-#else
-
-void copy_blocks_string(const struct strided_copy *copy)
-{
-    copy_blocks(copy);
-}
-
-void copy_blocks_nt(const struct strided_copy *copy)
-{
-    copy_blocks(copy);
-}
-
 #endif
+
+static inline void copy_each(const struct strided_copy *copy,
+                             void (*copy_one)(char *to, const char *from, size_t bytes))
+{
+    for (size_t i = 0; i < copy->count; i++)
+        copy_one(target_of(copy, i), source_of(copy, i), copy->bytes);
+}
+
+void copy_blocks(const struct strided_copy *copy, enum copy_style style)
+{
+    if (style == COPY_PREFETCHING && copy->bytes >= 2 * PREFETCH_DISTANCE) {
+        copy_each(copy, prefetch_bytes);
+#if defined(__x86_64__)
+    } else if (style == COPY_STRING && copy->bytes >= LONG_BLOCK_MIN) {
+        copy_each(copy, copy_bytes_string);
+    } else if (style == COPY_NT && copy->bytes >= LONG_BLOCK_MIN) {
+        copy_each(copy, copy_bytes_nt);
+        /* A release store does not order non-temporal stores, and the next frame tells of them. */
+        _mm_sfence();
+#endif
+    } else {
+        copy_plainly(copy);
+    }
+}

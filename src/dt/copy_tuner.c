@@ -32,17 +32,12 @@ static void choose(struct copy_tuner *tuner)
 static void copy_slice(struct copy_tuner *tuner, struct iter *to, struct iter *from, size_t bytes,
                        unsigned styles)
 {
-    static void (*const copy[])(struct iter *, struct iter *, size_t) = {
-        [COPY_PREFETCHING] = iter_copy_prefetching,
-        [COPY_STRING] = iter_copy_string,
-        [COPY_NT] = iter_copy_nt,
-    };
     uint32_t turn = bytes >= TIMED_BYTES_MIN ? tuner->slices++ % SLICES_PER_TRIAL : UINT32_MAX;
     unsigned style = turn < styles ? turn : tuner->choice;
     bool is_timed = turn < styles || turn % SLICES_PER_TIMING == 0;
     uint64_t start = is_timed ? clock_now() : 0;
 
-    copy[style](to, from, bytes);
+    iter_copy(to, from, bytes, style);
     if (!is_timed)
         return;
     copy_cost_update(&tuner->costs[style], clock_now() - start, bytes);

@@ -8,7 +8,7 @@
 
 #include "dt/iter.h"
 
-enum copy_style { COPY_PREFETCHING, COPY_STRING, COPY_NT, COPY_STYLES };
+enum { COPY_STYLES = COPY_PLAIN }; /* those before it are tried */
 
 /* A new tuner is all zeros. */
 struct copy_tuner {

@@ -1,7 +1,5 @@
 #include "dt/iter.h"
 
-#include "dt/copy.h"
-
 static size_t left_in_block(const struct iter *iter)
 {
     assert(iter->within < iter->vector->block);
@@ -47,41 +45,21 @@ static void skip_elements(struct iter *iter, size_t element, size_t count)
         skip_blocks(iter, 1);
 }
 
-static inline void walk(struct iter *to, struct iter *from, size_t bytes,
-                        void (*copy_with)(const struct strided_copy *copy))
+void iter_copy(struct iter *to, struct iter *from, size_t bytes, enum copy_style style)
 {
     while (bytes) {
         size_t element = min_size(bytes, min_size(left_in_block(to), left_in_block(from)));
         size_t count = min_size(
             bytes / element, min_size(elements_ahead(to, element), elements_ahead(from, element)));
 
-        copy_with(&(struct strided_copy){iter_address(to), element_spacing(to, element),
-                                         iter_address(from), element_spacing(from, element),
-                                         element, count});
+        copy_blocks(&(struct strided_copy){iter_address(to), element_spacing(to, element),
+                                           iter_address(from), element_spacing(from, element),
+                                           element, count},
+                    style);
         skip_elements(to, element, count);
         skip_elements(from, element, count);
         bytes -= element * count;
     }
-}
-
-void iter_copy(struct iter *to, struct iter *from, size_t bytes)
-{
-    walk(to, from, bytes, copy_blocks);
-}
-
-void iter_copy_prefetching(struct iter *to, struct iter *from, size_t bytes)
-{
-    walk(to, from, bytes, copy_blocks_prefetching);
-}
-
-void iter_copy_string(struct iter *to, struct iter *from, size_t bytes)
-{
-    walk(to, from, bytes, copy_blocks_string);
-}
-
-void iter_copy_nt(struct iter *to, struct iter *from, size_t bytes)
-{
-    walk(to, from, bytes, copy_blocks_nt);
 }
 
 void iter_skip(struct iter *iter, size_t bytes)
@@ -93,22 +71,6 @@ void iter_skip(struct iter *iter, size_t bytes)
         skip_elements(iter, element, count);
         bytes -= element * count;
     }
-}
-
-void iter_pack(void *to, struct iter *from, size_t bytes)
-{
-    struct layout packed = layout_contiguous(to, bytes);
-    struct iter iter = iter_begin(&packed);
-
-    iter_copy_prefetching(&iter, from, bytes);
-}
-
-void iter_unpack(struct iter *to, const void *from, size_t bytes)
-{
-    struct layout packed = layout_contiguous(from, bytes);
-    struct iter iter = iter_begin(&packed);
-
-    iter_copy_prefetching(to, &iter, bytes);
 }
 
 char *iter_next_block(struct iter *iter, size_t *bytes)

@@ -16,21 +16,33 @@ static inline struct iter iter_begin(const struct layout *layout)
     return (struct iter){.base = layout->base, .vector = layout_vectors(layout)};
 }
 
-/* Both sides must have `bytes` left. */
-void iter_copy(struct iter *to, struct iter *from, size_t bytes);
-void iter_pack(void *to, struct iter *from, size_t bytes);
-void iter_unpack(struct iter *to, const void *from, size_t bytes);
+enum copy_style {
+    COPY_PREFETCHING, /* for lines that another core or an adapter has just used */
+    COPY_STRING, /* `rep movsb`, with which some processors write lines without fetching them */
+    COPY_NT,     /* non-temporal stores, yet ordered before later stores like any copy */
+    COPY_PLAIN,
+};
 
+/* `count` blocks of `bytes` each, evenly spaced on both sides. */
+struct strided_copy {
+    char *to;
+    ptrdiff_t to_spacing;
+    const char *from;
+    ptrdiff_t from_spacing;
+    size_t bytes;
+    size_t count;
+};
+
+/* The inner loop of every copy. Short blocks, and styles that the processor lacks, go plainly. */
+void copy_blocks(const struct strided_copy *copy, enum copy_style style);
+
+/* Both sides must have `bytes` left. */
+void iter_copy(struct iter *to, struct iter *from, size_t bytes, enum copy_style style);
 void iter_skip(struct iter *iter, size_t bytes);
 
-/* Like iter_copy, for lines that another core or an adapter has just used. */
-void iter_copy_prefetching(struct iter *to, struct iter *from, size_t bytes);
-
-/* The same by the processor's own instruction for long copies. */
-void iter_copy_string(struct iter *to, struct iter *from, size_t bytes);
-
-/* Like iter_copy, for data that this core will not read and that no cache could hold. */
-void iter_copy_nt(struct iter *to, struct iter *from, size_t bytes);
+/* The address of an iterator over plain bytes, for the enclosing block. */
+#define ITER_OVER(start, bytes) \
+    (&(struct iter){(const char *)(start), &(struct vector){0, (bytes), 1, 0}})
 
 /* The rest of the current block. The iterator moves past it. */
 char *iter_next_block(struct iter *iter, size_t *bytes);
@@ -42,7 +54,7 @@ static inline void layout_pack(void *to, const struct layout *from)
     } else {
         struct iter iter = iter_begin(from);
 
-        iter_pack(to, &iter, from->bytes);
+        iter_copy(ITER_OVER(to, from->bytes), &iter, from->bytes, COPY_PREFETCHING);
     }
 }
 
@@ -53,6 +65,6 @@ static inline void layout_unpack(const struct layout *to, const void *from, size
     } else {
         struct iter iter = iter_begin(to);
 
-        iter_unpack(&iter, from, bytes);
+        iter_copy(&iter, ITER_OVER(from, bytes), bytes, COPY_PREFETCHING);
     }
 }

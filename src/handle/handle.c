@@ -9,12 +9,12 @@ enum { CHECKS_PER_FREE = 2, CHECKS_PER_TICK = 64 };
 
 static struct handle *freed, **next_to_check; /* the second is a link of that chain, or NULL */
 
-static inline struct handle *create_empty(void)
+struct handle *handle_create_empty(void)
 {
     struct handle *handle = slab_take(&handles);
 
     if (likely(handle))
-        *handle = (struct handle){.state = HANDLE_IDLE, .last_merged = handle};
+        *handle = (struct handle){.start = handle_start_all, .last_merged = handle};
     return handle;
 }
 
@@ -31,12 +31,12 @@ void handle_update(struct handle *handle)
     handle->flags = 0;
     for (const struct request *each = handle->first; each; each = each->next)
         handle->flags |= flags_of(each);
-    handle_choose_start(handle, handle->merged || !handle->first);
+    handle_choose_start(handle);
 }
 
 struct handle *handle_create(const struct request_params *params, const struct layout *layout)
 {
-    struct handle *handle = create_empty();
+    struct handle *handle = handle_create_empty();
 
     if (unlikely(!handle))
         return NULL;
@@ -51,22 +51,13 @@ struct handle *handle_create(const struct request_params *params, const struct l
     request_comm(request)->users++;
     handle->first = handle->last = request;
     handle->flags = flags_of(request);
-    handle_choose_start(handle, false);
-    return handle;
-}
-
-struct handle *handle_create_multiple(void)
-{
-    struct handle *handle = create_empty();
-
-    if (likely(handle))
-        handle_choose_start(handle, true);
+    handle_choose_start(handle);
     return handle;
 }
 
 struct handle *handle_create_for_sum(struct declared_sum *sum)
 {
-    struct handle *handle = sum ? create_empty() : NULL;
+    struct handle *handle = sum ? handle_create_empty() : NULL;
 
     if (!handle) {
         if (sum)
@@ -77,7 +68,7 @@ struct handle *handle_create_for_sum(struct declared_sum *sum)
     sum->completion = &handle->completion;
     for (const struct request *each = sum->schedule.requests; each; each = each->next)
         handle->flags |= each->flags & (REQUEST_CACHED | REQUEST_PREPARES);
-    handle_choose_start(handle, true);
+    handle_choose_start(handle);
     return handle;
 }
 
@@ -106,7 +97,7 @@ void handle_merge(struct handle *multiple, struct handle *part)
     multiple->flags |= part->flags;
     multiple->last_merged->merged = part;
     multiple->last_merged = part->last_merged;
-    handle_choose_start(multiple, true);
+    handle_choose_start(multiple);
     part->first = part->last = NULL;
     part->state = HANDLE_MERGED;
 }

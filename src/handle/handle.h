@@ -42,7 +42,7 @@ extern struct slab handles;
 
 /* These two return NULL when out of memory, with nothing changed. */
 struct handle *handle_create(const struct request_params *params, const struct layout *layout);
-struct handle *handle_create_multiple(void);
+struct handle *handle_create_empty(void);
 
 /* Takes over the sum, which may be NULL, and destroys it if memory runs out. */
 struct handle *handle_create_for_sum(struct declared_sum *sum);
@@ -68,7 +68,8 @@ void handles_close(void);
 
 /* ---- start.c ---- */
 
-void handle_choose_start(struct handle *handle, bool is_multiple);
+void handle_choose_start(struct handle *handle);
+int handle_start_all(struct handle *handle); /* the start that suits any without sums */
 
 static inline int handle_start(struct handle *handle)
 {

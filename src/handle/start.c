@@ -32,13 +32,16 @@ static NOINLINE void prepare_all(const struct handle *handle)
             prepare(each);
 }
 
-static inline void start_next(struct request *request)
+static ALWAYS_INLINE void start_next(struct request *request)
 {
     request_take_seq(request);
-    request_start(request);
+    if (request->proto == &eager_proto)
+        eager_start(request);
+    else
+        request_start(request);
 }
 
-static int start_all(struct handle *handle)
+int handle_start_all(struct handle *handle)
 {
     /* Receives that have no CTS to send are posted while the sends are on their way. */
     bool sends_first = !(handle->flags & REQUEST_EARLY_CTS);
@@ -63,12 +66,12 @@ static int start_all(struct handle *handle)
 
 static int start_short_send(struct handle *handle)
 {
-    return eager_send_short(handle->first) ? QMP_SUCCESS : start_all(handle);
+    return eager_send_short(handle->first) ? QMP_SUCCESS : handle_start_all(handle);
 }
 
 static int start_short_recv(struct handle *handle)
 {
-    return eager_post_short(handle->first) ? QMP_SUCCESS : start_all(handle);
+    return eager_post_short(handle->first) ? QMP_SUCCESS : handle_start_all(handle);
 }
 
 /* An adapter takes a lone work request sooner than a chain, so the first has its own doorbell. */
@@ -95,7 +98,7 @@ static void start_one_way(struct handle *handle, bool is_send)
 static int start_for_the_first_time(struct handle *handle)
 {
     handle->has_started = true;
-    handle->start = start_all;
+    handle->start = handle_start_all;
     handle->ask_time = 0;
     rndv_reg_validate();
     start_one_way(handle, false);
@@ -134,9 +137,9 @@ static int start_with_sums(struct handle *handle)
     return QMP_SUCCESS;
 }
 
-INLINED_WHEN_JOINED void handle_choose_start(struct handle *handle, bool is_multiple)
+INLINED_WHEN_JOINED void handle_choose_start(struct handle *handle)
 {
-    bool is_short = !is_multiple && eager_declare_short(handle->first);
+    bool is_short = handle->first && !handle->merged && eager_declare_short(handle->first);
 
     handle->short_recv = is_short && !handle->first->is_send ? handle->first : NULL;
     if (is_short)
@@ -146,7 +149,7 @@ INLINED_WHEN_JOINED void handle_choose_start(struct handle *handle, bool is_mult
     else
         handle->start = handle->flags & REQUEST_CACHED && !handle->has_started
                             ? start_for_the_first_time
-                            : start_all;
+                            : handle_start_all;
 }
 
 /* While a receive is open, the wait could not end anyway: its sender is probably just behind. */

@@ -1,19 +1,5 @@
 #include "init/init.h"
 
-#include "self/self.h"
-#include "shm/shm.h"
-#include "tcp/tcp.h"
-
-#if WITH_VERBS
-#include "verbs.h"
-#endif
-#if WITH_CUDA
-#include "cuda_driver.h"
-#endif
-#if WITH_UCX
-#include "ucx.h"
-#endif
-
 const struct transport_set built_transports = {
     .self = &self_transport,
     .others[TRANSPORT_SHM] = &shm_transport,

@@ -139,8 +139,7 @@ struct unexpected *unexpected_claim(struct list *list, uint32_t seq)
 }
 
 /* Most are never looked for, so they are indexed only now. */
-struct unexpected *unexpected_find_rts(struct peer *peer, uint32_t id,
-                                       uint32_t (*id_of)(const struct frame *frame))
+struct unexpected *unexpected_find_rts(struct peer *peer, uint32_t id)
 {
     uint64_t rank_bits = (uint64_t)peer->rank << 32;
 
@@ -148,7 +147,7 @@ struct unexpected *unexpected_find_rts(struct peer *peer, uint32_t id,
         struct unexpected *rts = container_of(node, struct unexpected, in_peer);
 
         list_remove(node);
-        hash_insert(&rts_index, &rts->in_index, rank_bits | id_of(rts->frame));
+        hash_insert(&rts_index, &rts->in_index, rank_bits | rndv_hdr_of(rts)->request_id);
         rts->state = UNEXPECTED_INDEXED;
     }
     struct hash_node *node = hash_find(&rts_index, rank_bits | id);

@@ -33,6 +33,11 @@ struct unexpected {
     uint64_t short_frame[12];
 };
 
+static inline const struct rndv_hdr *rndv_hdr_of(const struct unexpected *unexpected)
+{
+    return (const void *)unexpected->frame;
+}
+
 /* Running out of memory ends the job: a frame cannot be put back. */
 struct unexpected *unexpected_copy(struct peer *peer, const struct frame *frame);
 COLD _Noreturn void unexpected_out_of_memory(const struct peer *peer);
@@ -44,9 +49,8 @@ void unexpected_add_message(struct peer *peer, struct match_queue *queue,
 /* Takes the frame with this number out of the list, if it is there. */
 struct unexpected *unexpected_claim(struct list *list, uint32_t seq);
 
-/* Takes an RTS out of the index, by the `id_of` its frame. */
-struct unexpected *unexpected_find_rts(struct peer *peer, uint32_t id,
-                                       uint32_t (*id_of)(const struct frame *frame));
+/* Finds an RTS by the id of its send. It stays in its match queue, but is not found again. */
+struct unexpected *unexpected_find_rts(struct peer *peer, uint32_t id);
 
 void unexpected_free(struct unexpected *unexpected);
 void unexpected_free_all(struct list *list);

@@ -52,6 +52,27 @@ struct frame {
 
 _Static_assert(sizeof(struct frame) == PACKET_OVERHEAD, "a full packet is one frame");
 
+enum rndv_key_type {
+    KEY_NONE,    /* the data has to go in fragments */
+    KEY_REGION,  /* the transport's, one for each rail; `offset` is in that region */
+    KEY_ADDRESS, /* no key; `offset` is where a rank of the same host may read the buffer */
+    KEY_UPPER,   /* a layered protocol's own, which the others take for none */
+};
+
+enum { RNDV_VECTORS_MAX = 128 };
+
+/* An RTS or CTS: how long a buffer is, and how to reach it. Keys and then vectors follow it. */
+struct rndv_hdr {
+    struct frame frame;
+    uint64_t bytes;
+    uint64_t offset; /* of the layout's base; it wraps if that lies below the region */
+    uint32_t request_id;
+    uint8_t key_type;
+    uint8_t key_words; /* of 8 bytes, in each */
+    uint8_t key_count;
+    uint8_t vector_count; /* 0: contiguous */
+};
+
 /* What all members must agree on in one call of a collective. */
 struct coll_signature {
     uint64_t bytes;

@@ -67,18 +67,13 @@ INLINED_WHEN_JOINED bool progress_poll_iface(struct iface *iface)
     return count != 0;
 }
 
-static ALWAYS_INLINE bool poll_connected(void)
+INLINED_WHEN_JOINED bool progress_poll(void)
 {
     bool heard = false;
 
     for (size_t i = 0; i < peers.connected_count; i++)
         heard |= progress_poll_iface(peers.connected[i]);
     return heard;
-}
-
-bool progress_poll(void)
-{
-    return poll_connected();
 }
 
 static void flush(void)
@@ -88,7 +83,7 @@ static void flush(void)
 
 bool progress(void)
 {
-    bool heard = poll_connected();
+    bool heard = progress_poll();
 
     if (likely(list_is_empty(&hooks.active)) || !hooks_advance(flush))
         return heard;

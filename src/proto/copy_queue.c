@@ -101,7 +101,7 @@ static size_t run_some(struct queue *queue, size_t most)
     for (size_t i = 0; i < count; i++) {
         struct copy *copy = &batch[i]->copy;
 
-        (copy->is_nt ? iter_copy_nt : iter_copy)(&copy->to, &copy->from, copy->bytes);
+        iter_copy(&copy->to, &copy->from, copy->bytes, copy->style);
         /* Release: who sees the flag sees the data, and may use the job again. */
         atomic_store_explicit(&batch[i]->is_done, true, memory_order_release);
     }

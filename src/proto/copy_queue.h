@@ -10,7 +10,7 @@
 struct copy {
     struct iter to, from;
     size_t bytes;
-    bool is_nt; /* non-temporal */
+    enum copy_style style;
 };
 
 /* Whether a progress thread is running the progress loop. */

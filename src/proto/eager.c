@@ -26,14 +26,18 @@ static ALWAYS_INLINE bool add_frame(struct request *send)
         return false;
     layout_pack(body, &send->layout);
     counter_add(COUNTER_EAGER_BYTES, send->layout.bytes);
-    request_complete_when_sent(send, PATH_EAGER);
     return true;
 }
 
 static bool add_pending_frame(struct pending *pending)
 {
-    assert(request_of_node(&pending->node)->state == EAGER_PENDING);
-    return add_frame(request_of_node(&pending->node));
+    struct request *send = request_of_node(&pending->node);
+
+    assert(send->state == EAGER_PENDING);
+    if (!add_frame(send))
+        return false;
+    request_complete_when_sent(send, PATH_EAGER);
+    return true;
 }
 
 /* The receive was longer, and has sent its CTS early. */
@@ -45,7 +49,7 @@ static NOINLINE void drop_cts(struct request *send)
         unexpected_free(cts);
 }
 
-static void start_send(struct request *send)
+static ALWAYS_INLINE void start_send(struct request *send)
 {
     struct peer *peer = send->peer;
 
@@ -57,18 +61,32 @@ static void start_send(struct request *send)
     credits_spend(peer, send->layout.bytes);
     if (unlikely(!list_is_empty(&send->queue->unexpected_cts)))
         drop_cts(send);
-    if (!peer_has_pending(peer) && add_frame(send))
-        return;
-    request_set_state(send, REQUEST_IDLE, EAGER_PENDING);
-    pending_add(peer, &send->pending, add_pending_frame);
+    if (peer_has_pending(peer) || !add_frame(send)) {
+        send->completion->pending++;
+        request_set_state(send, REQUEST_IDLE, EAGER_PENDING);
+        pending_add(peer, &send->pending, add_pending_frame);
+    } else if (unlikely(peer->may_hold_packets)) {
+        send->completion->pending++;
+        request_await_flush(send, PATH_EAGER);
+    } else if (unlikely(send->flags & REQUEST_WATCHED)) {
+        request_notify_completion(send, PATH_EAGER);
+    }
 }
 
-static void start_recv(struct request *recv)
+static ALWAYS_INLINE void start_recv(struct request *recv)
 {
     struct unexpected *message = request_post(recv);
 
     if (message)
         rndv_take_unexpected(recv, message);
+}
+
+INLINED_WHEN_JOINED void eager_start(struct request *request)
+{
+    if (request->is_send)
+        start_send(request);
+    else
+        start_recv(request);
 }
 
 void eager_on_frame(struct peer *peer, const struct frame *frame)
@@ -161,7 +179,6 @@ INLINED_WHEN_JOINED bool eager_post_short(struct request *recv)
 
     if (unlikely(!list_is_empty(&queue->unexpected)))
         return false;
-    recv->completion->pending++;
     recv->match.seq = queue->next_recv++;
     list_append(&queue->posted.list, &recv->match.node);
     request_begin_recv(recv);

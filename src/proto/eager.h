@@ -6,6 +6,9 @@
 /* For messages up to the eager limit; and for sends that fit a packet and cannot be registered. */
 extern const struct proto eager_proto, eager_fallback_proto;
 
+/* Like request_start. Callers can inline it, which a halo of small messages feels. */
+void eager_start(struct request *request);
+
 void eager_on_frame(struct peer *peer, const struct frame *frame);
 
 /*

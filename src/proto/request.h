@@ -11,7 +11,6 @@
 #include "peer/packet.h"
 
 struct request;
-struct rndv_hdr;
 
 /*
  * A protocol. The sender alone decides between eager and rendezvous, so each receive takes an EAGER
@@ -153,14 +152,16 @@ static inline void request_take_seq(struct request *request)
 /* For one that has its number. */
 static inline void request_start(struct request *request)
 {
-    request->completion->pending++;
     (request->is_send ? request->proto->start_send : request->proto->start_recv)(request);
 }
 
 void request_notify_start(struct request *request);
 void request_notify_completion(struct request *request, enum data_path path);
 
-/* A protocol calls one of these two when the message is about to go to the wire. */
+/*
+ * A protocol calls one of these two when the message is about to go to the wire. A send that does
+ * not complete at once, it then also counts in the completion.
+ */
 static ALWAYS_INLINE void request_begin_send(struct request *send)
 {
     job.in_flight += send->coll_op == COLL_OP_NONE;
@@ -171,6 +172,7 @@ static ALWAYS_INLINE void request_begin_send(struct request *send)
 static ALWAYS_INLINE void request_begin_recv(struct request *recv)
 {
     request_set_state(recv, REQUEST_IDLE, REQUEST_POSTED);
+    recv->completion->pending++;
     if (unlikely(recv->flags & REQUEST_WATCHED))
         request_notify_start(recv);
 }

@@ -60,6 +60,7 @@ static NOINLINE bool take_unexpected_cts(struct request *send)
 void rndv_start_send(struct request *send)
 {
     request_begin_send(send);
+    send->completion->pending++;
     if (!list_is_empty(&send->queue->unexpected_cts) && take_unexpected_cts(send))
         return;
     request_set_state(send, REQUEST_IDLE, RNDV_RTS_PENDING);

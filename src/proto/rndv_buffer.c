@@ -93,15 +93,10 @@ static bool advance(struct hook *hook)
     return moved;
 }
 
-static uint32_t id_of(const struct frame *rts)
-{
-    return ((const struct rndv_hdr *)rts)->request_id;
-}
-
 /* It comes before any later RTS with the same id, so it cannot find the wrong one. */
 void rndv_buffer_on_frame(struct peer *peer, const struct frame *frame)
 {
-    struct unexpected *rts = unexpected_find_rts(peer, frame->request_id, id_of);
+    struct unexpected *rts = unexpected_find_rts(peer, frame->request_id);
 
     if (!rts)
         return;

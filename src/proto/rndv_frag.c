@@ -12,12 +12,6 @@
 /* Two ranks that send to each other must also take turns at reading. */
 enum { FRAGMENTS_PER_PASS = 2 };
 
-static struct iter iter_of_body(const void *body, struct vector *whole, size_t bytes)
-{
-    *whole = (struct vector){0, bytes, 1, 0};
-    return (struct iter){body, whole};
-}
-
 /* Returns how many bytes it had, or SIZE_MAX if there is no room. */
 static size_t add_fragment(struct request *send, size_t full_bytes)
 {
@@ -27,13 +21,12 @@ static size_t add_fragment(struct request *send, size_t full_bytes)
         peer, (struct frame){bytes == left ? FRAME_LAST_FRAGMENT : FRAME_FRAGMENT,
                              .length = (uint16_t)bytes, .request_id = send->rndv.remote_id,
                              .copy_cost = tuned_copy_cost(&peer->pack_tuner)});
-    struct vector whole;
-    struct iter to = iter_of_body(body, &whole, bytes);
 
     assert(send->state == RNDV_FRAGMENTING);
     if (!body)
         return SIZE_MAX;
-    tuned_copy(&peer->pack_tuner, &to, &send->rndv.iter, bytes, peer->maps && bytes == full_bytes);
+    tuned_copy(&peer->pack_tuner, ITER_OVER(body, bytes), &send->rndv.iter, bytes,
+               peer->maps && bytes == full_bytes);
     counter_add(COUNTER_CHUNKED_BYTES, bytes);
     send->rndv.offset += bytes;
     if (bytes == left) {
@@ -72,13 +65,12 @@ void rndv_frag_on_rts(struct request *recv, UNUSED const struct rndv_hdr *rts)
 void rndv_frag_on_frame(struct peer *peer, const struct frame *frame)
 {
     struct request *recv = request_of_id(peer, frame->request_id, RNDV_CTS_SENT);
-    struct vector whole;
-    struct iter from = iter_of_body(frame + 1, &whole, frame->length);
 
     /* After a FRAG_DONE the iterator is behind the offset, which is safe. */
     if (unlikely(frame->length > recv->layout.bytes - recv->rndv.offset))
         protocol_error(peer, "more data than its receive has room for");
-    tuned_copy(&peer->unpack_tuner, &recv->rndv.iter, &from, frame->length, false);
+    tuned_copy(&peer->unpack_tuner, &recv->rndv.iter, ITER_OVER(frame + 1, frame->length),
+               frame->length, false);
     recv->rndv.offset += frame->length;
     if (frame->type != FRAME_LAST_FRAGMENT)
         return;

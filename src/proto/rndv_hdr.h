@@ -1,28 +1,7 @@
-/* An RTS or CTS frame: how long a buffer is and, if it can be reached, where and how. */
+/* Reads and writes the RTS and CTS frames, whose format is in peer/wire.h. */
 #pragma once
 
 #include "proto/request.h"
-
-enum rndv_key_type {
-    KEY_NONE,    /* the data has to go in fragments */
-    KEY_REGION,  /* the transport's, one for each rail; `offset` is in that region */
-    KEY_ADDRESS, /* no key; `offset` is where a rank of the same host may read the buffer */
-    KEY_UPPER,   /* a layered protocol's own, which the others take for none */
-};
-
-enum { RNDV_VECTORS_MAX = 128 };
-
-/* Followed by the keys, and then by the vectors of the layout. */
-struct rndv_hdr {
-    struct frame frame;
-    uint64_t bytes;
-    uint64_t offset; /* of the layout's base; it wraps if that lies below the region */
-    uint32_t request_id;
-    uint8_t key_type;
-    uint8_t key_words; /* of 8 bytes, in each */
-    uint8_t key_count;
-    uint8_t vector_count; /* 0: contiguous */
-};
 
 static inline size_t rndv_hdr_key_bytes(const struct rndv_hdr *hdr)
 {
@@ -46,11 +25,6 @@ static inline const struct rndv_hdr *rndv_hdr_check(struct peer *peer, const str
                      (hdr->key_type == KEY_REGION || hdr->key_type == KEY_UPPER)))
         protocol_error(peer, "a malformed rendezvous header");
     return hdr;
-}
-
-static inline const struct rndv_hdr *rndv_hdr_of(const struct unexpected *unexpected)
-{
-    return (const void *)unexpected->frame;
 }
 
 /* On one rail, from `offset` bytes into a contiguous buffer. */
@@ -84,10 +58,14 @@ static ALWAYS_INLINE char *rndv_hdr_add(struct request *request, enum frame_type
         return NULL;
     struct rndv_hdr *added = (void *)(body - 1);
 
-    hdr.frame = added->frame;
-    hdr.bytes = request->layout.bytes;
-    hdr.request_id = slab_index(request);
-    *added = hdr;
+    /* Field by field: reading back the frame's head would wait for the peer's cache line. */
+    added->bytes = request->layout.bytes;
+    added->offset = hdr.offset;
+    added->request_id = slab_index(request);
+    added->key_type = hdr.key_type;
+    added->key_words = hdr.key_words;
+    added->key_count = hdr.key_count;
+    added->vector_count = hdr.vector_count;
     copy_bytes((char *)(added + 1), key, rndv_hdr_key_bytes(&hdr));
     return (char *)(added + 1) + rndv_hdr_key_bytes(&hdr);
 }

@@ -137,18 +137,19 @@ static NOINLINE void copy_layouts(struct request *request, const struct rndv_hdr
 {
     struct vector whole;
     struct iter theirs = iter_of(hdr, region, &whole), ours = iter_begin(&request->layout);
-    struct copy copy = {ours, theirs, bytes, .is_nt = false};
+    struct copy copy = {ours, theirs, bytes, COPY_PLAIN};
 
     if (request->is_send)
         copy = (struct copy){theirs, ours, bytes,
-                             bytes >= peer_capabilities(request->peer)->put_bytes};
+                             bytes >= peer_capabilities(request->peer)->put_bytes ? COPY_NT
+                                                                                  : COPY_PLAIN};
     if (copy_queue_wants(bytes) &&
         copy_queue_submit(request, &copy, region, max_size(hdr->vector_count, 1)))
         return;
-    if (copy.is_nt)
+    if (copy.style == COPY_NT)
         tuned_copy(&request->peer->put_tuner, &copy.to, &copy.from, bytes, true);
     else
-        iter_copy(&copy.to, &copy.from, bytes);
+        iter_copy(&copy.to, &copy.from, bytes, COPY_PLAIN);
     (request->is_send ? rndv_send_put_fin : rndv_send_fin)(request);
 }
 
@@ -200,7 +201,8 @@ void rndv_shm_put_part(struct request *send, const struct rndv_hdr *cts, size_t 
 
     counter_add(COUNTER_MAPPED_BYTES, bytes);
     iter_skip(&theirs, start);
-    iter_unpack(&theirs, layout_start(&send->layout) + start, bytes);
+    iter_copy(&theirs, ITER_OVER(layout_start(&send->layout) + start, bytes), bytes,
+              COPY_PREFETCHING);
 }
 
 const struct proto rndv_shm_proto = {

@@ -1,8 +1,7 @@
 /* Packets wait in a buffer for the next poll, and all memory is "mapped" where it already is. */
-#include "self/self.h"
-
 #include "base/heap.h"
 #include "base/slab.h"
+#include "transport.h"
 
 #include <string.h>
 

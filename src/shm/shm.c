@@ -1,5 +1,3 @@
-#include "shm/shm.h"
-
 #include "base/bytes.h"
 #include "base/counters.h"
 #include "base/heap.h"
@@ -9,6 +7,7 @@
 #include "shm/rx_fifos.h"
 #include "shm/wakeup.h"
 #include "sys/seccomp.h"
+#include "transport.h"
 
 #include <errno.h>
 #include <string.h>

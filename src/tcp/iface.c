@@ -1,6 +1,5 @@
 /* Opens, polls and closes the TCP interface, and ties the transport's parts together. */
 #include "tcp/state.h"
-#include "tcp/tcp.h"
 
 #include "base/clock.h"
 #include "base/heap.h"
@@ -16,20 +15,6 @@
 /* A longer gap between two ticks was spent outside the library, or stopped. */
 #define CLOCK_STEP_MAX (200 * MILLISECOND)
 #define HEALTH_INTERVAL (500 * MILLISECOND)
-
-bool tcp_fail(struct tcp *tcp, int rank, const char *format, ...)
-{
-    va_list values;
-
-    if (tcp->has_failed)
-        return false;
-    tcp->has_failed = true;
-    tcp->base.err_rank = rank;
-    va_start(values, format);
-    vsnprintf(tcp->base.err.text, sizeof tcp->base.err.text, format, values);
-    va_end(values);
-    return false;
-}
 
 static void tcp_disconnect(struct iface *iface)
 {

@@ -5,11 +5,27 @@
 
 #include <errno.h>
 #include <netinet/tcp.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 enum { SOCKET_FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC };
+
+bool tcp_fail(struct tcp *tcp, int rank, const char *format, ...)
+{
+    va_list values;
+
+    if (tcp->has_failed)
+        return false;
+    tcp->has_failed = true;
+    tcp->base.err_rank = rank;
+    va_start(values, format);
+    vsnprintf(tcp->base.err.text, sizeof tcp->base.err.text, format, values);
+    va_end(values);
+    return false;
+}
 
 /* The kernel's limits. conn.c decides when a peer is dead, so the kernel must not do so first. */
 enum { KEEPALIVE_SECONDS_MAX = 32767, KEEPALIVES_MAX = 127, KEEPALIVES_PER_TIMEOUT = 6 };

@@ -3,7 +3,6 @@
  * gives their length, and whether an authentic handshake goes ahead. Without one, nothing may come
  * of it. With one, the packets have to be those of a plain reading of the records.
  */
-#include "tcp/tcp.h"
 #include "fuzz.h"
 #include "tcp/state.h"
 

@@ -79,7 +79,7 @@ TEST(copies_between_layouts_match_the_model)
 
         for (size_t done = 0, part; done < bytes; done += part) {
             part = 1 + random_below(&state, bytes - done);
-            (seed % 2 ? iter_copy : iter_copy_nt)(&writing, &reading, part);
+            iter_copy(&writing, &reading, part, (enum copy_style)(seed % (COPY_PLAIN + 1)));
         }
         for (size_t i = 0; i < bytes; i++)
             expected[to.offsets[i]] = source[from.offsets[i]];

@@ -7,7 +7,6 @@
 #include "proto/copy_queue.h"
 #include "proto/eager.h"
 #include "proto/rndv.h"
-#include "self/self.h"
 
 static struct comm *begin_job(void)
 {
