@@ -8,68 +8,81 @@
 extern "C" {
 #endif
 
-/* Ends one active handle, as QMP_wait does, and gives its index; or -1 if none is active. */
+/*
+ * Waits for any one of the active handles, ends it as QMP_wait does, and stores its index. The
+ * index is -1 if none is active.
+ */
 QMP_status_t QMP_wait_any(QMP_msghandle_t all[], int n, int *index);
 
 /*
- * A handle for a sum in place: start it, compute, and wait for it. It gives the same bits as
- * QMP_sum_double_array. Declaring is local; each start is a collective, in order with the others.
+ * Declares a non-blocking sum in place: start the handle, compute, and wait for it. It gives the
+ * same bits as QMP_sum_double_array. The declaration is local. Each start is a collective, so all
+ * nodes must make it in the same order among their other collectives.
  */
 QMP_msghandle_t QMP_declare_sum_double_array(double values[], int n);
 QMP_msghandle_t QMP_comm_declare_sum_double_array(QMP_comm_t comm, double values[], int n);
 
-/* Part i of `receive` becomes node i's `send`, which may be that very part. */
+/* Copies each node i's `send` to part i of `receive`. `send` may be the node's own part of it. */
 QMP_status_t QMP_comm_allgather(QMP_comm_t comm, void *receive, const void *send, size_t bytes);
 
 /* Copies the data of node `root` to all others. */
 QMP_status_t QMP_comm_broadcast_from(QMP_comm_t comm, void *data, size_t bytes, int root);
 
-/* How messages travel to `node`: "self", "shm", "verbs", "ucx" or "tcp". It makes no connection. */
+/*
+ * Returns the transport to `node`: "self", "shm", "verbs", "ucx" or "tcp". It makes no connection.
+ */
 const char *QMP_get_transport(int node);
 
-/* The name of the counter with this index, or NULL past the last. */
+/* Returns the name of the counter with this index, or NULL past the last one. */
 const char *QMP_get_counter_name(int index);
 
-/* How often the named event has happened on this node. The manual lists the names. */
+/* Stores the value of one of this node's counters. docs/counters.md lists their names. */
 QMP_status_t QMP_get_counter(const char *name, uint64_t *value);
 
 /* ---- GPUs ---- */
 
 /*
- * Any msgmem, and a declared sum, may be in device or managed memory. This flag of
- * QMP_allocate_aligned_memory gives memory on the current GPU that is registered only once.
+ * Any msgmem, and a declared sum, may be in device or managed memory. With this flag,
+ * QMP_allocate_aligned_memory allocates on the current GPU, from a pool that is registered only
+ * once.
  */
 #define QMP_MEM_DEVICE 0x10000
 
 /*
- * The handle starts when the CUDA stream gets here, and matches in the order of this call. It may
- * be started again at once: each start runs when the one before is over. The host does not block.
+ * Starts the handle when the CUDA stream reaches this point. Its messages match in the order of the
+ * calls. You may start it again at once, and each start then runs when the previous one has
+ * finished. The host blocks only if QMP_GPU_QUEUE_DEPTH starts are already queued.
  */
 QMP_status_t QMP_start_on_stream(QMP_msghandle_t handle, void *stream);
 
-/* Later work on the stream waits for all starts of the handle so far. The host does not block. */
+/* Makes later work on the stream wait for all starts of the handle so far, without blocking. */
 QMP_status_t QMP_wait_on_stream(QMP_msghandle_t handle, void *stream);
 
 /* ---- Hosts ---- */
 
-/* This node's number among the ranks of its host, and their count, whatever the communicators. */
+/*
+ * These return this node's number among the ranks of its host, and the number of those ranks. They
+ * do not depend on any communicator.
+ */
 int QMP_get_local_rank(void);
 int QMP_get_number_of_local_ranks(void);
 
-/* Stores up to `n` of the nodes that are on this host, ascending, and returns how many there are.
+/*
+ * Stores up to `n` of the nodes that are on this host, in ascending order, and returns how many
+ * there are.
  */
 int QMP_get_local_nodes(int nodes[], int n);
 int QMP_comm_get_local_nodes(QMP_comm_t comm, int nodes[], int n);
 
 #define QMP_HOST_NAME_BYTES 65
 
-/* The name of any node's host. It is no collective, and makes no connection. */
+/* Stores the name of any node's host. It is not a collective, and makes no connection. */
 QMP_status_t QMP_get_host_name(int node, char name[QMP_HOST_NAME_BYTES]);
 QMP_status_t QMP_comm_get_host_name(QMP_comm_t comm, int node, char name[QMP_HOST_NAME_BYTES]);
 
 /*
- * A collective. Finds, for a lattice of up to 8 dimensions, the `dims` and `map` that leave the
- * least halo surface between hosts. It declares nothing: pass them to
+ * A collective. For a lattice of up to 8 dimensions, it finds the `dims` and `map` that leave the
+ * least halo surface between hosts. It declares nothing, so pass them to
  * QMP_declare_logical_topology_map. Returns QMP_ERROR if the lattice does not divide evenly.
  */
 QMP_status_t QMP_propose_topology(const int lattice[], int ndim, int dims[], int map[]);
@@ -87,12 +100,11 @@ typedef enum QMP_resource_kind {
 
 typedef struct QMP_resource {
     char name[80];
-    uint64_t bytes; /* of a NUMA node */
-    int numa_node;  /* or -1 if it belongs to no single one */
-    int threads;    /* of a core; of a nearest one, those that the node is bound to */
-    QMP_bool_t
-        is_nearest;       /* a core that the node is bound to, or else none of its kind is nearer */
-    QMP_bool_t is_usable; /* false for a port that is down */
+    uint64_t bytes;        /* the memory of a NUMA node */
+    int numa_node;         /* -1 if the resource belongs to no single NUMA node */
+    int threads;           /* a core's hardware threads; if it is nearest, only those bound to */
+    QMP_bool_t is_nearest; /* the node is bound to this core, or none of this kind is nearer */
+    QMP_bool_t is_usable;  /* false for a port that is down */
     int64_t reserved[4];
 } QMP_resource_t;
 
@@ -102,15 +114,15 @@ typedef struct QMP_resource {
  */
 int QMP_get_resources(QMP_resource_kind_t kind, QMP_resource_t resources[], int n);
 
-/* A collective: the same for the resources of `node`. */
+/* A collective that does the same for the resources of `node`. */
 int QMP_comm_broadcast_resources(QMP_comm_t comm, int node, QMP_resource_kind_t kind,
                                  QMP_resource_t resources[], int n);
 
 /*
- * Keeps only the resources with these indices, for good; of cores, at least one of the nearest.
- * Progress threads and allocated memory follow; the program's own threads stay where they are.
- * Ports are chosen at init, so only what is narrowed before it steers them, and adapters cannot be
- * narrowed after it.
+ * Keeps only the resources with these indices, and cannot be undone. Of the cores, you must keep at
+ * least one of the nearest. Progress threads and allocated memory move to what is kept, but the
+ * program's own threads stay where they are. Ports are chosen at init, so only a call before init
+ * affects them, and you cannot narrow the adapters after it.
  */
 QMP_status_t QMP_narrow_resources(QMP_resource_kind_t kind, const int indices[], int n);
 
