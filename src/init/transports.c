@@ -1,5 +1,7 @@
 #include "init/init.h"
 
+#include "gpu.h"
+
 const struct transport_set built_transports = {
     .self = &self_transport,
     .others[TRANSPORT_SHM] = &shm_transport,

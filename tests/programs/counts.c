@@ -1,6 +1,6 @@
 /*
  * What an exchange between two ranks costs, in events and not in time. The library's own count of
- * allocations is held against one that the connectioner takes for us.
+ * allocations is held against one that the linker takes for us.
  */
 #include "buffer.h"
 
