@@ -10,8 +10,7 @@
 /* Comes before UCX is loaded. If the answer is no, `err` says why. */
 bool policy_allows_ucx(const struct iface_params *params, struct errmsg *err);
 
-/* Unless the user has named more, leaves only fast networks; without one, UCX then fails to start.
- */
+/* Leaves only fast networks, unless the user has named more. Without one, UCX fails to start. */
 ucs_status_t policy_restrict(const struct ucp_api *api, const struct settings *settings,
                              ucp_config_t *configuration);
 

@@ -8,8 +8,7 @@
 bool load_ucp(struct ucp_api *api, struct errmsg *err)
 {
     static const struct library_symbol symbols[] = {UCP_FUNCTIONS(SYMBOL)};
-    /* Merely loading UCX takes these from the program, and a hang-up would no longer end the job.
-     */
+    /* Loading UCX takes these from the program, and a hang-up would no longer end the job. */
     static const int signals[] = {SIGHUP, SIGILL, SIGSEGV, SIGBUS, SIGFPE};
     struct sigaction programs[COUNT_OF(signals)];
     bool may_keep_them = getenv("UCX_HANDLE_ERRORS") || getenv("UCX_DEBUG_SIGNO");

@@ -58,7 +58,7 @@ static void add_conn(struct verbs *verbs, struct verbs_conn *conn, int rank)
     verbs->full_credit_count += has_full_credits;
     conn->granted_credits = conn->initial_credits =
         has_full_credits ? verbs->sizing.credits : CREDITS_MIN;
-    conn->warning_time = clock_now() + (uint64_t)verbs->settings->verbs_patience * SECOND;
+    conn->warning_time = clock_now() + (uint64_t)verbs->settings->connect_timeout * SECOND;
     conn->retry_interval = FIRST_RETRY;
     conn->retry_time = clock_now() + FIRST_RETRY;
     sending_prepare(conn);

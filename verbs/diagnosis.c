@@ -80,7 +80,7 @@ void diagnose_silence(struct verbs_conn *conn)
                 "QMP_VERBS_DEVICE, QMP_VERBS_GID_INDEX and QMP_VERBS_PKEY. If separate networks "
                 "pose as one subnet, name one port for all ranks. Still trying",
                 conn->base.rank, peer, verbs->base.device, own,
-                (int)verbs->settings->verbs_patience);
+                (int)verbs->settings->connect_timeout);
 }
 
 static const char *likely_cause(enum ibv_wc_status status)

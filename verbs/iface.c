@@ -94,8 +94,7 @@ static void describe(struct verbs *verbs)
         .registers_private_memory = verbs->is_fork_safe,
         .takes_dma_buf = region_takes_dma_buf(verbs),
         .needs_peer_memory = true,
-        /* ConnectX puts up to 64 bytes of a READ into its completion, and polling copies them out.
-         */
+        /* ConnectX puts up to 64 bytes of a READ into its completion, for the poll to copy. */
         .device_bytes_min = 128,
     };
     verbs->base.address = &verbs->address;

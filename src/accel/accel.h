@@ -1,5 +1,4 @@
-/* What the layers above use of GPUs. A program without one pays a single test for each declaration.
- */
+/* What the layers above use of GPUs. A program without one pays one test for each declaration. */
 #pragma once
 
 #include "accel/memory.h"
@@ -13,8 +12,7 @@ struct handle *accel_declare(const struct request_params *params, const struct l
 struct handle *accel_declare_sum(struct comm *comm, const struct layout *layout,
                                  const struct gpu_memory *memory, struct errmsg *err);
 
-/* Gives each request of an idle handle its new base, anywhere. If one is unusable, nothing changes.
- */
+/* Gives each request of an idle handle its new base. If one is unusable, nothing changes. */
 bool accel_move(struct handle *handle, void *const bases[], struct errmsg *err);
 
 /* What the program has declared. The request's own layout may be a staging buffer. */

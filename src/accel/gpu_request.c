@@ -43,8 +43,7 @@ void gpu_request_destroy(struct gpu_request *gpu)
     slab_give(&records, gpu);
 }
 
-/* Without the RTS, a receive would not know how much to copy or unpack; so no early CTS, as a rule.
- */
+/* No early CTS, as a rule: without the RTS, a receive would not know how much to copy. */
 static void select_proto(struct gpu_request *gpu)
 {
     gpu->request->flags = (gpu->request->flags & (uint8_t)~REQUEST_EARLY_CTS) | REQUEST_PREPARES;

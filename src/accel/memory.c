@@ -145,8 +145,7 @@ struct block *device_allocate(struct gpu *gpu, size_t bytes, size_t alignment, s
     return take(container_of(gpu->pool, struct gpu_pool, pool), bytes, alignment, err);
 }
 
-/* Pinned for all GPUs, and like any pool memory registered with adapters and mapped by neighbours.
- */
+/* It is pinned for all GPUs. Like any pool memory, adapters register it and neighbours map it. */
 struct block *device_allocate_staging(struct gpu *gpu, size_t bytes, struct errmsg *err)
 {
     if (!staging.gpu) {

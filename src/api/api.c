@@ -21,8 +21,7 @@ void api_update_fast_path(void)
 
 NOINLINE void api_enter_slow(void)
 {
-    if (is_profiling())
-        stopwatch_start();
+    stopwatch_start();
     lock_acquire();
     /* So the first call to get here after an unmapping unpins the pages. */
     if (regcache_has_work())
@@ -40,8 +39,7 @@ NOINLINE void api_leave_slow(void)
 {
     if (unlikely(stats_are_on))
         stats_end_wait();
-    if (is_profiling())
-        stopwatch_stop();
+    stopwatch_stop();
     if (regcache_has_work())
         regcache_progress();
     if (!lock.is_needed)

@@ -34,6 +34,14 @@
 #define ON_COMM_ALONE(type, name, result) BOTH_FORMS(type, name, (void), (QMP_comm_t comm), result)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): these are types and lists of parameters
+/* Defines QMP_name, which has only one form, and returns `result`. */
+#define ENTRY_POINT(type, name, parameters, result) \
+    type PQMP_##name parameters                     \
+    {                                               \
+        return result;                              \
+    }                                               \
+    EXPORT(name)
+
 #define BOTH_FORMS(type, name, parameters, comm_parameters, result) \
     type PQMP_##name parameters                                     \
     {                                                               \
@@ -91,17 +99,18 @@ static ALWAYS_INLINE bool api_is_fast(void)
     return likely(atomic_load_explicit(&lock.is_bypassed, memory_order_relaxed));
 }
 
-/* Ends the job, unless there is an error function. Both return `status`. */
-COLD PRINTF_LIKE(3, 4) QMP_status_t
-    usage_error(const char *call, QMP_status_t status, const char *format, ...);
+enum error_kind {
+    ERROR_OF_USAGE,  /* ends the job, unless there is an error function */
+    ERROR_OF_HANDLE, /* the same, but it is recorded in the handle and not for the rank */
+    ERROR_SOFT,      /* for what a program can handle */
+};
 
-/* For what a program can handle. */
-COLD PRINTF_LIKE(3, 4) QMP_status_t
-    soft_error(const char *call, QMP_status_t status, const char *format, ...);
+/* Returns `status`. */
+COLD PRINTF_LIKE(4, 5) QMP_status_t
+    api_error(enum error_kind kind, const char *call, QMP_status_t status, const char *format, ...);
 
-/* A usage error that shows in a handle's operation, and is recorded there. */
-COLD PRINTF_LIKE(3, 4) QMP_status_t
-    handle_usage_error(const char *call, QMP_status_t status, const char *format, ...);
+#define usage_error(...) api_error(ERROR_OF_USAGE, __VA_ARGS__)
+#define soft_error(...) api_error(ERROR_SOFT, __VA_ARGS__)
 
 COLD void wrong_phase_error(const char *call);
 
@@ -212,6 +221,7 @@ const struct topology *topology_of(const char *call, const struct comm *comm);
 /* In the axis order of -qmp-logic-map. */
 QMP_status_t declare_default_topology(const char *call, const int dims[], int ndim);
 
+/* For QMP_get_total_qmp_time. They do nothing unless the program is profiling. */
 void stopwatch_start(void);
 void stopwatch_stop(void);
 

@@ -56,41 +56,17 @@ static QMP_status_t get_native(const char *call, const struct comm *comm, void *
     return QMP_SUCCESS;
 }
 
-QMP_comm_t PQMP_comm_get_allocated(void)
-{
-    return check_running(CALL) ? NULL : (QMP_comm_t)api.allocated;
-}
-EXPORT(comm_get_allocated);
-
-QMP_comm_t PQMP_comm_get_job(void)
-{
-    return check_running(CALL) ? NULL : (QMP_comm_t)api.job_comm;
-}
-EXPORT(comm_get_job);
-
-QMP_comm_t PQMP_comm_get_default(void)
-{
-    return check_running(CALL) ? NULL : (QMP_comm_t)api.default_comm;
-}
-EXPORT(comm_get_default);
-
-QMP_status_t PQMP_comm_set_allocated(QMP_comm_t comm)
-{
-    return set_role(CALL, &api.allocated, comm);
-}
-EXPORT(comm_set_allocated);
-
-QMP_status_t PQMP_comm_set_job(QMP_comm_t comm)
-{
-    return set_role(CALL, &api.job_comm, comm);
-}
-EXPORT(comm_set_job);
-
-QMP_status_t PQMP_comm_set_default(QMP_comm_t comm)
-{
-    return set_role(CALL, &api.default_comm, comm);
-}
-EXPORT(comm_set_default);
+ENTRY_POINT(QMP_comm_t, comm_get_allocated, (void),
+            check_running(CALL) ? NULL : (QMP_comm_t)api.allocated);
+ENTRY_POINT(QMP_comm_t, comm_get_job, (void),
+            check_running(CALL) ? NULL : (QMP_comm_t)api.job_comm);
+ENTRY_POINT(QMP_comm_t, comm_get_default, (void),
+            check_running(CALL) ? NULL : (QMP_comm_t)api.default_comm);
+ENTRY_POINT(QMP_status_t, comm_set_allocated, (QMP_comm_t comm),
+            set_role(CALL, &api.allocated, comm));
+ENTRY_POINT(QMP_status_t, comm_set_job, (QMP_comm_t comm), set_role(CALL, &api.job_comm, comm));
+ENTRY_POINT(QMP_status_t, comm_set_default, (QMP_comm_t comm),
+            set_role(CALL, &api.default_comm, comm));
 
 QMP_status_t PQMP_comm_split(QMP_comm_t comm, int color, int key, QMP_comm_t *result)
 {
@@ -124,32 +100,13 @@ QMP_status_t PQMP_comm_free(QMP_comm_t comm)
 }
 EXPORT(comm_free);
 
-int PQMP_comm_get_number_of_colors(QMP_comm_t comm)
-{
-    return check_comm(CALL, comm_of(comm)) ? -1 : comm_of(comm)->colors;
-}
-EXPORT(comm_get_number_of_colors);
-
-int PQMP_comm_get_color(QMP_comm_t comm)
-{
-    return check_comm(CALL, comm_of(comm)) ? -1 : comm_of(comm)->color;
-}
-EXPORT(comm_get_color);
-
-int PQMP_comm_get_key(QMP_comm_t comm)
-{
-    return check_comm(CALL, comm_of(comm)) ? -1 : comm_of(comm)->key;
-}
-EXPORT(comm_get_key);
-
-QMP_status_t PQMP_get_hidden_comm(QMP_comm_t comm, void **result)
-{
-    return get_native(CALL, comm_of(comm), result);
-}
-EXPORT(get_hidden_comm);
-
-QMP_status_t PQMP_get_mpi_comm(QMP_comm_t comm, void **result)
-{
-    return get_native(CALL, comm_of(comm), result);
-}
-EXPORT(get_mpi_comm);
+ENTRY_POINT(int, comm_get_number_of_colors, (QMP_comm_t comm),
+            check_comm(CALL, comm_of(comm)) ? -1 : comm_of(comm)->colors);
+ENTRY_POINT(int, comm_get_color, (QMP_comm_t comm),
+            check_comm(CALL, comm_of(comm)) ? -1 : comm_of(comm)->color);
+ENTRY_POINT(int, comm_get_key, (QMP_comm_t comm),
+            check_comm(CALL, comm_of(comm)) ? -1 : comm_of(comm)->key);
+ENTRY_POINT(QMP_status_t, get_hidden_comm, (QMP_comm_t comm, void **result),
+            get_native(CALL, comm_of(comm), result));
+ENTRY_POINT(QMP_status_t, get_mpi_comm, (QMP_comm_t comm, void **result),
+            get_native(CALL, comm_of(comm), result));

@@ -19,51 +19,23 @@ static void note_error(QMP_status_t status)
     atomic_store_explicit(&last_error, status, memory_order_relaxed);
 }
 
-enum severity { RETURNED, ENDS_JOB_UNLESS_HANDLED };
-
-static PRINTF_LIKE(4, 0) void report(const char *call, QMP_status_t status, enum severity severity,
-                                     const char *format, va_list values)
+QMP_status_t api_error(enum error_kind kind, const char *call, QMP_status_t status,
+                       const char *format, ...)
 {
     QMP_errfuncptr_t function = current_function();
     char cause[1024];
+    va_list values;
 
+    if (kind != ERROR_OF_HANDLE)
+        note_error(status);
+    va_start(values, format);
     vsnprintf(cause, sizeof cause, format, values);
+    va_end(values);
     log_error("%s: %s", call, cause);
-    if (api_phase() == PHASE_FAILED || (!function && severity == ENDS_JOB_UNLESS_HANDLED))
+    if (api_phase() == PHASE_FAILED || (!function && kind != ERROR_SOFT))
         rte_abort(EXIT_FAILURE);
     if (function)
         function((int)status);
-}
-
-QMP_status_t usage_error(const char *call, QMP_status_t status, const char *format, ...)
-{
-    va_list values;
-
-    note_error(status);
-    va_start(values, format);
-    report(call, status, ENDS_JOB_UNLESS_HANDLED, format, values);
-    va_end(values);
-    return status;
-}
-
-QMP_status_t soft_error(const char *call, QMP_status_t status, const char *format, ...)
-{
-    va_list values;
-
-    note_error(status);
-    va_start(values, format);
-    report(call, status, RETURNED, format, values);
-    va_end(values);
-    return status;
-}
-
-QMP_status_t handle_usage_error(const char *call, QMP_status_t status, const char *format, ...)
-{
-    va_list values;
-
-    va_start(values, format);
-    report(call, status, ENDS_JOB_UNLESS_HANDLED, format, values);
-    va_end(values);
     return status;
 }
 

@@ -108,50 +108,16 @@ void create_first_comms(void)
     give_role(&api.default_comm, default_comm);
 }
 
-QMP_ictype_t PQMP_get_msg_passing_type(void)
-{
-    return !check_running(CALL) && api.flags.geometry.count ? QMP_MESH : QMP_SWITCH;
-}
-EXPORT(get_msg_passing_type);
-
-int PQMP_get_number_of_jobs(void)
-{
-    return check_running(CALL) ? -1 : api.job_comm->colors;
-}
-EXPORT(get_number_of_jobs);
-
-int PQMP_get_job_number(void)
-{
-    return check_running(CALL) ? -1 : api.job_comm->color;
-}
-EXPORT(get_job_number);
-
-int PQMP_get_number_of_job_geometry_dimensions(void)
-{
-    return topology_of(CALL, api.job_comm)->axes;
-}
-EXPORT(get_number_of_job_geometry_dimensions);
-
-const int *PQMP_get_job_geometry(void)
-{
-    return topology_of(CALL, api.job_comm)->extents;
-}
-EXPORT(get_job_geometry);
-
-int PQMP_get_allocated_number_of_dimensions(void)
-{
-    return topology_of(CALL, api.allocated)->axes;
-}
-EXPORT(get_allocated_number_of_dimensions);
-
-const int *PQMP_get_allocated_dimensions(void)
-{
-    return topology_of(CALL, api.allocated)->extents;
-}
-EXPORT(get_allocated_dimensions);
-
-const int *PQMP_get_allocated_coordinates(void)
-{
-    return topology_of(CALL, api.allocated)->coordinates;
-}
-EXPORT(get_allocated_coordinates);
+ENTRY_POINT(QMP_ictype_t, get_msg_passing_type, (void),
+            !check_running(CALL) && api.flags.geometry.count ? QMP_MESH : QMP_SWITCH);
+ENTRY_POINT(int, get_number_of_jobs, (void), check_running(CALL) ? -1 : api.job_comm->colors);
+ENTRY_POINT(int, get_job_number, (void), check_running(CALL) ? -1 : api.job_comm->color);
+ENTRY_POINT(int, get_number_of_job_geometry_dimensions, (void),
+            topology_of(CALL, api.job_comm)->axes);
+ENTRY_POINT(const int *, get_job_geometry, (void), topology_of(CALL, api.job_comm)->extents);
+ENTRY_POINT(int, get_allocated_number_of_dimensions, (void),
+            topology_of(CALL, api.allocated)->axes);
+ENTRY_POINT(const int *, get_allocated_dimensions, (void),
+            topology_of(CALL, api.allocated)->extents);
+ENTRY_POINT(const int *, get_allocated_coordinates, (void),
+            topology_of(CALL, api.allocated)->coordinates);

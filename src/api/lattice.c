@@ -109,14 +109,6 @@ QMP_status_t PQMP_layout_grid(const int lattice[], int ndim)
 }
 EXPORT(layout_grid);
 
-const int *PQMP_get_subgrid_dimensions(void)
-{
-    return !check_running(CALL) && subgrid_sites ? subgrid : NULL;
-}
-EXPORT(get_subgrid_dimensions);
-
-int PQMP_get_number_of_subgrid_sites(void)
-{
-    return check_running(CALL) ? -1 : subgrid_sites;
-}
-EXPORT(get_number_of_subgrid_sites);
+ENTRY_POINT(const int *, get_subgrid_dimensions, (void),
+            !check_running(CALL) && subgrid_sites ? subgrid : NULL);
+ENTRY_POINT(int, get_number_of_subgrid_sites, (void), check_running(CALL) ? -1 : subgrid_sites);

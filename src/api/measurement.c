@@ -18,11 +18,14 @@ static _Thread_local uint64_t entry_time;
 
 void stopwatch_start(void)
 {
-    entry_time = clock_now();
+    if (is_profiling())
+        entry_time = clock_now();
 }
 
 void stopwatch_stop(void)
 {
+    if (!is_profiling())
+        return;
     if (entry_time)
         atomic_fetch_add_explicit(&nanoseconds_inside, clock_now() - entry_time,
                                   memory_order_relaxed);

@@ -11,14 +11,10 @@ static QMP_mem_t *allocate(const char *call, size_t bytes, size_t alignment)
 {
     if (api_phase() != PHASE_FORKED && check_running(call))
         return NULL;
-    bool is_timed = is_profiling();
-
-    if (is_timed)
-        stopwatch_start();
+    stopwatch_start();
     struct block *block = block_allocate(bytes, alignment);
 
-    if (is_timed)
-        stopwatch_stop();
+    stopwatch_stop();
     if (unlikely(!block))
         soft_error(call, QMP_NOMEM_ERR, "out of memory for %zu bytes, aligned to %zu", bytes,
                    alignment);
@@ -97,7 +93,6 @@ static COLD void unpin_if_possible(void)
 void PQMP_free_memory(QMP_mem_t *memory)
 {
     struct block *block = (struct block *)memory;
-    bool is_timed = is_profiling();
 
     if (!block)
         return;
@@ -105,11 +100,9 @@ void PQMP_free_memory(QMP_mem_t *memory)
         free_on_gpu(CALL, memory);
         return;
     }
-    if (is_timed)
-        stopwatch_start();
+    stopwatch_start();
     block_free(block);
-    if (is_timed)
-        stopwatch_stop();
+    stopwatch_stop();
     if (regcache_has_work())
         unpin_if_possible();
 }

@@ -22,17 +22,9 @@ ON_COMM_ALONE(int, get_number_of_nodes, number_of_nodes(CALL, on));
 ON_COMM_ALONE(int, get_node_number, node_number(CALL, on));
 ON_COMM_ALONE(QMP_bool_t, is_primary_node, node_number(CALL, on) == 0);
 
-int PQMP_io_node(int node)
-{
-    return check_running(CALL) || check_node(CALL, api.everyone, node) ? -1 : node;
-}
-EXPORT(io_node);
-
-int PQMP_master_io_node(void)
-{
-    return check_running(CALL) ? -1 : 0;
-}
-EXPORT(master_io_node);
+ENTRY_POINT(int, io_node, (int node),
+            check_running(CALL) || check_node(CALL, api.everyone, node) ? -1 : node);
+ENTRY_POINT(int, master_io_node, (void), check_running(CALL) ? -1 : 0);
 
 const char *PQMP_get_transport(int node)
 {

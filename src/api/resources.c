@@ -145,7 +145,8 @@ QMP_status_t PQMP_narrow_resources(QMP_resource_kind_t kind, const int indices[]
     status = narrow(kind, indices, n, &err);
     api_leave();
     if (status)
-        (status == QMP_NOMEM_ERR ? soft_error : usage_error)(CALL, status, "%s", err.text);
+        api_error(status == QMP_NOMEM_ERR ? ERROR_SOFT : ERROR_OF_USAGE, CALL, status, "%s",
+                  err.text);
     return status;
 }
 EXPORT(narrow_resources);

@@ -11,7 +11,7 @@ static COLD NOINLINE QMP_status_t report_truncation(const char *call, struct han
     handle_describe_truncation(handle, &err);
     handle->completion.truncated = NULL;
     handle->status = QMP_MEMSIZE_ERR;
-    return handle_usage_error(call, QMP_MEMSIZE_ERR, "%s", err.text);
+    return api_error(ERROR_OF_HANDLE, call, QMP_MEMSIZE_ERR, "%s", err.text);
 }
 
 /* No request of the handle runs any more, so nobody else touches it. */
@@ -36,7 +36,7 @@ static COLD QMP_status_t conclude_and_check(const char *call, struct handle *han
     if (status || is_sound)
         return status;
     handle->status = QMP_MEMUSED_ERR;
-    return handle_usage_error(call, QMP_MEMUSED_ERR, "%s", err.text);
+    return api_error(ERROR_OF_HANDLE, call, QMP_MEMUSED_ERR, "%s", err.text);
 }
 
 static QMP_status_t conclude(const char *call, struct handle *handle)

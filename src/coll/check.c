@@ -225,13 +225,13 @@ static void check_for_deadlock(const struct comm *comm, const struct peer *peer)
 /* A rank in init is not computing. The second more lets the transport say what it has tried. */
 static void check_connect_timeout(const struct peer *peer)
 {
-    if (watchdog.quiet > (uint64_t)(job.settings.verbs_patience + 1) * SECOND)
+    if (watchdog.quiet > (uint64_t)(job.settings.connect_timeout + 1) * SECOND)
         fatal(QMP_CH_TIMEOUT,
               "rank %d on %s has heard nothing from rank %d on %s over %s (%s) for %d seconds in "
               "QMP_init_msg_passing. That rank, or one that it waits for, has died or cannot be "
               "reached; qmp-info tries each neighbour, and QMP_VERBS_PATIENCE sets the time",
               job.rank, host_name(), peer->rank, peer->host, peer->transport->name,
-              peer->iface->device, (int)job.settings.verbs_patience);
+              peer->iface->device, (int)job.settings.connect_timeout);
 }
 
 /*

@@ -15,8 +15,7 @@
 
 enum { SHORT_BYTES_MAX = 128 };
 
-/* Most of a solver's collectives differ only in their data, so a communicator declares them once.
- */
+/* Most of a solver's collectives differ only in their data, so a communicator keeps one. */
 struct short_reduction {
     struct schedule schedule;
     struct span data; /* that the schedule is for now */

@@ -40,7 +40,7 @@ struct settings {
     int64_t gpu_piece;
     int64_t gpu_queue_depth;
     char verbs_device[SETTING_TEXT_BYTES];
-    int64_t verbs_rails;
+    int64_t rails;
     int64_t verbs_connect; /* enum connect_choice */
     int64_t verbs_gid_index;
     int64_t verbs_pkey;
@@ -48,7 +48,7 @@ struct settings {
     int64_t verbs_traffic_class;
     int64_t verbs_timeout;
     int64_t verbs_retries;
-    int64_t verbs_patience;
+    int64_t connect_timeout;
     char tcp_interface[SETTING_TEXT_BYTES];
     int64_t tcp_port;
     int64_t tcp_timeout; /* microseconds; 0 for never */

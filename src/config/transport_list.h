@@ -1,5 +1,4 @@
-/* The list of transports. Everything else knows them by their traits, also in builds without them.
- */
+/* The list of transports. All else knows them by their traits, also in builds without them. */
 #pragma once
 
 #include <stddef.h>

@@ -19,18 +19,14 @@ struct handle *handle_create_empty(void)
 }
 
 /* A receive that uses the cache is taken to be registered, as it soon will be. */
-static inline uint8_t flags_of(const struct request *request)
-{
-    bool may_send_cts = request->flags & REQUEST_CACHED && request->is_programs_recv;
-
-    return request->flags | (may_send_cts ? REQUEST_EARLY_CTS : 0);
-}
-
 void handle_update(struct handle *handle)
 {
     handle->flags = 0;
-    for (const struct request *each = handle->first; each; each = each->next)
-        handle->flags |= flags_of(each);
+    for (const struct request *each = handle->first; each; each = each->next) {
+        bool may_send_cts = each->flags & REQUEST_CACHED && each->is_programs_recv;
+
+        handle->flags |= each->flags | (may_send_cts ? REQUEST_EARLY_CTS : 0);
+    }
     handle_choose_start(handle);
 }
 
@@ -50,8 +46,7 @@ struct handle *handle_create(const struct request_params *params, const struct l
         peer_note_neighbour(params->peer);
     request_comm(request)->users++;
     handle->first = handle->last = request;
-    handle->flags = flags_of(request);
-    handle_choose_start(handle);
+    handle_update(handle);
     return handle;
 }
 

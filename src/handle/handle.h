@@ -71,11 +71,8 @@ void handles_close(void);
 void handle_choose_start(struct handle *handle);
 int handle_start_all(struct handle *handle); /* the start that suits any without sums */
 
-static inline int handle_start(struct handle *handle)
-{
-    handle->state = HANDLE_ACTIVE;
-    return handle->start(handle);
-}
+/* Returns QMP_SUCCESS. */
+int handle_start(struct handle *handle);
 
 /* For one whose requests, and those of its sums, have just been given their sequence numbers. */
 void handle_launch(struct handle *handle);

@@ -152,6 +152,12 @@ INLINED_WHEN_JOINED void handle_choose_start(struct handle *handle)
                             : handle_start_all;
 }
 
+INLINED_WHEN_JOINED int handle_start(struct handle *handle)
+{
+    handle->state = HANDLE_ACTIVE;
+    return handle->start(handle);
+}
+
 /* While a receive is open, the wait could not end anyway: its sender is probably just behind. */
 void handle_watch(void *awaited)
 {

@@ -19,8 +19,7 @@ struct lock {
 
 extern struct lock lock;
 
-/* From any thread: sends the program's next call the long way. See api_update_fast_path for the
- * ordering. */
+/* From any thread: makes the program's next call take the slow path. api/api.c has the order. */
 static inline void lock_end_bypass(void)
 {
     atomic_store_explicit(&lock.is_bypassed, false, memory_order_seq_cst);

@@ -29,6 +29,5 @@ void allocator_release_cached(void);
 /* False for other memory, and for a block that has been freed until its record is used again. */
 bool allocator_owns(const struct block *block);
 
-/* Whether a forked child gets the memory as it was at the fork. Only a lack of memory prevents it.
- */
+/* Whether a forked child gets the memory as it was. Only a lack of memory prevents that. */
 bool allocator_handles_forks(void);

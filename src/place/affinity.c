@@ -86,8 +86,7 @@ struct port_choice choose_ports(const struct hw_topo *topo, const struct local_r
     for (; nearest && choice.count < wanted;
          nearest = nearest_options(topo, options, count, NULL, left)) {
         equals = (size_t)__builtin_popcountll(nearest);
-        /* The ranks' first ports are as far apart as can be, since they carry all small messages.
-         */
+        /* The ranks' first ports are spread out, since they carry all small messages. */
         size_t first = sharers.all < equals ? sharers.own * equals / sharers.all : sharers.own;
 
         for (size_t i = 0; i < equals && choice.count < wanted; i++)

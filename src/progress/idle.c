@@ -18,8 +18,7 @@
 
 enum { YIELDS_PER_CHECK = 64, YIELDS_BEFORE_SLEEP = 2 * YIELDS_PER_CHECK };
 
-/* Many time slices, so that a thread which only waits for its turn does not seem to have stopped.
- */
+/* Many time slices, so that a thread which only waits for its turn does not seem idle. */
 #define BUSY_THREADS_MEMORY (100 * MILLISECOND)
 
 struct idle idle;

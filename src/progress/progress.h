@@ -32,8 +32,7 @@ void progress_tick(uint64_t now);
 /* Whether nothing more can happen until something arrives. */
 bool progress_is_quiet(void);
 
-/* One pass for a program that tests. If it still has work `pending`, it may yield, but not sleep.
- */
+/* One pass for a program that tests. With work still `pending` it may yield, but not sleep. */
 void progress_test(const size_t *pending);
 
 /* One turn of a wait. Other threads may take the lock in between. */

@@ -14,8 +14,7 @@
 /* Below this, the system call alone costs more than a second copy. */
 #define CMA_BYTES_MIN (32 * KIB)
 
-/* Nothing else moves during a pass, and during a progress thread's the program waits for the lock.
- */
+/* Nothing else moves during a pass, and during a thread's the program waits for the lock. */
 #define BYTES_PER_PASS (2 * MIB)
 #define BYTES_PER_THREADS_PASS (128 * KIB)
 

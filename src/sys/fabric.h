@@ -8,8 +8,7 @@ enum { FABRIC_NAME_BYTES = 64 };
 /* Classes in /sys: RDMA devices, Cray's Aries and Slingshot, and Bull's BXI. */
 #define FABRIC_CLASSES "infiniband,gni,cxi,bxi"
 
-/* Whether there is a device of one of these classes, which have commas between them, and its name.
- */
+/* Finds the name of a device of one of these classes, which are separated by commas. */
 bool fabric_find_device(const char *classes, char name[FABRIC_NAME_BYTES]);
 
 /* Raises the soft limit on locked memory to the hard one, and returns it; SIZE_MAX for none. */

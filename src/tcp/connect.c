@@ -199,7 +199,7 @@ static struct errmsg describe_attempts(const struct tcp_connector *connector)
 
 static bool tick_connector(struct tcp *tcp, struct tcp_connector *connector)
 {
-    int rank = connector->conn->base.rank, timeout = (int)tcp->settings->verbs_patience;
+    int rank = connector->conn->base.rank, timeout = (int)tcp->settings->connect_timeout;
     uint64_t limit = refusal_timeout(tcp, connector);
 
     if (!limit)

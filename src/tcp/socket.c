@@ -45,8 +45,7 @@ static void set_option(int descriptor, int level, int name, int value)
     setsockopt(descriptor, level, name, &value, sizeof value);
 }
 
-/* The kernel sends and answers keepalives, so they also flow while a rank computes or is stopped.
- */
+/* The kernel handles keepalives, so they also flow while a rank computes or is stopped. */
 static void set_options(const struct tcp *tcp, int descriptor)
 {
     size_t timeout = (size_t)tcp->settings->tcp_timeout / 1000000;

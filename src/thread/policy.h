@@ -1,5 +1,4 @@
-/* How many progress threads this rank has, and where they run. docs/progress.md gives the reasons.
- */
+/* How many progress threads this rank has, and where they run; see docs/progress.md. */
 #pragma once
 
 #include "base/errmsg.h"

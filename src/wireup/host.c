@@ -34,7 +34,7 @@ const cpu_set_t *host_binding(void)
     return &binding;
 }
 
-const struct hw_topo *host_topo(enum survey_depth depth)
+const struct hw_topo *host_topo(enum discovery_depth depth)
 {
     if (has_view && (has_devices || depth != WITH_DEVICES))
         return &hw_topo;

@@ -10,10 +10,10 @@
 const cpu_set_t *host_take_binding(void);
 const cpu_set_t *host_binding(void);
 
-enum survey_depth { CORES_AND_MEMORY, WITH_DEVICES };
+enum discovery_depth { CORES_AND_MEMORY, WITH_DEVICES };
 
 /* Works before init too. NULL when out of memory. */
-const struct hw_topo *host_topo(enum survey_depth depth);
+const struct hw_topo *host_topo(enum discovery_depth depth);
 
 /* After host_topo(WITH_DEVICES). */
 void host_narrow(enum resource_kind kind, const int indices[], size_t count);

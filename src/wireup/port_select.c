@@ -104,7 +104,7 @@ bool ports_plan(const struct transport *transport, const struct gpu_driver *gpus
     if (gpu)
         host_choose_gpu(gpu->name);
     plan->choice = choose_ports(hw_topo, &here->local_ranks, plan->options, plan->option_count,
-                                job.settings.verbs_rails);
+                                job.settings.rails);
     choose_fallback(&plan->choice, plan->options, find_fallback(plan, &common));
     return true;
 }

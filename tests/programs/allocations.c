@@ -84,7 +84,8 @@ TEST(a_shift_that_allocates_72_mib_each_time_takes_no_new_pages)
     uint64_t allocations = 0;
     long faults = 0;
 
-    for (int step = 0; step < 4; step++) {
+    /* A transport's pool of packets may still grow in any one step, but not in all of them. */
+    for (int step = 0; step < 4 || (step < 12 && counter("allocations") != allocations); step++) {
         allocations = counter("allocations");
         faults = page_faults();
         QMP_mem_t *in = QMP_allocate_memory(bytes), *out = QMP_allocate_memory(bytes);
