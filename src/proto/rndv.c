@@ -21,7 +21,7 @@ static void defer(struct request *request, struct unexpected *matched)
 
 /* ---- The sender ---- */
 
-static bool add_rts(struct pending *pending)
+static ALWAYS_INLINE bool add_rts(struct pending *pending)
 {
     struct request *send = request_of_node(&pending->node);
 
@@ -170,7 +170,7 @@ static ALWAYS_INLINE bool add_fin(struct pending *pending)
     return true;
 }
 
-void rndv_send_fin(struct request *recv)
+INLINED_WHEN_JOINED void rndv_send_fin(struct request *recv)
 {
     request_set_state(recv, REQUEST_MATCHED | RNDV_TRANSFERRING, RNDV_FIN_PENDING);
     pending_send(recv->peer, &recv->pending, add_fin);
