@@ -89,10 +89,10 @@ for folder in src/*/ verbs/ ucx/ gpu/; do
     [[ -v may_use[$layer] ]] || fail "$folder is in no layer"
     sources=("$folder"*.[ch])
     [[ $folder != src/* ]] || ((${#sources[@]} <= 24)) || fail "$folder has ${#sources[@]} files"
-    while IFS=: read -r source header; do
+    while IFS=: read -r path header; do
         [[ $header == */* ]] || header=$layer/$header
-        source=${source##*/}
-        uses "$layer/${source%.?}" "${header%.h}" "a header"
+        name=${path##*/}
+        uses "$layer/${name%.?}" "${header%.h}" "a header"
     done < <(grep -o '^#include "[^"]*' "${sources[@]}" | sed 's/#include "//' | grep -Ev ':(transport|gpu|pack_desc)\.h$')
 done
 
