@@ -21,6 +21,12 @@ static bool register_packed(struct gpu_request *gpu, struct iface *iface, struct
     return gpu->direct.reg.region != NULL;
 }
 
+static void release(struct gpu_request *gpu)
+{
+    gpu->request->peer->transport->release(gpu->direct.transfer);
+    memreg_release(&gpu->direct.reg);
+}
+
 static bool set_up(struct gpu_request *gpu, struct errmsg *err)
 {
     struct request *request = gpu->request;
@@ -52,12 +58,16 @@ static bool init(struct request *request)
     if (request->peer->maps || bytes <= peer_capabilities(request->peer)->eager_bytes ||
         !is_long_enough(request, bytes) || !gpu_try_zero_copy(gpu, set_up, "GPUDirect RDMA"))
         return false;
+    gpu->release_zero_copy = release;
     if (!gpu->staging.packing && rndv_suits_early_cts(request))
         request->flags |= REQUEST_EARLY_CTS;
     return true;
 }
 
-/* A sender cuts its puts as it likes. Where gets are preferred, that is not worth the risk. */
+/*
+ * A pipeline's puts may be too short for a transport to write them to a GPU. So where the transport
+ * prefers gets, or the message is short, a CTS describes the staging buffer.
+ */
 static bool add_hdr(struct request *request, enum frame_type type)
 {
     struct gpu_request *gpu = gpu_request_of(request);
@@ -67,7 +77,7 @@ static bool add_hdr(struct request *request, enum frame_type type)
     if (!request->is_send && (!rndv_suits_early_cts(request) ||
                               (request->length && !is_long_enough(request, request->length))))
         return gpu->below->add_hdr(request, type);
-    return gpu->direct.is_in_cts =
+    return gpu->is_in_cts =
                rndv_hdr_add(request, type, rndv_hdr_for(region, gpu->staging.packed), region->key);
 }
 
@@ -89,4 +99,5 @@ static void on_cts(struct request *send, const struct rndv_hdr *cts)
         gpu_pipeline_on_cts(send, cts);
 }
 
-const struct proto gpu_direct_proto = {init, GPU_OPERATIONS, add_hdr, on_rts, on_cts};
+const struct proto gpu_direct_proto = {init, GPU_OPERATIONS(gpu_start_zero_copy), add_hdr, on_rts,
+                                       on_cts};

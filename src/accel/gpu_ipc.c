@@ -5,13 +5,20 @@
 #include "accel/gpu_request.h"
 #include "base/counters.h"
 
+static void release(struct gpu_request *gpu)
+{
+    export_release(gpu->export);
+}
+
 static bool set_up(struct gpu_request *gpu, struct errmsg *err)
 {
     struct peer *peer = gpu->request->peer;
 
     if (!job.settings.gpu_ipc && peer->rank != job.rank)
         return errmsg_set(err, "QMP_GPU_IPC is off");
-    return (gpu->ipc.export = export_acquire(peer, &gpu->staging.memory, err)) != NULL;
+    if ((gpu->export = export_acquire(peer, &gpu->staging.memory, err)))
+        gpu->release_zero_copy = release;
+    return gpu->export != NULL;
 }
 
 /* Short messages are better off in a packet, but those to oneself stay on the device. */
@@ -33,7 +40,7 @@ static bool add_hdr(struct request *request, enum frame_type type)
     assert(gpu->state == GPU_STARTED);
     if (!request->is_send)
         return gpu->below->add_hdr(request, type);
-    const struct ipc_key *key = &gpu->ipc.export->key;
+    const struct ipc_key *key = &gpu->export->key;
     struct rndv_hdr hdr = {.offset = (uintptr_t)gpu->staging.packed - key->start,
                            .key_type = KEY_UPPER,
                            .key_words = sizeof *key / 8,
@@ -53,8 +60,16 @@ static const char *map(struct gpu_request *gpu, const struct rndv_hdr *rts)
         protocol_error(peer, "the description of a buffer that lies outside its region");
     if (peer->rank == job.rank)
         return (const char *)(uintptr_t)key->start;
-    gpu->ipc.import = import_acquire(peer, gpu->staging.gpu, key);
-    return gpu->ipc.import ? gpu->ipc.import->start : NULL;
+    gpu->import = import_acquire(peer, gpu->staging.gpu, key);
+    return gpu->import ? gpu->import->start : NULL;
+}
+
+static void on_copied(struct gpu_request *gpu)
+{
+    if (gpu->import)
+        import_release(gpu->import);
+    gpu->state = GPU_STARTED;
+    rndv_send_fin(gpu->request);
 }
 
 static void on_rts(struct request *recv, const struct rndv_hdr *rts)
@@ -69,7 +84,8 @@ static void on_rts(struct request *recv, const struct rndv_hdr *rts)
     gpus->copy(gpu->staging.gpu, QUEUE_IN, gpu->staging.packed, start + rts->offset, rts->bytes);
     counter_add(COUNTER_GPU_COPIED_BYTES, rts->bytes);
     request_set_state(recv, REQUEST_MATCHED, RNDV_TRANSFERRING);
-    gpu_await_queue(gpu, GPU_COPYING);
+    gpu_await_queue(gpu, GPU_COPYING, on_copied);
 }
 
-const struct proto gpu_ipc_proto = {init, GPU_OPERATIONS, add_hdr, on_rts, gpu_pipeline_on_cts};
+const struct proto gpu_ipc_proto = {init, GPU_OPERATIONS(gpu_start_zero_copy), add_hdr, on_rts,
+                                    gpu_pipeline_on_cts};

@@ -44,7 +44,7 @@ void gpu_pipeline_on_cts(struct request *send, const struct rndv_hdr *cts)
     struct gpu_request *gpu = gpu_request_of(send);
 
     assert(gpu->state == GPU_STARTED);
-    if (gpu_is_zero_copy(gpu))
+    if (gpu->release_zero_copy)
         gpu_note_staging(send->peer,
                          "its receive is in host memory, has not started, or cannot reach ours");
     staging_copy_out(&gpu->staging);
@@ -130,5 +130,13 @@ static bool init(struct request *request)
     return request->is_send && staging_fragment_count(&gpu_request_of(request)->staging) > 1;
 }
 
-const struct proto gpu_pipeline_proto = {init, GPU_OPERATIONS, rndv_frag_add_hdr,
+/* The RTS need not wait for the data. */
+static void start_send(struct request *send)
+{
+    gpu_begin(gpu_request_of(send));
+    staging_copy_out(&gpu_request_of(send)->staging);
+    rndv_start_send(send);
+}
+
+const struct proto gpu_pipeline_proto = {init, GPU_OPERATIONS(start_send), rndv_frag_add_hdr,
                                          .on_cts = gpu_pipeline_on_cts};

@@ -89,24 +89,14 @@ bool gpu_try_zero_copy(struct gpu_request *gpu,
     return true;
 }
 
-static void release_zero_copy(struct gpu_request *gpu)
-{
-    if (gpu->direct.transfer)
-        gpu->request->peer->transport->release(gpu->direct.transfer);
-    memreg_release(&gpu->direct.reg);
-    if (gpu->ipc.export)
-        export_release(gpu->ipc.export);
-    gpu->direct.transfer = NULL;
-    gpu->ipc.export = NULL;
-}
-
 void gpu_release(struct request *request)
 {
     struct gpu_request *gpu = gpu_request_of(request);
 
     list_remove(&gpu->in_active);
     list_remove(&gpu->reserved.node);
-    release_zero_copy(gpu);
+    if (gpu->release_zero_copy)
+        gpu->release_zero_copy(gpu);
     gpu_pipeline_release(gpu);
     if (gpu->below->release)
         gpu->below->release(request);
@@ -121,10 +111,11 @@ static void check_identity(struct gpu_request *gpu)
     struct staging *staging = &gpu->staging;
     struct errmsg ignored;
 
-    if (!gpu_is_zero_copy(gpu) || staging->packing ||
+    if (!gpu->release_zero_copy || staging->packing ||
         likely(gpus->id_of(staging->packed) == staging->memory.id))
         return;
-    release_zero_copy(gpu);
+    gpu->release_zero_copy(gpu);
+    gpu->release_zero_copy = NULL;
     if (gpus->locate(staging->packed, &staging->memory, &ignored) != LOCATION_GPU ||
         staging->memory.gpu != staging->gpu)
         fatal(QMP_BAD_MEMORY, "a handle has been started whose buffer on GPU %s has been freed",
@@ -151,13 +142,15 @@ static enum gpu_queue queue_of(const struct gpu_request *gpu)
     return gpu->request->is_send ? QUEUE_OUT : QUEUE_IN;
 }
 
-void gpu_await_queue(struct gpu_request *gpu, enum gpu_state state)
+void gpu_await_queue(struct gpu_request *gpu, enum gpu_state state,
+                     void (*then)(struct gpu_request *gpu))
 {
+    gpu->on_event = then;
     gpu->event = gpus->record_event(gpu->staging.gpu, queue_of(gpu));
     gpu->state = state;
 }
 
-static void begin(struct gpu_request *gpu)
+void gpu_begin(struct gpu_request *gpu)
 {
     gpu->request->completion->pending++;
     gpu->state = GPU_STARTED;
@@ -172,39 +165,39 @@ static void end(struct gpu_request *gpu)
     gpu->request->completion->pending--;
 }
 
-/* Only a message that is staged whole may go eagerly. */
-static void send_below(struct gpu_request *gpu)
+static void send_now(struct gpu_request *gpu)
 {
-    bool is_staged = !gpu_is_zero_copy(gpu) && staging_fragment_count(&gpu->staging) == 1;
-
-    (is_staged ? gpu->below->start_send : rndv_start_send)(gpu->request);
+    assert(gpu->state == GPU_PREPARING);
+    gpu_late_starts--;
+    list_remove(&gpu->reserved.node);
+    gpu->state = GPU_STARTED;
+    request_set_state(gpu->request, REQUEST_RESERVED, REQUEST_IDLE);
+    (gpu->release_zero_copy ? rndv_start_send : gpu->below->start_send)(gpu->request);
 }
 
-/* A pipeline's RTS need not wait for the data. */
-void gpu_start_send(struct request *send)
+void gpu_send_after_queue(struct gpu_request *gpu)
 {
-    struct gpu_request *gpu = gpu_request_of(send);
-    struct staging *staging = &gpu->staging;
-
-    begin(gpu);
-    if (!gpu_is_zero_copy(gpu))
-        staging_copy_out(staging);
-    if (gpu_is_zero_copy(gpu) ? !staging->packing : staging_fragment_count(staging) > 1) {
-        send_below(gpu);
-        return;
-    }
-    gpu_await_queue(gpu, GPU_PREPARING);
-    request_set_state(send, REQUEST_IDLE, REQUEST_RESERVED);
-    match_reserve(send->queue, true, &gpu->reserved, send->match.seq);
+    gpu_await_queue(gpu, GPU_PREPARING, send_now);
+    request_set_state(gpu->request, REQUEST_IDLE, REQUEST_RESERVED);
+    match_reserve(gpu->request->queue, true, &gpu->reserved, gpu->request->match.seq);
     gpu_late_starts++;
+}
+
+void gpu_start_zero_copy(struct request *send)
+{
+    gpu_begin(gpu_request_of(send));
+    if (gpu_request_of(send)->staging.packing)
+        gpu_send_after_queue(gpu_request_of(send));
+    else
+        rndv_start_send(send);
 }
 
 void gpu_start_recv(struct request *recv)
 {
     struct gpu_request *gpu = gpu_request_of(recv);
 
-    begin(gpu);
-    gpu->is_on_device = gpu->direct.is_in_cts = recv->rndv.was_put = false;
+    gpu_begin(gpu);
+    gpu->is_on_device = gpu->is_in_cts = recv->rndv.was_put = false;
     recv->length = recv->rndv.offset = 0;
     rndv_start_recv(recv);
 }
@@ -222,7 +215,7 @@ static bool advance_recv(struct gpu_request *gpu)
     struct request *recv = gpu->request;
     struct staging *staging = &gpu->staging;
 
-    gpu->is_on_device |= recv->rndv.was_put && gpu->direct.is_in_cts;
+    gpu->is_on_device |= recv->rndv.was_put && gpu->is_in_cts;
     if (recv->state != REQUEST_IDLE) {
         bool has_fragment = !gpu->is_on_device &&
                             recv->rndv.offset - staging->queued_bytes >= staging->fragment_bytes;
@@ -233,7 +226,7 @@ static bool advance_recv(struct gpu_request *gpu)
     }
     if (!gpu->is_on_device) {
         staging_copy_in(staging, received_bytes(recv));
-    } else if (gpu->direct.transfer) {
+    } else if (!recv->peer->maps) {
         gpus->flush_rdma(staging->gpu);
         counter_add(COUNTER_GPU_DIRECT_MESSAGES, 1);
     }
@@ -241,7 +234,7 @@ static bool advance_recv(struct gpu_request *gpu)
         recv->completion->batched--;
         gpu->state = GPU_ARRIVED;
     } else if (staging->queued_bytes) {
-        gpu_await_queue(gpu, GPU_FINISHING);
+        gpu_await_queue(gpu, GPU_FINISHING, end);
     } else {
         end(gpu);
     }
@@ -255,29 +248,9 @@ static bool advance_send(struct gpu_request *gpu)
 
     if (gpu->request->state != REQUEST_IDLE || staging_bytes_out(staging) < staging->queued_bytes)
         return false;
-    counter_add(COUNTER_GPU_DIRECT_MESSAGES, gpu->direct.transfer && !staging->queued_bytes);
+    counter_add(COUNTER_GPU_DIRECT_MESSAGES, !gpu->request->peer->maps && !staging->queued_bytes);
     end(gpu);
     return true;
-}
-
-static void on_event(struct gpu_request *gpu)
-{
-    if (gpu->state == GPU_FINISHING) {
-        end(gpu);
-    } else if (gpu->state == GPU_COPYING) {
-        if (gpu->ipc.import)
-            import_release(gpu->ipc.import);
-        gpu->ipc.import = NULL;
-        gpu->state = GPU_STARTED;
-        rndv_send_fin(gpu->request);
-    } else {
-        assert(gpu->state == GPU_PREPARING);
-        gpu_late_starts--;
-        list_remove(&gpu->reserved.node);
-        gpu->state = GPU_STARTED;
-        request_set_state(gpu->request, REQUEST_RESERVED, REQUEST_IDLE);
-        send_below(gpu);
-    }
 }
 
 static bool advance(struct gpu_request *gpu)
@@ -289,7 +262,7 @@ static bool advance(struct gpu_request *gpu)
     if (gpu->state == GPU_ARRIVED ||
         !gpus->query_event(gpu->staging.gpu, queue_of(gpu), gpu->event))
         return false;
-    on_event(gpu);
+    gpu->on_event(gpu);
     return true;
 }
 
@@ -314,7 +287,7 @@ static bool advance_all(struct hook *hook)
             staging_unpack(&of_node(node)->staging, received_bytes(of_node(node)->request));
     list_for_each(node, &hook->queue)
         if (is_due_to_unpack(of_node(node)))
-            gpu_await_queue(of_node(node), GPU_FINISHING);
+            gpu_await_queue(of_node(node), GPU_FINISHING, end);
     return moved;
 }
 

@@ -30,16 +30,17 @@ struct gpu_request {
     struct staging staging;
     struct request *request;
     const struct proto *below;
-    const struct proto *const *candidates; /* from which its own was chosen */
-    struct {
-        struct memreg reg;
-        struct transfer *transfer;
-        bool is_in_cts; /* this time */
-    } direct;
-    struct {
-        struct export *export;
-        struct import *import;
-    } ipc;
+    const struct proto *const *candidates;              /* from which its own was chosen */
+    void (*release_zero_copy)(struct gpu_request *gpu); /* NULL unless it is one of those */
+    union {
+        struct {
+            struct memreg reg;
+            struct transfer *transfer;
+        } direct;
+        struct export *export; /* of an IPC send */
+        struct import *import; /* of an IPC receive, while it copies */
+    };
+    /* Every send that is not staged whole can come to the pipeline. */
     struct {
         struct transfer *transfers[FRAGMENTS_MAX]; /* of the staging buffer, if that has RDMA */
         struct unexpected *cts;
@@ -50,6 +51,8 @@ struct gpu_request {
     struct list in_active;
     struct seq_node reserved;
     uint32_t event;
+    void (*on_event)(struct gpu_request *gpu);
+    bool is_in_cts;    /* the CTS has described the device memory */
     bool is_on_device; /* what was received has bypassed the staging buffer */
 };
 
@@ -78,21 +81,22 @@ bool gpu_try_zero_copy(struct gpu_request *gpu,
                        const char *name);
 void gpu_note_staging(struct peer *peer, const char *reason);
 
-static inline bool gpu_is_zero_copy(const struct gpu_request *gpu)
-{
-    return gpu->direct.transfer || gpu->ipc.export;
-}
+/* Goes to this state, and on with `then` when all that is queued on the GPU for it so far is over.
+ */
+void gpu_await_queue(struct gpu_request *gpu, enum gpu_state state,
+                     void (*then)(struct gpu_request *gpu));
 
-/* Goes to this state until all that is queued on the GPU for it so far is over. */
-void gpu_await_queue(struct gpu_request *gpu, enum gpu_state state);
+/* A send begins with the first. With the second, it goes to the wire after its kernel or copy. */
+void gpu_begin(struct gpu_request *gpu);
+void gpu_send_after_queue(struct gpu_request *gpu);
 
-/* What all four have in common. */
+/* What the protocols have in common. */
 void gpu_release(struct request *request);
 void gpu_prepare(struct request *request);
-void gpu_start_send(struct request *send);
+void gpu_start_zero_copy(struct request *send);
 void gpu_start_recv(struct request *recv);
 
-#define GPU_OPERATIONS gpu_release, gpu_prepare, gpu_start_send, gpu_start_recv
+#define GPU_OPERATIONS(start_send) gpu_release, gpu_prepare, start_send, gpu_start_recv
 
 /* Whether none waits for a GPU. */
 bool gpu_requests_are_idle(void);

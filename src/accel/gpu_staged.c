@@ -6,6 +6,13 @@ static bool suits_all(UNUSED struct request *request)
     return true;
 }
 
+static void start_send(struct request *send)
+{
+    gpu_begin(gpu_request_of(send));
+    staging_copy_out(&gpu_request_of(send)->staging);
+    gpu_send_after_queue(gpu_request_of(send));
+}
+
 static bool add_hdr(struct request *request, enum frame_type type)
 {
     assert(gpu_request_of(request)->state == GPU_STARTED);
@@ -22,4 +29,5 @@ static void on_cts(struct request *send, const struct rndv_hdr *cts)
     gpu_request_of(send)->below->on_cts(send, cts);
 }
 
-const struct proto gpu_staged_proto = {suits_all, GPU_OPERATIONS, add_hdr, on_rts, on_cts};
+const struct proto gpu_staged_proto = {suits_all, GPU_OPERATIONS(start_send), add_hdr, on_rts,
+                                       on_cts};

@@ -8,7 +8,7 @@
 
 #include <qmp.h>
 
-/* Past so many that wait for the streams to let them go, further memory is staged. */
+/* While so many mappings wait to be closed, no more are made, and messages are staged. */
 enum { CLOSED_MAPPINGS_MAX = 16 };
 
 static struct slab export_records = SLAB_OF(struct export), import_records = SLAB_OF(struct import);
@@ -93,7 +93,7 @@ void ipc_on_close_ack(struct peer *peer, const struct frame *frame)
             return;
         }
     }
-    protocol_error(peer, "word of a mapping that was not closed");
+    protocol_error(peer, "an IPC_CLOSE_ACK that answers no IPC_CLOSE");
 }
 
 static struct import *import_create(struct peer *peer, uint64_t serial, struct gpu *gpu)
@@ -186,7 +186,7 @@ struct import *import_acquire(struct peer *peer, struct gpu *gpu, const struct i
     return import->start ? import : NULL;
 }
 
-/* A record without a GPU stands for the answer, and comes after those that it answers for. */
+/* The ACK is queued as a record without a GPU, behind the mappings that have to go first. */
 void ipc_on_close(struct peer *peer, const struct frame *frame)
 {
     import_create(peer, frame->export_id, NULL);

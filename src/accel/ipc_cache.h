@@ -57,6 +57,6 @@ bool ipc_cache_has_work(void);
 /* At once, so that a peer need not wait for our next call to unmap what the program has freed. */
 void ipc_cache_flush(void);
 
-/* Imports go before the ranks' last meeting, and exports after it. */
+/* Imports are closed before the launcher's last barrier, and exports after it. */
 void imports_close(void);
 void exports_close(void);

@@ -39,9 +39,14 @@ void accel_start_all(void)
                   1);
 }
 
+static bool have_all_finished(UNUSED void *nothing)
+{
+    gpu_requests_end_batches();
+    return gpu_requests_are_idle();
+}
+
 void accel_finish_all(void)
 {
-    while (gpu_requests_end_batches(), !gpu_requests_are_idle())
-        progress();
+    progress_wait(NULL, have_all_finished, NULL, 1);
     stream_ops_abandon();
 }

@@ -36,17 +36,10 @@ static QMP_status_t change_addresses(const char *call, struct handle *handle, vo
     return has_moved ? QMP_SUCCESS : usage_error(call, QMP_BAD_MEMORY, "%s", err.text);
 }
 
-QMP_status_t PQMP_change_address(QMP_msghandle_t handle, void *base)
-{
-    return change_addresses(CALL, handle_of(handle), &base, 1);
-}
-EXPORT(change_address);
-
-QMP_status_t PQMP_change_address_multiple(QMP_msghandle_t handle, void *base[], int n)
-{
-    return change_addresses(CALL, handle_of(handle), base, n);
-}
-EXPORT(change_address_multiple);
+ENTRY_POINT(QMP_status_t, change_address, (QMP_msghandle_t handle, void *base),
+            change_addresses(CALL, handle_of(handle), &base, 1));
+ENTRY_POINT(QMP_status_t, change_address_multiple, (QMP_msghandle_t handle, void *base[], int n),
+            change_addresses(CALL, handle_of(handle), base, n));
 
 /* A receive that is ready tells its sender anyway, wherever that saves time. */
 QMP_status_t PQMP_clear_to_send(QMP_msghandle_t handle, QMP_clear_to_send_t readiness)

@@ -55,11 +55,9 @@ static QMP_status_t check_data_of_all(const char *call, const struct comm *comm,
 ON_COMM_ALONE(QMP_status_t, barrier, barrier(CALL, on));
 ON_COMM(QMP_status_t, broadcast, (void *data, size_t bytes), broadcast(CALL, on, data, bytes, 0));
 
-QMP_status_t PQMP_comm_broadcast_from(QMP_comm_t comm, void *data, size_t bytes, int root)
-{
-    return broadcast(CALL, comm_of(comm), data, bytes, root);
-}
-EXPORT(comm_broadcast_from);
+ENTRY_POINT(QMP_status_t, comm_broadcast_from,
+            (QMP_comm_t comm, void *data, size_t bytes, int root),
+            broadcast(CALL, comm_of(comm), data, bytes, root));
 
 QMP_status_t PQMP_comm_allgather(QMP_comm_t comm, void *receive, const void *send, size_t bytes)
 {

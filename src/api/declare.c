@@ -121,17 +121,10 @@ ON_COMM(QMP_msghandle_t, declare_send_to, (QMP_msgmem_t msgmem, int node, UNUSED
 ON_COMM(QMP_msghandle_t, declare_receive_from, (QMP_msgmem_t msgmem, int node, UNUSED int priority),
         declare_plain(CALL, on, msgmem, node, RECEIVE));
 
-QMP_msghandle_t PQMP_declare_multiple(QMP_msghandle_t parts[], int n)
-{
-    return declare_multiple(CALL, parts, n);
-}
-EXPORT(declare_multiple);
-
-QMP_msghandle_t PQMP_declare_send_recv_pairs(QMP_msghandle_t parts[], int n)
-{
-    return declare_multiple(CALL, parts, n);
-}
-EXPORT(declare_send_recv_pairs);
+ENTRY_POINT(QMP_msghandle_t, declare_multiple, (QMP_msghandle_t parts[], int n),
+            declare_multiple(CALL, parts, n));
+ENTRY_POINT(QMP_msghandle_t, declare_send_recv_pairs, (QMP_msghandle_t parts[], int n),
+            declare_multiple(CALL, parts, n));
 
 void PQMP_free_msghandle(QMP_msghandle_t handle)
 {

@@ -68,11 +68,8 @@ QMP_status_t last_general_error(void)
     return atomic_load_explicit(&last_error, memory_order_relaxed);
 }
 
-QMP_errfuncptr_t PQMP_set_error_function(QMP_errfuncptr_t function)
-{
-    return atomic_exchange_explicit(&error_function, function, memory_order_acq_rel);
-}
-EXPORT(set_error_function);
+ENTRY_POINT(QMP_errfuncptr_t, set_error_function, (QMP_errfuncptr_t function),
+            atomic_exchange_explicit(&error_function, function, memory_order_acq_rel));
 
 const char *status_in_words(QMP_status_t status)
 {
@@ -112,8 +109,4 @@ const char *status_in_words(QMP_status_t status)
                                                           : "an unknown status";
 }
 
-const char *PQMP_error_string(QMP_status_t status)
-{
-    return status_in_words(status);
-}
-EXPORT(error_string);
+ENTRY_POINT(const char *, error_string, (QMP_status_t status), status_in_words(status));

@@ -20,7 +20,7 @@ static inline QMP_status_t check_handle(const char *call, const struct handle *h
     return dead_handle_error(call, handle);
 }
 
-/* Makes it idle if a stream has waited for it, and all its runs are over. */
+/* Makes it idle if a stream has waited for it, and all its operations on streams are over. */
 COLD bool has_ended_on_stream(struct handle *handle);
 
 static inline QMP_status_t check_idle_handle(const char *call, struct handle *handle)

@@ -83,11 +83,7 @@ QMP_status_t PQMP_init_msg_passing(int *argc, char ***argv, QMP_thread_level_t r
 }
 EXPORT(init_msg_passing);
 
-QMP_bool_t PQMP_is_initialized(void)
-{
-    return api_phase() == PHASE_RUNNING;
-}
-EXPORT(is_initialized);
+ENTRY_POINT(QMP_bool_t, is_initialized, (void), api_phase() == PHASE_RUNNING);
 
 void PQMP_finalize_msg_passing(void)
 {

@@ -6,11 +6,7 @@
 
 #include <string.h>
 
-double PQMP_time(void)
-{
-    return (double)clock_now() / SECOND;
-}
-EXPORT(time);
+ENTRY_POINT(double, time, (void), (double)clock_now() / SECOND);
 
 /* Relaxed: a sum that orders nothing. Threads that are inside at once each add their time. */
 static _Atomic uint64_t nanoseconds_inside;
@@ -41,11 +37,8 @@ int PQMP_profcontrol(int level)
 }
 EXPORT(profcontrol);
 
-double PQMP_get_total_qmp_time(void)
-{
-    return (double)atomic_load_explicit(&nanoseconds_inside, memory_order_relaxed) / SECOND;
-}
-EXPORT(get_total_qmp_time);
+ENTRY_POINT(double, get_total_qmp_time, (void),
+            (double)atomic_load_explicit(&nanoseconds_inside, memory_order_relaxed) / SECOND);
 
 void PQMP_reset_total_qmp_time(void)
 {
@@ -53,23 +46,10 @@ void PQMP_reset_total_qmp_time(void)
 }
 EXPORT(reset_total_qmp_time);
 
-const char *PQMP_version_str(void)
-{
-    return API_VERSION_TEXT;
-}
-EXPORT(version_str);
-
-int PQMP_version_int(void)
-{
-    return API_VERSION_NUMBER;
-}
-EXPORT(version_int);
-
-const char *PQMP_get_counter_name(int index)
-{
-    return index >= 0 && index < COUNTERS ? counter_names[index] : NULL;
-}
-EXPORT(get_counter_name);
+ENTRY_POINT(const char *, version_str, (void), API_VERSION_TEXT);
+ENTRY_POINT(int, version_int, (void), API_VERSION_NUMBER);
+ENTRY_POINT(const char *, get_counter_name, (int index),
+            index >= 0 && index < COUNTERS ? counter_names[index] : NULL);
 
 QMP_status_t PQMP_get_counter(const char *name, uint64_t *value)
 {

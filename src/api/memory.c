@@ -47,17 +47,9 @@ static struct block *live_block(const char *call, QMP_mem_t *memory)
     return NULL;
 }
 
-QMP_mem_t *PQMP_allocate_memory(size_t bytes)
-{
-    return allocate(CALL, bytes, QMP_ALIGN_DEFAULT);
-}
-EXPORT(allocate_memory);
-
-QMP_mem_t *PQMP_allocate_aligned_memory(size_t bytes, size_t alignment, int flags)
-{
-    return (flags & QMP_MEM_DEVICE ? allocate_on_gpu : allocate)(CALL, bytes, alignment);
-}
-EXPORT(allocate_aligned_memory);
+ENTRY_POINT(QMP_mem_t *, allocate_memory, (size_t bytes), allocate(CALL, bytes, QMP_ALIGN_DEFAULT));
+ENTRY_POINT(QMP_mem_t *, allocate_aligned_memory, (size_t bytes, size_t alignment, int flags),
+            (flags & QMP_MEM_DEVICE ? allocate_on_gpu : allocate)(CALL, bytes, alignment));
 
 void *PQMP_get_memory_pointer(QMP_mem_t *memory)
 {

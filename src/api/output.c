@@ -111,8 +111,4 @@ PRINTF_LIKE(2, 3) void PQMP_fatal(int node, const char *format, ...)
 }
 EXPORT(fatal);
 
-int PQMP_verbose(int level)
-{
-    return log_request_verbosity(level);
-}
-EXPORT(verbose);
+ENTRY_POINT(int, verbose, (int level), log_request_verbosity(level));

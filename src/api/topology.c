@@ -91,17 +91,11 @@ static int node_at(const char *call, const struct comm *comm, const int coords[]
 }
 
 /* Only the form without a communicator follows -qmp-logic-map. */
-QMP_status_t PQMP_declare_logical_topology(const int dims[], int ndim)
-{
-    return declare_default_topology(CALL, dims, ndim);
-}
-EXPORT(declare_logical_topology);
-
-QMP_status_t PQMP_comm_declare_logical_topology(QMP_comm_t comm, const int dims[], int ndim)
-{
-    return declare_topology(CALL, comm_of(comm), dims, ndim, NULL, 0);
-}
-EXPORT(comm_declare_logical_topology);
+ENTRY_POINT(QMP_status_t, declare_logical_topology, (const int dims[], int ndim),
+            declare_default_topology(CALL, dims, ndim));
+ENTRY_POINT(QMP_status_t, comm_declare_logical_topology,
+            (QMP_comm_t comm, const int dims[], int ndim),
+            declare_topology(CALL, comm_of(comm), dims, ndim, NULL, 0));
 
 void PQMP_get_logical_coordinates_from2(int coords[], int node)
 {

@@ -206,14 +206,7 @@ static QMP_status_t error_number(const char *call, const struct handle *handle)
     return status ? status : (QMP_status_t)handle->status;
 }
 
-QMP_status_t PQMP_get_error_number(QMP_msghandle_t handle)
-{
-    return error_number(CALL, handle_of(handle));
-}
-EXPORT(get_error_number);
-
-const char *PQMP_get_error_string(QMP_msghandle_t handle)
-{
-    return status_in_words(error_number(CALL, handle_of(handle)));
-}
-EXPORT(get_error_string);
+ENTRY_POINT(QMP_status_t, get_error_number, (QMP_msghandle_t handle),
+            error_number(CALL, handle_of(handle)));
+ENTRY_POINT(const char *, get_error_string, (QMP_msghandle_t handle),
+            status_in_words(error_number(CALL, handle_of(handle))));

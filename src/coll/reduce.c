@@ -19,6 +19,7 @@ enum { SHORT_BYTES_MAX = 128 };
 struct short_reduction {
     struct schedule schedule;
     struct span data; /* that the schedule is for now */
+    bool is_running;
     _Alignas(16) char scratch[SHORT_BYTES_MAX];
 };
 
@@ -59,7 +60,7 @@ static void free_short(void *cache)
     free(cache);
 }
 
-/* For no data, so that all its requests are eager. */
+/* For no data, so that its requests are eager. No rank can run ahead, so they need no credits. */
 static COLD struct short_reduction *declare_short(struct comm *comm, enum coll_op coll_op)
 {
     struct short_reduction *cache = heap_allocate(1, sizeof *cache);
@@ -71,6 +72,8 @@ static COLD struct short_reduction *declare_short(struct comm *comm, enum coll_o
     schedule_reduction(&cache->schedule, cache->data, cache->scratch);
     if (!schedule_declare(&cache->schedule))
         coll_out_of_memory(coll_op);
+    for (struct request *each = cache->schedule.requests; each; each = each->next)
+        each->may_overdraw = true;
     comm->free_coll_cache = free_short;
     return comm->coll_cache = cache;
 }
@@ -93,36 +96,17 @@ static NOINLINE void aim_short(struct short_reduction *cache, enum coll_op coll_
     }
 }
 
-static ALWAYS_INLINE void reduce_short(struct comm *comm, enum coll_op coll_op, struct span data,
-                                       const struct reduction *reduction)
-{
-    struct short_reduction *cache =
-        likely(comm->coll_cache) ? comm->coll_cache : declare_short(comm, coll_op);
-
-    if (cache->schedule.coll_op != coll_op || cache->data.start != data.start ||
-        cache->data.bytes != data.bytes)
-        aim_short(cache, coll_op, data);
-    cache->schedule.reduction = reduction;
-    coll_note_call(comm, coll_op, data.bytes, 0);
-    schedule_repeat(&cache->schedule);
-}
-
-void coll_barrier(struct comm *comm, enum coll_op coll_op)
-{
-    reduce_short(comm, coll_op, (struct span){NULL, 0}, NULL);
-}
-
-static NOINLINE void reduce_long(struct comm *comm, struct span data,
+static NOINLINE void reduce_once(struct comm *comm, enum coll_op coll_op, struct span data,
                                  const struct reduction *reduction)
 {
     _Alignas(CACHE_LINE) char short_scratch[256];
     struct block *long_scratch = NULL;
     struct step steps[TREE_STEPS_MAX];
-    struct schedule schedule = schedule_in(steps, comm, reduction->coll_op);
+    struct schedule schedule = schedule_in(steps, comm, coll_op);
 
     if (comm->size == 1)
         return;
-    coll_note_call(comm, reduction->coll_op, data.bytes, 0);
+    coll_note_call(comm, coll_op, data.bytes, 0);
     if (data.bytes > sizeof short_scratch && !(long_scratch = scratch_allocate(data.bytes)))
         fatal(QMP_NOMEM_ERR, "out of memory for a reduction of %zu bytes", data.bytes);
     schedule.reduction = reduction;
@@ -132,10 +116,35 @@ static NOINLINE void reduce_long(struct comm *comm, struct span data,
         scratch_free(long_scratch);
 }
 
+static ALWAYS_INLINE void reduce_short(struct comm *comm, enum coll_op coll_op, struct span data,
+                                       const struct reduction *reduction)
+{
+    struct short_reduction *cache =
+        likely(comm->coll_cache) ? comm->coll_cache : declare_short(comm, coll_op);
+
+    if (unlikely(cache->is_running)) { /* in another thread */
+        reduce_once(comm, coll_op, data, reduction);
+        return;
+    }
+    if (cache->schedule.coll_op != coll_op || cache->data.start != data.start ||
+        cache->data.bytes != data.bytes)
+        aim_short(cache, coll_op, data);
+    cache->schedule.reduction = reduction;
+    coll_note_call(comm, coll_op, data.bytes, 0);
+    cache->is_running = true;
+    schedule_repeat(&cache->schedule);
+    cache->is_running = false;
+}
+
+void coll_barrier(struct comm *comm, enum coll_op coll_op)
+{
+    reduce_short(comm, coll_op, (struct span){NULL, 0}, NULL);
+}
+
 void coll_reduce(struct comm *comm, void *data, size_t bytes, const struct reduction *reduction)
 {
     if (likely(bytes <= SHORT_BYTES_MAX && reduction->combine))
         reduce_short(comm, reduction->coll_op, (struct span){data, bytes}, reduction);
     else
-        reduce_long(comm, (struct span){data, bytes}, reduction);
+        reduce_once(comm, reduction->coll_op, (struct span){data, bytes}, reduction);
 }

@@ -73,20 +73,19 @@ void checksum_on_frame(struct peer *peer, const struct frame *frame)
     if (!job.settings.checksum || frame->length != sizeof(uint32_t))
         protocol_error(peer, "a malformed checksum");
     if (queue)
-        seq_insert(&queue->checksums, &unexpected_copy(peer, frame)->match);
+        unexpected_add_checksum(queue, frame->seq, *(const uint32_t *)(frame + 1));
 }
 
 void checksum_verify(const struct request *recv)
 {
-    struct unexpected *sent = unexpected_claim(&recv->queue->checksums, recv->match.seq);
+    uint32_t sent;
     bool is_truncated = recv->completion->truncated && !recv->length;
-    bool is_right = sent && *(const uint32_t *)(sent->frame + 1) == checksum_of(recv, recv->length);
+    bool is_right = unexpected_take_checksum(recv->queue, recv->match.seq, &sent) &&
+                    sent == checksum_of(recv, recv->length);
     const struct peer *peer = recv->peer;
     const struct iface *iface = peer->iface;
     struct errmsg text = {""};
 
-    if (sent)
-        unexpected_free(sent);
     counter_add(COUNTER_VERIFIED_BYTES, recv->length);
     if (is_right || is_truncated)
         return;

@@ -38,7 +38,7 @@ static void match_queue_init(struct match_queue *queue, uint64_t id)
     list_init(queue->posted.finger = &queue->posted.list);
     list_init(&queue->unexpected);
     list_init(&queue->unexpected_cts);
-    list_init(&queue->checksums);
+    list_init(queue->checksums.finger = &queue->checksums.list);
     list_init(&queue->reserved[false]);
     list_init(&queue->reserved[true]);
 }
@@ -81,7 +81,7 @@ void comm_peer_destroy(struct comm_peer *comm_peer)
     for (size_t kind = 0; kind < MATCH_KINDS; kind++) {
         unexpected_free_all(&comm_peer->queues[kind].unexpected);
         unexpected_free_all(&comm_peer->queues[kind].unexpected_cts);
-        unexpected_free_all(&comm_peer->queues[kind].checksums);
+        unexpected_drop_checksums(&comm_peer->queues[kind], true);
     }
     if (comm_peer->peer->last_comm == comm_peer)
         comm_peer->peer->last_comm = NULL;

@@ -29,7 +29,7 @@ struct match_queue {
     struct seq_list posted;     /* our receives that wait for their message */
     struct list unexpected;     /* the peer's EAGER and RTS frames that wait for our receive */
     struct list unexpected_cts; /* the peer's CTS frames that wait for our send */
-    struct list checksums;      /* of the peer's messages, with QMP_CHECKSUM */
+    struct seq_list checksums;  /* of the peer's messages, with QMP_CHECKSUM */
     struct list reserved[2];    /* numbers of our receives, and sends, that will start later */
 };
 

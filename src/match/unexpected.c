@@ -8,7 +8,12 @@
 
 #include <qmp.h>
 
-static struct slab records = SLAB_OF(struct unexpected);
+struct checksum {
+    struct seq_node match;
+    uint32_t sum;
+};
+
+static struct slab records = SLAB_OF(struct unexpected), checksums = SLAB_OF(struct checksum);
 static struct hash_table rts_index = HASH_EMPTY_AT(rts_index);
 
 void unexpected_out_of_memory(const struct peer *peer)
@@ -185,9 +190,44 @@ void unexpected_free_all(struct list *list)
         unexpected_free(take_out(container_of(node, struct seq_node, node)));
 }
 
+void unexpected_add_checksum(struct match_queue *queue, uint32_t seq, uint32_t sum)
+{
+    if (is_never_received(queue, seq))
+        return;
+    struct checksum *kept = slab_take(&checksums);
+
+    if (!kept)
+        unexpected_out_of_memory(match_queue_owner(queue)->peer);
+    *kept = (struct checksum){.match.seq = seq, sum};
+    seq_insert(&queue->checksums.list, &kept->match);
+}
+
+bool unexpected_take_checksum(struct match_queue *queue, uint32_t seq, uint32_t *sum)
+{
+    struct checksum *kept = (struct checksum *)seq_list_find(&queue->checksums, seq);
+
+    if (!kept)
+        return false;
+    *sum = kept->sum;
+    seq_list_remove(&queue->checksums, &kept->match);
+    slab_give(&checksums, kept);
+    return true;
+}
+
+void unexpected_drop_checksums(struct match_queue *queue, bool even_if_started)
+{
+    list_for_each_safe(node, &queue->checksums.list) {
+        uint32_t seq = container_of(node, struct seq_node, node)->seq, ignored;
+
+        if (even_if_started || !serial_before(seq, queue->next_recv))
+            unexpected_take_checksum(queue, seq, &ignored);
+    }
+}
+
 /* A receive that has its number, and starts later, still gets its message. */
 void unexpected_drop_unmatched(struct match_queue *queue)
 {
+    unexpected_drop_checksums(queue, false);
     list_for_each_safe(node, &queue->unexpected) {
         if (serial_before(container_of(node, struct seq_node, node)->seq, queue->next_recv))
             continue;

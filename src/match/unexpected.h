@@ -52,6 +52,11 @@ struct unexpected *unexpected_claim(struct list *list, uint32_t seq);
 /* Finds an RTS by the id of its send. It stays in its match queue, but is not found again. */
 struct unexpected *unexpected_find_rts(struct peer *peer, uint32_t id);
 
+/* A checksum is kept until its receive is complete, or is known never to start. */
+void unexpected_add_checksum(struct match_queue *queue, uint32_t seq, uint32_t sum);
+bool unexpected_take_checksum(struct match_queue *queue, uint32_t seq, uint32_t *sum);
+void unexpected_drop_checksums(struct match_queue *queue, bool even_if_started);
+
 void unexpected_free(struct unexpected *unexpected);
 void unexpected_free_all(struct list *list);
 

@@ -9,7 +9,7 @@
 enum frame_type {
     /* These name a message by `match_id` and `seq`. */
     FRAME_EAGER = 1, /* a whole message */
-    FRAME_RTS,       /* ready to send: a rendezvous header */
+    FRAME_RTS,       /* request to send: a rendezvous header */
     FRAME_CTS,       /* clear to send, so the sender is to move the data: a rendezvous header */
     FRAME_RTS_DROP, /* the receiver has freed the communicator; `flag` if the RTS came after that */
 

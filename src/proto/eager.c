@@ -53,7 +53,7 @@ static ALWAYS_INLINE void start_send(struct request *send)
 {
     struct peer *peer = send->peer;
 
-    if (!credits_suffice(peer, send->layout.bytes)) {
+    if (!credits_suffice(peer, send->layout.bytes) && !send->may_overdraw) {
         rndv_start_send(send);
         return;
     }
@@ -75,10 +75,10 @@ static ALWAYS_INLINE void start_send(struct request *send)
 
 static ALWAYS_INLINE void start_recv(struct request *recv)
 {
-    struct unexpected *message = request_post(recv);
+    struct unexpected *rts = request_post(recv);
 
-    if (message)
-        rndv_take_unexpected(recv, message);
+    if (rts)
+        rndv_take_unexpected(recv, rts);
 }
 
 INLINED_WHEN_JOINED void eager_start(struct request *request)
@@ -152,7 +152,7 @@ INLINED_WHEN_JOINED bool eager_send_short(struct request *send)
     size_t bytes = send->layout.bytes;
 
     assert(send->state == REQUEST_IDLE && !peer->packet);
-    if (!credits_suffice(peer, bytes) || peer_has_pending(peer) ||
+    if ((!credits_suffice(peer, bytes) && !send->may_overdraw) || peer_has_pending(peer) ||
         unlikely(!list_is_empty(&queue->unexpected_cts)))
         return false;
     enum send_status status = peer->transport->send_short(

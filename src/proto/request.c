@@ -35,6 +35,19 @@ NOINLINE void request_notify_completion(struct request *request, enum data_path 
         observer.on_complete(request, path);
 }
 
+struct unexpected *request_take_unexpected(struct request *recv, struct unexpected *message)
+{
+    const struct frame *frame = message->frame;
+
+    job.in_flight += recv->is_programs_recv;
+    request_set_state(recv, REQUEST_POSTED, REQUEST_MATCHED);
+    if (frame->type == FRAME_RTS)
+        return message;
+    request_deliver(recv, frame->coll_op, frame + 1, frame->length, PATH_EAGER);
+    unexpected_free(message);
+    return NULL;
+}
+
 static bool complete_flushed(struct hook *hook)
 {
     struct peer *peer = peer_of_queue(hook, PEER_FLUSHING);

@@ -91,9 +91,10 @@ struct request {
     uint8_t flags; /* enum request_flags */
     uint8_t coll_op;
     bool is_send, is_programs_recv;
-    uint8_t path; /* enum data_path; while its last frame is pending or flushing */
-    uint8_t axis; /* in the plus and minus queues, for reports */
-    void *upper;  /* the state of a protocol that is layered on one of this folder, or NULL */
+    bool may_overdraw; /* it goes eagerly even without credits */
+    uint8_t path;      /* enum data_path; while its last frame is pending or flushing */
+    uint8_t axis;      /* in the plus and minus queues, for reports */
+    void *upper;       /* the state of a protocol that is layered on one of this folder, or NULL */
 
     /* Any request can come to a rendezvous in fragments. */
     struct {
@@ -250,7 +251,10 @@ static ALWAYS_INLINE struct request *request_match(struct peer *peer, const stru
     return recv;
 }
 
-/* Posts a receive, unless its message has come: then it returns that, for the caller to free. */
+/* For a receive that has found its message. Returns it if it is an RTS, for the caller to free. */
+struct unexpected *request_take_unexpected(struct request *recv, struct unexpected *message);
+
+/* Posts a receive, or else takes its message from the unexpected queue as above. */
 static ALWAYS_INLINE struct unexpected *request_post(struct request *recv)
 {
     struct match_queue *queue = recv->queue;
@@ -258,10 +262,8 @@ static ALWAYS_INLINE struct unexpected *request_post(struct request *recv)
 
     request_begin_recv(recv);
     if (!list_is_empty(&queue->unexpected) &&
-        (message = unexpected_claim(&queue->unexpected, recv->match.seq))) {
-        job.in_flight += recv->is_programs_recv;
-        return message;
-    }
+        (message = unexpected_claim(&queue->unexpected, recv->match.seq)))
+        return request_take_unexpected(recv, message);
     seq_insert(&queue->posted.list, &recv->match);
     return NULL;
 }

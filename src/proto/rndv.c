@@ -199,39 +199,32 @@ void rndv_on_rts(struct peer *peer, const struct frame *frame)
         rndv_take_rts(recv, rts);
 }
 
-static void take_message(struct request *recv, struct unexpected *message)
+static void take_kept_rts(struct request *recv, struct unexpected *rts)
 {
-    const struct frame *frame = message->frame;
-
-    if (frame->type == FRAME_EAGER)
-        request_deliver(recv, frame->coll_op, frame + 1, frame->length, PATH_EAGER);
-    else if (message->state == UNEXPECTED_BUFFERED)
-        request_deliver(recv, frame->coll_op, message->data->data, message->data_bytes,
-                        PATH_BUFFERED);
+    if (rts->state == UNEXPECTED_BUFFERED)
+        request_deliver(recv, COLL_OP_NONE, rts->data->data, rts->data_bytes, PATH_BUFFERED);
     else
-        rndv_take_rts(recv, rndv_hdr_of(message));
-    unexpected_free(message);
+        rndv_take_rts(recv, rndv_hdr_of(rts));
+    unexpected_free(rts);
 }
 
-void rndv_take_unexpected(struct request *recv, struct unexpected *message)
+void rndv_take_unexpected(struct request *recv, struct unexpected *rts)
 {
     bool would_copy = (recv->flags & (REQUEST_COPIES | REQUEST_EARLY_CTS)) == REQUEST_COPIES;
 
-    request_set_state(recv, REQUEST_POSTED, REQUEST_MATCHED);
-    if (message->frame->type == FRAME_RTS && (would_copy || message->state != UNEXPECTED_PLAIN))
-        defer(recv, message);
-    else
-        take_message(recv, message);
+    (would_copy || rts->state != UNEXPECTED_PLAIN ? defer : take_kept_rts)(recv, rts);
 }
 
+/* An early CTS only saves time, so it is left out if there is no room for it. */
 void rndv_start_recv(struct request *recv)
 {
-    struct unexpected *message = request_post(recv);
+    struct unexpected *rts = request_post(recv);
 
-    if (message)
-        rndv_take_unexpected(recv, message);
-    else if (recv->flags & REQUEST_EARLY_CTS && !peer_has_pending(recv->peer))
-        add_cts(&recv->pending); /* it only saves time, so it is left out if there is no room */
+    if (rts)
+        rndv_take_unexpected(recv, rts);
+    else if (recv->flags & REQUEST_EARLY_CTS && recv->state == REQUEST_POSTED &&
+             !peer_has_pending(recv->peer))
+        add_cts(&recv->pending);
 }
 
 /* An early CTS may be answered without an RTS, so the receive may still be posted. */
@@ -270,7 +263,7 @@ static bool take_deferred(struct hook *hook)
             take_cts(request, rndv_hdr_of(matched));
             unexpected_free(matched);
         } else {
-            take_message(request, matched);
+            take_kept_rts(request, matched);
         }
         moved = true;
     }

@@ -15,8 +15,8 @@ extern const struct proto rndv_rdma_proto, rndv_shm_proto, rndv_frag_proto;
 void rndv_start_send(struct request *send);
 void rndv_start_recv(struct request *recv);
 
-/* For a receive whose start has found its EAGER or RTS frame, which this frees. */
-void rndv_take_unexpected(struct request *recv, struct unexpected *message);
+/* For a receive whose start has found its RTS, which this frees. */
+void rndv_take_unexpected(struct request *recv, struct unexpected *rts);
 
 /* For a receive that has met its RTS. */
 void rndv_take_rts(struct request *recv, const struct rndv_hdr *rts);

@@ -40,6 +40,7 @@ struct request *request_create(const struct request_params *params, const struct
     request->coll_op = params->coll_op;
     request->is_send = params->is_send;
     request->is_programs_recv = !params->is_send && params->coll_op == COLL_OP_NONE;
+    request->may_overdraw = false;
     request->axis = params->axis;
     request->match.seq = 0;
     request->rndv.matched = NULL;

@@ -83,9 +83,11 @@ TEST(a_shift_that_allocates_72_mib_each_time_takes_no_new_pages)
     size_t bytes = 72 * MIB;
     uint64_t allocations = 0;
     long faults = 0;
+    int steps_max = strcmp(QMP_get_transport(1 - QMP_get_node_number()), "ucx") == 0 ? 12 : 4;
 
-    /* A transport's pool of packets may still grow in any one step, but not in all of them. */
-    for (int step = 0; step < 4 || (step < 12 && counter("allocations") != allocations); step++) {
+    /* UCX's pool of bounce buffers grows when a rank is late, so a step there may be repeated. */
+    for (int step = 0; step < 4 || (step < steps_max && counter("allocations") != allocations);
+         step++) {
         allocations = counter("allocations");
         faults = page_faults();
         QMP_mem_t *in = QMP_allocate_memory(bytes), *out = QMP_allocate_memory(bytes);

@@ -64,6 +64,21 @@ TEST(unexpected_sends_that_are_waited_for_in_any_order)
     receive_all();
 }
 
+/* The empty ones complete at once, behind rendezvous that are still under way. */
+TEST(checksums_that_are_verified_out_of_order)
+{
+    QMP_msgmem_t empty = QMP_declare_msgmem(NULL, 0);
+
+    for (size_t i = 0; i < count; i++) {
+        sends[i] = QMP_declare_send_to(i % 2 ? empty : small, 0, 0);
+        receives[i] = QMP_declare_receive_from(large, 0, 0);
+        CHECK_OK(QMP_start(sends[i]));
+    }
+    while (!QMP_is_complete(sends[count - 1]))
+        continue;
+    run(QMP_declare_multiple(receives, (int)count));
+}
+
 /* They stay active while the program goes on to other work. */
 TEST(freed_active_handles)
 {

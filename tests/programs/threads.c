@@ -97,3 +97,27 @@ TEST(a_waiting_thread_does_not_keep_out_the_one_that_it_waits_for)
     buffer_check(&pair.in, seed_of(previous_rank, 0), pair.in.bytes);
     ring_pair_free(&pair);
 }
+
+static void *sum_ones(void *comm)
+{
+    for (int round = 0; round < ROUNDS; round++) {
+        double value = 1;
+
+        CHECK_OK(QMP_comm_sum_double(comm, &value));
+        CHECK(value == QMP_comm_get_number_of_nodes(comm));
+    }
+    return NULL;
+}
+
+/* Programs should not do this. Between two ranks any order of the calls is right, so it works. */
+TEST(two_threads_in_one_sum_do_not_share_its_requests)
+{
+    QMP_comm_t pair;
+    pthread_t other;
+
+    CHECK_OK(QMP_comm_split(QMP_comm_get_default(), rank / 2, 0, &pair));
+    CHECK(pthread_create(&other, NULL, sum_ones, pair) == 0);
+    sum_ones(pair);
+    CHECK(pthread_join(other, NULL) == 0);
+    CHECK_OK(QMP_comm_free(pair));
+}

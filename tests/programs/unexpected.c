@@ -59,6 +59,59 @@ TEST(sends_of_256_mib_in_all_complete)
     send_all_and_then_receive(32768, HEAP, 8 * KIB);
 }
 
+/* With 1 MiB, which leaves the first rank without eager credits. */
+TEST(short_reductions_stay_eager_without_credits)
+{
+    enum { COUNT = 40000 };
+    static QMP_msghandle_t sends[COUNT];
+    struct buffer buffer = buffer_create(HEAP, CONTIGUOUS, 8);
+    double value = 1;
+
+    for (size_t i = 0; rank == 0 && i < COUNT; i++)
+        CHECK_OK(QMP_start(sends[i] = declare(QMP_comm_get_default(), &buffer, true)));
+    CHECK_OK(QMP_barrier());
+    uint64_t in_fragments = counter("chunked_bytes");
+
+    CHECK(rank != 0 || !QMP_is_complete(sends[COUNT - 1]));
+    CHECK_OK(QMP_sum_double(&value));
+    CHECK(value == ranks && counter("chunked_bytes") == in_fragments);
+    CHECK_OK(QMP_barrier());
+    for (size_t i = 0; i < COUNT; i++) {
+        if (is_receiver())
+            CHECK_OK(QMP_start(sends[i] = declare(QMP_comm_get_default(), &buffer, false)));
+        CHECK_OK(QMP_wait(sends[i]));
+        QMP_free_msghandle(sends[i]);
+    }
+    buffer_destroy(&buffer);
+}
+
+/* With QMP_CHECKSUM. The receive that stays active keeps the communicator. */
+TEST(checksums_of_dropped_messages_are_not_kept)
+{
+    struct buffer buffer = buffer_create(HEAP, CONTIGUOUS, 8);
+    QMP_comm_t comm;
+
+    CHECK_OK(QMP_comm_split(QMP_comm_get_default(), 0, 0, &comm));
+    QMP_msghandle_t handle = is_receiver()
+                                 ? QMP_comm_declare_receive_from(comm, buffer.msgmem, rank, 0)
+                                 : declare(comm, &buffer, true);
+
+    if (is_receiver()) {
+        CHECK_OK(QMP_start(handle));
+        QMP_free_msghandle(handle);
+        CHECK_OK(QMP_comm_free(comm));
+    }
+    CHECK_OK(QMP_barrier());
+    uint64_t allocations = counter("allocations");
+
+    for (int i = 0; !is_receiver() && i < 20000; i++) {
+        CHECK_OK(QMP_start(handle));
+        CHECK_OK(QMP_wait(handle));
+    }
+    CHECK_OK(QMP_barrier());
+    CHECK(!is_receiver() || counter("allocations") - allocations < 20);
+}
+
 /* With 1 MiB. Each message is charged 512 bytes more than its length. */
 TEST(the_budget_holds_and_is_given_back)
 {

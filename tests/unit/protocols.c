@@ -131,7 +131,7 @@ TEST(a_protocol_is_chosen_by_the_length_and_by_what_the_transport_can_do)
 /* Each pass delivers one packet, so it takes the handshake one step further. */
 TEST(a_rendezvous_in_fragments_goes_through_its_states)
 {
-    static char from[100 * KIB] = {[sizeof from - 1] = 7}, to[sizeof from];
+    static char from[100 * KIB], to[sizeof from];
     struct transport only_packets = self_transport;
     struct comm *comm = begin_job();
 
@@ -141,6 +141,7 @@ TEST(a_rendezvous_in_fragments_goes_through_its_states)
     struct handle *send = declare(comm, true, from, sizeof from);
     struct handle *recv = declare(comm, false, to, sizeof to);
 
+    from[sizeof from - 1] = 7;
     handle_start(recv);
     handle_start(send);
     CHECK(send->first->state == RNDV_RTS_SENT && recv->first->state == REQUEST_POSTED);
@@ -162,12 +163,13 @@ static void ignore_work(UNUSED size_t queue)
 TEST(copies_are_offloaded_after_a_second_start_of_the_threads)
 {
     enum { COPIES = 3 };
-    static char from[COPIES][32 * KIB] = {{1}, {2}, {3}}, to[COPIES][32 * KIB];
+    static char from[COPIES][32 * KIB], to[COPIES][32 * KIB];
     struct comm *comm = begin_job();
 
     copy_queues_open(1, ignore_work);
     copy_queues_open(1, ignore_work);
     for (size_t i = 0; i < COPIES; i++) {
+        memset(from[i], (int)i + 1, sizeof from[i]);
         handle_start(declare(comm, false, to[i], sizeof to[i]));
         handle_start(declare(comm, true, from[i], sizeof from[i]));
     }

@@ -5,12 +5,15 @@ source "$(dirname "$0")/../lib/common.sh"
 need_program valgrind
 
 instructions() {
-    TEST_COUNT=$2 QMP_YIELD=off expect 0 valgrind --tool=callgrind --toggle-collect="$1" \
+    local checksum=off
+    [[ $1 != checksums* ]] || checksum=on
+    TEST_COUNT=$2 QMP_CHECKSUM=$checksum QMP_YIELD=off expect 0 valgrind --tool=callgrind --toggle-collect="$1" \
         --callgrind-out-file="$scratch/counts" growth "$1"
     sed -n 's/^summary: //p' "$scratch/counts"
 }
 
-for work in communicators unexpected_sends_of_one_multiple unexpected_sends_that_are_waited_for_in_any_order freed_active_handles; do
+for work in communicators unexpected_sends_of_one_multiple unexpected_sends_that_are_waited_for_in_any_order freed_active_handles \
+    checksums_that_are_verified_out_of_order; do
     few=$(instructions $work 1000) many=$(instructions $work 10000)
     echo "$work: $few instructions for 1000, and $many for 10000"
     ((few > 100000 && many < 12 * few)) || fail "$work has grown faster than the job"

@@ -13,6 +13,8 @@ expect 0 qmp-run -n 2 unexpected the_budget_holds_and_is_given_back messages_tha
     short_sends_beyond_all_limits_wait_for_their_receives
 says_times 0 warning
 [[ $QMP_TRANSPORT == shm ]] || exit 0
+expect 0 qmp-run -n 2 unexpected short_reductions_stay_eager_without_credits
+QMP_CHECKSUM=on ASAN_OPTIONS=detect_leaks=0 expect 0 qmp-run -n 2 unexpected checksums_of_dropped_messages_are_not_kept
 expect 0 unexpected messages_that_are_never_received_give_their_room_back
 
 QMP_YIELD=on QMP_STALL_TIME=4 QMP_STALL_FATAL=on expect 1 qmp-run -n 2 unexpected stuck
