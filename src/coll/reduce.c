@@ -32,7 +32,8 @@ static void plan_reduce(struct schedule *schedule, bool is_lower, struct span re
 void schedule_reduction(struct schedule *schedule, struct span data, char *scratch)
 {
     struct tree tree = tree_of(schedule->comm, 0);
-    bool is_segmented = data.bytes >= HALVING_MIN && schedule->reduction->combine;
+    const struct reduction *reduction = schedule->reduction;
+    bool is_segmented = reduction && reduction->combine && data.bytes >= HALVING_MIN;
     struct halves halves[TREE_LEVELS_MAX], part = {data, data};
 
     if (is_segmented)
@@ -42,7 +43,7 @@ void schedule_reduction(struct schedule *schedule, struct span data, char *scrat
         plan_reduce(schedule, true, (struct span){scratch, data.bytes}, data.start);
     for (int level = 0; tree.node != NOBODY && 1 << level < tree.nodes; level++) {
         if (is_segmented)
-            part = tree_halve(&tree, 1 << level, part.kept, schedule->reduction->element_bytes);
+            part = tree_halve(&tree, 1 << level, part.kept, reduction->element_bytes);
         struct span received = {scratch, part.kept.bytes};
 
         halves[level] = part;
