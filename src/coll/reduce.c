@@ -131,9 +131,8 @@ static ALWAYS_INLINE void reduce_short(struct comm *comm, enum coll_op coll_op, 
         cache->data.bytes != data.bytes)
         aim_short(cache, coll_op, data);
     cache->schedule.reduction = reduction;
-    coll_note_call(comm, coll_op, data.bytes, 0);
     cache->is_running = true;
-    schedule_repeat(&cache->schedule);
+    schedule_repeat(&cache->schedule, data.bytes);
     cache->is_running = false;
 }
 

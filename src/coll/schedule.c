@@ -156,10 +156,10 @@ static ALWAYS_INLINE struct step *run(struct schedule *schedule, struct step *st
             else if (!is_round_over(schedule))
                 break;
             end_round(schedule);
-        } else if (step->type != STEP_CALL) {
-            reduce(step, schedule->reduction);
+            while (step[1].type == STEP_REDUCE_LOWER || step[1].type == STEP_REDUCE_HIGHER)
+                reduce(++step, schedule->reduction);
         } else if (!step->call(schedule)) {
-            assert(!may_wait);
+            assert(step->type == STEP_CALL && !may_wait);
             hook_wake(schedule->completion.hook);
             break;
         }
@@ -172,9 +172,14 @@ bool schedule_advance(struct schedule *schedule)
     return (schedule->next = run(schedule, schedule->next, false))->type == STEP_END;
 }
 
-INLINED_WHEN_JOINED void schedule_repeat(struct schedule *schedule)
+INLINED_WHEN_JOINED void schedule_repeat(struct schedule *schedule, size_t bytes)
 {
-    run(schedule, schedule->steps, true);
+    struct step *step = schedule->steps;
+
+    if (likely(step->type == STEP_SEND))
+        communicate(schedule, step++, true);
+    coll_note_call(schedule->comm, schedule->coll_op, bytes, 0); /* while that is on its way */
+    run(schedule, step, true);
 }
 
 void schedule_run(struct schedule *schedule)

@@ -1,6 +1,6 @@
 /*
  * The engine of all collectives. An algorithm only builds a schedule, which is this rank's steps in
- * order. Sends and receives run at the same time until the next wait, which ends their round.
+ * order. A round is any number of sends and receives at once, a wait, and any number of reductions.
  */
 #pragma once
 
@@ -98,8 +98,8 @@ void schedule_run(struct schedule *schedule);
 bool schedule_declare(struct schedule *schedule);
 void schedule_release(struct schedule *schedule);
 
-/* Runs a declared one from its beginning to its end. */
-void schedule_repeat(struct schedule *schedule);
+/* Runs a declared one from its beginning to its end, as a call with this length. */
+void schedule_repeat(struct schedule *schedule, size_t bytes);
 
 /* Goes on from `next` as far as it can without waiting, and returns whether that was the end. */
 bool schedule_advance(struct schedule *schedule);

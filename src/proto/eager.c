@@ -201,16 +201,22 @@ INLINED_WHEN_JOINED void eager_poll_short(struct request *recv)
 {
     struct iface *iface = recv->peer->iface;
     struct event events[EVENTS_PER_POLL];
+    struct list *place = recv->match.node.previous;
     int count;
 
     if (recv->state != REQUEST_POSTED)
         return;
+    /* Unposting it now, while its message is on its way, shortens the time after the arrival. */
+    seq_list_remove(&recv->queue->posted, &recv->match);
     do {
-        if (unlikely(--hooks.short_polls < 0))
+        if (unlikely(--hooks.short_polls < 0)) {
+            list_insert_after(place, &recv->match.node);
             return;
+        }
     } while (!(count = iface->transport->poll(iface, events)));
     idle_end();
     if (unlikely(count != 1 || !is_awaited(events, recv))) {
+        list_insert_after(place, &recv->match.node);
         progress_dispatch(iface, events, count);
         return;
     }
@@ -218,7 +224,6 @@ INLINED_WHEN_JOINED void eager_poll_short(struct request *recv)
 
     request_deliver(recv, recv->coll_op, (const struct frame *)events->packet.data + 1, bytes,
                     PATH_EAGER);
-    seq_list_remove(&recv->queue->posted, &recv->match);
     credits_return(recv->peer, bytes);
     watchdog_note_event();
 }
