@@ -12,7 +12,6 @@
 #include <math.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,14 +49,8 @@ static pid_t second_rank;
 static size_t arena_used, allocations;
 static uint64_t halos, messages_sent, messages_received, collectives;
 
-void fatal(const char *format, ...)
+void library_abort(const char *cause)
 {
-    char cause[1024];
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(cause, sizeof cause, format, arguments);
-    va_end(arguments);
     fprintf(stderr, "rank %d: %s\n", ranks.own, cause);
     exit(EXIT_FAILURE);
 }

@@ -5,7 +5,6 @@
 #include "tools/json_writer.h"
 
 #include <mpi.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -64,14 +63,8 @@ void library_stop(void)
     MPI_Finalize();
 }
 
-void fatal(const char *format, ...)
+void library_abort(const char *cause)
 {
-    char cause[1024];
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(cause, sizeof cause, format, arguments);
-    va_end(arguments);
     fprintf(stderr, "rank %d: %s\n", ranks.own, cause);
     MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
     abort();

@@ -5,7 +5,6 @@
 #include "tools/json_writer.h"
 
 #include <qmp_ext.h>
-#include <stdarg.h>
 #include <stdlib.h>
 
 enum { RESOURCES_MAX = 64 };
@@ -53,14 +52,8 @@ void library_stop(void)
     QMP_finalize_msg_passing();
 }
 
-void fatal(const char *format, ...)
+void library_abort(const char *cause)
 {
-    char cause[1024];
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(cause, sizeof cause, format, arguments);
-    va_end(arguments);
     QMP_abort_string(EXIT_FAILURE, cause);
     abort();
 }
