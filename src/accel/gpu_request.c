@@ -25,9 +25,10 @@ struct gpu_request *gpu_request_create(const struct layout *layout, const struct
 {
     struct gpu_request *gpu = slab_take(&records);
 
-    errmsg_set(err, "out of memory");
-    if (!gpu)
+    if (!gpu) {
+        errmsg_set(err, "out of memory");
         return NULL;
+    }
     *gpu = (struct gpu_request){0};
     list_init(&gpu->in_active);
     list_init(&gpu->reserved.node);

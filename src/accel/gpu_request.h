@@ -96,7 +96,7 @@ void gpu_prepare(struct request *request);
 void gpu_start_zero_copy(struct request *send);
 void gpu_start_recv(struct request *recv);
 
-#define GPU_OPERATIONS(start_send) gpu_release, gpu_prepare, start_send, gpu_start_recv
+#define GPU_OPERATIONS(start_send) .release = gpu_release, gpu_prepare, start_send, gpu_start_recv
 
 /* Whether none waits for a GPU. */
 bool gpu_requests_are_idle(void);

@@ -1,11 +1,6 @@
 /* The whole message goes through the staging buffer, so the protocol below does the rendezvous. */
 #include "accel/gpu_request.h"
 
-static bool suits_all(UNUSED struct request *request)
-{
-    return true;
-}
-
 static void start_send(struct request *send)
 {
     gpu_begin(gpu_request_of(send));
@@ -29,5 +24,4 @@ static void on_cts(struct request *send, const struct rndv_hdr *cts)
     gpu_request_of(send)->below->on_cts(send, cts);
 }
 
-const struct proto gpu_staged_proto = {suits_all, GPU_OPERATIONS(start_send), add_hdr, on_rts,
-                                       on_cts};
+const struct proto gpu_staged_proto = {GPU_OPERATIONS(start_send), add_hdr, on_rts, on_cts};

@@ -17,7 +17,7 @@ struct request;
  * frame or an RTS; and each rendezvous falls back to fragments, so the two sides need not agree.
  */
 struct proto {
-    /* At the declaration: sets up its state and the flags, or declines with nothing changed. */
+    /* Optional. Sets up its state and the flags, or declines the request with nothing changed. */
     bool (*init)(struct request *request);
     /* Optional. Undoes that. */
     void (*release)(struct request *request);

@@ -39,22 +39,26 @@ static void take_cts(struct request *send, const struct rndv_hdr *cts)
     send->proto->on_cts(send, cts);
 }
 
+static void take_kept_cts(struct request *send, struct unexpected *cts)
+{
+    take_cts(send, rndv_hdr_of(cts));
+    unexpected_free(cts);
+}
+
 /* False if there is none. A receive that is too short learns so from the RTS. */
 static NOINLINE bool take_unexpected_cts(struct request *send)
 {
     struct unexpected *cts = unexpected_claim(&send->queue->unexpected_cts, send->match.seq);
-    bool fits = cts && rndv_hdr_of(cts)->bytes >= send->layout.bytes;
 
-    if (fits)
-        request_set_state(send, REQUEST_IDLE, REQUEST_MATCHED);
-    if (fits && send->flags & REQUEST_COPIES) {
-        defer(send, cts);
-    } else if (cts) {
-        if (fits)
-            take_cts(send, rndv_hdr_of(cts));
+    if (!cts)
+        return false;
+    if (rndv_hdr_of(cts)->bytes < send->layout.bytes) {
         unexpected_free(cts);
+        return false;
     }
-    return fits;
+    request_set_state(send, REQUEST_IDLE, REQUEST_MATCHED);
+    (send->flags & REQUEST_COPIES ? defer : take_kept_cts)(send, cts);
+    return true;
 }
 
 void rndv_start_send(struct request *send)
@@ -259,12 +263,7 @@ static bool take_deferred(struct hook *hook)
             continue;
         request->rndv.matched = NULL;
         list_remove(node);
-        if (request->is_send) {
-            take_cts(request, rndv_hdr_of(matched));
-            unexpected_free(matched);
-        } else {
-            take_kept_rts(request, matched);
-        }
+        (request->is_send ? take_kept_cts : take_kept_rts)(request, matched);
         moved = true;
     }
     return moved;

@@ -84,10 +84,5 @@ bool rndv_frag_add_hdr(struct request *request, enum frame_type type)
     return rndv_hdr_add(request, type, (struct rndv_hdr){.key_type = KEY_NONE}, NULL) != NULL;
 }
 
-static bool suits_all(UNUSED struct request *request)
-{
-    return true;
-}
-
-const struct proto rndv_frag_proto = {suits_all, .start_send = rndv_start_send, rndv_start_recv,
-                                      RNDV_FRAG_OPERATIONS};
+const struct proto rndv_frag_proto = {
+    .start_send = rndv_start_send, rndv_start_recv, RNDV_FRAG_OPERATIONS};

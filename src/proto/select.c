@@ -11,7 +11,7 @@ static const struct proto *const host_protos[] = {
 void proto_select(struct request *request, const struct proto *const candidates[])
 {
     assert(request->state == REQUEST_IDLE);
-    while (!(*candidates)->init(request))
+    while ((*candidates)->init && !(*candidates)->init(request))
         candidates++;
     request->proto = *candidates;
 }
