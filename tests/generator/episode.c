@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-enum { DRAWS_MAX = 12, TASKS_MAX = 2 * DRAWS_MAX * GROUPS_MAX, PARTS_MAX = 6, ORPHANS_MAX = 32 };
+enum { DRAWS_MAX = 12, TASKS_MAX = 2 * DRAWS_MAX * GROUPS_MAX, PARTS_MAX = 6, FREED_MAX = 32 };
 enum kind { PLAIN_SEND, PLAIN_RECEIVE, RELATIVE_SEND, RELATIVE_RECEIVE, SUM };
 
 /* This rank's side of a message, or its part in a declared sum. */
@@ -28,7 +28,7 @@ struct batch {
     QMP_msghandle_t handle;
     struct task *tasks;
     size_t count;
-    bool is_orphaned;
+    bool is_freed;
 };
 
 struct episode {
@@ -38,8 +38,8 @@ struct episode {
     size_t task_count, batch_count;
 };
 
-static struct task orphans[ORPHANS_MAX];
-static size_t orphan_count;
+static struct task freed[FREED_MAX];
+static size_t freed_count;
 
 static bool is_send(const struct task *task)
 {
@@ -287,15 +287,15 @@ static void start_batches(struct episode *episode)
     }
 }
 
-static void orphan(struct batch *batch)
+static void free_while_active(struct batch *batch)
 {
     for (size_t i = 0; i < batch->count; i++)
-        if (batch->tasks[i].kind == SUM || orphan_count + i >= ORPHANS_MAX)
+        if (batch->tasks[i].kind == SUM || freed_count + i >= FREED_MAX)
             return;
     QMP_free_msghandle(batch->handle);
-    batch->is_orphaned = true;
+    batch->is_freed = true;
     for (size_t i = 0; i < batch->count; i++)
-        orphans[orphan_count++] = batch->tasks[i];
+        freed[freed_count++] = batch->tasks[i];
 }
 
 /* Returns the place of one that has ended. */
@@ -325,7 +325,7 @@ static void await_batches(struct episode *episode)
     for (size_t i = 0; i < episode->batch_count; i++) {
         open[count] = &episode->batches[i];
         handles[count] = open[count]->handle;
-        count += !open[count]->is_orphaned;
+        count += !open[count]->is_freed;
     }
     while (count) {
         size_t ended = await_one(handles, count, &episode->program->own);
@@ -343,9 +343,9 @@ static void free_batches(struct episode *episode)
         struct batch *batch =
             &episode->batches[random_below(&episode->program->own, episode->batch_count)];
 
-        if (!batch->is_orphaned)
+        if (!batch->is_freed)
             QMP_free_msghandle(batch->handle);
-        for (size_t i = 0; !batch->is_orphaned && i < batch->count; i++)
+        for (size_t i = 0; !batch->is_freed && i < batch->count; i++)
             if (batch->tasks[i].kind == SUM)
                 free(batch->tasks[i].values);
             else
@@ -361,7 +361,7 @@ static void free_early(struct episode *episode, bool is_last)
 
     for (size_t i = 0; i < episode->batch_count; i++)
         if (random_below(&program->own, 200) == 0)
-            orphan(&episode->batches[i]);
+            free_while_active(&episode->batches[i]);
     for (size_t i = 0; is_last && i < program->group_count; i++)
         if (random_below(&program->own, 2))
             group_free(&program->groups[i]);
@@ -388,10 +388,10 @@ void run_episode(struct program *program, bool is_last)
     free(episode);
 }
 
-void check_orphans(void)
+void check_freed_while_active(void)
 {
-    for (size_t i = 0; i < orphan_count; i++) {
-        check(&orphans[i]);
-        buffer_destroy(&orphans[i].buffer);
+    for (size_t i = 0; i < freed_count; i++) {
+        check(&freed[i]);
+        buffer_destroy(&freed[i].buffer);
     }
 }

@@ -54,4 +54,4 @@ size_t random_length(uint64_t *rng, size_t longest);
 void run_episode(struct program *program, bool is_last);
 
 /* After finalize: the messages whose handles were freed while they were active. */
-void check_orphans(void);
+void check_freed_while_active(void);

@@ -85,7 +85,7 @@ int main(int argc, char **argv)
     while (*unit == 's' ? !time_is_up(end) : seed < first + amount);
     QMP_finalize_msg_passing();
     test_context("seeds %" PRIu64 " to %" PRIu64 " on %d ranks", first, seed - 1, ranks);
-    check_orphans();
+    check_freed_while_active();
     if (rank == 0)
         printf("%" PRIu64 " programs were right\n", seed - first);
     return 0;

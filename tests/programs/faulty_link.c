@@ -1,7 +1,7 @@
 /*
  * Through the profiling interface, spoils what the last rank receives from the one before it:
  * TEST_FAULT is "slow" or "corrupt". "sums" spoils its sums, and "faces" swaps its relative
- * receives. "strangers" ends the job if it sends to a rank that no relative send has named.
+ * receives. "only_neighbours" ends the job if it sends to a rank that no relative send has named.
  */
 #include <QMP_profiling.h>
 #include <stdbool.h>
@@ -58,7 +58,7 @@ QMP_msghandle_t QMP_comm_declare_send_relative(QMP_comm_t comm, QMP_msgmem_t msg
 
 QMP_msghandle_t QMP_declare_send_to(QMP_msgmem_t msgmem, int node, int priority)
 {
-    if (has_fault("strangers") && !is_neighbour[node])
+    if (has_fault("only_neighbours") && !is_neighbour[node])
         PQMP_abort_string(EXIT_FAILURE, "a send to a rank that is no neighbour");
     return PQMP_declare_send_to(msgmem, node, priority);
 }

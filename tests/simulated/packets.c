@@ -22,7 +22,7 @@ struct arrival {
 
 struct address {
     int64_t pid;
-    char carrier[ADDRESS_BYTES];
+    char below[ADDRESS_BYTES];
 };
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap fixes these names
@@ -33,7 +33,7 @@ static const struct transport *const simulated = &__wrap_shm_transport;
 
 uint64_t rng;
 
-static struct iface iface, *carrier;
+static struct iface iface, *below;
 static struct address address;
 static struct simulated_conn conns[RANKS_MAX];
 static struct list delivered = LIST_EMPTY_AT(delivered);
@@ -70,11 +70,11 @@ static struct iface *simulated_open(const struct iface_params *request, struct e
     struct iface_params awake = *request;
 
     awake.may_sleep = false;
-    carrier = shm->open(&awake, err);
-    CHECK(carrier && request->size <= RANKS_MAX && carrier->address_bytes <= ADDRESS_BYTES);
+    below = shm->open(&awake, err);
+    CHECK(below && request->size <= RANKS_MAX && below->address_bytes <= ADDRESS_BYTES);
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     address.pid = getpid();
-    memcpy(address.carrier, carrier->address, carrier->address_bytes);
+    memcpy(address.below, below->address, below->address_bytes);
     iface = (struct iface){simulated,      choose_capabilities(&job_rng),
                            "simulator",    &address,
                            sizeof address, .descriptor = -1};
@@ -112,13 +112,13 @@ static void simulated_disconnect(UNUSED struct iface *same)
         discard(&conns[i].imms);
     }
     transfers_abandon();
-    shm->disconnect(carrier);
+    shm->disconnect(below);
 }
 
 static void simulated_close(UNUSED struct iface *same)
 {
     transfers_check_all_released();
-    shm->close(carrier);
+    shm->close(below);
 }
 
 static bool simulated_reaches(UNUSED struct iface *same, UNUSED const void *peer)
@@ -131,9 +131,9 @@ static struct conn *simulated_connect(UNUSED struct iface *same, int rank, const
     struct address peer;
 
     memcpy(&peer, bytes, sizeof peer);
-    CHECK(!conns[rank].carrier);
+    CHECK(!conns[rank].below);
     conns[rank].pid = (int)peer.pid;
-    CHECK((conns[rank].carrier = shm->connect(carrier, rank, peer.carrier)));
+    CHECK((conns[rank].below = shm->connect(below, rank, peer.below)));
     return &conns[rank].base;
 }
 
@@ -141,7 +141,7 @@ static struct conn *simulated_connect(UNUSED struct iface *same, int rank, const
 static struct header *read_header(struct simulated_conn *conn, struct header head, size_t bytes)
 {
     size_t room;
-    struct header *header = shm->reserve(conn->carrier, sizeof head + bytes, &room);
+    struct header *header = shm->reserve(conn->below, sizeof head + bytes, &room);
 
     CHECK(header && !conn->reserved);
     *header = head;
@@ -151,7 +151,7 @@ static struct header *read_header(struct simulated_conn *conn, struct header hea
 static void send_bare(struct simulated_conn *conn, struct header head)
 {
     read_header(conn, head, 0);
-    shm->commit(conn->carrier, sizeof head);
+    shm->commit(conn->below, sizeof head);
 }
 
 static bool take_credit(struct simulated_conn *conn)
@@ -190,7 +190,7 @@ static void simulated_commit(struct conn *base, size_t bytes)
     if (bytes >= 128 && is_due_to_flip("packet"))
         ((char *)(conn->reserved + 1))[100] ^= 4;
     conn->reserved = NULL;
-    shm->commit(conn->carrier, sizeof(struct header) + bytes);
+    shm->commit(conn->below, sizeof(struct header) + bytes);
 }
 
 static enum send_status simulated_send(struct conn *base, struct packet_head head, const void *body,
@@ -247,7 +247,7 @@ static int deliver_some(struct list *held, struct event events[], int count)
 static int serve(struct simulated_conn *conn, struct event events[], int count)
 {
     CHECK(!conn->reserved);
-    if (conn->carrier && conn->polls_until_up)
+    if (conn->below && conn->polls_until_up)
         conn->polls_until_up--;
     if (conn->owed_credits && one_in(2)) {
         send_bare(conn, (struct header){CREDITS, conn->owed_credits});
@@ -260,7 +260,7 @@ static int serve(struct simulated_conn *conn, struct event events[], int count)
 
 static int simulated_poll(UNUSED struct iface *same, struct event events[EVENTS_PER_POLL])
 {
-    int carried = shm->poll(carrier, events), count = 0;
+    int carried = shm->poll(below, events), count = 0;
 
     CHECK(carried >= 0);
     discard(&delivered);

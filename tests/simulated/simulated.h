@@ -20,7 +20,7 @@
 
 struct simulated_conn {
     struct conn base;
-    struct conn *carrier;
+    struct conn *below;
     int pid;
     unsigned polls_until_up, credits, owed_credits;
     struct header *reserved;

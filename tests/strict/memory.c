@@ -36,7 +36,7 @@ bool memory_charge(size_t bytes)
     return true;
 }
 
-void memory_refund(size_t bytes)
+void memory_uncharge(size_t bytes)
 {
     charged -= pages_under(NULL, bytes);
 }

@@ -7,7 +7,7 @@
 
 /* Queues count too. False, with errno set, past the limit. */
 bool memory_charge(size_t bytes);
-void memory_refund(size_t bytes);
+void memory_uncharge(size_t bytes);
 
 size_t pages_under(const void *start, size_t bytes);
 

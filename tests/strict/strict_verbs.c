@@ -300,7 +300,7 @@ static struct ibv_mr *strict_ibv_reg_mr_iova2(struct ibv_pd *pd, void *start, si
     struct ibv_mr *mr = real.ibv_reg_mr_iova2(pd, start, bytes, iova, access);
 
     if (!mr)
-        memory_refund(pages_under(start, bytes));
+        memory_uncharge(pages_under(start, bytes));
     regions += mr != NULL;
     return mr;
 }
@@ -308,7 +308,7 @@ static struct ibv_mr *strict_ibv_reg_mr_iova2(struct ibv_pd *pd, void *start, si
 static int strict_ibv_dereg_mr(struct ibv_mr *mr)
 {
     regions--;
-    memory_refund(pages_under(mr->addr, mr->length));
+    memory_uncharge(pages_under(mr->addr, mr->length));
     CHECK(real.ibv_dereg_mr(mr) == 0);
     return 0;
 }
@@ -413,7 +413,7 @@ static int strict_ibv_destroy_qp(struct ibv_qp *qp)
 {
     CHECK(!qp->srq || qp->state == IBV_QPS_ERR || qp->state == IBV_QPS_RESET);
     unlink(receiving_mark(qp->qp_num));
-    memory_refund(charge_for_qp(watched(qp->qp_num)->limits));
+    memory_uncharge(charge_for_qp(watched(qp->qp_num)->limits));
     watched(qp->qp_num)->qp = NULL;
     CHECK(real.ibv_destroy_qp(qp) == 0);
     return 0;

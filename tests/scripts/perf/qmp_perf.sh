@@ -38,7 +38,7 @@ says '^# halo: '
 
 # QMP learns who the neighbours are, as it does from a lattice code.
 for test in lat halo links; do
-    TEST_FAULT=strangers expect 0 qmp-run -n 6 qmp-perf-faulty $test -s 8 -n 1 --grid 2,1,3,1 --tolerance 100000000
+    TEST_FAULT=only_neighbours expect 0 qmp-run -n 6 qmp-perf-faulty $test -s 8 -n 1 --grid 2,1,3,1 --tolerance 100000000
 done
 
 # Each pair of neighbours, once.
