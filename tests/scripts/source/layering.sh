@@ -89,11 +89,13 @@ for folder in src/*/ verbs/ ucx/ gpu/; do
     [[ -v may_use[$layer] ]] || fail "$folder is in no layer"
     sources=("$folder"*.[ch])
     [[ $folder != src/* ]] || ((${#sources[@]} <= 24)) || fail "$folder has ${#sources[@]} files"
-    while IFS=: read -r path header; do
+    while IFS=: read -r path bracket header; do
+        [[ $bracket != '<' || -e src/$header ]] || continue
         [[ $header == */* ]] || header=$layer/$header
         name=${path##*/}
         uses "$layer/${name%.?}" "${header%.h}" "a header"
-    done < <(grep -o '^#include "[^"]*' "${sources[@]}" | sed 's/#include "//' | grep -Ev ':(transport|gpu|pack_desc)\.h$')
+    done < <(grep -o '^#include ["<][^">]*' "${sources[@]}" | sed -E 's/#include (.)/\1:/' |
+        grep -Ev ':(transport|gpu|pack_desc)\.h$')
 done
 
 # The files of the largest set in which each leads to every other.
