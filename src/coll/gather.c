@@ -3,7 +3,7 @@
 #include "coll/tree.h"
 
 /* How many sends, and as many receives, an all-to-all has in one round. */
-enum { ALLTOALL_ROUND = 8 };
+enum { ALLTOALL_ROUND = 16 };
 
 /* The data of `count` nodes from `first` on. */
 static struct span data_of_nodes(const struct tree *tree, char *all, size_t bytes, int first,
