@@ -110,22 +110,27 @@ static bool fits_a_packet(struct request *request)
            request->layout.bytes <= peer_capabilities(request->peer)->packet_payload;
 }
 
-const struct proto eager_proto = {is_small, .start_send = start_send, start_recv,
-                                  RNDV_FRAG_OPERATIONS};
-const struct proto eager_fallback_proto = {fits_a_packet, .start_send = start_send, start_recv,
-                                           RNDV_FRAG_OPERATIONS};
+/* The send has had no credits. It needs no registration to copy into a buffer that it can map. */
+static void on_cts(struct request *send, const struct rndv_hdr *cts)
+{
+    (send->peer->maps ? rndv_shm_proto.on_cts : rndv_frag_on_cts)(send, cts);
+}
+
+#define OPERATIONS .start_send = start_send, start_recv, rndv_frag_add_hdr, rndv_frag_on_rts, on_cts
+
+const struct proto eager_proto = {is_small, OPERATIONS};
+const struct proto eager_fallback_proto = {fits_a_packet, OPERATIONS};
 
 /* ---- Short messages ---- */
 
 INLINED_WHEN_JOINED bool eager_declare_short(struct request *request)
 {
-    if (request->flags & (REQUEST_REGISTERED | REQUEST_PREPARES) ||
-        !layout_is_contiguous(&request->layout) ||
+    if (request->proto->start_send != start_send || !layout_is_contiguous(&request->layout) ||
         request->layout.bytes + PACKET_OVERHEAD > peer_capabilities(request->peer)->short_packet)
         return false;
     struct frame head = head_of(request);
 
-    memcpy(&request->short_head, &head, sizeof request->short_head);
+    memcpy(&request->eager.short_head, &head, sizeof request->eager.short_head);
     return true;
 }
 
@@ -134,7 +139,7 @@ static ALWAYS_INLINE struct packet_head short_head(const struct request *request
     struct frame frame = {.seq = seq, .match_id = request->queue->id};
     struct packet_head head;
 
-    memcpy(&frame, &request->short_head, sizeof request->short_head);
+    memcpy(&frame, &request->eager.short_head, sizeof request->eager.short_head);
     memcpy(&head, &frame, sizeof head);
     return head;
 }

@@ -35,19 +35,6 @@ NOINLINE void request_notify_completion(struct request *request, enum data_path 
         observer.on_complete(request, path);
 }
 
-struct unexpected *request_take_unexpected(struct request *recv, struct unexpected *message)
-{
-    const struct frame *frame = message->frame;
-
-    job.in_flight += recv->is_programs_recv;
-    request_set_state(recv, REQUEST_POSTED, REQUEST_MATCHED);
-    if (frame->type == FRAME_RTS)
-        return message;
-    request_deliver(recv, frame->coll_op, frame + 1, frame->length, PATH_EAGER);
-    unexpected_free(message);
-    return NULL;
-}
-
 static bool complete_flushed(struct hook *hook)
 {
     struct peer *peer = peer_of_queue(hook, PEER_FLUSHING);
@@ -64,7 +51,8 @@ static bool complete_flushed(struct hook *hook)
 
 NOINLINE void request_await_flush(struct request *request, enum data_path path)
 {
-    request->state = REQUEST_FLUSHING;
+    request_set_state(request, REQUEST_IDLE | EAGER_PENDING | RNDV_FRAGMENTING | RNDV_FIN_PENDING,
+                      REQUEST_FLUSHING);
     request->path = (uint8_t)path;
     peer_enqueue(request->peer, PEER_FLUSHING, &request->pending.node, complete_flushed);
 }

@@ -85,8 +85,6 @@ struct request {
     struct seq_node match;
     struct pending pending; /* its node also serves the other queues of the progress loop */
     size_t length;          /* of the message that a receive has accepted */
-    uint32_t
-        short_head; /* the type, operation and length in a short message's frame; see eager.h */
     enum request_state state;
     uint8_t flags; /* enum request_flags */
     uint8_t coll_op;
@@ -107,6 +105,9 @@ struct request {
         struct iter iter;
     } rndv;
     union {
+        struct {
+            uint32_t short_head; /* the type, operation and length in a short message's frame */
+        } eager;
         struct {
             struct memreg reg;
             struct transfer *transfer;
@@ -182,7 +183,7 @@ static ALWAYS_INLINE void request_complete(struct request *request, enum data_pa
 {
     assert(request->completion->pending && !list_is_linked(&request->pending.node));
     job.in_flight -= request->is_programs_recv;
-    request->state = REQUEST_IDLE;
+    request_set_state(request, ~(unsigned)(REQUEST_IDLE | REQUEST_RESERVED), REQUEST_IDLE);
     request->completion->pending--;
     if (unlikely(request->flags & REQUEST_WATCHED))
         request_notify_completion(request, path);
@@ -251,20 +252,26 @@ static ALWAYS_INLINE struct request *request_match(struct peer *peer, const stru
     return recv;
 }
 
-/* For a receive that has found its message. Returns it if it is an RTS, for the caller to free. */
-struct unexpected *request_take_unexpected(struct request *recv, struct unexpected *message);
-
-/* Posts a receive, or else takes its message from the unexpected queue as above. */
+/* Posts a receive, or else takes its unexpected message. Returns an RTS, for the caller to free. */
 static ALWAYS_INLINE struct unexpected *request_post(struct request *recv)
 {
     struct match_queue *queue = recv->queue;
     struct unexpected *message;
 
     request_begin_recv(recv);
-    if (!list_is_empty(&queue->unexpected) &&
-        (message = unexpected_claim(&queue->unexpected, recv->match.seq)))
-        return request_take_unexpected(recv, message);
-    seq_insert(&queue->posted.list, &recv->match);
+    if (likely(list_is_empty(&queue->unexpected)) ||
+        !(message = unexpected_claim(&queue->unexpected, recv->match.seq))) {
+        seq_insert(&queue->posted.list, &recv->match);
+        return NULL;
+    }
+    const struct frame *frame = message->frame;
+
+    job.in_flight += recv->is_programs_recv;
+    request_set_state(recv, REQUEST_POSTED, REQUEST_MATCHED);
+    if (frame->type == FRAME_RTS)
+        return message;
+    request_deliver(recv, frame->coll_op, frame + 1, frame->length, PATH_EAGER);
+    unexpected_free(message);
     return NULL;
 }
 

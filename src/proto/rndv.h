@@ -50,6 +50,3 @@ bool rndv_frag_add_hdr(struct request *request, enum frame_type type);
 void rndv_frag_on_rts(struct request *recv, const struct rndv_hdr *rts);
 void rndv_frag_on_cts(struct request *send, const struct rndv_hdr *cts);
 void rndv_frag_on_frame(struct peer *peer, const struct frame *frame);
-
-#define RNDV_FRAG_OPERATIONS \
-    .add_hdr = rndv_frag_add_hdr, .on_rts = rndv_frag_on_rts, .on_cts = rndv_frag_on_cts

@@ -84,5 +84,8 @@ bool rndv_frag_add_hdr(struct request *request, enum frame_type type)
     return rndv_hdr_add(request, type, (struct rndv_hdr){.key_type = KEY_NONE}, NULL) != NULL;
 }
 
-const struct proto rndv_frag_proto = {
-    .start_send = rndv_start_send, rndv_start_recv, RNDV_FRAG_OPERATIONS};
+const struct proto rndv_frag_proto = {.start_send = rndv_start_send,
+                                      rndv_start_recv,
+                                      rndv_frag_add_hdr,
+                                      rndv_frag_on_rts,
+                                      rndv_frag_on_cts};

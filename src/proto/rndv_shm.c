@@ -139,6 +139,8 @@ static NOINLINE void copy_layouts(struct request *request, const struct rndv_hdr
     struct iter theirs = iter_of(hdr, region, &whole), ours = iter_begin(&request->layout);
     struct copy copy = {ours, theirs, bytes, COPY_PLAIN};
 
+    assert(request->state == REQUEST_MATCHED &&
+           bytes <= min_size(hdr->bytes, request->layout.bytes));
     if (request->is_send)
         copy = (struct copy){theirs, ours, bytes,
                              bytes >= peer_capabilities(request->peer)->put_bytes ? COPY_NT
@@ -164,6 +166,7 @@ static void on_rts(struct request *recv, const struct rndv_hdr *rts)
         recv->flags & REQUEST_EARLY_CTS && bytes >= peer_capabilities(recv->peer)->put_bytes;
     char *region = prefers_put ? NULL : rndv_shm_map(recv->peer, rts);
 
+    assert(recv->state == REQUEST_MATCHED && bytes <= recv->layout.bytes);
     if (!region) {
         if (recv->shm.reg.region || !rndv_cma_get(recv, rts))
             rndv_send_cts(recv);

@@ -85,6 +85,31 @@ TEST(short_reductions_stay_eager_without_credits)
     buffer_destroy(&buffer);
 }
 
+/* Within a host. All receives start before any send is waited for, so that none is buffered. */
+TEST(a_send_without_credits_is_copied_once_into_a_shared_block)
+{
+    enum { COUNT = 1000 };
+    static QMP_msghandle_t handles[COUNT];
+    struct buffer buffer = buffer_create(rank ? POOL : HEAP, CONTIGUOUS, 16 * KIB);
+    uint64_t in_fragments = counter("chunked_bytes"), mapped = counter("mapped_bytes");
+
+    if (rank == 0)
+        buffer_fill(&buffer, 1);
+    for (int turn = 0; turn < 2; turn++) {
+        for (size_t i = 0; rank == turn && i < COUNT; i++)
+            CHECK_OK(QMP_start(handles[i] = declare(QMP_comm_get_default(), &buffer, rank == 0)));
+        CHECK_OK(QMP_barrier());
+    }
+    for (size_t i = 0; i < COUNT; i++) {
+        CHECK_OK(QMP_wait(handles[i]));
+        QMP_free_msghandle(handles[i]);
+    }
+    buffer_check(&buffer, 1, buffer.bytes);
+    CHECK_EQUAL(counter("chunked_bytes"), in_fragments);
+    CHECK(rank != 0 || counter("mapped_bytes") > mapped);
+    buffer_destroy(&buffer);
+}
+
 /* With QMP_CHECKSUM. The receive that stays active keeps the communicator. */
 TEST(checksums_of_dropped_messages_are_not_kept)
 {

@@ -14,6 +14,7 @@ expect 0 qmp-run -n 2 unexpected the_budget_holds_and_is_given_back messages_tha
 says_times 0 warning
 [[ $QMP_TRANSPORT == shm ]] || exit 0
 expect 0 qmp-run -n 2 unexpected short_reductions_stay_eager_without_credits
+expect 0 qmp-run -n 2 unexpected a_send_without_credits_is_copied_once_into_a_shared_block
 QMP_CHECKSUM=on ASAN_OPTIONS=detect_leaks=0 expect 0 qmp-run -n 2 unexpected checksums_of_dropped_messages_are_not_kept
 expect 0 unexpected messages_that_are_never_received_give_their_room_back
 
