@@ -5,6 +5,7 @@
 #include "diag/observer.h"
 #include "job/lock.h"
 #include "match/budget.h"
+#include "match/unexpected.h"
 #include "progress/watchdog.h"
 #include "proto/rndv_buffer.h"
 #include "proto/rndv_rdma.h"
@@ -43,7 +44,7 @@ bool job_open(int thread_level, environment_lookup lookup, struct errmsg *err)
     rte_fence_watchdog = watchdog_tick_in_fence;
     if (!load_settings(lookup, err) || !observer_open(err) ||
         !proc_info_publish(host_take_binding(), err) || !watchdog_find_neighbours(err) ||
-        !thread_policy_init(thread_level, lookup, err))
+        !thread_policy_init(thread_level, lookup, err) || !unexpected_open(err))
         return false;
     if (!ifaces_open(&built_transports, thread_policy.count > 0, err) || !peers_open(err)) {
         ifaces_close();

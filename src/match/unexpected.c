@@ -16,6 +16,11 @@ struct checksum {
 static struct slab records = SLAB_OF(struct unexpected), checksums = SLAB_OF(struct checksum);
 static struct hash_table rts_index = HASH_EMPTY_AT(rts_index);
 
+bool unexpected_open(struct errmsg *err)
+{
+    return slab_grow(&records) || errmsg_set(err, "out of memory");
+}
+
 void unexpected_out_of_memory(const struct peer *peer)
 {
     fatal(QMP_NOMEM_ERR, "out of memory for a message from rank %d that has no receive yet",

@@ -38,6 +38,9 @@ static inline const struct rndv_hdr *rndv_hdr_of(const struct unexpected *unexpe
     return (const void *)unexpected->frame;
 }
 
+/* Allocates the first records, which a wait would otherwise do at an unpredictable time. */
+bool unexpected_open(struct errmsg *err);
+
 /* Running out of memory ends the job: a frame cannot be put back. */
 struct unexpected *unexpected_copy(struct peer *peer, const struct frame *frame);
 COLD _Noreturn void unexpected_out_of_memory(const struct peer *peer);

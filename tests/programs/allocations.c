@@ -139,6 +139,30 @@ TEST(faces_of_many_fields_are_exchanged_without_mapping_anything)
     }
 }
 
+/* Timing decides when this first happens, so it may be long after a program has warmed up. */
+TEST(the_first_unexpected_rts_allocates_nothing)
+{
+    struct buffer out = buffer_create(POOL, CONTIGUOUS, 100 * KIB);
+    struct buffer in = buffer_create(POOL, CONTIGUOUS, 100 * KIB);
+    QMP_msghandle_t send = QMP_declare_send_to(out.msgmem, rank, 0);
+    QMP_msghandle_t receive = QMP_declare_receive_from(in.msgmem, rank, 0);
+
+    buffer_fill(&out, 1);
+    uint64_t allocations = counter("allocations");
+
+    CHECK_OK(QMP_start(send));
+    CHECK(!QMP_is_complete(send));
+    CHECK_OK(QMP_start(receive));
+    CHECK_OK(QMP_wait(receive));
+    CHECK_OK(QMP_wait(send));
+    CHECK_EQUAL(counter("allocations"), allocations);
+    buffer_check(&in, 1, in.bytes);
+    QMP_free_msghandle(send);
+    QMP_free_msghandle(receive);
+    buffer_destroy(&out);
+    buffer_destroy(&in);
+}
+
 static void check_that_little_is_private(UNUSED void *argument)
 {
     CHECK(memory_figure("Private_Dirty") <= 70 * MIB);
