@@ -40,13 +40,17 @@ static const char *path_of(const char *name, int number)
     return path;
 }
 
+/* The note appears whole or not at all, since the rank may be killed at any moment. */
 static void leave_note(const char *name)
 {
     if (!getenv("TEST_FOLDER"))
         return;
-    FILE *file = fopen(path_of(name, own_number()), "w");
+    char *draft = strdup(path_of("draft", own_number()));
+    FILE *file = draft ? fopen(draft, "w") : NULL;
 
     CHECK(file && fprintf(file, "%d\n", (int)getpid()) > 0 && fclose(file) == 0);
+    CHECK(rename(draft, path_of(name, own_number())) == 0);
+    free(draft);
 }
 
 static void die_if_victim(void)
