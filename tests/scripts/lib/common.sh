@@ -17,6 +17,13 @@ fail() {
     exit 1
 }
 
+# Without this, set -e would end the script in silence. A subshell leaves the report to its parent.
+on_error() {
+    ((BASH_SUBSHELL > 0)) || fail "status $1 from: $2"
+}
+set -E
+trap 'on_error $? "$BASH_COMMAND"' ERR
+
 # Where every test is meant to run, as in CI, what is missing is a failure.
 skip() {
     [[ -z ${TEST_MUST_RUN:-} ]] || fail "cannot run: $1"
