@@ -2,21 +2,15 @@
 
 #include "base/heap.h"
 
-static bool make_room_for_chunk(struct slab *slab)
+bool slab_grow(struct slab *slab)
 {
     if (slab->chunk_count >= UINT32_MAX / SLAB_CHUNK_OBJECTS)
         return false;
     char **chunks = heap_make_room(slab->chunks, slab->chunk_count, sizeof *chunks);
 
-    if (chunks)
-        slab->chunks = chunks;
-    return chunks != NULL;
-}
-
-bool slab_grow(struct slab *slab)
-{
-    if (!make_room_for_chunk(slab))
+    if (!chunks)
         return false;
+    slab->chunks = chunks;
     char *chunk = heap_allocate(SLAB_CHUNK_OBJECTS, slab_stride(slab));
 
     if (!chunk)

@@ -6,7 +6,6 @@
 #include "diag/timeline.h"
 
 #include <inttypes.h>
-#include <qmp.h>
 
 static const char *const path_names[DATA_PATHS] = {"eager", "fetched", "pushed", "chunked",
                                                    "absorbed"};

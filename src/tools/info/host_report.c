@@ -6,7 +6,6 @@
 #include "place/hw_topo.h"
 #include "wireup/host.h"
 
-#include <stdlib.h>
 #include <sys/resource.h>
 
 static const struct build_option build_options[] = {

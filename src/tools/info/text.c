@@ -1,7 +1,6 @@
 #include "report.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #define GIB (1024.0 * MIB)
 
