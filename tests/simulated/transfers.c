@@ -3,6 +3,7 @@
 
 #include "pages.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/uio.h>
@@ -53,8 +54,11 @@ struct transfer {
 };
 
 static struct list running = LIST_EMPTY_AT(running);
-static struct list regions = LIST_EMPTY_AT(regions);
 static size_t running_count;
+
+/* The program replaces pages without the library's lock, while a progress thread may be in here. */
+static pthread_mutex_t regions_mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct list regions = LIST_EMPTY_AT(regions);
 
 static bool overlaps(const char *start, size_t bytes, struct iovec other)
 {
@@ -65,6 +69,7 @@ static void note_replacement(const char *start, size_t bytes)
 {
     struct iovec pages = {(void *)start, bytes};
 
+    pthread_mutex_lock(&regions_mutex);
     list_for_each(node, &regions) {
         struct grant *grant = &container_of(node, struct simulated_region, node)->grant;
 
@@ -72,12 +77,23 @@ static void note_replacement(const char *start, size_t bytes)
             grant->replaced_count < COUNT_OF(grant->replaced))
             grant->replaced[grant->replaced_count++] = pages;
     }
+    pthread_mutex_unlock(&regions_mutex);
+}
+
+__attribute__((constructor)) static void watch_replacements(void)
+{
+    pages_on_replacement = note_replacement;
 }
 
 static void check_not_stale(const struct grant *grant, const char *start, size_t bytes)
 {
+    bool is_stale = false;
+
+    pthread_mutex_lock(&regions_mutex);
     for (size_t i = 0; i < min_size(grant->replaced_count, COUNT_OF(grant->replaced)); i++)
-        CHECK(!overlaps(start, bytes, grant->replaced[i]));
+        is_stale |= overlaps(start, bytes, grant->replaced[i]);
+    pthread_mutex_unlock(&regions_mutex);
+    CHECK(!is_stale);
 }
 
 struct region *simulated_register(struct iface *iface, const struct memory_range *range,
@@ -95,8 +111,9 @@ struct region *simulated_register(struct iface *iface, const struct memory_range
     region->base = (struct region){iface, range->start, &region->key, sizeof region->key};
     region->grant = (struct grant){++serial, range->start, range->bytes, access};
     region->key = (struct key){&region->grant, serial};
+    pthread_mutex_lock(&regions_mutex);
     list_append(&regions, &region->node);
-    pages_on_replacement = note_replacement;
+    pthread_mutex_unlock(&regions_mutex);
     return &region->base;
 }
 
@@ -105,7 +122,9 @@ void simulated_deregister(struct region *base)
     struct simulated_region *region = container_of(base, struct simulated_region, base);
 
     CHECK_EQUAL(region->transfers, 0);
+    pthread_mutex_lock(&regions_mutex);
     list_remove(&region->node);
+    pthread_mutex_unlock(&regions_mutex);
     explicit_bzero(region, sizeof *region);
     free(region);
 }

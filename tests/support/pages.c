@@ -24,6 +24,9 @@ void pages_replace(void *start, size_t bytes, enum replacement how)
     if (bytes < before + page)
         return;
     bytes = (bytes - before) / page * page;
+    /* Beforehand, or what another thread registers just afterwards would be taken for stale. */
+    if (pages_on_replacement)
+        pages_on_replacement(first, bytes);
     if (how == DISCARD) {
         CHECK(syscall(SYS_madvise, first, bytes, MADV_DONTNEED) == 0);
     } else if (how == MAP_OVER) {
@@ -33,8 +36,6 @@ void pages_replace(void *start, size_t bytes, enum replacement how)
 
         CHECK(syscall(SYS_mremap, fresh, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, first) != -1);
     }
-    if (pages_on_replacement)
-        pages_on_replacement(first, bytes);
 }
 
 char *pages_map_apart(size_t bytes)
