@@ -52,14 +52,13 @@ enum request_state {
 };
 
 enum request_flags {
-    REQUEST_REGISTERED = 1 << 0, /* now, or soon through the cache */
-    REQUEST_RDMA = 1 << 1,       /* so an RTS or CTS that is already here saves it a trip */
-    REQUEST_COPIES = 1 << 2,     /* the CPU moves its data, after the handle's other starts */
-    REQUEST_EARLY_CTS = 1 << 3,  /* a receive that sends its CTS without waiting for the RTS */
-    REQUEST_CACHED = 1 << 4,     /* rndv_reg_validate comes before its `prepare` */
-    REQUEST_PREPARES = 1 << 5,
-    REQUEST_INTERNAL = 1 << 6, /* the library's own receive, which takes no sequence number */
-    REQUEST_WATCHED = 1 << 7,  /* by the observer, or by its completion's hook */
+    REQUEST_RDMA = 1 << 0,      /* so an RTS or CTS that is already here saves it a trip */
+    REQUEST_COPIES = 1 << 1,    /* the CPU moves its data, after the handle's other starts */
+    REQUEST_EARLY_CTS = 1 << 2, /* a receive that sends its CTS without waiting for the RTS */
+    REQUEST_CACHED = 1 << 3,    /* rndv_reg_validate comes before its `prepare` */
+    REQUEST_PREPARES = 1 << 4,
+    REQUEST_INTERNAL = 1 << 5, /* the library's own receive, which takes no sequence number */
+    REQUEST_WATCHED = 1 << 6,  /* by the observer, or by its completion's hook */
 };
 
 /* How the data has travelled. */

@@ -21,7 +21,7 @@ static bool init(struct request *request)
          layout->bytes / layout_block_count(layout) < peer_capabilities(peer)->gather_bytes) ||
         !rndv_reg_acquire(request))
         return false;
-    request->flags |= REQUEST_REGISTERED | REQUEST_RDMA;
+    request->flags |= REQUEST_RDMA;
     return true;
 }
 
