@@ -58,6 +58,7 @@ target_link_options(counts PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=rea
 add_test_program(allocations programs/allocations.c support/job_main.c)
 add_test_program(registrations programs/registrations.c support/job_main.c)
 add_test_program(confined programs/confined.c)
+add_test_program(ucx_reset programs/ucx_reset.c)
 add_executable(forbid programs/forbid.c)
 add_executable(list_settings programs/list_settings.c)
 target_link_libraries(list_settings PRIVATE qmp_base qmp_sys qmp_config ${system_libraries})

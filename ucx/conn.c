@@ -5,6 +5,8 @@
 #include "base/heap.h"
 #include "region.h"
 
+#include <errno.h>
+
 #define CLOSING_TIMEOUT SECOND
 
 static const char *likely_cause(ucs_status_t status)
@@ -68,6 +70,36 @@ static bool wants_shared_memory(const struct ucx *ucx, const struct ucx_address 
            !settings_allow_transport(ucx->settings, transport_with(TRANSPORT_IS_LOCAL));
 }
 
+static _Thread_local bool was_refused;
+
+static ucs_log_func_rc_t on_log(UNUSED const char *file, UNUSED unsigned line,
+                                UNUSED const char *function, ucs_log_level_t level,
+                                UNUSED const ucs_log_component_config_t *component,
+                                UNUSED const char *format, UNUSED va_list values)
+{
+    was_refused |= level == UCS_LOG_LEVEL_ERROR && errno == ECONNREFUSED;
+    return UCS_LOG_FUNC_RC_CONTINUE;
+}
+
+/*
+ * If a dying peer resets the connection, UCX's TCP connects again, is refused, and yet returns
+ * success. It has then marked the endpoint for destruction, and would crash in the next poll. Only
+ * its log shows this. UCX_TCP_CONN_NB avoids the crash, but gives up retries that a healthy job
+ * needs.
+ */
+static ucs_status_t create_ep(struct ucx_conn *conn, const ucp_ep_params_t *parameters)
+{
+    const struct ucx *ucx = conn->ucx;
+
+    errno = 0;
+    was_refused = false;
+    ucx->api.ucs_log_push_handler(on_log);
+    ucs_status_t status = ucx->api.ucp_ep_create(ucx->worker, parameters, &conn->ep);
+
+    ucx->api.ucs_log_pop_handler();
+    return status == UCS_OK && was_refused ? UCS_ERR_CONNECTION_RESET : status;
+}
+
 struct conn *conn_open_ucx(struct iface *iface, int rank, const void *address)
 {
     const struct ucx_address *peer = address;
@@ -85,7 +117,7 @@ struct conn *conn_open_ucx(struct iface *iface, int rank, const void *address)
         .err_mode = conn->handles_errors ? UCP_ERR_HANDLING_MODE_PEER : UCP_ERR_HANDLING_MODE_NONE,
         .err_handler = {on_ep_error, conn},
     };
-    ucs_status_t status = ucx->api.ucp_ep_create(ucx->worker, &parameters, &conn->ep);
+    ucs_status_t status = create_ep(conn, &parameters);
 
     ucx->is_armed = false;
     if (status != UCS_OK) {

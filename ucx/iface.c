@@ -13,6 +13,11 @@
 #include <string.h>
 #include <sys/prctl.h>
 
+static bool is_before(const struct ucx *ucx, const char *version)
+{
+    return strverscmp(ucx->api.ucp_get_version_string(), version) < 0;
+}
+
 /*
  * UCX's registration caches would keep what ours lets go, and miss unmappings that bypass their
  * hooks. Before 1.16 each adapter has one too, and naming that without an adapter gets a warning.
@@ -22,8 +27,7 @@ static void turn_off_caches(const struct ucx *ucx, ucp_config_t *configuration)
     char device[FABRIC_NAME_BYTES];
 
     ucx->api.ucp_config_modify(configuration, "RCACHE_ENABLE", "n");
-    if (strverscmp(ucx->api.ucp_get_version_string(), "1.16") < 0 &&
-        fabric_find_device("infiniband", device))
+    if (is_before(ucx, "1.16") && fabric_find_device("infiniband", device))
         ucx->api.ucp_config_modify(configuration, "REG_METHODS", "direct");
 }
 
@@ -42,9 +46,13 @@ static ucs_status_t create_context(struct ucx *ucx)
     /* A rank that only receives learns of a death by this, which UCX does every 20 seconds. */
     if (!getenv("UCX_KEEPALIVE_INTERVAL"))
         ucx->api.ucp_config_modify(configuration, "KEEPALIVE_INTERVAL", "1s");
-    /* Its shared memory would be opened through /proc, which is closed to others then. */
+    /*
+     * Its shared memory would be opened through /proc, which is closed to others then. Since 1.17,
+     * the name of a transport's setting has that transport's prefix.
+     */
     if (prctl(PR_GET_DUMPABLE) != 1)
-        ucx->api.ucp_config_modify(configuration, "USE_PROC_LINK", "n");
+        ucx->api.ucp_config_modify(
+            configuration, is_before(ucx, "1.17") ? "USE_PROC_LINK" : "POSIX_USE_PROC_LINK", "n");
     turn_off_caches(ucx, configuration);
     status = policy_restrict(&ucx->api, ucx->settings, configuration);
     if (status == UCS_OK)
@@ -196,6 +204,9 @@ static int ucx_poll(struct iface *iface, struct event events[EVENTS_PER_POLL])
 {
     struct ucx *ucx = ucx_of(iface);
 
+    /* After a failure UCX may not be safe to poll; see create_ep. */
+    if (unlikely(ucx->has_failed))
+        return -1;
     packets_release(ucx);
     bool has_progressed = list_is_empty(&ucx->arrived) && ucx->api.ucp_worker_progress(ucx->worker);
     int count = packets_deliver(ucx, events, transfers_complete(ucx, events));

@@ -4,6 +4,7 @@
 #include "sys/library.h"
 
 #include <ucp/api/ucp.h>
+#include <ucs/debug/log_def.h>
 
 #define UCP_FUNCTIONS(X)              \
     X(ucp_get_version_string)         \
@@ -35,6 +36,8 @@
     X(ucp_rkey_buffer_release)        \
     X(ucp_ep_rkey_unpack)             \
     X(ucp_rkey_destroy)               \
+    X(ucs_log_push_handler)           \
+    X(ucs_log_pop_handler)            \
     X(ucs_status_string)
 
 struct ucp_api {

@@ -19,6 +19,17 @@ holds '.transports.ucx | (.usable | not) and (.detail | test("UCX_TLS"))'
 QMP_TRANSPORT=ucx QMP_WORKERS=0 report 0 qmp-run -n 2 qmp-info --json
 holds '[.ranks[] | .workers, .neighbours[0].transport] == [1, "ucx", 1, "ucx"]'
 
+QMP_TRANSPORT=ucx expect 137 qmp-run -n 2 ucx_reset
+says '^the connection is reset'
+says 'the link from rank 0 on .* to rank 1 on .* over ucx .* has failed: UCX cannot connect: .*the peer has died'
+says '^error function on node 0'
+
+# UCX opens this shared memory through /proc, unless it is told not to. Root could look there anyway.
+run=(qmp-run -n 2)
+[[ $EUID != 0 ]] || run=(setpriv --bounding-set -sys_ptrace "${run[@]}")
+[[ -n ${TEST_SANITIZED:-} ]] ||
+    QMP_TRANSPORT=ucx UCX_TLS=posix UCX_NET_DEVICES=all expect 0 "${run[@]}" confined undumpable_before_init
+
 # Every launcher carries the address, which is longer than one PMI value with all of UCX's transports.
 need_program mpiexec.mpich
 need_program mpirun.openmpi
