@@ -130,9 +130,21 @@ TEST(at_first_contact)
     never_get_here();
 }
 
-TEST(in_a_transfer)
+/* Otherwise the death could come during a handshake, where UCX 1.13 may abort in an assertion. */
+static void join_and_connect_ring(void)
 {
     job_join();
+    struct ring_pair pair =
+        ring_pair_declare(buffer_create(POOL, CONTIGUOUS, 8), buffer_create(POOL, CONTIGUOUS, 8));
+
+    ring_pair_run(&pair, TOGETHER);
+    ring_pair_free(&pair);
+    CHECK_OK(QMP_barrier());
+}
+
+TEST(in_a_transfer)
+{
+    join_and_connect_ring();
     struct ring_pair pair = ring_pair_declare(buffer_create(HEAP, SHORT_STRIDED, 3 * MIB),
                                               buffer_create(HEAP, SHORT_STRIDED, 3 * MIB));
 
@@ -161,7 +173,7 @@ TEST(in_a_collective)
 /* The others only receive, and poll. */
 TEST(while_they_poll)
 {
-    job_join();
+    join_and_connect_ring();
     struct buffer in = buffer_create(POOL, CONTIGUOUS, 8);
     QMP_msghandle_t receive = QMP_declare_receive_from(in.msgmem, ranks - 1, 0);
 
