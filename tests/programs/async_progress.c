@@ -193,6 +193,24 @@ static double process_seconds(void)
     return (double)used.tv_sec + (double)used.tv_nsec * 1e-9;
 }
 
+struct idle_cost {
+    double visits; /* of the progress threads, in a second */
+    double share;  /* of a core */
+};
+
+static struct idle_cost idle_for_a_second(void)
+{
+    double start = QMP_time(), used = process_seconds();
+    uint64_t visits = counter("worker_visits");
+
+    sleep(1);
+    visits = counter("worker_visits") - visits;
+    used = process_seconds() - used;
+    double seconds = QMP_time() - start;
+
+    return (struct idle_cost){(double)visits / seconds, used / seconds};
+}
+
 TEST(only_an_event_thread_sleeps_when_idle_and_an_arrival_wakes_it)
 {
     const char *method = getenv("QMP_WORKER_WAKEUP");
@@ -201,17 +219,16 @@ TEST(only_an_event_thread_sleeps_when_idle_and_an_arrival_wakes_it)
 
     CHECK_OK(QMP_start(watched.pair.receive));
     usleep(200000);
-    uint64_t visits = counter("worker_visits"), wakeups = counter("worker_wakeups");
-    double used = process_seconds(), start = QMP_time();
+    uint64_t wakeups = counter("worker_wakeups");
+    struct idle_cost cost = idle_for_a_second();
 
-    sleep(1);
-    double share = (process_seconds() - used) / (QMP_time() - start);
-
-    visits = counter("worker_visits") - visits;
-    test_context("%d visits, %.3f%% of a core", (int)visits, 100 * share);
-    CHECK(sleeps_on_events ? (double)visits <= 30 * (QMP_time() - start) : visits > 100);
+    /* A thread that polls also yields, so it gets few turns while other jobs load the host. */
+    for (int ms = 0; !sleeps_on_events && cost.visits <= 100 && ms < TIMEOUT_MS; ms += 1000)
+        cost = idle_for_a_second();
+    test_context("%.0f visits a second, %.3f%% of a core", cost.visits, 100 * cost.share);
+    CHECK(sleeps_on_events ? cost.visits <= 30 : cost.visits > 100);
     /* Under emulation the share says nothing. */
-    CHECK(!sleeps_on_events || getenv("TEST_IN_GUEST") || share < 0.01);
+    CHECK(!sleeps_on_events || getenv("TEST_IN_GUEST") || cost.share < 0.01);
     meet_outside();
     CHECK_OK(QMP_start(watched.pair.send));
     CHECK(arrives(&watched, TIMEOUT_MS));
