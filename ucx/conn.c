@@ -84,8 +84,8 @@ static ucs_log_func_rc_t on_log(UNUSED const char *file, UNUSED unsigned line,
 /*
  * If a dying peer resets the connection, UCX's TCP connects again, is refused, and yet returns
  * success. It has then marked the endpoint for destruction, and would crash in the next poll. Only
- * its log shows this. UCX_TCP_CONN_NB avoids the crash, but gives up retries that a healthy job
- * needs.
+ * its log shows this. A failed connect ends the job with the lock held, so that poll never comes.
+ * UCX_TCP_CONN_NB avoids the crash, but gives up retries that a healthy job needs.
  */
 static ucs_status_t create_ep(struct ucx_conn *conn, const ucp_ep_params_t *parameters)
 {

@@ -204,9 +204,6 @@ static int ucx_poll(struct iface *iface, struct event events[EVENTS_PER_POLL])
 {
     struct ucx *ucx = ucx_of(iface);
 
-    /* After a failure UCX may not be safe to poll; see create_ep. */
-    if (unlikely(ucx->has_failed))
-        return -1;
     packets_release(ucx);
     bool has_progressed = list_is_empty(&ucx->arrived) && ucx->api.ucp_worker_progress(ucx->worker);
     int count = packets_deliver(ucx, events, transfers_complete(ucx, events));
