@@ -33,13 +33,13 @@ qmp_add_layer(peer peer/credit.c peer/packet.c peer/peer.c)
 qmp_add_layer(match match/budget.c match/comm.c match/match.c match/topology.c match/unexpected.c)
 qmp_add_layer(progress progress/idle.c progress/progress.c progress/watchdog.c)
 qmp_add_layer(proto
-    proto/copy_queue.c proto/eager.c proto/multirail.c proto/request.c proto/rndv.c
-    proto/rndv_buffer.c proto/rndv_cma.c proto/rndv_frag.c proto/rndv_rdma.c proto/rndv_reg.c
-    proto/rndv_shm.c proto/select.c)
+    proto/channel.c proto/copy_queue.c proto/eager.c proto/hybrid.c proto/multirail.c
+    proto/request.c proto/rndv.c proto/rndv_buffer.c proto/rndv_cma.c proto/rndv_frag.c
+    proto/rndv_rdma.c proto/rndv_reg.c proto/rndv_shm.c proto/select.c)
 qmp_add_layer(coll
     coll/arithmetic.c coll/broadcast.c coll/check.c coll/declared_sum.c coll/gather.c coll/reduce.c
     coll/schedule.c coll/split.c)
-qmp_add_layer(handle handle/handle.c handle/start.c)
+qmp_add_layer(handle handle/handle.c handle/linger.c handle/start.c)
 qmp_add_layer(accel
     accel/declare.c accel/gpu_direct.c accel/gpu_ipc.c accel/gpu_pipeline.c accel/gpu_request.c
     accel/gpu_staged.c accel/gpu_sum.c accel/ipc_cache.c accel/memory.c accel/progress.c

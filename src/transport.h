@@ -28,10 +28,12 @@ struct capabilities {
     size_t packet_payload;
     /* The longest packet that `send_short` takes; 0 without it. */
     size_t short_packet;
-    /* Up to this length, an eager copy through a packet beats a rendezvous. */
+    /* Up to this length, an eager copy through a packet beats waiting for the peer. */
     size_t eager_bytes;
     /* From this length on, a put beats a get, so a receive sends its CTS unasked. */
     size_t put_bytes;
+    /* A put also beats an eager copy then. For so much in one handle, it is worth waiting for. */
+    size_t bulk_bytes;
     /* Blocks that are shorter on average are better packed than gathered by `put` or `get`. */
     size_t gather_bytes;
     /* Whether `register_memory` takes private memory, and a fork then does no harm. */
@@ -62,6 +64,7 @@ struct iface {
 struct conn {
     struct iface *iface;
     int rank;
+    bool is_pinging; /* until a poll has found the answer to `ping` */
 };
 
 enum memory_kind { MEMORY_HOST, MEMORY_DEVICE };
@@ -103,18 +106,25 @@ enum send_status { SEND_DONE, SEND_AGAIN, SEND_FAILED };
 
 enum direction { DIRECTION_PUT, DIRECTION_GET };
 
-/* The local side of a put or get, with its work requests built ahead of time. */
+/* A put or get, with its work requests built ahead of time. */
 struct transfer;
+
+/* Bytes that are contiguous on both sides. */
+struct piece {
+    char *start;
+    size_t bytes;
+    uint64_t remote_offset; /* from that of the remote buffer; it wraps if it is negative */
+};
 
 struct transfer_plan {
     const struct region *region;
     enum direction direction;
     void *owner; /* comes back in the event */
     size_t bytes;
-    size_t sge_count;
-    /* Called `sge_count` times; yields the start and length of each block in turn. */
-    char *(*next_sge)(void *sges, size_t *bytes);
-    void *sges;
+    size_t piece_count;
+    size_t remote_block_count; /* that the pieces lie in */
+    struct piece (*next_piece)(void *pieces); /* called `piece_count` times */
+    void *pieces;
 };
 
 enum event_type {
@@ -233,13 +243,18 @@ struct transport {
 
     /*
      * Either these four: `put` and `get` are asynchronous, are not ordered with packets, and start
-     * with the next flush. The remote side is contiguous. A put moves the whole plan and then
-     * delivers `imm` to the target; a get fills the first `bytes` of the plan.
+     * with the next flush. A put moves the whole plan and then delivers `imm` to the target; a get
+     * fills the first `bytes` of the plan.
      */
     struct transfer *(*prepare)(struct conn *conn, const struct transfer_plan *plan);
     void (*release)(struct transfer *transfer);
     bool (*put)(struct transfer *transfer, const struct remote_buffer *to, uint32_t imm);
     bool (*get)(struct transfer *transfer, const struct remote_buffer *from, size_t bytes);
+    /*
+     * Optional, where an adapter finishes puts by itself, so that a start has reason to wait for a
+     * CTS. On a flushed connection that is idle, sends what the peer's adapter answers at once.
+     */
+    bool (*ping)(struct conn *conn);
 
     /*
      * Or this: where a peer's region is, and how long, until the next `map` on this connection.

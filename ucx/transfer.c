@@ -19,14 +19,14 @@ struct transfer *transfers_prepare(struct conn *base, const struct transfer_plan
     *transfer = (struct ucx_transfer){ucx, conn_of(base), plan->owner,
                                       container_of(plan->region, const struct ucx_region, base),
                                       plan->bytes};
-    transfer->sges = plan->sge_count == 1 ? &transfer->only_sge
-                                          : heap_allocate(plan->sge_count, sizeof(struct sge));
-    if (!transfer->sges) {
+    transfer->pieces = plan->piece_count == 1 ? &transfer->only_piece
+                                          : heap_allocate(plan->piece_count, sizeof(struct piece));
+    if (!transfer->pieces) {
         slab_give(&ucx->transfers, transfer);
         return NULL;
     }
-    for (struct sge *sge = transfer->sges; sge < transfer->sges + plan->sge_count; sge++)
-        sge->start = plan->next_sge(plan->sges, &sge->bytes);
+    for (size_t i = 0; i < plan->piece_count; i++)
+        transfer->pieces[i] = plan->next_piece(plan->pieces);
     return (struct transfer *)transfer;
 }
 
@@ -34,8 +34,8 @@ void transfers_release(struct transfer *opaque)
 {
     struct ucx_transfer *transfer = transfer_of(opaque);
 
-    if (transfer->sges != &transfer->only_sge)
-        free(transfer->sges);
+    if (transfer->pieces != &transfer->only_piece)
+        free(transfer->pieces);
     slab_give(&transfer->ucx->transfers, transfer);
 }
 
@@ -72,15 +72,15 @@ static bool post(struct ucx_transfer *transfer, enum direction direction,
     transfer->needs_imm = direction == DIRECTION_PUT;
     if (!remote_region_find(conn, remote, &key, &address))
         return false;
-    for (const struct sge *sge = transfer->sges; bytes; sge++) {
-        size_t length = min_size(sge->bytes, bytes);
+    for (const struct piece *piece = transfer->pieces; bytes; piece++) {
+        size_t length = min_size(piece->bytes, bytes);
+        uint64_t at = address + piece->remote_offset;
         ucs_status_ptr_t result =
             direction == DIRECTION_PUT
-                ? api->ucp_put_nbx(conn->ep, sge->start, length, address, key, &parameters)
-                : api->ucp_get_nbx(conn->ep, sge->start, length, address, key, &parameters);
+                ? api->ucp_put_nbx(conn->ep, piece->start, length, at, key, &parameters)
+                : api->ucp_get_nbx(conn->ep, piece->start, length, at, key, &parameters);
 
         transfer->operations += is_under_way(conn, result, "move a message");
-        address += length;
         bytes -= length;
     }
     return !transfer->ucx->has_failed;

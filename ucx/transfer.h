@@ -9,10 +9,7 @@ struct ucx_transfer {
     void *owner;
     const struct ucx_region *region;
     size_t bytes;
-    struct sge {
-        char *start;
-        size_t bytes;
-    } * sges, only_sge;
+    struct piece *pieces, only_piece;
 
     /* The put or get that is under way. */
     size_t operations;

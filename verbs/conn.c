@@ -62,7 +62,8 @@ static void add_conn(struct verbs *verbs, struct verbs_conn *conn, int rank)
     conn->retry_interval = FIRST_RETRY;
     conn->retry_time = clock_now() + FIRST_RETRY;
     sending_prepare(conn);
-    list_init(&conn->pending_transfers);
+    list_init(&conn->pending_puts);
+    list_init(&conn->pending_gets);
     list_init(&conn->posted_transfers);
     list_init(&conn->in_flush_list);
     list_append(&verbs->connecting, &conn->in_connecting);
@@ -136,6 +137,7 @@ bool conn_begin_receiving(struct verbs_conn *conn, const struct conn_request *re
         return false;
     conn->state = CONN_RECEIVING;
     conn->credits = request->credits;
+    conn->read_lead_max = (sending.max_rd_atomic + 1U) / 2;
     return true;
 }
 
@@ -166,7 +168,7 @@ void conn_promote(struct conn *base)
     struct verbs *verbs = conn->verbs;
 
     if (conn->granted_credits == verbs->sizing.credits ||
-        verbs->full_credit_count == verbs->sizing.full_credit_conns)
+        (verbs->full_credit_count == verbs->sizing.full_credit_conns && !queues_extend(verbs)))
         return;
     verbs->full_credit_count++;
     conn->credits_to_return += verbs->sizing.credits - conn->granted_credits;

@@ -89,8 +89,9 @@ static void describe(struct verbs *verbs)
         .packet_payload = PACKET_PAYLOAD,
         .short_packet = verbs->caps.sges > 1 ? verbs->caps.inline_bytes : 0,
         .eager_bytes = PACKET_PAYLOAD,
-        .put_bytes = 0,
-        .gather_bytes = KIB,
+        .put_bytes = verbs->thresholds.put_bytes,
+        .bulk_bytes = verbs->thresholds.bulk_bytes,
+        .gather_bytes = verbs->thresholds.gather_bytes,
         .registers_private_memory = verbs->is_fork_safe,
         .takes_dma_buf = region_takes_dma_buf(verbs),
         .needs_peer_memory = true,
@@ -107,6 +108,8 @@ static void describe(struct verbs *verbs)
                verbs->base.device, verbs->port.address.is_ethernet ? "RoCE" : "InfiniBand",
                verbs->port.gid_index, verbs->sizing.credits, verbs->caps.depth,
                verbs->caps.inline_bytes, verbs->caps.sges, verbs->buffer_bytes / KIB);
+    log_detail(2, "%s: no copy from %zu bytes on, and for blocks from %zu bytes on",
+               verbs->base.device, verbs->thresholds.put_bytes, verbs->thresholds.gather_bytes);
 }
 
 static struct iface *verbs_open(const struct iface_params *params, struct errmsg *err)
@@ -186,4 +189,5 @@ const struct transport verbs_transport = {
     .release = transfer_release,
     .put = transfer_put,
     .get = transfer_get,
+    .ping = sending_ping,
 };

@@ -62,7 +62,7 @@ static ALWAYS_INLINE bool on_receive(struct verbs *verbs, const struct ibv_wc *c
         return true;
     }
     conn->credits += immediate;
-    if (unlikely(!list_is_empty(&conn->pending_transfers)))
+    if (unlikely(!list_is_empty(&conn->pending_puts)))
         conn_schedule_flush(conn);
     if (unlikely(!completion->byte_len)) {
         slot->sender = NULL;

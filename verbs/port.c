@@ -115,6 +115,16 @@ static bool choose_pkey(struct port *port, const struct ibverbs *api, int table_
                       (unsigned)wanted, port->context->device->name, port->number);
 }
 
+unsigned port_megabits(const struct ibv_port_attr *attributes)
+{
+    static const unsigned lanes[] = {1, 4, 8, 12, 2};
+    static const unsigned lane_megabits[] = {2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000};
+    unsigned width = attributes->active_width ? floor_log2(attributes->active_width) : 0;
+    unsigned speed = attributes->active_speed ? floor_log2(attributes->active_speed) : 0;
+
+    return (width < COUNT_OF(lanes) ? lanes[width] : 1) * lane_megabits[speed];
+}
+
 bool port_describe(struct port *port, const struct ibverbs *api, const struct settings *settings,
                    struct errmsg *err)
 {
@@ -131,6 +141,7 @@ bool port_describe(struct port *port, const struct ibverbs *api, const struct se
         .needs_grh = (attributes.flags & IBV_QPF_GRH_REQUIRED) != 0,
         .reads_served = (uint8_t)min_size((size_t)port->device.max_qp_rd_atom, READS_MAX),
     };
+    port->megabits = port_megabits(&attributes);
     port->service_level = (uint8_t)settings->verbs_service_level;
     if (settings->verbs_traffic_class != SETTING_AUTO)
         port->traffic_class = (uint8_t)settings->verbs_traffic_class;

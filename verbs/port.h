@@ -19,6 +19,7 @@ struct port {
     struct ibv_context *context;
     struct ibv_device_attr device;
     struct port_address address;
+    unsigned megabits;
     uint8_t number;
     uint8_t gid_index;
     uint16_t pkey_index;
@@ -36,6 +37,8 @@ bool port_describe(struct port *port, const struct ibverbs *api, const struct se
 
 bool port_query(const struct port *port, const struct ibverbs *api,
                 struct ibv_port_attr *attributes);
+
+unsigned port_megabits(const struct ibv_port_attr *attributes);
 
 struct ibv_ah_attr port_path_to(const struct port *port, const struct port_address *peer);
 

@@ -38,16 +38,6 @@ static bool is_wanted(const char *wanted, const char *device, uint8_t number)
     return !*wanted;
 }
 
-static unsigned megabits_of(const struct ibv_port_attr *attributes)
-{
-    static const unsigned lanes[] = {1, 4, 8, 12, 2};
-    static const unsigned lane_megabits[] = {2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000};
-    unsigned width = attributes->active_width ? floor_log2(attributes->active_width) : 0;
-    unsigned speed = attributes->active_speed ? floor_log2(attributes->active_speed) : 0;
-
-    return (width < COUNT_OF(lanes) ? lanes[width] : 1) * lane_megabits[speed];
-}
-
 static uint64_t ipv4_subnet(const union ibv_gid *gid)
 {
     struct ifaddrs *all;
@@ -89,7 +79,7 @@ static void examine(const struct port_scan *scan, struct port *port, struct port
     summary->state = states[(size_t)attributes.state < COUNT_OF(states) ? attributes.state : 0];
     summary->link_layer =
         attributes.link_layer == IBV_LINK_LAYER_ETHERNET ? "Ethernet" : infiniband;
-    summary->megabits = megabits_of(&attributes);
+    summary->megabits = port_megabits(&attributes);
     if (attributes.state != IBV_PORT_ACTIVE) {
         errmsg_set(&summary->problem, "%s is %s; %s", summary->name, summary->state,
                    attributes.state == IBV_PORT_INIT ? "start a subnet manager, such as opensm"

@@ -12,7 +12,11 @@
 /* Inline data and SGEs of these sizes fill a 256-byte entry of a ConnectX send queue. */
 enum { DEPTH_MAX = 64, INLINE_MAX = 220, SGES_MAX = 12 };
 
-enum { NEIGHBOURS = 8, MIN_CREDIT_CONNS_MAX = 32 };
+/* A site of a 4-D grid has 8 neighbours across faces, and 80 with those across edges and corners. */
+enum { NEIGHBOURS = 8, NEIGHBOURS_MAX = 80, MIN_CREDIT_CONNS_MAX = 32 };
+
+/* Under a lower memory-lock limit, even the longer queues would be a burden. */
+#define LOCK_SHARE_TO_EXTEND (16 * MIB)
 
 struct queue_sizes queue_sizes_for(int job_size, uint32_t credits)
 {
@@ -21,14 +25,17 @@ struct queue_sizes queue_sizes_for(int job_size, uint32_t credits)
     uint32_t minimal = (uint32_t)min_size(others - full, MIN_CREDIT_CONNS_MAX);
     /* The slots of packets that have come stay out of the queue until a later poll. */
     uint32_t unposted = (uint32_t)min_size(credits, EVENTS_PER_POLL);
+    uint32_t slots = full * (credits + UNCREDITED_SLOTS) +
+                     minimal * (CREDITS_MIN + UNCREDITED_SLOTS) + unposted;
+    uint32_t further = (uint32_t)min_size(others - full, NEIGHBOURS_MAX - NEIGHBOURS);
 
     return (struct queue_sizes){
         .credits = credits,
         .full_credit_conns = full,
         .neighbour_conns = minimal ? NEIGHBOURS : 0,
         .min_credit_conns = minimal,
-        .receive_slots = full * (credits + UNCREDITED_SLOTS) +
-                         minimal * (CREDITS_MIN + UNCREDITED_SLOTS) + unposted,
+        .receive_slots = slots,
+        .receive_slots_max = slots + further * credits,
         .send_slots = (uint32_t)min_size(full, 4) * credits,
     };
 }
@@ -40,21 +47,37 @@ static size_t buffer_bytes_for(const struct queue_sizes *sizing)
 
 static uint32_t completions_for(const struct verbs *verbs, uint32_t conns)
 {
-    return verbs->sizing.receive_slots + SETUP_COMPLETIONS_MAX + conns * verbs->caps.depth;
+    return verbs->sizing.receive_slots_max + SETUP_COMPLETIONS_MAX + conns * verbs->caps.depth;
+}
+
+static struct ibv_mr *map_slots(struct verbs *verbs, size_t bytes)
+{
+    char *start = pages_map(bytes);
+
+    if (!start)
+        return NULL;
+    madvise(start, bytes, MADV_DONTFORK);
+    struct ibv_mr *mr = region_pin(verbs, start, bytes, ACCESS_LOCAL_WRITE);
+
+    if (!mr)
+        munmap(start, bytes);
+    return mr;
+}
+
+static void unmap_slots(struct verbs *verbs, struct ibv_mr *mr)
+{
+    void *start = mr->addr;
+    size_t bytes = mr->length;
+
+    region_unpin(verbs, mr);
+    munmap(start, bytes);
 }
 
 static bool register_buffers(struct verbs *verbs)
 {
     verbs->buffer_bytes = buffer_bytes_for(&verbs->sizing);
-    verbs->buffers = pages_map(verbs->buffer_bytes);
-    if (!verbs->buffers)
-        return false;
-    madvise(verbs->buffers, verbs->buffer_bytes, MADV_DONTFORK);
-    verbs->buffers_mr = region_pin(verbs, verbs->buffers, verbs->buffer_bytes, ACCESS_LOCAL_WRITE);
-    if (!verbs->buffers_mr) {
-        munmap(verbs->buffers, verbs->buffer_bytes);
-        verbs->buffers = NULL;
-    }
+    verbs->buffers_mr = map_slots(verbs, verbs->buffer_bytes);
+    verbs->buffers = verbs->buffers_mr ? verbs->buffers_mr->addr : NULL;
     return verbs->buffers != NULL;
 }
 
@@ -76,16 +99,35 @@ static bool provide_buffers(struct verbs *verbs)
         /* A queue too short for the fewest credits still works, by receiver-not-ready retries. */
         sizing->receive_slots =
             (uint32_t)min_size(sizing->receive_slots, (size_t)device->max_srq_wr);
+        size_t room = min_size((size_t)device->max_srq_wr, (size_t)device->max_cqe / 2);
+
+        if (is_too_much || sizing->receive_slots_max > room || verbs->lock_share < LOCK_SHARE_TO_EXTEND)
+            sizing->receive_slots_max = sizing->receive_slots;
         if (register_buffers(verbs))
             return true;
     }
     return diagnose_lock_shortage(verbs, buffer_bytes_for(&verbs->sizing));
 }
 
-static struct ibv_sge slot_sge(const struct verbs *verbs, size_t slot)
+static struct ibv_sge slot_sge(const struct ibv_mr *mr, size_t slot)
 {
-    return (struct ibv_sge){(uintptr_t)verbs->buffers + slot * SLOT_BYTES, PACKET_BYTES,
-                            verbs->buffers_mr->lkey};
+    return (struct ibv_sge){(uintptr_t)mr->addr + slot * SLOT_BYTES, PACKET_BYTES, mr->lkey};
+}
+
+/* Returns their receives, as a chain. */
+static struct ibv_recv_wr *build_receive_slots(struct verbs *verbs, const struct ibv_mr *mr,
+                                               uint32_t first, uint32_t count)
+{
+    struct ibv_recv_wr *chain = NULL;
+
+    for (uint32_t i = 0; i < count; i++) {
+        struct receive_slot *slot = &verbs->receive_slots[first + i];
+
+        slot->sge = slot_sge(mr, i);
+        slot->request = (struct ibv_recv_wr){(first + i) * sizeof *slot, chain, &slot->sge, 1};
+        chain = &slot->request;
+    }
+    return chain;
 }
 
 /* The receive slots start out as consumed, so that the first refill posts them. */
@@ -93,26 +135,48 @@ static bool build_slots(struct verbs *verbs)
 {
     const struct queue_sizes *sizing = &verbs->sizing;
 
-    verbs->receive_slots = heap_allocate(sizing->receive_slots, sizeof *verbs->receive_slots);
+    verbs->receive_slots = heap_allocate(sizing->receive_slots_max, sizeof *verbs->receive_slots);
     verbs->send_slots = heap_allocate(sizing->send_slots, sizeof *verbs->send_slots);
     if (!verbs->receive_slots || !verbs->send_slots)
         return errmsg_set(&verbs->base.err, "out of memory");
-    for (uint32_t i = 0; i < sizing->receive_slots; i++) {
-        struct receive_slot *slot = &verbs->receive_slots[i];
-
-        slot->sge = slot_sge(verbs, i);
-        slot->request = (struct ibv_recv_wr){i * sizeof *slot, verbs->consumed, &slot->sge, 1};
-        verbs->consumed = &slot->request;
-    }
+    verbs->consumed = build_receive_slots(verbs, verbs->buffers_mr, 0, sizing->receive_slots);
     for (uint32_t i = 0; i < sizing->send_slots; i++) {
         struct send_slot *slot = &verbs->send_slots[i];
 
-        slot->sge = slot_sge(verbs, sizing->receive_slots + i);
+        slot->sge = slot_sge(verbs->buffers_mr, sizing->receive_slots + i);
         slot->request = (struct ibv_send_wr){
             .sg_list = &slot->sge, .num_sge = 1, .opcode = IBV_WR_SEND_WITH_IMM};
         slot->next = verbs->free_slots;
         verbs->free_slots = slot;
     }
+    return true;
+}
+
+/* The slots are in the receive queue on return, so credits may be granted for them. */
+bool queues_extend(struct verbs *verbs)
+{
+    struct queue_sizes *sizing = &verbs->sizing;
+    size_t bytes = sizing->credits * SLOT_BYTES;
+    struct ibv_recv_wr *rejected;
+
+    if (sizing->receive_slots + sizing->credits > sizing->receive_slots_max ||
+        verbs->locked_bytes + bytes > verbs->lock_share / 2)
+        return false;
+    struct slot_extension *extension = heap_allocate(1, sizeof *extension);
+
+    if (!extension || !(extension->mr = map_slots(verbs, bytes))) {
+        free(extension);
+        return false;
+    }
+    struct ibv_recv_wr *chain =
+        build_receive_slots(verbs, extension->mr, sizing->receive_slots, sizing->credits);
+
+    extension->next = verbs->extensions;
+    verbs->extensions = extension;
+    sizing->receive_slots += sizing->credits;
+    if (ibv_post_srq_recv(verbs->srq, chain, &rejected) != 0)
+        return false;
+    sizing->full_credit_conns++;
     return true;
 }
 
@@ -189,7 +253,7 @@ static bool create_shared_queues(struct verbs *verbs)
 {
     const struct ibv_device_attr *device = &verbs->port.device;
     uint32_t conns = verbs->sizing.full_credit_conns + verbs->sizing.min_credit_conns;
-    struct ibv_srq_init_attr srq = {.attr = {.max_wr = verbs->sizing.receive_slots, .max_sge = 1}};
+    struct ibv_srq_init_attr srq = {.attr = {.max_wr = verbs->sizing.receive_slots_max, .max_sge = 1}};
 
     verbs->caps.depth = (uint32_t)min_size((size_t)device->max_qp_wr, DEPTH_MAX);
     while (verbs->caps.depth > 2 && completions_for(verbs, conns) > (uint32_t)device->max_cqe)
@@ -213,8 +277,11 @@ bool queues_create(struct verbs *verbs)
     if (!verbs->pd)
         return diagnose_call(verbs, "create a protection domain", errno);
     enter_thread_domain(verbs);
-    return provide_buffers(verbs) && build_slots(verbs) && create_shared_queues(verbs) &&
-           probe_caps(verbs);
+    if (!provide_buffers(verbs))
+        return false;
+    verbs->thresholds = thresholds_for(verbs->port.megabits,
+                                       copy_rate_measure(verbs->buffers, verbs->buffer_bytes));
+    return build_slots(verbs) && create_shared_queues(verbs) && probe_caps(verbs);
 }
 
 bool queues_admit_conn(struct verbs *verbs)
@@ -241,9 +308,11 @@ void queues_destroy(struct verbs *verbs)
         verbs->api.ibv_destroy_cq(verbs->cq);
     if (verbs->channel)
         verbs->api.ibv_destroy_comp_channel(verbs->channel);
-    if (verbs->buffers) {
-        region_unpin(verbs, verbs->buffers_mr);
-        munmap(verbs->buffers, verbs->buffer_bytes);
+    if (verbs->buffers)
+        unmap_slots(verbs, verbs->buffers_mr);
+    for (struct slot_extension *extension; (extension = verbs->extensions); free(extension)) {
+        verbs->extensions = extension->next;
+        unmap_slots(verbs, extension->mr);
     }
     if (verbs->unlocked_pd != verbs->pd)
         verbs->api.ibv_dealloc_pd(verbs->unlocked_pd);

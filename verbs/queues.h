@@ -17,6 +17,9 @@ void queues_destroy(struct verbs *verbs);
 /* Enlarges the completion queue, if need be, so that all requests of all connections can fail. */
 bool queues_admit_conn(struct verbs *verbs);
 
+/* Posts the slots for one more connection with full credits. False past a limit is no failure. */
+bool queues_extend(struct verbs *verbs);
+
 /* NULL with errno set. `caps` is what is asked for, and becomes what was granted. */
 struct ibv_qp *queues_create_qp(struct verbs *verbs, struct qp_caps *caps);
 

@@ -2,16 +2,32 @@
 
 #include "base/counters.h"
 #include "diagnosis.h"
+#include "queues.h"
 #include "transfer.h"
 
 #include <arpa/inet.h>
+
+/* So many doorbells take as long as the adapter needs to fetch and forward one longer packet. */
+enum { INLINE_PACKETS_MAX = 8 };
 
 static inline bool may_send(const struct verbs_conn *conn)
 {
     return conn->state == CONN_UP && conn->credits && conn_has_queue_room(conn);
 }
 
-void *sending_reserve(struct conn *base, UNUSED size_t bytes, size_t *room)
+/* Short packets are on the wire while the next are filled, but each of them costs a credit. */
+static inline size_t room_for(const struct verbs_conn *conn, size_t bytes)
+{
+    const struct verbs *verbs = conn->verbs;
+
+    if (conn->credits <= CREDITS_MAX / 4)
+        return PACKET_BYTES;
+    if (bytes <= verbs->caps.inline_bytes && conn->inline_packets < INLINE_PACKETS_MAX)
+        return verbs->caps.inline_bytes;
+    return max_size(bytes, verbs->thresholds.batch_bytes);
+}
+
+void *sending_reserve(struct conn *base, size_t bytes, size_t *room)
 {
     struct verbs_conn *conn = conn_of(base);
     struct send_slot *slot = conn->verbs->free_slots;
@@ -20,7 +36,9 @@ void *sending_reserve(struct conn *base, UNUSED size_t bytes, size_t *room)
         return NULL;
     conn->verbs->free_slots = slot->next;
     conn->reserved = slot;
-    *room = PACKET_BYTES;
+    if (conn->first)
+        sending_post_ahead(conn);
+    *room = room_for(conn, bytes);
     return (void *)(uintptr_t)slot->sge.addr;
 }
 
@@ -46,6 +64,7 @@ void sending_commit(struct conn *base, size_t bytes)
         slot->request.send_flags = IBV_SEND_INLINE;
         slot->next = conn->inlined;
         conn->inlined = slot;
+        conn->inline_packets++;
     } else {
         slot->request.send_flags = 0;
         slot->next = NULL;
@@ -111,13 +130,13 @@ enum send_status sending_short(struct conn *base, struct packet_head head, const
     return likely(!error) || post_has_failed(conn, error) ? SEND_DONE : SEND_FAILED;
 }
 
-/* Only the last request of a chain asks for a completion, and only if something waits for one. */
-static inline bool post_chain(struct verbs_conn *conn)
+/* Only the last request of a flush asks for a completion, and only if something waits for one. */
+static inline bool post_chain(struct verbs_conn *conn, bool is_last)
 {
     struct verbs *verbs = conn->verbs;
     struct ibv_send_wr *rejected;
 
-    if (conn->needs_completion || is_due_for_completion(conn)) {
+    if ((is_last && conn->needs_completion) || is_due_for_completion(conn)) {
         conn->last->send_flags |= IBV_SEND_SIGNALED;
         conn->signaled = conn->posted;
         conn->needs_completion = false;
@@ -128,6 +147,7 @@ static inline bool post_chain(struct verbs_conn *conn)
     int error = ibv_post_send(conn->qp, conn->first, &rejected);
 
     conn->first = NULL;
+    conn->chained_bytes = 0;
     while (conn->inlined) {
         struct send_slot *slot = conn->inlined;
 
@@ -137,12 +157,25 @@ static inline bool post_chain(struct verbs_conn *conn)
     return likely(!error) || post_has_failed(conn, error);
 }
 
+/*
+ * An adapter is handed a lone request with the doorbell, but has to fetch a chain. So requests go
+ * one by one until it has enough to send while it fetches the rest.
+ */
+void sending_post_ahead(struct verbs_conn *conn)
+{
+    if (conn->first && conn->backlog - conn->chained_bytes < conn->verbs->thresholds.backlog_bytes)
+        conn->has_failed |= !post_chain(conn, false);
+}
+
 static NOINLINE void chain_pending(struct verbs_conn *conn)
 {
     if (conn->state != CONN_UP)
         return;
     /* Credits first: the peer's progress must not wait for our long transfers. */
     if ((conn->needs_empty_packet || conn_must_return_credits(conn)) && conn_has_queue_room(conn)) {
+        /* Some Broadcom providers give an empty request the length of the one before it. */
+        if (conn->first)
+            conn->has_failed |= !post_chain(conn, false);
         conn->empty_request = (struct ibv_send_wr){.opcode = IBV_WR_SEND_WITH_IMM};
         return_credits(conn, &conn->empty_request);
         chain_append(conn, &conn->empty_request);
@@ -152,8 +185,8 @@ static NOINLINE void chain_pending(struct verbs_conn *conn)
 
 static inline bool has_pending(const struct verbs_conn *conn)
 {
-    return !list_is_empty(&conn->pending_transfers) || conn->needs_empty_packet ||
-           conn_must_return_credits(conn);
+    return !list_is_empty(&conn->pending_puts) || !list_is_empty(&conn->pending_gets) ||
+           conn->needs_empty_packet || conn_must_return_credits(conn);
 }
 
 bool sending_flush(struct conn *base)
@@ -162,12 +195,14 @@ bool sending_flush(struct conn *base)
 
     if (unlikely(has_pending(conn)))
         chain_pending(conn);
-    return !conn->first || post_chain(conn);
+    conn->inline_packets = 0;
+    return (!conn->first || post_chain(conn, true)) && likely(!conn->has_failed);
 }
 
 void sending_retire(struct verbs_conn *conn, uint32_t serial)
 {
     conn->retired = serial;
+    conn->base.is_pinging &= serial_before(serial, conn->ping_serial);
     while (conn->in_flight && !serial_before(serial, (uint32_t)conn->in_flight->request.wr_id)) {
         struct send_slot *slot = conn->in_flight;
 
@@ -188,5 +223,16 @@ bool sending_probe(struct verbs_conn *conn)
     conn->empty_request = (struct ibv_send_wr){.opcode = IBV_WR_RDMA_WRITE};
     conn->needs_completion = true;
     chain_append(conn, &conn->empty_request);
-    return post_chain(conn);
+    return post_chain(conn, true);
+}
+
+bool sending_ping(struct conn *base)
+{
+    struct verbs_conn *conn = conn_of(base);
+
+    if (conn->state != CONN_UP || !conn_has_queue_room(conn) || conn->backlog)
+        return true;
+    base->is_pinging = true;
+    conn->ping_serial = conn->posted + 1;
+    return sending_probe(conn);
 }

@@ -17,6 +17,10 @@ void sending_retire(struct verbs_conn *conn, uint32_t serial);
 
 /* Sends a request that the peer's program never sees, and that fails if the peer is gone. */
 bool sending_probe(struct verbs_conn *conn);
+bool sending_ping(struct conn *base);
+
+/* Before a further request is chained. */
+void sending_post_ahead(struct verbs_conn *conn);
 
 static inline bool conn_has_queue_room(const struct verbs_conn *conn)
 {

@@ -5,6 +5,7 @@
 #include "base/list.h"
 #include "base/slab.h"
 #include "port.h"
+#include "thresholds.h"
 #include "transport.h"
 
 #define PACKET_PAYLOAD (8 * KIB)
@@ -90,11 +91,16 @@ struct verbs_conn {
     /* The chain that the next doorbell posts. */
     struct ibv_send_wr *first, *last;
     bool needs_completion;
+    bool has_failed;         /* in a post that `reserve` made, which the next flush reports */
+    unsigned inline_packets; /* since the last flush */
     bool needs_empty_packet; /* an empty packet is due, even if few credits are */
     struct send_slot *reserved;
     struct send_slot *inlined;                    /* free again once the chain is posted */
     struct send_slot *in_flight, *last_in_flight; /* oldest first */
-    struct list pending_transfers, posted_transfers;
+    struct list pending_puts, pending_gets, posted_transfers;
+    size_t backlog, chained_bytes; /* of transfers that are under way; of those in the chain */
+    uint32_t read_lead, read_lead_max;  /* READs that have gone ahead of WRITEs */
+    uint32_t ping_serial;
     struct ibv_send_wr empty_request;
     struct short_send_request short_send;
     struct list in_flush_list;
@@ -123,6 +129,13 @@ struct queue_sizes {
     uint32_t neighbour_conns;   /* those of them that are reserved for neighbours */
     uint32_t min_credit_conns;  /* further connections that are sure of CREDITS_MIN */
     uint32_t receive_slots, send_slots;
+    uint32_t receive_slots_max; /* with those that further neighbours may be given */
+};
+
+/* The packet slots that one further neighbour has been given. */
+struct slot_extension {
+    struct ibv_mr *mr;
+    struct slot_extension *next;
 };
 
 struct verbs {
@@ -131,6 +144,7 @@ struct verbs {
     struct ibv_srq *srq;
     bool was_cq_empty; /* at the last poll */
     struct qp_caps caps;
+    struct thresholds thresholds;
     struct send_slot *free_slots;
     struct receive_slot *receive_slots;
     struct ibv_recv_wr *consumed; /* slots of earlier polls' packets, to be posted again */
@@ -155,6 +169,7 @@ struct verbs {
     char *buffers;
     size_t buffer_bytes;
     struct ibv_mr *buffers_mr;
+    struct slot_extension *extensions;
     size_t lock_limit, lock_share, locked_bytes; /* the process's limit; this port's part of it */
     size_t port_count;
     bool is_fork_safe;

@@ -11,6 +11,9 @@
 /* An SGE's length has 32 bits, and some adapters take 2^31 for zero. */
 #define REQUEST_BYTES_MAX ((size_t)1 << 30)
 
+/* InfiniBand may route a WRITE adaptively only if it has no immediate. Short ones gain nothing. */
+#define ADAPTIVE_ROUTING_BYTES (8 * KIB)
+
 struct request_limits {
     size_t bytes;
     size_t sges;
@@ -33,41 +36,39 @@ static struct ibv_sge *allocate_requests(struct transfer *transfer,
                                          struct request_limits limits)
 {
     size_t cuts = (plan->bytes - 1) / limits.bytes;
-    size_t sges = plan->sge_count + cuts;
-    size_t requests = sges / limits.sges + cuts + 1;
+    size_t sges = plan->piece_count + cuts;
+    size_t requests = sges / limits.sges + cuts + plan->remote_block_count;
 
     if (sges == 1) {
         transfer->requests = &transfer->only_request;
         return &transfer->only_sge;
     }
     transfer->requests =
-        heap_allocate(1, requests * sizeof(struct ibv_send_wr) + sges * sizeof(struct ibv_sge));
+        heap_allocate(1, requests * sizeof *transfer->requests + sges * sizeof(struct ibv_sge));
     return transfer->requests ? (void *)(transfer->requests + requests) : NULL;
 }
 
-static void build_requests(struct ibv_send_wr *request, struct ibv_sge *sge,
+static void build_requests(struct transfer_request *request, struct ibv_sge *sge,
                            const struct transfer_plan *plan, struct request_limits limits)
 {
     uint32_t local_key = container_of(plan->region, const struct verbs_region, base)->mr->lkey;
-    size_t request_bytes = 0;
 
-    *request = (struct ibv_send_wr){.sg_list = sge};
-    for (size_t i = 0; i < plan->sge_count; i++) {
-        size_t left;
-        uintptr_t address = (uintptr_t)plan->next_sge(plan->sges, &left);
+    for (size_t i = 0; i < plan->piece_count; i++) {
+        struct piece piece = plan->next_piece(plan->pieces);
 
-        while (left) {
-            if (request_bytes == limits.bytes || (size_t)request->num_sge == limits.sges) {
-                *++request = (struct ibv_send_wr){.sg_list = sge};
-                request_bytes = 0;
-            }
-            size_t bytes = min_size(left, limits.bytes - request_bytes);
+        if (i == 0)
+            *request = (struct transfer_request){{.sg_list = sge}, piece.remote_offset};
+        while (piece.bytes) {
+            if (request->bytes == limits.bytes || (size_t)request->wr.num_sge == limits.sges ||
+                request->remote_offset + request->bytes != piece.remote_offset)
+                *++request = (struct transfer_request){{.sg_list = sge}, piece.remote_offset};
+            size_t bytes = min_size(piece.bytes, limits.bytes - request->bytes);
 
-            *sge++ = (struct ibv_sge){address, (uint32_t)bytes, local_key};
-            request->num_sge++;
-            request_bytes += bytes;
-            address += bytes;
-            left -= bytes;
+            *sge++ = (struct ibv_sge){(uintptr_t)piece.start, (uint32_t)bytes, local_key};
+            request->wr.num_sge++;
+            request->bytes += bytes;
+            piece = (struct piece){piece.start + bytes, piece.bytes - bytes,
+                                   piece.remote_offset + bytes};
         }
     }
 }
@@ -114,9 +115,11 @@ static bool post(struct transfer *transfer, const struct remote_buffer *remote, 
     transfer->remote_address = key.start + remote->offset;
     transfer->remote_key = key.remote_key;
     transfer->next_request = transfer->requests;
-    transfer->left = bytes;
+    transfer->length = transfer->left = bytes;
     counter_add(COUNTER_SPLIT_MESSAGES, bytes > transfer->request_bytes_max);
-    list_append(&transfer->conn->pending_transfers, &transfer->node);
+    list_append(transfer->direction == DIRECTION_PUT ? &transfer->conn->pending_puts
+                                                     : &transfer->conn->pending_gets,
+                &transfer->node);
     return true;
 }
 
@@ -138,15 +141,6 @@ bool transfer_get(struct transfer *transfer, const struct remote_buffer *from, s
     return post(transfer, from, bytes);
 }
 
-static size_t request_length(const struct ibv_send_wr *request)
-{
-    size_t bytes = 0;
-
-    for (int i = 0; i < request->num_sge; i++)
-        bytes += request->sg_list[i].length;
-    return bytes;
-}
-
 static void shorten(struct transfer *transfer, struct ibv_send_wr *request, size_t bytes)
 {
     struct ibv_sge *last = request->sg_list;
@@ -160,59 +154,108 @@ static void shorten(struct transfer *transfer, struct ibv_send_wr *request, size
     last->length = (uint32_t)bytes;
 }
 
-/* False if it has to wait for a credit: a WRITE with an immediate takes a receive slot. */
-static bool chain_next_request(struct verbs_conn *conn, struct transfer *transfer)
+static void chain(struct verbs_conn *conn, struct ibv_send_wr *wr, enum ibv_wr_opcode opcode,
+                  size_t bytes)
 {
-    struct ibv_send_wr *request = transfer->next_request;
-    size_t bytes = request_length(request);
+    sending_post_ahead(conn);
+    wr->opcode = opcode;
+    wr->send_flags = 0;
+    chain_append(conn, wr);
+    conn->backlog += bytes;
+    conn->chained_bytes += bytes;
+}
 
-    if (transfer->direction == DIRECTION_GET) {
-        request->opcode = IBV_WR_RDMA_READ;
-        if (bytes > transfer->left) {
-            bytes = transfer->left;
-            shorten(transfer, request, bytes);
-        }
-    } else if (bytes < transfer->left) {
-        request->opcode = IBV_WR_RDMA_WRITE;
-    } else if (conn->credits) {
-        conn->credits--;
-        request->opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
-        request->imm_data = htonl(transfer->imm);
-    } else {
-        return false;
-    }
-    request->send_flags = 0;
-    request->wr.rdma.remote_addr = transfer->remote_address;
-    request->wr.rdma.rkey = transfer->remote_key;
-    chain_append(conn, request);
-    transfer->next_request++;
-    transfer->remote_address += bytes;
+static void chain_data(struct verbs_conn *conn, struct transfer *transfer,
+                       enum ibv_wr_opcode opcode)
+{
+    struct transfer_request *request = transfer->next_request++;
+    size_t bytes = min_size(request->bytes, transfer->left);
+
+    if (bytes < request->bytes)
+        shorten(transfer, &request->wr, bytes);
+    request->wr.wr.rdma.remote_addr = transfer->remote_address + request->remote_offset;
+    request->wr.wr.rdma.rkey = transfer->remote_key;
+    chain(conn, &request->wr, opcode, bytes);
     transfer->left -= bytes;
+}
+
+static void end_chaining(struct verbs_conn *conn, struct transfer *transfer)
+{
+    transfer->last_serial = conn->posted;
+    conn->needs_completion = true;
+    list_remove(&transfer->node);
+    list_append(&conn->posted_transfers, &transfer->node);
+}
+
+static struct transfer *first_of(const struct list *transfers)
+{
+    return container_of(transfers->next, struct transfer, node);
+}
+
+static bool chain_read(struct verbs_conn *conn)
+{
+    if (list_is_empty(&conn->pending_gets))
+        return false;
+    struct transfer *get = first_of(&conn->pending_gets);
+
+    chain_data(conn, get, IBV_WR_RDMA_READ);
+    conn->read_lead += conn->read_lead < conn->read_lead_max;
+    if (!get->left)
+        end_chaining(conn, get);
     return true;
 }
 
+/* False also if it has to wait for a credit: an immediate takes a receive slot. */
+static bool chain_write(struct verbs_conn *conn)
+{
+    if (list_is_empty(&conn->pending_puts))
+        return false;
+    struct transfer *put = first_of(&conn->pending_puts);
+    bool is_imm_apart =
+        !conn->verbs->port.address.is_ethernet && put->length > ADAPTIVE_ROUTING_BYTES;
+
+    if (put->left && (is_imm_apart || put->next_request->bytes < put->left)) {
+        chain_data(conn, put, IBV_WR_RDMA_WRITE);
+        conn->read_lead -= conn->read_lead > 0;
+        return true;
+    }
+    if (!conn->credits)
+        return false;
+    conn->credits--;
+    if (put->left) {
+        put->next_request->wr.imm_data = htonl(put->imm);
+        chain_data(conn, put, IBV_WR_RDMA_WRITE_WITH_IMM);
+    } else {
+        put->imm_request = (struct ibv_send_wr){
+            .imm_data = htonl(put->imm), .wr.rdma = {put->remote_address, put->remote_key}};
+        chain(conn, &put->imm_request, IBV_WR_RDMA_WRITE_WITH_IMM, 0);
+    }
+    end_chaining(conn, put);
+    return true;
+}
+
+/*
+ * READs go first, since they use the other direction of the link. But one that exceeds the limit of
+ * outstanding READs holds up all behind it, so after a lead they take turns with the WRITEs.
+ */
 void transfers_chain(struct verbs_conn *conn)
 {
-    while (!list_is_empty(&conn->pending_transfers) && conn_has_queue_room(conn)) {
-        struct transfer *transfer =
-            container_of(conn->pending_transfers.next, struct transfer, node);
-
-        if (!chain_next_request(conn, transfer))
-            return;
-        if (transfer->left)
-            continue;
-        transfer->last_serial = conn->posted;
-        conn->needs_completion = true;
-        list_remove(&transfer->node);
-        list_append(&conn->posted_transfers, &transfer->node);
-    }
+    if (!conn->backlog)
+        conn->read_lead = 0;
+    while (conn_has_queue_room(conn) &&
+           ((conn->read_lead < conn->read_lead_max && chain_read(conn)) || chain_write(conn) ||
+            chain_read(conn)))
+        continue;
 }
 
 void transfers_retire(struct verbs_conn *conn, uint32_t serial)
 {
     list_for_each_safe(node, &conn->posted_transfers) {
-        if (serial_before(serial, container_of(node, struct transfer, node)->last_serial))
+        const struct transfer *transfer = container_of(node, struct transfer, node);
+
+        if (serial_before(serial, transfer->last_serial))
             return;
+        conn->backlog -= transfer->length;
         list_remove(node);
         list_append(&conn->verbs->finished_transfers, node);
     }

@@ -3,23 +3,31 @@
 
 #include "state.h"
 
+/* One work request, for bytes that are contiguous on the other side. */
+struct transfer_request {
+    struct ibv_send_wr wr;
+    uint64_t remote_offset;
+    size_t bytes;
+};
+
 struct transfer {
     struct verbs *verbs;
     struct verbs_conn *conn; /* gone by the time that the last transfers are released */
     void *owner;
     enum direction direction;
-    struct ibv_send_wr *requests;
+    struct transfer_request *requests;
     size_t bytes;
     size_t request_bytes_max;
 
     /* The put or get that is under way. */
     struct list node;
-    struct ibv_send_wr *next_request;
+    struct transfer_request *next_request;
     uint64_t remote_address;
     uint32_t remote_key;
     uint32_t imm;
-    size_t left;
+    size_t length, left;
     uint32_t last_serial;
+    struct ibv_send_wr imm_request; /* an empty WRITE, where the data carries no immediate */
 
     /* A get that ends inside a request shortens it, until the next get. */
     struct ibv_send_wr *shortened;
@@ -27,7 +35,7 @@ struct transfer {
     uint32_t whole_sge_length;
 
     /* A contiguous buffer needs no more, and so no allocation. */
-    struct ibv_send_wr only_request;
+    struct transfer_request only_request;
     struct ibv_sge only_sge;
 };
 

@@ -38,7 +38,7 @@ static bool set_up(struct gpu_request *gpu, struct errmsg *err)
         !register_packed(gpu, conn->iface, err))
         return false;
     gpu->direct.transfer =
-        rndv_reg_plan(request, conn, gpu->direct.reg.region, &packed, 0, packed.bytes);
+        rndv_reg_plan(request, conn, gpu->direct.reg.region, &packed, NULL, 0, packed.bytes);
     if (!gpu->direct.transfer)
         memreg_release(&gpu->direct.reg);
     return gpu->direct.transfer || errmsg_set(err, "out of memory");
@@ -85,7 +85,7 @@ static void on_rts(struct request *recv, const struct rndv_hdr *rts)
 {
     struct gpu_request *gpu = gpu_request_of(recv);
 
-    if ((gpu->is_on_device = rts->key_type == KEY_REGION && is_long_enough(recv, rts->bytes)))
+    if ((gpu->is_on_device = rndv_hdr_is_contiguous_region(rts) && is_long_enough(recv, rts->bytes)))
         rndv_rdma_transfer(recv, gpu->direct.transfer, rts);
     else
         gpu->below->on_rts(recv, rts);
@@ -93,7 +93,7 @@ static void on_rts(struct request *recv, const struct rndv_hdr *rts)
 
 static void on_cts(struct request *send, const struct rndv_hdr *cts)
 {
-    if (cts->key_type == KEY_REGION)
+    if (rndv_hdr_is_contiguous_region(cts))
         rndv_rdma_transfer(send, gpu_request_of(send)->direct.transfer, cts);
     else
         gpu_pipeline_on_cts(send, cts);

@@ -22,7 +22,7 @@ void gpu_pipeline_prepare(struct gpu_request *gpu)
         size_t start = i * staging->fragment_bytes;
 
         gpu->pipeline.transfers[i] =
-            rndv_reg_plan(send, send->peer->conn, send->rdma.reg.region, &send->layout, start,
+            rndv_reg_plan(send, send->peer->conn, send->rdma.reg.region, &send->layout, NULL, start,
                           fragment_length(staging, start));
         if (!gpu->pipeline.transfers[i]) {
             gpu_pipeline_release(gpu);
@@ -68,7 +68,7 @@ static void put_fragments(struct gpu_request *gpu, const struct rndv_hdr *cts, s
 
     counter_add(COUNTER_WRITTEN_BYTES, end - send->rndv.offset);
     for (size_t start = send->rndv.offset; start < end; start += each) {
-        struct remote_buffer buffer = rndv_hdr_buffer(cts, 0, start);
+        struct remote_buffer buffer = rndv_hdr_buffer(cts, 0);
 
         send->rndv.transfers_left++;
         if (!send->peer->transport->put(gpu->pipeline.transfers[start / each], &buffer, IMM_NONE))
@@ -105,7 +105,7 @@ bool gpu_pipeline_advance(struct gpu_request *gpu)
 
     /* A buffer that cannot be reached gets its data in packets, once all is on the host. */
     if (!done && !(maps ? rndv_shm_map(send->peer, cts) != NULL
-                        : cts->key_type == KEY_REGION && gpu->pipeline.transfers[0])) {
+                        : rndv_hdr_is_contiguous_region(cts) && gpu->pipeline.transfers[0])) {
         if (staged < send->layout.bytes)
             return false;
         rndv_frag_on_cts(send, cts);

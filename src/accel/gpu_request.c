@@ -47,7 +47,7 @@ void gpu_request_destroy(struct gpu_request *gpu)
 /* No early CTS, as a rule: without the RTS, a receive would not know how much to copy. */
 static void select_proto(struct gpu_request *gpu)
 {
-    gpu->request->flags = (gpu->request->flags & (uint8_t)~REQUEST_EARLY_CTS) | REQUEST_PREPARES;
+    gpu->request->flags = (gpu->request->flags & (uint16_t)~REQUEST_EARLY_CTS) | REQUEST_PREPARES;
     proto_select(gpu->request, gpu->candidates);
 }
 

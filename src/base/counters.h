@@ -33,7 +33,9 @@
     X(COUNTER_SINGLE_COPY_BYTES, "single_copy_bytes")     \
     X(COUNTER_CACHE_PINNED_BYTES, "cache_pinned_bytes")   \
     X(COUNTER_CACHE_INVALIDATIONS, "cache_invalidations") \
-    X(COUNTER_CACHE_EVICTIONS, "cache_evictions")
+    X(COUNTER_CACHE_EVICTIONS, "cache_evictions")         \
+    X(COUNTER_CHANNELS, "channels")                       \
+    X(COUNTER_LINGERS, "lingers")
 
 #define COUNTER_ID(id, name) id,
 

@@ -1,11 +1,5 @@
 #include "dt/iter.h"
 
-static size_t left_in_block(const struct iter *iter)
-{
-    assert(iter->within < iter->vector->block);
-    return iter->vector->block - iter->within;
-}
-
 static char *iter_address(const struct iter *iter)
 {
     const struct vector *vector = iter->vector;
@@ -29,7 +23,7 @@ static size_t elements_ahead(const struct iter *iter, size_t element)
 {
     if (element == iter->vector->block)
         return iter->vector->count - iter->block;
-    return left_in_block(iter) / element;
+    return iter_left_in_block(iter) / element;
 }
 
 static ptrdiff_t element_spacing(const struct iter *iter, size_t element)
@@ -48,7 +42,7 @@ static void skip_elements(struct iter *iter, size_t element, size_t count)
 void iter_copy(struct iter *to, struct iter *from, size_t bytes, enum copy_style style)
 {
     while (bytes) {
-        size_t element = min_size(bytes, min_size(left_in_block(to), left_in_block(from)));
+        size_t element = min_size(bytes, min_size(iter_left_in_block(to), iter_left_in_block(from)));
         size_t count = min_size(
             bytes / element, min_size(elements_ahead(to, element), elements_ahead(from, element)));
 
@@ -65,7 +59,7 @@ void iter_copy(struct iter *to, struct iter *from, size_t bytes, enum copy_style
 void iter_skip(struct iter *iter, size_t bytes)
 {
     while (bytes) {
-        size_t element = min_size(bytes, left_in_block(iter));
+        size_t element = min_size(bytes, iter_left_in_block(iter));
         size_t count = min_size(bytes / element, elements_ahead(iter, element));
 
         skip_elements(iter, element, count);
@@ -73,11 +67,12 @@ void iter_skip(struct iter *iter, size_t bytes)
     }
 }
 
-char *iter_next_block(struct iter *iter, size_t *bytes)
+char *iter_take(struct iter *iter, size_t bytes)
 {
     char *start = iter_address(iter);
 
-    *bytes = left_in_block(iter);
-    skip_blocks(iter, 1);
+    assert(bytes <= iter_left_in_block(iter));
+    if ((iter->within += bytes) == iter->vector->block)
+        skip_blocks(iter, 1);
     return start;
 }

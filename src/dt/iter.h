@@ -44,8 +44,20 @@ void iter_skip(struct iter *iter, size_t bytes);
 #define ITER_OVER(start, bytes) \
     (&(struct iter){(const char *)(start), &(struct vector){0, (bytes), 1, 0}})
 
-/* The rest of the current block. The iterator moves past it. */
-char *iter_next_block(struct iter *iter, size_t *bytes);
+static inline size_t iter_left_in_block(const struct iter *iter)
+{
+    assert(iter->within < iter->vector->block);
+    return iter->vector->block - iter->within;
+}
+
+/* So many bytes of the current block. The iterator moves past them. */
+char *iter_take(struct iter *iter, size_t bytes);
+
+/* The same for the rest of that block. */
+static inline char *iter_next_block(struct iter *iter, size_t *bytes)
+{
+    return iter_take(iter, *bytes = iter_left_in_block(iter));
+}
 
 static inline void layout_pack(void *to, const struct layout *from)
 {

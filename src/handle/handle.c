@@ -14,7 +14,7 @@ struct handle *handle_create_empty(void)
     struct handle *handle = slab_take(&handles);
 
     if (likely(handle))
-        *handle = (struct handle){.start = handle_start_all, .last_merged = handle};
+        *handle = (struct handle){.start = handle_start_first, .last_merged = handle};
     return handle;
 }
 
@@ -27,7 +27,8 @@ void handle_update(struct handle *handle)
 
         handle->flags |= each->flags | (may_send_cts ? REQUEST_EARLY_CTS : 0);
     }
-    handle_choose_start(handle);
+    handle->start = handle_start_first;
+    handle->short_recv = NULL;
 }
 
 struct handle *handle_create(const struct request_params *params, const struct layout *layout)
@@ -42,8 +43,8 @@ struct handle *handle_create(const struct request_params *params, const struct l
         slab_give(&handles, handle);
         return NULL;
     }
-    if (params->match_id % MATCH_KINDS != MATCH_PLAIN && unlikely(!params->peer->is_neighbour))
-        peer_note_neighbour(params->peer);
+    if (params->match_id % MATCH_KINDS != MATCH_PLAIN)
+        peer_promote(params->peer);
     request_comm(request)->users++;
     handle->first = handle->last = request;
     handle_update(handle);
@@ -63,7 +64,6 @@ struct handle *handle_create_for_sum(struct declared_sum *sum)
     sum->completion = &handle->completion;
     for (const struct request *each = sum->schedule.requests; each; each = each->next)
         handle->flags |= each->flags & (REQUEST_CACHED | REQUEST_PREPARES);
-    handle_choose_start(handle);
     return handle;
 }
 
@@ -92,7 +92,6 @@ void handle_merge(struct handle *multiple, struct handle *part)
     multiple->flags |= part->flags;
     multiple->last_merged->merged = part;
     multiple->last_merged = part->last_merged;
-    handle_choose_start(multiple);
     part->first = part->last = NULL;
     part->state = HANDLE_MERGED;
 }

@@ -19,7 +19,7 @@ enum stream_use {
 
 struct handle {
     struct completion completion;
-    /* Chosen with its parts. It returns QMP_SUCCESS, so that an entry point can end in a jump. */
+    /* Chosen at the first starts. It returns QMP_SUCCESS, so that an entry point can end in a jump. */
     int (*start)(struct handle *handle);
     struct request *short_recv; /* if that is all that it has */
     struct request *first, *last;
@@ -27,8 +27,8 @@ struct handle {
     uint8_t state;      /* enum handle_state */
     uint8_t stream_use; /* enum stream_use; like the state, only the program's thread changes it */
     uint16_t status;    /* of its last operation, a QMP_status_t */
-    uint8_t flags;      /* those of all its requests; the cache may add REQUEST_EARLY_CTS */
-    bool has_started;   /* only kept up with REQUEST_CACHED */
+    uint16_t flags;     /* those of all its requests; the cache may add REQUEST_EARLY_CTS */
+    bool has_started;
     struct handle *merged, *last_merged; /* a chain through `merged` */
     struct handle *next_freed;
     uint64_t ask_time; /* for BUFFER_REQ; 0 until a wait has first looked at the clock */
@@ -68,8 +68,8 @@ void handles_close(void);
 
 /* ---- start.c ---- */
 
-void handle_choose_start(struct handle *handle);
-int handle_start_all(struct handle *handle); /* the start that suits any without sums */
+/* The `start` of a handle that is new, or whose requests have changed. */
+int handle_start_first(struct handle *handle);
 
 /* Returns QMP_SUCCESS. */
 int handle_start(struct handle *handle);

@@ -4,9 +4,12 @@
  * start.
  */
 #include "handle/handle.h"
+#include "handle/linger.h"
 #include "progress/progress.h"
 #include "progress/watchdog.h"
+#include "proto/channel.h"
 #include "proto/eager.h"
+#include "proto/rndv.h"
 #include "proto/rndv_buffer.h"
 #include "proto/rndv_rdma.h"
 
@@ -41,72 +44,72 @@ static ALWAYS_INLINE void start_next(struct request *request)
         request_start(request);
 }
 
-int handle_start_all(struct handle *handle)
+static ALWAYS_INLINE void start_one_way(const struct handle *handle, bool is_send)
 {
-    /* Receives that have no CTS to send are posted while the sends are on their way. */
+    for (struct request *each = handle->first; each; each = each->next)
+        if (each->is_send == is_send)
+            start_next(each);
+}
+
+/* A CTS goes ahead of all data. Receives without one are posted while the sends are on the way. */
+static int start_all(struct handle *handle)
+{
     bool sends_first = !(handle->flags & REQUEST_EARLY_CTS);
 
     handle->ask_time = 0;
-    if (handle->flags & REQUEST_RDMA)
-        progress_poll();
     if (handle->flags & REQUEST_PREPARES)
         prepare_all(handle);
-    for (struct request *each = handle->first; each; each = each->next)
-        if (each->is_send || !sends_first)
-            start_next(each);
+    start_one_way(handle, sends_first);
+    if (sends_first)
+        peers_flush();
+    start_one_way(handle, !sends_first);
     peers_flush();
-    if (!sends_first)
-        return QMP_SUCCESS;
-    for (struct request *each = handle->first; each; each = each->next)
-        if (!each->is_send)
-            start_next(each);
-    peers_flush();
+    return QMP_SUCCESS;
+}
+
+static int start_with_rdma(struct handle *handle)
+{
+    linger_begin();
+    progress_drain();
+    start_all(handle);
+    linger_end();
     return QMP_SUCCESS;
 }
 
 static int start_short_send(struct handle *handle)
 {
-    return eager_send_short(handle->first) ? QMP_SUCCESS : handle_start_all(handle);
+    return eager_send_short(handle->first) ? QMP_SUCCESS : start_all(handle);
 }
 
 static int start_short_recv(struct handle *handle)
 {
-    return eager_post_short(handle->first) ? QMP_SUCCESS : handle_start_all(handle);
-}
-
-/* An adapter takes a lone work request sooner than a chain, so the first has its own doorbell. */
-static void start_one_way(struct handle *handle, bool is_send)
-{
-    unsigned count = 0;
-
-    for (struct request *each = handle->first; each; each = each->next) {
-        if (each->is_send != is_send)
-            continue;
-        if (!is_send)
-            prepare(each);
-        start_next(each);
-        if (++count == 1)
-            peers_flush();
-    }
-    peers_flush();
+    return eager_post_short(handle->first) ? QMP_SUCCESS : start_all(handle);
 }
 
 /*
- * A first start has to look up its registrations and build its work requests. The first CTS goes
- * ahead of most of that, and by the time that the sends are ready the peer's has probably come.
+ * The requests have to look up their registrations and build their work requests. The CTS frames go
+ * ahead of most of that, and by the time that the sends are ready the peer's have probably come.
  */
-static int start_for_the_first_time(struct handle *handle)
+static int start_unregistered(struct handle *handle)
 {
-    handle->has_started = true;
-    handle->start = handle_start_all;
     handle->ask_time = 0;
+    linger_begin();
+    progress_drain();
     rndv_reg_validate();
-    start_one_way(handle, false);
+    for (struct request *each = handle->first; each; each = each->next) {
+        if (!each->is_send) {
+            prepare(each);
+            start_next(each);
+        }
+    }
+    peers_flush();
     for (struct request *each = handle->first; each; each = each->next)
         if (each->is_send)
             prepare(each);
-    progress_poll();
+    progress_drain();
     start_one_way(handle, true);
+    peers_flush();
+    linger_end();
     return QMP_SUCCESS;
 }
 
@@ -115,8 +118,10 @@ void handle_launch(struct handle *handle)
     handle->ask_time = 0;
     if (handle->flags & REQUEST_PREPARES)
         prepare_all(handle);
-    for (struct request *each = handle->first; each; each = each->next)
+    for (struct request *each = handle->first; each; each = each->next) {
+        peer_promote(each->peer);
         request_start(each);
+    }
     for (struct declared_sum *sum = handle->sums; sum; sum = sum->next)
         declared_sum_start(sum);
     peers_flush();
@@ -124,8 +129,10 @@ void handle_launch(struct handle *handle)
 
 static int start_with_sums(struct handle *handle)
 {
-    if (handle->flags & REQUEST_RDMA)
-        progress_poll();
+    if (handle->flags & REQUEST_RDMA) {
+        linger_begin();
+        progress_drain();
+    }
     for (struct request *each = handle->first; each; each = each->next)
         request_take_seq(each);
     for (const struct declared_sum *sum = handle->sums; sum; sum = sum->next) {
@@ -134,22 +141,51 @@ static int start_with_sums(struct handle *handle)
             request_take_seq(each);
     }
     handle_launch(handle);
+    if (handle->flags & REQUEST_RDMA)
+        linger_end();
     return QMP_SUCCESS;
 }
 
-INLINED_WHEN_JOINED void handle_choose_start(struct handle *handle)
-{
-    bool is_short = handle->first && !handle->merged && eager_declare_short(handle->first);
+typedef int start_function(struct handle *handle);
 
-    handle->short_recv = is_short && !handle->first->is_send ? handle->first : NULL;
-    if (is_short)
-        handle->start = handle->short_recv ? start_short_recv : start_short_send;
-    else if (handle->sums)
-        handle->start = start_with_sums;
-    else
-        handle->start = handle->flags & REQUEST_CACHED && !handle->has_started
-                            ? start_for_the_first_time
-                            : handle_start_all;
+static ALWAYS_INLINE start_function *choose_start(struct handle *handle)
+{
+    if (handle->first && !handle->merged && eager_declare_short(handle->first)) {
+        handle->short_recv = handle->first->is_send ? NULL : handle->first;
+        return handle->short_recv ? start_short_recv : start_short_send;
+    }
+    if (handle->sums)
+        return start_with_sums;
+    return handle->flags & REQUEST_RDMA ? start_with_rdma : start_all;
+}
+
+/* Only a handle that repeats gains by what this sets up. */
+static int start_second(struct handle *handle)
+{
+    size_t put_bytes = 0;
+
+    for (const struct request *each = handle->first; each; each = each->next)
+        if (each->is_send && each->flags & REQUEST_RDMA)
+            put_bytes += each->layout.bytes;
+    for (struct request *each = handle->first; each; each = each->next) {
+        channel_make_persistent(each);
+        if (put_bytes >= peer_capabilities(each->peer)->bulk_bytes)
+            each->flags |= REQUEST_BULK;
+    }
+    handle->start = choose_start(handle);
+    return handle->start(handle);
+}
+
+int handle_start_first(struct handle *handle)
+{
+    /* One that is moved before each start never comes to its second. */
+    for (const struct request *each = handle->first; handle->has_started && each; each = each->next)
+        peer_promote(each->peer);
+    handle->has_started = true;
+    handle->start = start_second;
+    if (handle->flags & REQUEST_CACHED && !handle->sums)
+        return start_unregistered(handle);
+    return choose_start(handle)(handle);
 }
 
 INLINED_WHEN_JOINED int handle_start(struct handle *handle)

@@ -3,6 +3,7 @@
 #include "diag/checksum.h"
 #include "init/init.h"
 #include "peer/credit.h"
+#include "proto/channel.h"
 #include "proto/eager.h"
 #include "proto/rndv.h"
 #include "proto/rndv_buffer.h"
@@ -25,6 +26,9 @@ const struct progress_handlers all_handlers = {
     .frames[FRAME_COLL_CHECK] = coll_on_check,
     .frames[FRAME_COLL_CHECK_NACK] = coll_on_check_nack,
     .frames[FRAME_CHECKSUM] = checksum_on_frame,
+    .frames[FRAME_OPEN_RTS] = channel_on_open,
+    .frames[FRAME_OPEN_CTS] = channel_on_open,
+    .frames[FRAME_READY] = channel_on_ready,
     .on_immediate = rndv_rdma_on_immediate,
     .on_transferred = rndv_rdma_on_transferred,
     .timers = {accel_tick, handles_tick, coll_tick},

@@ -23,7 +23,7 @@ static inline void packet_commit(struct peer *peer)
         return;
     peer->transport->commit(peer->conn, (size_t)(peer->tail - peer->packet));
     peer->packet = NULL;
-    peer->last_fin = NULL;
+    peer->joinable_end = NULL;
     peer->room = 0;
 }
 
@@ -56,21 +56,35 @@ static ALWAYS_INLINE void *packet_add(struct peer *peer, struct frame head)
     return frame + 1;
 }
 
+static ALWAYS_INLINE bool packet_add_joinable(struct peer *peer, struct frame head)
+{
+    struct frame *body = packet_add(peer, head);
+
+    if (unlikely(!body))
+        return false;
+    peer->joinable = body - 1;
+    peer->joinable_end = peer->tail;
+    peer->joinable_type = head.type;
+    return true;
+}
+
+/* Whether the last frame of an open packet is `joinable`, and of this type. */
+static inline bool packet_ends_with(const struct peer *peer, enum frame_type type)
+{
+    return peer->joinable_end && peer->joinable_end == peer->tail && peer->joinable_type == type;
+}
+
 /* Those of a halo join up, and so fit the cache line that a peer on this host is polling. */
 static inline bool packet_add_fin(struct peer *peer, uint32_t id)
 {
-    struct frame *fin = peer->last_fin;
-
-    if (!fin || (char *)fin + frame_footprint(fin->length) != peer->tail || peer->room < 8) {
-        fin = packet_add(peer, (struct frame){FRAME_FIN, .request_id = id});
-        peer->last_fin = fin ? fin - 1 : NULL;
-        return fin != NULL;
-    }
+    if (!packet_ends_with(peer, FRAME_FIN) || peer->room < 8)
+        return packet_add_joinable(peer, (struct frame){FRAME_FIN, .request_id = id});
+    struct frame *fin = peer->joinable;
     size_t growth = fin->length % 8 ? 0 : 8;
 
     memcpy((char *)(fin + 1) + fin->length, &id, sizeof id);
     fin->length += sizeof id;
-    peer->tail += growth;
+    peer->joinable_end = peer->tail += growth;
     peer->room -= growth;
     return true;
 }

@@ -28,6 +28,7 @@ void peers_close(void)
         peers.all = peer->next;
         for (size_t i = 0; i < PEER_QUEUES; i++)
             hook_remove(&peer->queues[i]);
+        free(peer->channels.table);
         free(peer);
     }
     free(peers.by_rank);
@@ -93,6 +94,12 @@ struct peer *peer_connect(int rank)
     return peer;
 }
 
+static COLD void promote_rails(const struct peer *peer)
+{
+    for (size_t rail = 0; peer->transport->promote && rail < RAILS_MAX && peer->rails[rail]; rail++)
+        peer->transport->promote(peer->rails[rail]);
+}
+
 void peer_connect_rails(struct peer *peer)
 {
     struct route route;
@@ -100,13 +107,16 @@ void peer_connect_rails(struct peer *peer)
     find_route(peer->rank, &route);
     for (size_t rail = 1; rail < peer->rail_count; rail++)
         peer->rails[rail] = connect_path(peer->rank, &route, rail);
+    if (peer->is_promoted)
+        promote_rails(peer);
 }
 
-void peer_note_neighbour(struct peer *peer)
+INLINED_WHEN_JOINED void peer_promote(struct peer *peer)
 {
-    peer->is_neighbour = true;
-    if (peer->transport->promote)
-        peer->transport->promote(peer->conn);
+    if (likely(peer->is_promoted))
+        return;
+    peer->is_promoted = true;
+    promote_rails(peer);
 }
 
 bool peer_is_new_note(struct peer *peer, enum peer_note note)

@@ -28,13 +28,15 @@ struct peer {
     char *tail;  /* where the next frame goes */
     size_t room; /* after the tail; 0 while no packet is open */
     char *packet;
-    struct frame *last_fin; /* in the open packet, or NULL */
+    struct frame *joinable; /* a frame that later ones of its type can be merged into */
+    char *joinable_end;     /* NULL unless it is in the open packet */
+    uint8_t joinable_type;
     struct peer *next_to_flush;
     bool needs_flush;
 
     bool maps;             /* its registered memory is reached by mapping, not by put and get */
     bool may_hold_packets; /* after a flush */
-    bool is_neighbour;     /* in some topology */
+    bool is_promoted;      /* it is a neighbour in some topology, or its handles repeat */
     bool allows_cma;       /* until the kernel has refused it */
     struct conn *conn;
     struct iface *iface; /* and transport, of that connection */
@@ -50,6 +52,19 @@ struct peer {
     ptrdiff_t credits;   /* that we may still spend on eager messages; see credit.h */
     size_t owed_credits; /* that we have freed, and not yet returned */
     struct hook queues[PEER_QUEUES];
+
+    /* See proto/channel.h. Positions count all the bytes that have gone through a table. */
+    struct {
+        char *table; /* of its channels; NULL until handles repeat */
+        uint64_t sent, received;
+        struct ready_run {
+            uint64_t end;
+            uint32_t advance, count;
+        } run; /* of our last READY */
+    } channels;
+
+    uint64_t ping_time; /* the least of so many `pings` */
+    unsigned pings;
 
     /* Of its unexpected messages here. */
     size_t held_credits, budget_bytes;
@@ -102,7 +117,9 @@ static inline struct peer *peer_of(int rank)
 }
 
 COLD void peer_connect_rails(struct peer *peer);
-COLD void peer_note_neighbour(struct peer *peer);
+
+/* Gives it the buffers for halos, unless it has them. */
+void peer_promote(struct peer *peer);
 
 /* True only the first time. */
 COLD bool peer_is_new_note(struct peer *peer, enum peer_note note);

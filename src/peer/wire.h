@@ -30,6 +30,10 @@ enum frame_type {
     FRAME_COLL_CHECK_NACK, /* that communicator has been freed; `flag` if finalize has begun */
 
     FRAME_CHECKSUM, /* comes before the message with this `match_id` and `seq` */
+
+    FRAME_OPEN_RTS, /* an RTS, and a CTS, that is to be kept as a channel */
+    FRAME_OPEN_CTS,
+    FRAME_READY, /* stands for those of these `channels`, whose `seq` have grown by `advance` */
     FRAME_TYPES
 };
 
@@ -43,10 +47,13 @@ struct frame {
     };
     uint16_t length; /* of the body that follows, without padding */
     union {
-        uint32_t seq, request_id, credits;
+        uint32_t seq, request_id, credits, advance;
     };
     union {
         uint64_t match_id, comm_id, offset, copy_cost, export_id;
+        struct {
+            uint32_t offset, count; /* of adjacent headers in the table */
+        } channels;
     };
 };
 
@@ -72,6 +79,12 @@ struct rndv_hdr {
     uint8_t key_count;
     uint8_t vector_count; /* 0: contiguous */
 };
+
+/*
+ * A rank keeps the headers of a peer's channels in a ring of this length, one after the other as
+ * they came. One that does not fit at the end goes to the start. Each overwrites the oldest.
+ */
+#define CHANNEL_TABLE_BYTES (8 * KIB)
 
 /* What all members must agree on in one call of a collective. */
 struct coll_signature {

@@ -12,7 +12,7 @@
 
 #define TICK_INTERVAL MILLISECOND
 
-enum { TURNS_PER_CLOCK_READING = 128, SHORT_POLLS_PER_TURN = 127 };
+enum { TURNS_PER_CLOCK_READING = 128, SHORT_POLLS_PER_TURN = 127, POLLS_PER_DRAIN = 8 };
 
 struct progress_handlers progress_handlers;
 unsigned progress_turns;
@@ -57,14 +57,27 @@ void progress_dispatch(struct iface *iface, const struct event events[], int cou
     peers_flush();
 }
 
-INLINED_WHEN_JOINED bool progress_poll_iface(struct iface *iface)
+static ALWAYS_INLINE int poll_iface(struct iface *iface)
 {
     struct event events[EVENTS_PER_POLL];
     int count = iface->transport->poll(iface, events);
 
     if (count)
         progress_dispatch(iface, events, count);
-    return count != 0;
+    return count;
+}
+
+INLINED_WHEN_JOINED bool progress_poll_iface(struct iface *iface)
+{
+    return poll_iface(iface) != 0;
+}
+
+void progress_drain(void)
+{
+    for (size_t i = 0; i < peers.connected_count; i++)
+        for (int polls = 0; polls < POLLS_PER_DRAIN; polls++)
+            if (poll_iface(peers.connected[i]) < EVENTS_PER_POLL / 2)
+                break;
 }
 
 INLINED_WHEN_JOINED bool progress_poll(void)

@@ -23,6 +23,9 @@ bool progress(void);
 bool progress_poll(void);
 bool progress_poll_iface(struct iface *iface);
 
+/* The same, but again while polls come back full. */
+void progress_drain(void);
+
 /* Handles what a poll has returned, failure included, and flushes the answers. */
 void progress_dispatch(struct iface *iface, const struct event events[], int count);
 

@@ -11,7 +11,7 @@
 
 static struct slab records = SLAB_OF(struct multirail);
 
-void multirail_prepare(struct request *request)
+void multirail_register(struct request *request)
 {
     struct peer *peer = request->peer;
     size_t bytes = request->layout.bytes;
@@ -23,36 +23,54 @@ void multirail_prepare(struct request *request)
 
     if (!rails)
         return;
-    *rails = (struct multirail){each};
+    *rails = (struct multirail){each, {request->rdma.reg.region}};
     if (!peer->rails[1])
         peer_connect_rails(peer);
-    for (size_t rail = 0; rail < peer->rail_count; rail++) {
-        struct conn *conn = peer->rails[rail];
-
-        rails->regions[rail] =
-            rail ? rndv_reg_on_rail(request, conn->iface) : request->rdma.reg.region;
-        if (!rails->regions[rail] || !(rails->transfers[rail] = rndv_reg_plan(
-                                           request, conn, rails->regions[rail], &request->layout,
-                                           rail * each, min_size(each, bytes - rail * each)))) {
-            multirail_release(request);
+    for (size_t rail = 1; rail < peer->rail_count; rail++) {
+        if (!(rails->regions[rail] = rndv_reg_on_rail(request, peer->rails[rail]->iface))) {
+            multirail_deregister(request);
             return;
         }
     }
 }
 
-void multirail_release(struct request *request)
+void multirail_deregister(struct request *request)
 {
-    const struct transport *transport = request->peer->transport;
     struct multirail *rails = request->rdma.rails;
 
-    for (size_t rail = 0; rail < RAILS_MAX; rail++) {
-        if (rails->transfers[rail])
-            transport->release(rails->transfers[rail]);
-        if (rail && rails->regions[rail] && memreg_owns_regions(&request->rdma.reg))
-            transport->deregister_memory(rails->regions[rail]);
-    }
+    assert(!rails->transfers[0]);
+    for (size_t rail = 1; rail < RAILS_MAX; rail++)
+        if (rails->regions[rail] && memreg_owns_regions(&request->rdma.reg))
+            request->peer->transport->deregister_memory(rails->regions[rail]);
     slab_give(&records, rails);
     request->rdma.rails = NULL;
+}
+
+void multirail_plan(struct request *request, size_t bytes)
+{
+    struct multirail *rails = request->rdma.rails;
+    size_t each = rails->stripe_bytes;
+
+    for (size_t rail = 0; rail * each < bytes; rail++) {
+        rails->transfers[rail] =
+            rndv_reg_plan(request, request->peer->rails[rail], rails->regions[rail],
+                          &request->layout, request->rdma.remote, rail * each,
+                          min_size(each, bytes - rail * each));
+        if (!rails->transfers[rail]) {
+            multirail_unplan(request);
+            return;
+        }
+    }
+}
+
+void multirail_unplan(struct request *request)
+{
+    struct multirail *rails = request->rdma.rails;
+
+    for (size_t rail = 0; rail < RAILS_MAX && rails->transfers[rail]; rail++) {
+        request->peer->transport->release(rails->transfers[rail]);
+        rails->transfers[rail] = NULL;
+    }
 }
 
 void multirail_transfer(struct request *request, const struct rndv_hdr *remote, size_t bytes)
@@ -65,7 +83,7 @@ void multirail_transfer(struct request *request, const struct rndv_hdr *remote, 
     request->rndv.transfers_left = (uint8_t)count;
     counter_add(COUNTER_STRIPED_BYTES, bytes);
     for (size_t rail = 0; rail < count; rail++) {
-        struct remote_buffer buffer = rndv_hdr_buffer(remote, rail, rail * each);
+        struct remote_buffer buffer = rndv_hdr_buffer(remote, rail);
         bool is_posted = request->is_send
                              ? peer->transport->put(rails->transfers[rail], &buffer, imm)
                              : peer->transport->get(rails->transfers[rail], &buffer,

@@ -59,6 +59,9 @@ enum request_flags {
     REQUEST_PREPARES = 1 << 4,
     REQUEST_INTERNAL = 1 << 5, /* the library's own receive, which takes no sequence number */
     REQUEST_WATCHED = 1 << 6,  /* by the observer, or by its completion's hook */
+    REQUEST_PERSISTENT = 1 << 7, /* it has been started before, and uses a channel */
+    REQUEST_LINGERS = 1 << 8,    /* a send whose data would move by itself after a CTS */
+    REQUEST_BULK = 1 << 9,       /* its handle sends enough to wait for a CTS */
 };
 
 /* How the data has travelled. */
@@ -74,6 +77,13 @@ struct completion {
     uint32_t batched; /* receives that a layered protocol finishes together, and still waits for */
 };
 
+/* Our side of a channel; see channel.h. */
+struct channel {
+    uint64_t position; /* of the header in the peer's table, which may since have overwritten it */
+    uint32_t seq;      /* that the header there has now */
+    uint32_t bytes;
+};
+
 struct request {
     const struct proto *proto;
     struct peer *peer;
@@ -85,13 +95,15 @@ struct request {
     struct pending pending; /* its node also serves the other queues of the progress loop */
     size_t length;          /* of the message that a receive has accepted */
     enum request_state state;
-    uint8_t flags; /* enum request_flags */
+    uint16_t flags; /* enum request_flags */
     uint8_t coll_op;
     bool is_send, is_programs_recv;
     bool may_overdraw; /* it goes eagerly even without credits */
     uint8_t path;      /* enum data_path; while its last frame is pending or flushing */
     uint8_t axis;      /* in the plus and minus queues, for reports */
     void *upper;       /* the state of a protocol that is layered on one of this folder, or NULL */
+
+    struct channel channel;
 
     /* Any request can come to a rendezvous in fragments. */
     struct {
@@ -111,6 +123,7 @@ struct request {
             struct memreg reg;
             struct transfer *transfer;
             struct multirail *rails; /* if it is registered on further rails too */
+            struct remote_layout *remote; /* that the transfers are for; NULL if contiguous */
             uint8_t cache_lookups;   /* up to 2 */
         } rdma;
         struct {

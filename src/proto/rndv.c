@@ -7,6 +7,9 @@
 #include "proto/rndv.h"
 
 #include "mem/block.h"
+#include "proto/channel.h"
+
+struct list rndv_unanswered = LIST_EMPTY_AT(rndv_unanswered);
 
 static bool take_deferred(struct hook *hook);
 
@@ -25,9 +28,11 @@ static ALWAYS_INLINE bool add_rts(struct pending *pending)
 {
     struct request *send = request_of_node(&pending->node);
 
-    if (!send->proto->add_hdr(send, FRAME_RTS))
+    if (!channel_announce(send, FRAME_RTS))
         return false;
     request_set_state(send, RNDV_RTS_PENDING, RNDV_RTS_SENT);
+    if (send->flags & REQUEST_LINGERS && send->queue->expects_cts)
+        list_append(&rndv_unanswered, &send->pending.node);
     return true;
 }
 
@@ -87,6 +92,7 @@ void rndv_on_cts(struct peer *peer, const struct frame *frame)
 
     if (!queue)
         return;
+    queue->expects_cts = cts->key_type == KEY_REGION;
     if (match_is_ahead(queue, true, frame->seq)) {
         seq_insert(&queue->unexpected_cts, &unexpected_copy(peer, frame)->match);
         return;
@@ -149,7 +155,7 @@ static bool add_cts(struct pending *pending)
 {
     struct request *recv = request_of_node(&pending->node);
 
-    if (!recv->proto->add_hdr(recv, FRAME_CTS))
+    if (!channel_announce(recv, FRAME_CTS))
         return false;
     request_set_state(recv, REQUEST_POSTED | RNDV_CTS_PENDING, RNDV_CTS_SENT);
     recv->rndv.iter = iter_begin(&recv->layout);

@@ -10,7 +10,10 @@
 
 #include "proto/rndv_hdr.h"
 
-extern const struct proto rndv_rdma_proto, rndv_shm_proto, rndv_frag_proto;
+extern const struct proto rndv_rdma_proto, rndv_shm_proto, rndv_frag_proto, hybrid_proto;
+
+/* Sends with REQUEST_LINGERS whose CTS may be on its way. Anyone may take them out. */
+extern struct list rndv_unanswered;
 
 void rndv_start_send(struct request *send);
 void rndv_start_recv(struct request *recv);

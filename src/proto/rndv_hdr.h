@@ -27,19 +27,22 @@ static inline const struct rndv_hdr *rndv_hdr_check(struct peer *peer, const str
     return hdr;
 }
 
-/* On one rail, from `offset` bytes into a contiguous buffer. */
-static inline struct remote_buffer rndv_hdr_buffer(const struct rndv_hdr *hdr, size_t rail,
-                                                   size_t offset)
+static inline bool rndv_hdr_is_contiguous_region(const struct rndv_hdr *hdr)
+{
+    return hdr->key_type == KEY_REGION && !hdr->vector_count;
+}
+
+static inline struct remote_buffer rndv_hdr_buffer(const struct rndv_hdr *hdr, size_t rail)
 {
     size_t key_bytes = rndv_hdr_key_bytes(hdr);
 
     return (struct remote_buffer){(const char *)(hdr + 1) + rail * key_bytes, key_bytes,
-                                  hdr->offset + offset};
+                                  hdr->offset};
 }
 
 static inline const struct vector *rndv_hdr_vectors(const struct rndv_hdr *hdr)
 {
-    return rndv_hdr_buffer(hdr, hdr->key_count, 0).key;
+    return rndv_hdr_buffer(hdr, hdr->key_count).key;
 }
 
 /*
@@ -58,6 +61,7 @@ static ALWAYS_INLINE char *rndv_hdr_add(struct request *request, enum frame_type
         return NULL;
     struct rndv_hdr *added = (void *)(body - 1);
 
+    request->channel.bytes = (uint32_t)(sizeof hdr.frame + rndv_hdr_length(&hdr));
     /* Field by field: reading back the frame's head would wait for the peer's cache line. */
     added->bytes = request->layout.bytes;
     added->offset = hdr.offset;

@@ -1,6 +1,6 @@
 /*
- * Rendezvous by RDMA. An adapter gathers and scatters only on its own side, so a header has a key
- * only for a contiguous buffer. Whoever has the other's key and a registration moves the data.
+ * Rendezvous by RDMA. Whoever has the other's key and a registration moves the data. An adapter
+ * gathers and scatters only on its own side, so each block of the other takes a work request.
  *
  * Send:     MATCHED -> TRANSFERRING (a put with an immediate) -> IDLE
  * Receive:  MATCHED -> TRANSFERRING (a get) -> FIN -> IDLE
@@ -22,25 +22,35 @@ static bool init(struct request *request)
         !rndv_reg_acquire(request))
         return false;
     request->flags |= REQUEST_RDMA;
+    if (request->is_send && request->coll_op == COLL_OP_NONE && peer->transport->ping &&
+        layout->bytes >= peer_capabilities(peer)->put_bytes)
+        request->flags |= REQUEST_LINGERS;
     return true;
 }
 
-static bool add_hdr(struct request *request, enum frame_type type)
+bool rndv_rdma_add_hdr(struct request *request, enum frame_type type)
 {
     const struct region *region = request->rdma.reg.region;
     const struct multirail *rails = request->rdma.rails;
+    const struct layout *layout = &request->layout;
 
-    if (!region || !layout_is_contiguous(&request->layout))
+    if (!rndv_reg_has_key(request))
         return rndv_frag_add_hdr(request, type);
-    struct rndv_hdr hdr = rndv_hdr_for(region, layout_start(&request->layout));
+    bool is_contiguous = layout_is_contiguous(layout);
+    struct rndv_hdr hdr = rndv_hdr_for(region, is_contiguous ? layout_start(layout) : layout->base);
 
     if (unlikely(rails))
         hdr.key_count = (uint8_t)request->peer->rail_count;
-    char *keys = rndv_hdr_add(request, type, hdr, region->key);
+    hdr.vector_count = is_contiguous ? 0 : (uint8_t)layout_vector_count(layout);
+    char *rest = rndv_hdr_add(request, type, hdr, region->key);
 
-    for (size_t rail = 1; keys && rail < hdr.key_count; rail++)
-        memcpy(keys + (rail - 1) * region->key_bytes, rails->regions[rail]->key, region->key_bytes);
-    return keys != NULL;
+    if (unlikely(!rest))
+        return false;
+    for (size_t rail = 1; rail < hdr.key_count; rail++, rest += region->key_bytes)
+        memcpy(rest, rails->regions[rail]->key, region->key_bytes);
+    if (!is_contiguous)
+        memcpy(rest, layout_vectors(layout), hdr.vector_count * sizeof(struct vector));
+    return true;
 }
 
 /* Returns how much is to be moved. */
@@ -59,7 +69,7 @@ void rndv_rdma_transfer(struct request *request, struct transfer *transfer,
                         const struct rndv_hdr *remote)
 {
     const struct transport *transport = request->peer->transport;
-    struct remote_buffer buffer = rndv_hdr_buffer(remote, 0, 0);
+    struct remote_buffer buffer = rndv_hdr_buffer(remote, 0);
     size_t bytes = begin_transfer(request);
 
     if (!(request->is_send ? transport->put(transfer, &buffer, remote->request_id)
@@ -67,12 +77,16 @@ void rndv_rdma_transfer(struct request *request, struct transfer *transfer,
         peer_failed(request->peer);
 }
 
-/* The same for an RTS and a CTS. */
-static void on_match(struct request *request, const struct rndv_hdr *remote)
+void rndv_rdma_on_match(struct request *request, const struct rndv_hdr *remote)
 {
-    if (remote->key_type != KEY_REGION || !request->rdma.transfer)
+    const struct multirail *rails = request->rdma.rails;
+    bool has_keys = remote->key_type == KEY_REGION && request->rdma.reg.region;
+
+    if (has_keys && (remote->vector_count || request->rdma.remote))
+        rndv_reg_fit(request, remote);
+    if (!has_keys || !request->rdma.transfer)
         (request->is_send ? rndv_frag_on_cts : rndv_frag_on_rts)(request, remote);
-    else if (unlikely(request->rdma.rails) && remote->key_count == request->peer->rail_count)
+    else if (unlikely(rails) && rails->transfers[0] && remote->key_count == request->peer->rail_count)
         multirail_transfer(request, remote, begin_transfer(request));
     else
         rndv_rdma_transfer(request, request->rdma.transfer, remote);
@@ -104,5 +118,5 @@ void rndv_rdma_on_immediate(struct peer *peer, uint32_t imm)
 
 const struct proto rndv_rdma_proto = {
     init,    rndv_reg_release, rndv_reg_refresh, rndv_start_send, rndv_start_recv,
-    add_hdr, on_match,         on_match,
+    rndv_rdma_add_hdr, rndv_rdma_on_match, rndv_rdma_on_match,
 };

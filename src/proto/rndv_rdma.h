@@ -11,6 +11,9 @@ enum { IMM_ID_BITS = 30, IMM_ID_MASK = (1 << IMM_ID_BITS) - 1 };
 
 _Static_assert(RAILS_MAX <= 1 << (32 - IMM_ID_BITS), "an immediate can count all stripes");
 
+bool rndv_rdma_add_hdr(struct request *request, enum frame_type type);
+void rndv_rdma_on_match(struct request *request, const struct rndv_hdr *remote); /* RTS or CTS */
+
 /* Puts the whole send, or gets the whole message, by this transfer. */
 void rndv_rdma_transfer(struct request *request, struct transfer *transfer,
                         const struct rndv_hdr *remote);
@@ -19,6 +22,12 @@ void rndv_rdma_on_immediate(struct peer *peer, uint32_t imm);
 void rndv_rdma_on_transferred(void *owner);
 
 /* ---- rndv_reg.c: registrations, and the work requests on them ---- */
+
+/* The strided buffer of a request's last partner. */
+struct remote_layout {
+    size_t bytes, vector_count;
+    struct vector vectors[];
+};
 
 /* Once the interfaces are open. */
 void rndv_reg_open(void);
@@ -34,10 +43,19 @@ void rndv_reg_refresh(struct request *request);
 /* The same memory as a region of another rail, or NULL. */
 struct region *rndv_reg_on_rail(struct request *request, struct iface *iface);
 
-/* Work requests for `bytes` of a layout from `offset` on, on one rail. NULL when out of memory. */
+/* Whether its header can tell the peer how to reach its buffer. */
+bool rndv_reg_has_key(const struct request *request);
+
+/*
+ * Work requests for `bytes` of a layout from `offset` on, on one rail. The other side is `remote`,
+ * or else contiguous. NULL when out of memory.
+ */
 struct transfer *rndv_reg_plan(struct request *request, struct conn *conn,
                                const struct region *region, const struct layout *layout,
-                               size_t offset, size_t bytes);
+                               const struct remote_layout *remote, size_t offset, size_t bytes);
+
+/* Builds the work requests anew if they are for another layout than this partner's. */
+void rndv_reg_fit(struct request *request, const struct rndv_hdr *partner);
 
 /* ---- multirail.c ---- */
 
@@ -48,8 +66,12 @@ struct multirail {
 };
 
 /* For a request that is registered on the first rail. If another refuses, nothing happens. */
-void multirail_prepare(struct request *request);
-void multirail_release(struct request *request);
+void multirail_register(struct request *request);
+void multirail_deregister(struct request *request);
+
+/* The stripes of the first `bytes`. If memory runs out, there are none. */
+void multirail_plan(struct request *request, size_t bytes);
+void multirail_unplan(struct request *request);
 
 /* Puts or gets the first `bytes`. */
 void multirail_transfer(struct request *request, const struct rndv_hdr *remote, size_t bytes);

@@ -3,7 +3,9 @@
  * memory goes through the registration cache, which has to be asked again at every start, since the
  * pages may have been replaced. While it has no registration, its data goes in fragments.
  */
+#include "base/heap.h"
 #include "job/lock.h"
+#include "proto/channel.h"
 #include "proto/rndv.h"
 #include "proto/rndv_rdma.h"
 #include "wireup/route.h"
@@ -18,7 +20,7 @@ static bool is_cache_valid;
 
 static unsigned needed_access(const struct request *request)
 {
-    bool has_key = layout_is_contiguous(&request->layout);
+    bool has_key = layout_vector_count(&request->layout) <= RNDV_VECTORS_MAX;
 
     if (request->is_send)
         return has_key ? ACCESS_REMOTE_READ : 0;
@@ -40,75 +42,141 @@ static struct interval pages_under(const struct request *request)
                              align_up((uintptr_t)span.start + span.bytes, page)};
 }
 
-/* The blocks of a layout that lie within one part of its bytes. */
-struct sge_source {
-    struct iter iter;
+bool rndv_reg_has_key(const struct request *request)
+{
+    const struct region *region = request->rdma.reg.region;
+    size_t vectors = layout_vector_count(&request->layout);
+
+    if (!region || layout_is_contiguous(&request->layout))
+        return region != NULL;
+    return vectors <= RNDV_VECTORS_MAX &&
+           sizeof(struct rndv_hdr) + request->peer->rail_count * region->key_bytes +
+                   vectors * sizeof(struct vector) <=
+               peer_capabilities(request->peer)->packet_payload;
+}
+
+/* ---- Work requests ---- */
+
+/* One part of a message, in both layouts. The remote one has no base, so it yields offsets. */
+struct piece_source {
+    struct iter local, remote;
     size_t left;
 };
 
-static char *next_sge(void *sges, size_t *bytes)
+static struct piece next_piece(void *pieces)
 {
-    struct sge_source *source = sges;
-    char *start = iter_next_block(&source->iter, bytes);
+    struct piece_source *source = pieces;
+    size_t bytes = min_size(source->left, min_size(iter_left_in_block(&source->local),
+                                                   iter_left_in_block(&source->remote)));
 
-    *bytes = min_size(*bytes, source->left);
-    source->left -= *bytes;
-    return start;
+    source->left -= bytes;
+    return (struct piece){iter_take(&source->local, bytes), bytes,
+                          (uintptr_t)iter_take(&source->remote, bytes)};
 }
 
 struct transfer *rndv_reg_plan(struct request *request, struct conn *conn,
                                const struct region *region, const struct layout *layout,
-                               size_t offset, size_t bytes)
+                               const struct remote_layout *remote, size_t offset, size_t bytes)
 {
-    struct sge_source source = {iter_begin(layout), bytes};
+    struct vector contiguous = {0, layout->bytes, 1, 0};
+    struct piece_source source = {
+        iter_begin(layout), {.vector = remote ? remote->vectors : &contiguous}, bytes};
     struct transfer_plan plan = {
         .region = region,
         .direction = request->is_send ? DIRECTION_PUT : DIRECTION_GET,
         .owner = request,
         .bytes = bytes,
-        .next_sge = next_sge,
-        .sges = &source,
+        .next_piece = next_piece,
+        .pieces = &source,
     };
 
-    if (bytes == layout->bytes) {
-        plan.sge_count = layout_block_count(layout);
+    if (bytes == layout->bytes && !remote) {
+        plan.piece_count = layout_block_count(layout);
     } else {
-        iter_skip(&source.iter, offset);
-        for (struct sge_source counted = source; counted.left; plan.sge_count++)
-            next_sge(&counted, &bytes);
+        iter_skip(&source.local, offset);
+        iter_skip(&source.remote, offset);
+        for (struct piece_source counted = source; counted.left; plan.piece_count++)
+            next_piece(&counted);
     }
+    plan.remote_block_count = remote ? plan.piece_count : 1;
     return request->peer->transport->prepare(conn, &plan);
 }
+
+static inline void plan(struct request *request)
+{
+    const struct remote_layout *remote = request->rdma.remote;
+    size_t bytes = remote ? min_size(remote->bytes, request->layout.bytes) : request->layout.bytes;
+
+    request->rdma.transfer = rndv_reg_plan(request, request->peer->conn, request->rdma.reg.region,
+                                           &request->layout, remote, 0, bytes);
+    if (unlikely(request->rdma.rails))
+        multirail_plan(request, bytes);
+}
+
+static inline void unplan(struct request *request)
+{
+    if (unlikely(request->rdma.rails))
+        multirail_unplan(request);
+    if (request->rdma.transfer)
+        request->peer->transport->release(request->rdma.transfer);
+    request->rdma.transfer = NULL;
+    if (request->rdma.remote)
+        free(request->rdma.remote);
+    request->rdma.remote = NULL;
+}
+
+void rndv_reg_fit(struct request *request, const struct rndv_hdr *partner)
+{
+    const struct vector *vectors = rndv_hdr_vectors(partner);
+    struct remote_layout *remote = request->rdma.remote;
+    size_t count = partner->vector_count, bytes;
+    struct extent extent;
+
+    if (remote && remote->bytes == partner->bytes && remote->vector_count == count &&
+        memcmp(remote->vectors, vectors, count * sizeof *vectors) == 0)
+        return;
+    if (count && (!vectors_measure(vectors, count, &bytes, &extent) || bytes != partner->bytes))
+        protocol_error(request->peer, "a malformed layout");
+    unplan(request);
+    if (count) {
+        if (!(remote = heap_allocate(1, sizeof *remote + count * sizeof *vectors)))
+            return;
+        remote->bytes = bytes;
+        remote->vector_count = count;
+        memcpy(remote->vectors, vectors, count * sizeof *vectors);
+        request->rdma.remote = remote;
+    }
+    plan(request);
+}
+
+/* ---- Registrations ---- */
 
 /* For a request that has got its region. */
 static inline void attach(struct request *request)
 {
-    const struct layout *layout = &request->layout;
-
-    request->rdma.transfer = rndv_reg_plan(request, request->peer->conn, request->rdma.reg.region,
-                                           layout, 0, layout->bytes);
     if (unlikely(request->peer->rail_count > 1))
-        multirail_prepare(request);
-    if (layout_is_contiguous(layout) && rndv_suits_early_cts(request))
+        multirail_register(request);
+    plan(request);
+    channel_close(request);
+    if (rndv_suits_early_cts(request) && rndv_reg_has_key(request))
         request->flags |= REQUEST_EARLY_CTS;
 }
 
 static void detach(struct request *request)
 {
+    unplan(request);
     if (unlikely(request->rdma.rails))
-        multirail_release(request);
-    if (request->rdma.transfer)
-        request->peer->transport->release(request->rdma.transfer);
-    request->rdma.transfer = NULL;
-    request->flags &= (uint8_t)~REQUEST_EARLY_CTS;
+        multirail_deregister(request);
+    channel_close(request);
+    request->flags &= (uint16_t)~REQUEST_EARLY_CTS;
     memreg_release(&request->rdma.reg);
 }
 
 /* If its whole segment cannot be pinned, a part may yet fit under the lock limit. */
 static NOINLINE bool register_part(struct request *request, struct iface *iface)
 {
-    /* A collective's buffer is used once, and copying it is cheaper than pinning it. */
-    if (request->coll_op != COLL_OP_NONE)
+    /* A collective's buffer is used once. Copying that, or one packet, is cheaper than pinning. */
+    if (request->coll_op != COLL_OP_NONE || request->layout.bytes <= iface->capabilities.eager_bytes)
         return false;
     if (!(request->rdma.reg.region = rndv_reg_on_rail(request, iface)))
         route_warn_of_copies(iface);

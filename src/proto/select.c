@@ -1,11 +1,12 @@
 #include "proto/select.h"
 
+#include "proto/channel.h"
 #include "proto/eager.h"
 #include "proto/rndv.h"
 
 /* In order of preference. */
 static const struct proto *const host_protos[] = {
-    &eager_proto, &rndv_shm_proto, &rndv_rdma_proto, &eager_fallback_proto, &rndv_frag_proto,
+    &hybrid_proto, &eager_proto, &rndv_shm_proto, &rndv_rdma_proto, &eager_fallback_proto, &rndv_frag_proto,
 };
 
 void proto_select(struct request *request, const struct proto *const candidates[])
@@ -21,6 +22,7 @@ static inline void set_buffer(struct request *request, struct layout shared)
     request->layout = shared;
     request->flags = observer.on_start || request->completion->hook ? REQUEST_WATCHED : 0;
     request->upper = NULL;
+    channel_close(request);
     proto_select(request, host_protos);
 }
 

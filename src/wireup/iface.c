@@ -50,9 +50,13 @@ static struct iface *open_iface(const struct transport *transport, const char *p
         return NULL;
     struct capabilities *can = &iface->capabilities;
 
-    if (job.settings.eager_limit != SETTING_AUTO)
-        can->eager_bytes = (size_t)job.settings.eager_limit;
     can->eager_bytes = min_size(can->eager_bytes, can->packet_payload);
+    if (job.settings.eager_limit != SETTING_AUTO) {
+        bool puts_all_others = can->put_bytes <= can->eager_bytes + 1;
+
+        can->eager_bytes = min_size((size_t)job.settings.eager_limit, can->packet_payload);
+        can->put_bytes = puts_all_others ? can->eager_bytes + 1 : can->put_bytes;
+    }
     if (job.settings.checksum) { /* nothing may overtake the frame that has it */
         can->short_packet = 0;
         can->put_bytes = SIZE_MAX;
