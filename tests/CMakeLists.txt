@@ -1,7 +1,8 @@
 # Tests labelled "rdma" need an RDMA port, and those labelled "guest" a machine of their own.
 # scripts/test runs them, and those labelled "root" if need be, in a Soft-RoCE guest. There it leaves
 # those labelled "slow" to .ci/run.
-set(support_sources support/check.c support/job.c support/buffer.c support/machine.c support/pages.c)
+set(support_sources support/check.c support/job.c support/buffer.c support/machine.c
+    support/outside.c support/pages.c)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC support "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(test_support PUBLIC QMP::qmp)
@@ -78,11 +79,18 @@ endif()
 if(with_verbs)
     target_sources(unit PRIVATE unit/verbs.c)
     target_include_directories(unit PRIVATE "${PROJECT_SOURCE_DIR}/verbs")
-    add_test_program(strict_suite strict/memory.c strict/inject.c strict/strict_verbs.c support/mocks.c
-        $<TARGET_OBJECTS:suite_cases>)
-    target_compile_definitions(strict_suite PRIVATE WITH_RDMACM=$<BOOL:${with_rdmacm}>)
-    target_include_directories(strict_suite SYSTEM PRIVATE "${QMP_VERBS_INCLUDE_DIR}")
-    target_link_options(strict_suite PRIVATE LINKER:--wrap=dlsym)
+    add_library(strict_layer OBJECT strict/memory.c strict/inject.c strict/payload.c strict/strict_verbs.c
+        support/mocks.c)
+    target_compile_definitions(strict_layer PRIVATE WITH_RDMACM=$<BOOL:${with_rdmacm}>)
+    target_include_directories(strict_layer SYSTEM PUBLIC "${QMP_VERBS_INCLUDE_DIR}")
+    target_link_libraries(strict_layer PRIVATE test_support)
+    target_link_options(strict_layer INTERFACE LINKER:--wrap=dlsym)
+    add_test_program(strict_suite $<TARGET_OBJECTS:suite_cases>)
+    add_test_program(overlap programs/overlap.c support/job_main.c)
+    add_test_program(windows programs/windows.c support/job_main.c)
+    foreach(program strict_suite overlap windows)
+        target_link_libraries(${program} PRIVATE strict_layer)
+    endforeach()
 endif()
 
 # ---- On one host ----
@@ -211,6 +219,11 @@ if(with_verbs)
         ${on_verbs} TEST_ADAPTER=infiniband)
     add_qmp_test(verbs.strict.lossy_setup COMMAND ${run} 8 "${bin}/strict_suite"
         one_buffer_goes_to_every_rank_at_once random_traffic ${on_verbs} TEST_ADAPTER=lossy,small)
+    foreach(link_layer roce infiniband)
+        add_qmp_test(verbs.overlap.${link_layer} COMMAND ${run} 2 "${bin}/overlap"
+            the_later_rank_moves_both_directions ranks_whose_announcements_cross_launch_their_own_sends
+            ${on_verbs} QMP_WORKERS=0 TEST_ADAPTER=${link_layer})
+    endforeach()
     # Enough ranks that some connections start with few credits, and are promoted for the halo.
     add_qmp_test(verbs.strict.many_peers COMMAND ${run} 16 "${bin}/strict_suite"
         one_buffer_goes_to_every_rank_at_once halo_declared_once ${on_verbs})

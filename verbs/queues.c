@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 
 /* Inline data and SGEs of these sizes fill a 256-byte entry of a ConnectX send queue. */
-enum { DEPTH_MAX = 64, INLINE_MAX = 220, SGES_MAX = 12 };
+enum { DEPTH_MAX = 128, INLINE_MAX = 220, SGES_MAX = 12 };
 
 /* A site of a 4-D grid has 8 neighbours across faces, and 80 with those across edges and corners. */
 enum { NEIGHBOURS = 8, NEIGHBOURS_MAX = 80, MIN_CREDIT_CONNS_MAX = 32 };

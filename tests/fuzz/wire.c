@@ -198,7 +198,7 @@ static void begin_job(uint8_t traits)
     progress_handlers = all_handlers;
     iface.capabilities = (struct capabilities){.packet_payload = PAYLOAD - 8,
                                                .eager_bytes = 64,
-                                               .put_bytes = traits & 2 ? 4096 : SIZE_MAX,
+                                               .put_bytes = traits & 2 ? 1024 : SIZE_MAX,
                                                .registers_private_memory = traits & 8};
     has_event = is_full = false;
     REQUIRE(peers_open(&err) && observer_open(&err));
@@ -256,6 +256,10 @@ static void deliver_likely_frame(void)
     head.seq = head.type >= FRAME_BUFFER_REQ && head.type <= FRAME_PUT_FIN
                    ? next_id()
                    : FIRST_SERIAL + next_byte() % 8;
+    if (head.type == FRAME_READY) {
+        head.advance = next_byte() % 4;
+        head.channels.count = next_byte() % 4;
+    }
     deliver_packet(head, sizeof head, head.length);
 }
 

@@ -23,6 +23,12 @@ struct task {
     double *values;
 };
 
+/* What both sides know of a message. It keeps its place in its match queue, whoever runs it. */
+struct message {
+    size_t bytes;
+    uint64_t seed;
+};
+
 /* A handle, and the tasks that it runs. */
 struct batch {
     QMP_msghandle_t handle;
@@ -34,7 +40,9 @@ struct batch {
 struct episode {
     struct program *program;
     struct task tasks[TASKS_MAX];
+    struct message messages[TASKS_MAX]; /* each of the match queue of that task */
     struct batch batches[TASKS_MAX];
+    size_t usual_length;
     size_t task_count, batch_count;
 };
 
@@ -64,11 +72,17 @@ static void add(struct episode *episode, struct task task)
     episode->tasks[episode->task_count++] = task;
 }
 
+/* Many have the same length, so that a send can take another's turn. */
+static size_t draw_length(const struct episode *episode, uint64_t *rng)
+{
+    return random_below(rng, 3) ? random_length(rng, longest_message) : episode->usual_length;
+}
+
 static void draw_plain(struct episode *episode, struct group *group, uint64_t seed)
 {
     int from = (int)random_below(&group->rng, (size_t)group->size);
     int to = (int)random_below(&group->rng, (size_t)group->size);
-    size_t bytes = random_length(&group->rng, longest_message);
+    size_t bytes = draw_length(episode, &group->rng);
 
     if (to == group->own)
         add(episode, (struct task){group, PLAIN_RECEIVE, from, .bytes = bytes, .seed = seed});
@@ -83,8 +97,8 @@ static void draw_shift(struct episode *episode, struct group *group, uint64_t se
     int direction = random_below(&group->rng, 2) ? 1 : -1;
     int from = group_neighbour(group, group->own, axis, -direction);
     uint64_t in = mix(seed, from), out = mix(seed, group->own);
-    size_t in_bytes = random_length(&in, longest_message);
-    size_t out_bytes = random_length(&out, longest_message);
+    size_t in_bytes = draw_length(episode, &in);
+    size_t out_bytes = draw_length(episode, &out);
 
     add(episode, (struct task){group, RELATIVE_RECEIVE, from, axis, -direction, in_bytes, in});
     add(episode,
@@ -213,11 +227,84 @@ static void move_to_new_buffer(const struct batch *batch, uint64_t *rng)
     buffer_destroy(&old);
 }
 
+static void destroy_batch(const struct batch *batch)
+{
+    QMP_free_msghandle(batch->handle);
+    for (size_t i = 0; i < batch->count; i++)
+        if (batch->tasks[i].kind == SUM)
+            free(batch->tasks[i].values);
+        else
+            buffer_destroy(&batch->tasks[i].buffer);
+}
+
+/* ---- Changing partners ---- */
+
+static bool has_sum(const struct batch *batch)
+{
+    for (size_t i = 0; i < batch->count; i++)
+        if (batch->tasks[i].kind == SUM)
+            return true;
+    return false;
+}
+
+/* Each rank does so by itself, so its handles come to meet others. */
+static void reorder_batches(struct episode *episode)
+{
+    uint64_t *rng = &episode->program->own;
+
+    for (size_t swaps = random_below(rng, 3); swaps && episode->batch_count; swaps--) {
+        struct batch *a = &episode->batches[random_below(rng, episode->batch_count)];
+        struct batch *b = &episode->batches[random_below(rng, episode->batch_count)], first = *a;
+
+        if (!has_sum(a) && !has_sum(b)) {
+            *a = *b;
+            *b = first;
+        }
+    }
+}
+
+/* Gives the task the next message of its match queue. Returns whether its buffer suits that. */
+static bool take_message(struct episode *episode, struct task *task, bool is_taken[])
+{
+    size_t i = 0;
+
+    while (is_taken[i] || !share_a_match_queue(task, &episode->tasks[i]))
+        i++;
+    struct message *message = &episode->messages[i];
+
+    is_taken[i] = true;
+    if (random_below(&message->seed, 16) == 0 && task->kind != SUM)
+        message->bytes = draw_length(episode, &message->seed);
+    task->bytes = message->bytes;
+    task->seed = message->seed;
+    return task->kind == SUM ||
+           (is_send(task) ? task->buffer.bytes == task->bytes : task->buffer.bytes >= task->bytes);
+}
+
+/* Some messages change their lengths, and some handles are replaced while their partners stay. */
+static void change_partners(struct episode *episode)
+{
+    uint64_t *rng = &episode->program->own;
+    bool is_taken[TASKS_MAX] = {false};
+
+    reorder_batches(episode);
+    for (struct batch *each = episode->batches; each < episode->batches + episode->batch_count;
+         each++) {
+        bool is_kept = random_below(rng, 16);
+
+        for (size_t part = 0; part < each->count; part++)
+            is_kept &= take_message(episode, &each->tasks[part], is_taken);
+        if (!is_kept) {
+            destroy_batch(each);
+            each->handle = declare_batch(each->tasks, each->count, rng);
+        }
+    }
+}
+
 /* ---- Running ---- */
 
 static void prepare(struct task *task)
 {
-    task->seed = mix(task->seed, 1);
     if (task->kind == SUM)
         terms_fill(task->values, task->bytes / 8, task->seed);
     else if (is_send(task))
@@ -289,9 +376,8 @@ static void start_batches(struct episode *episode)
 
 static void free_while_active(struct batch *batch)
 {
-    for (size_t i = 0; i < batch->count; i++)
-        if (batch->tasks[i].kind == SUM || freed_count + i >= FREED_MAX)
-            return;
+    if (has_sum(batch) || freed_count + batch->count > FREED_MAX)
+        return;
     QMP_free_msghandle(batch->handle);
     batch->is_freed = true;
     for (size_t i = 0; i < batch->count; i++)
@@ -344,12 +430,7 @@ static void free_batches(struct episode *episode)
             &episode->batches[random_below(&episode->program->own, episode->batch_count)];
 
         if (!batch->is_freed)
-            QMP_free_msghandle(batch->handle);
-        for (size_t i = 0; !batch->is_freed && i < batch->count; i++)
-            if (batch->tasks[i].kind == SUM)
-                free(batch->tasks[i].values);
-            else
-                buffer_destroy(&batch->tasks[i].buffer);
+            destroy_batch(batch);
         *batch = episode->batches[--episode->batch_count];
     }
 }
@@ -370,19 +451,25 @@ static void free_early(struct episode *episode, bool is_last)
 void run_episode(struct program *program, bool is_last)
 {
     struct episode *episode = test_allocate(sizeof *episode);
+    size_t runs = 1 + random_below(&program->common, random_below(&program->common, 4) ? 4 : 10);
 
     episode->program = program;
+    episode->usual_length = random_length(&program->common, longest_message);
     for (size_t i = 0; i < program->group_count; i++)
         draw_tasks(episode, &program->groups[i]);
     shuffle(episode);
+    for (size_t i = 0; i < episode->task_count; i++)
+        episode->messages[i] = (struct message){episode->tasks[i].bytes, episode->tasks[i].seed};
     declare_batches(episode);
-    for (size_t runs = 1 + random_below(&program->common, 4); runs; runs--) {
+    for (; runs; runs--) {
         start_batches(episode);
         for (size_t calls = random_below(&program->common, 4); calls; calls--)
             run_collective(&program->groups[random_below(&program->common, program->group_count)]);
         if (runs == 1)
             free_early(episode, is_last);
         await_batches(episode);
+        if (runs > 1)
+            change_partners(episode);
     }
     free_batches(episode);
     free(episode);

@@ -1,29 +1,9 @@
 /* What the progress threads do while the program makes no call. */
-#include "buffer.h"
+#include "outside.h"
 
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
-
-enum { TIMEOUT_MS = 30000 };
-
-/* Looking at a buffer in flight is a race, and the very point here. */
-__attribute__((no_sanitize("thread"), noinline)) static bool
-looks_like(const volatile void *memory, const void *expected, size_t bytes)
-{
-    while (bytes--)
-        if (((const volatile char *)memory)[bytes] != ((const char *)expected)[bytes])
-            return false;
-    return true;
-}
-
-static bool comes_to_look_like(const void *memory, const void *expected, size_t bytes,
-                               int milliseconds)
-{
-    while (!looks_like(memory, expected, bytes) && milliseconds--)
-        usleep(1000);
-    return milliseconds >= 0;
-}
 
 struct watched {
     struct ring_pair pair;
@@ -55,27 +35,6 @@ static void watched_end(struct watched *watched)
                  watched->expected.bytes);
     ring_pair_free(&watched->pair);
     buffer_destroy(&watched->expected);
-}
-
-/* A rank that is back in QMP would move its peers' messages too, so all stay away until all have
- * seen theirs. */
-static void meet_outside(void)
-{
-    static int meetings;
-    char path[96];
-
-    meetings++;
-    for (int other = 0; other < ranks; other++) {
-        snprintf(path, sizeof path, "/dev/shm/qmp-test-%d-%d-%d-%d", (int)getppid(), meetings, rank,
-                 other);
-        CHECK(symlink("here", path) == 0);
-    }
-    for (int other = 0; other < ranks; other++) {
-        snprintf(path, sizeof path, "/dev/shm/qmp-test-%d-%d-%d-%d", (int)getppid(), meetings,
-                 other, rank);
-        while (unlink(path) != 0)
-            usleep(1000);
-    }
 }
 
 /* Being the first case, it also has the progress threads make the connections. */

@@ -52,12 +52,13 @@ bool is_due_to_flip(const char *what)
 
 static struct capabilities choose_capabilities(uint64_t *job_rng)
 {
-    static const size_t payloads[] = {144, 1024, 8 * KIB}, pushes[] = {0, 0, 4 * KIB, SIZE_MAX};
+    static const size_t payloads[] = {144, 1024, 8 * KIB}, pushes[] = {1, 100, 4 * KIB, SIZE_MAX};
     struct capabilities can = {.packet_payload = payloads[random_below(job_rng, 3)]};
 
     can.short_packet = random_below(job_rng, 2) * 64;
     can.eager_bytes = can.packet_payload >> random_below(job_rng, 3);
     can.put_bytes = pushes[random_below(job_rng, COUNT_OF(pushes))];
+    can.bulk_bytes = (size_t)64 << random_below(job_rng, 10);
     can.gather_bytes = (size_t)16 << random_below(job_rng, 7);
     can.registers_private_memory = random_below(job_rng, 4) > 0;
     return can;
@@ -249,6 +250,7 @@ static int serve(struct simulated_conn *conn, struct event events[], int count)
     CHECK(!conn->reserved);
     if (conn->below && conn->polls_until_up)
         conn->polls_until_up--;
+    conn->base.is_pinging &= !one_in(3);
     if (conn->owed_credits && one_in(2)) {
         send_bare(conn, (struct header){CREDITS, conn->owed_credits});
         conn->owed_credits = 0;
@@ -293,6 +295,13 @@ static bool simulated_flush(struct conn *conn)
     return true;
 }
 
+static bool simulated_ping(struct conn *conn)
+{
+    CHECK(!conns[conn->rank].reserved && !conn->is_pinging);
+    conn->is_pinging = one_in(2);
+    return true;
+}
+
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
 const struct transport __wrap_shm_transport = {
     .name = "simulated",
@@ -313,4 +322,5 @@ const struct transport __wrap_shm_transport = {
     .release = simulated_release,
     .put = simulated_put,
     .get = simulated_get,
+    .ping = simulated_ping,
 };

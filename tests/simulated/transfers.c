@@ -33,8 +33,8 @@ struct simulated_region {
 };
 
 struct sge {
-    char *start;
-    size_t offset, bytes;
+    struct piece piece;
+    size_t offset; /* in the message */
 };
 
 struct transfer {
@@ -132,8 +132,9 @@ void simulated_deregister(struct region *base)
 struct transfer *simulated_prepare(struct conn *conn, const struct transfer_plan *plan)
 {
     struct transfer *transfer =
-        test_allocate(sizeof *transfer + plan->sge_count * sizeof(struct sge));
-    size_t offset = 0;
+        test_allocate(sizeof *transfer + plan->piece_count * sizeof(struct sge));
+    size_t offset = 0, remote_blocks = 0;
+    uint64_t remote_end = 0;
 
     list_init(&transfer->node);
     transfer->conn = container_of(conn, struct simulated_conn, base);
@@ -143,14 +144,17 @@ struct transfer *simulated_prepare(struct conn *conn, const struct transfer_plan
     const struct grant *own = &transfer->region->grant;
 
     CHECK(plan->direction == DIRECTION_PUT || own->access & ACCESS_LOCAL_WRITE);
-    for (struct sge *sge = transfer->sges; sge < transfer->sges + plan->sge_count;
-         offset += sge++->bytes) {
-        sge->start = plan->next_sge(plan->sges, &sge->bytes);
-        sge->offset = offset;
-        CHECK(sge->bytes && sge->start >= own->start &&
-              sge->start + sge->bytes <= own->start + own->bytes);
+    for (size_t i = 0; i < plan->piece_count; i++) {
+        struct piece piece = plan->next_piece(plan->pieces);
+
+        transfer->sges[i] = (struct sge){piece, offset};
+        CHECK(piece.bytes && piece.start >= own->start &&
+              piece.start + piece.bytes <= own->start + own->bytes);
+        remote_blocks += i == 0 || piece.remote_offset != remote_end;
+        remote_end = piece.remote_offset + piece.bytes;
+        offset += piece.bytes;
     }
-    CHECK_EQUAL(offset, plan->bytes);
+    CHECK(offset == plan->bytes && remote_blocks <= plan->remote_block_count);
     return transfer;
 }
 
@@ -204,19 +208,21 @@ static void move_slice(struct transfer *transfer, size_t low, size_t high)
     struct grant grant = {0};
 
     copy(transfer, false, &grant, transfer->key.grant, sizeof grant);
-    CHECK(grant.serial == transfer->key.serial && transfer->offset + high <= grant.bytes);
+    CHECK(grant.serial == transfer->key.serial);
     CHECK(grant.access & (writes ? ACCESS_REMOTE_WRITE : ACCESS_REMOTE_READ));
-    for (size_t i = 0; i < transfer->plan.sge_count; i++) {
+    for (size_t i = 0; i < transfer->plan.piece_count; i++) {
         const struct sge *sge = &transfer->sges[i];
-        size_t from = max_size(low, sge->offset), to = min_size(high, sge->offset + sge->bytes);
+        size_t from = max_size(low, sge->offset), to = min_size(high, sge->offset + sge->piece.bytes);
 
         if (from >= to)
             continue;
-        char *own = sge->start + (from - sge->offset);
+        char *own = sge->piece.start + (from - sge->offset);
+        uint64_t there = transfer->offset + sge->piece.remote_offset + (from - sge->offset);
 
+        CHECK(there <= grant.bytes && to - from <= grant.bytes - there);
         check_not_stale(&transfer->region->grant, own, to - from);
-        check_not_stale(&grant, grant.start + transfer->offset + from, to - from);
-        copy(transfer, writes, own, grant.start + transfer->offset + from, to - from);
+        check_not_stale(&grant, grant.start + there, to - from);
+        copy(transfer, writes, own, grant.start + there, to - from);
         if (!writes && is_due_to_flip("transfer"))
             own[0] ^= 4;
     }

@@ -70,6 +70,25 @@ static bool has_been_injected(const char *trait)
     return sends >= SENDS_BEFORE_FAULT && is_injected_here(trait);
 }
 
+static void (*before_packet)(void), (*after_packet)(void);
+
+void inject_around_next_packet(void (*before)(void), void (*after)(void))
+{
+    before_packet = before;
+    after_packet = after;
+}
+
+static int post_between_calls(send_poster *post, struct ibv_qp *qp, struct ibv_send_wr *chain,
+                              struct ibv_send_wr **bad)
+{
+    before_packet();
+    before_packet = NULL;
+    int error = post(qp, chain, bad);
+
+    after_packet();
+    return error;
+}
+
 int inject_post_send(send_poster *post, struct ibv_qp *qp, struct ibv_send_wr *chain,
                      struct ibv_send_wr **bad)
 {
@@ -82,6 +101,8 @@ int inject_post_send(send_poster *post, struct ibv_qp *qp, struct ibv_send_wr *c
 
     if (has_been_injected("silent_port_loss"))
         return 0;
+    if (before_packet && chain->opcode == IBV_WR_SEND_WITH_IMM && chain->num_sge)
+        return post_between_calls(post, qp, chain, bad);
     if (held.qp == qp) {
         CHECK(post(qp, &held.request, bad) == 0);
         held.qp = NULL;

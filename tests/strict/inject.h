@@ -31,6 +31,9 @@ typedef int send_poster(struct ibv_qp *qp, struct ibv_send_wr *chain, struct ibv
 int inject_post_send(send_poster *post, struct ibv_qp *qp, struct ibv_send_wr *chain,
                      struct ibv_send_wr **bad);
 
+/* For a test that is linked with the layer. They are called just before and after the post. */
+void inject_around_next_packet(void (*before)(void), void (*after)(void));
+
 void inject_before_connecting(void);
 void inject_note_receives(const struct ibv_recv_wr *chain);
 void inject_after_receive(const struct ibv_qp *qp, struct ibv_wc *completion);

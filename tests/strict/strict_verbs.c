@@ -12,6 +12,7 @@
 #include "inject.h"
 #include "memory.h"
 #include "mocks.h"
+#include "payload.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -82,6 +83,7 @@ struct watched_qp {
     uint32_t peer;
     bool has_sent;
     uint64_t ids[DEPTH_MAX];
+    struct payload payloads[DEPTH_MAX];
     size_t posted, freed;
 };
 
@@ -89,7 +91,7 @@ static struct watched_qp qps[QPS_MAX];
 static struct ibv_cq *the_cq;
 static size_t completions_asked, receives_out;
 static int contexts, regions, queues;
-static bool is_pretending_infiniband;
+static bool is_infiniband, is_pretending_infiniband;
 
 static struct watched_qp *watched(uint32_t number)
 {
@@ -135,6 +137,11 @@ static void check_request(struct watched_qp *watch, const struct ibv_send_wr *re
           request->num_sge <= SMALL_READ_SGES);
     /* One completion for a whole chain. */
     CHECK(!request->next || !(request->send_flags & IBV_SEND_SIGNALED));
+    /* With an immediate, it would not be routed adaptively. */
+    CHECK(!is_infiniband || request->opcode != IBV_WR_RDMA_WRITE_WITH_IMM || bytes <= 8 * KIB);
+    /* Some Broadcom providers would give the second the length of the first. */
+    CHECK(is_infiniband || !bytes || !request->next || request->next->num_sge);
+    watch->payloads[watch->posted % DEPTH_MAX] = payload_of(request);
     watch->ids[watch->posted++ % DEPTH_MAX] = request->wr_id;
 }
 
@@ -200,9 +207,10 @@ static int strict_poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *completion
             inject_after_receive(watch->qp, &completions[i]);
             continue;
         }
-        do
+        do {
             CHECK(watch->freed < watch->posted);
-        while (watch->ids[watch->freed++ % DEPTH_MAX] != completions[i].wr_id);
+            CHECK(payload_is_unchanged(&watch->payloads[watch->freed % DEPTH_MAX]));
+        } while (watch->ids[watch->freed++ % DEPTH_MAX] != completions[i].wr_id);
     }
     return count;
 }
@@ -257,6 +265,7 @@ static int strict_ibv_query_port(struct ibv_context *context, uint8_t number,
         port->lid = PRETENDED_LID;
         port->flags = 0; /* every RoCE port requires a GRH */
     }
+    is_infiniband = port->link_layer == IBV_LINK_LAYER_INFINIBAND;
     return error;
 }
 
@@ -394,6 +403,9 @@ static int strict_ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *wanted, i
     CHECK(!(mask & IBV_QP_MIN_RNR_TIMER) || wanted->min_rnr_timer != 0); /* 0 is 655 ms */
     CHECK(!(mask & IBV_QP_ACCESS_FLAGS) || !(wanted->qp_access_flags & IBV_ACCESS_REMOTE_ATOMIC));
     CHECK(!(mask & IBV_QP_QKEY) || wanted->qkey >> 31 == 0); /* others need privilege */
+    /* So a packet that finds no receive fails. Only a queue that is too short may rely on them. */
+    if (mask & IBV_QP_RNR_RETRY && !adapter_is("small"))
+        wanted->rnr_retry = 0;
     if (mask & IBV_QP_AV) {
         inject_before_connecting();
         resolve_lid(qp->context, &wanted->ah_attr);
