@@ -292,6 +292,7 @@ if(with_ucx)
 endif()
 
 include(Robustness.cmake)
+include(Fabric.cmake)
 
 if(with_cuda)
     add_subdirectory(gpu)

@@ -1,0 +1,52 @@
+# The verbs transport on the modelled fabric, which needs neither an adapter nor the guest.
+
+# The model reads the time-stamp counter, and maps itself where a sanitizer keeps its shadow memory.
+# It also defines functions that the oldest headers of verbs lack.
+set(with_fabric OFF)
+if(with_verbs AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND NOT QMP_SANITIZE)
+    find_library(QMP_VERBS_LIBRARY ibverbs HINTS "${QMP_VERBS_INCLUDE_DIR}/../lib")
+    file(STRINGS "${QMP_VERBS_INCLUDE_DIR}/infiniband/verbs.h" is_recent REGEX ibv_query_qp_data_in_order)
+    if(QMP_VERBS_LIBRARY AND is_recent)
+        set(with_fabric ON)
+        add_subdirectory(fabric)
+    endif()
+endif()
+
+# add_fabric_test(NAME [SERIAL] [VIRTUAL_TIME] COMMAND word... [ENVIRONMENT name=value...])
+# Adds fabric.NAME where the model is built. The command may start any number of jobs, one after
+# another. Name programs by their paths.
+function(add_fabric_test name)
+    cmake_parse_arguments(PARSE_ARGV 1 given "SERIAL;VIRTUAL_TIME" "" "COMMAND;ENVIRONMENT")
+    if(NOT with_fabric)
+        return()
+    endif()
+    set(clock real)
+    if(given_VIRTUAL_TIME)
+        set(clock virtual)
+        set(given_SERIAL ON) # its ranks wait for each other at every call, so they crawl on busy cores
+    endif()
+    add_qmp_test(fabric.${name} COMMAND "${PROJECT_SOURCE_DIR}/tests/fabric/run" ${given_COMMAND}
+        ENVIRONMENT QMP_TRANSPORT=verbs TEST_TRANSPORT=verbs FABRIC_CLOCK=${clock} ${given_ENVIRONMENT})
+    set_tests_properties(fabric.${name} PROPERTIES RUN_SERIAL ${given_SERIAL})
+endfunction()
+
+foreach(ranks 2 3 5)
+    add_fabric_test(suite.${ranks} COMMAND ${run} ${ranks} "${bin}/suite")
+endforeach()
+add_fabric_test(nothing_eager COMMAND ${run} 3 "${bin}/suite" ${sample} ENVIRONMENT QMP_EAGER_LIMIT=0)
+add_fabric_test(generator COMMAND "${scripts}/protocol/generate.sh" generate 13)
+add_fabric_test(counts SERIAL COMMAND ${run} 2 "${bin}/counts")
+add_fabric_test(threads COMMAND ${run} 3 "${bin}/threads" ENVIRONMENT TEST_THREADS=1)
+foreach(method poll sleep)
+    add_fabric_test(${method}.suite COMMAND ${run} 3 "${bin}/suite"
+        ENVIRONMENT QMP_WORKERS=1 QMP_WORKER_WAKEUP=${method})
+endforeach()
+add_fabric_test(virtual_time VIRTUAL_TIME COMMAND ${run} 3 "${bin}/suite" ${sample} time_counts_seconds
+    time_inside_is_counted_only_on_request ENVIRONMENT FABRIC_CPU=0)
+
+# Without the small adapter, the case that is left out takes gibibytes.
+add_fabric_test(strict.suite COMMAND ${run} 3 "${bin}/strict_suite" --without
+    a_message_is_split_at_the_limit_of_the_device)
+add_fabric_test(strict.small COMMAND ${run} 2 "${bin}/strict_suite" ENVIRONMENT TEST_ADAPTER=small)
+add_fabric_test(strict.many_peers COMMAND ${run} 16 "${bin}/strict_suite"
+    one_buffer_goes_to_every_rank_at_once halo_declared_once)
