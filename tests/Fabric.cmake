@@ -50,3 +50,8 @@ add_fabric_test(strict.suite COMMAND ${run} 3 "${bin}/strict_suite" --without
 add_fabric_test(strict.small COMMAND ${run} 2 "${bin}/strict_suite" ENVIRONMENT TEST_ADAPTER=small)
 add_fabric_test(strict.many_peers COMMAND ${run} 16 "${bin}/strict_suite"
     one_buffer_goes_to_every_rank_at_once halo_declared_once)
+
+if(with_fabric AND QMP_PERF)
+    add_qmp_test(fabric.compare COMMAND "${scripts}/perf/fabric.sh" "${PROJECT_BINARY_DIR}")
+    set_tests_properties(fabric.compare PROPERTIES RUN_SERIAL ON)
+endif()

@@ -129,7 +129,8 @@ output=$(grep -rlE '\bTRANSPORT_(SHM|VERBS|UCX|TCP)\b' src verbs ucx gpu | grep 
 
 # only_in FOLDER HEADERS
 only_in() {
-    output=$(grep -rlE "#include <($2)" include src verbs ucx gpu perf examples | grep -Ev "^examples/stencil/|^perf/.*mpi\.[ch]$" | grep -v "^$1/" || true)
+    output=$(grep -rlE "#include <($2)" include src verbs ucx gpu perf examples |
+        grep -Ev "^examples/stencil/|^perf/.*mpi\.[ch]$|^perf/fabric/over_verbs\.c$" | grep -v "^$1/" || true)
     [[ -z $output ]] || fail "$2 is included outside $1"
 }
 only_in verbs 'infiniband/|rdma/'
