@@ -32,7 +32,7 @@ struct capabilities {
     size_t eager_bytes;
     /* From this length on, a put beats a get, so a receive sends its CTS unasked. */
     size_t put_bytes;
-    /* A put also beats an eager copy then. For so much in one handle, it is worth waiting for. */
+    /* A put then beats an eager copy too, but so much can go eagerly while a CTS is on its way. */
     size_t bulk_bytes;
     /* Blocks that are shorter on average are better packed than gathered by `put` or `get`. */
     size_t gather_bytes;

@@ -10,6 +10,9 @@
 /* So many doorbells take as long as the adapter needs to fetch and forward one longer packet. */
 enum { INLINE_PACKETS_MAX = 8 };
 
+/* The adapter learns of a chain only when the provider has written all of it. */
+enum { CHAIN_MAX = 16 };
+
 static inline bool may_send(const struct verbs_conn *conn)
 {
     return conn->state == CONN_UP && conn->credits && conn_has_queue_room(conn);
@@ -130,6 +133,11 @@ enum send_status sending_short(struct conn *base, struct packet_head head, const
     return likely(!error) || post_has_failed(conn, error) ? SEND_DONE : SEND_FAILED;
 }
 
+static inline uint32_t chain_length(const struct verbs_conn *conn)
+{
+    return conn->posted - (uint32_t)conn->first->wr_id + 1;
+}
+
 /* Only the last request of a flush asks for a completion, and only if something waits for one. */
 static inline bool post_chain(struct verbs_conn *conn, bool is_last)
 {
@@ -142,7 +150,7 @@ static inline bool post_chain(struct verbs_conn *conn, bool is_last)
         conn->needs_completion = false;
     }
     conn->last->next = NULL;
-    counter_add(COUNTER_WORK_REQUESTS, (uint32_t)(conn->posted - (uint32_t)conn->first->wr_id + 1));
+    counter_add(COUNTER_WORK_REQUESTS, chain_length(conn));
     counter_add(COUNTER_DOORBELLS, 1);
     int error = ibv_post_send(conn->qp, conn->first, &rejected);
 
@@ -163,7 +171,8 @@ static inline bool post_chain(struct verbs_conn *conn, bool is_last)
  */
 void sending_post_ahead(struct verbs_conn *conn)
 {
-    if (conn->first && conn->backlog - conn->chained_bytes < conn->verbs->thresholds.backlog_bytes)
+    if (conn->backlog - conn->chained_bytes < conn->verbs->thresholds.backlog_bytes ||
+        chain_length(conn) == CHAIN_MAX)
         conn->has_failed |= !post_chain(conn, false);
 }
 

@@ -19,7 +19,7 @@ void sending_retire(struct verbs_conn *conn, uint32_t serial);
 bool sending_probe(struct verbs_conn *conn);
 bool sending_ping(struct conn *base);
 
-/* Before a further request is chained. */
+/* Before a further request is added to a chain. */
 void sending_post_ahead(struct verbs_conn *conn);
 
 static inline bool conn_has_queue_room(const struct verbs_conn *conn)

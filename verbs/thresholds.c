@@ -7,7 +7,7 @@
 /* Round figures for a ConnectX adapter and one switch, in nanoseconds. */
 enum {
     WORK_REQUEST_NS = 100, /* posting one, or the adapter's taking it */
-    EARLY_CTS_NS = 250,    /* the CPU time of both ranks for a CTS and a put */
+    EARLY_CTS_NS = 200,    /* the CPU time of both ranks for a CTS and a put */
     LATENCY_NS = 1000,     /* of a CTS; also of fetching a chain and then its first payload */
 };
 
@@ -38,17 +38,17 @@ static size_t clamp(double bytes, size_t low, size_t high)
 struct thresholds thresholds_for(unsigned link_megabits, double copy_rate)
 {
     double link_rate = link_megabits / 8000.0;
-    /* The copy out of a packet reads what the adapter has just written, at about half the speed. */
-    double packet_rate = copy_rate / 3;
-    bool is_link_slower = link_rate < packet_rate;
+    /* The copy out of a packet reads what the adapter has just written, at a third of the speed. */
+    double packet_rate = copy_rate / 4;
+    double eager_rate = link_rate < packet_rate ? link_rate : packet_rate;
     /* The slower the link, the more of the copying is hidden behind it. */
-    double exposed_rate = is_link_slower ? packet_rate * packet_rate / link_rate : packet_rate;
+    double exposed_rate = packet_rate * packet_rate / eager_rate;
 
     return (struct thresholds){
         .put_bytes = clamp(EARLY_CTS_NS * exposed_rate, 2 * KIB, 8 * KIB + 1),
-        .bulk_bytes = clamp(LATENCY_NS * exposed_rate, 8 * KIB, MIB),
+        .bulk_bytes = clamp(LATENCY_NS * eager_rate, 8 * KIB, 64 * KIB),
         .gather_bytes =
-            clamp(WORK_REQUEST_NS * (is_link_slower ? link_rate : packet_rate), 512, 2 * KIB),
+            clamp(WORK_REQUEST_NS * eager_rate, 512, 2 * KIB),
         .batch_bytes = clamp(2 * WORK_REQUEST_NS * link_rate, 2 * KIB, 8 * KIB),
         .backlog_bytes = clamp(LATENCY_NS * link_rate, KIB, MIB),
     };

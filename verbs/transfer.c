@@ -11,38 +11,48 @@
 /* An SGE's length has 32 bits, and some adapters take 2^31 for zero. */
 #define REQUEST_BYTES_MAX ((size_t)1 << 30)
 
-/* InfiniBand may route a WRITE adaptively only if it has no immediate. Short ones gain nothing. */
+/*
+ * InfiniBand may route a WRITE adaptively only if it has no immediate. So that of a long put goes
+ * with the last packet's worth of data, which unlike an empty WRITE leaves no gap on the wire.
+ */
 #define ADAPTIVE_ROUTING_BYTES (8 * KIB)
+#define TAIL_BYTES (4 * KIB)
 
 struct request_limits {
     size_t bytes;
     size_t sges;
+    size_t tail_bytes; /* at the end of the transfer, which begin a request */
 };
 
-static struct request_limits limits_for(const struct verbs_conn *conn, enum direction direction)
+static struct request_limits limits_for(const struct verbs_conn *conn, const struct transfer_plan *plan)
 {
     const struct verbs *verbs = conn->verbs;
     size_t both_ports = min_size(verbs->port.address.max_message, conn->peer.port.max_message);
+    bool is_put = plan->direction == DIRECTION_PUT;
+    bool has_tail =
+        is_put && !verbs->port.address.is_ethernet && plan->bytes > ADAPTIVE_ROUTING_BYTES;
 
     return (struct request_limits){
         min_size(both_ports, REQUEST_BYTES_MAX),
-        direction == DIRECTION_PUT ? verbs->caps.sges : verbs->caps.read_sges,
+        is_put ? verbs->caps.sges : verbs->caps.read_sges,
+        has_tail ? TAIL_BYTES : 0,
     };
 }
 
-/* Returns the space for the SGEs, or NULL. Each cut at the length limit adds one of both. */
+/* Returns the space for the SGEs, or NULL. Each cut, at the length limit or the tail, adds one of both. */
 static struct ibv_sge *allocate_requests(struct transfer *transfer,
                                          const struct transfer_plan *plan,
                                          struct request_limits limits)
 {
-    size_t cuts = (plan->bytes - 1) / limits.bytes;
+    size_t cuts = (plan->bytes > limits.bytes ? plan->bytes / limits.bytes : 0) + (limits.tail_bytes > 0);
     size_t sges = plan->piece_count + cuts;
+
+    if (sges <= COUNT_OF(transfer->own_sges)) {
+        transfer->requests = transfer->own_requests;
+        return transfer->own_sges;
+    }
     size_t requests = sges / limits.sges + cuts + plan->remote_block_count;
 
-    if (sges == 1) {
-        transfer->requests = &transfer->only_request;
-        return &transfer->only_sge;
-    }
     transfer->requests =
         heap_allocate(1, requests * sizeof *transfer->requests + sges * sizeof(struct ibv_sge));
     return transfer->requests ? (void *)(transfer->requests + requests) : NULL;
@@ -52,6 +62,7 @@ static void build_requests(struct transfer_request *request, struct ibv_sge *sge
                            const struct transfer_plan *plan, struct request_limits limits)
 {
     uint32_t local_key = container_of(plan->region, const struct verbs_region, base)->mr->lkey;
+    size_t left = plan->bytes;
 
     for (size_t i = 0; i < plan->piece_count; i++) {
         struct piece piece = plan->next_piece(plan->pieces);
@@ -60,10 +71,14 @@ static void build_requests(struct transfer_request *request, struct ibv_sge *sge
             *request = (struct transfer_request){{.sg_list = sge}, piece.remote_offset};
         while (piece.bytes) {
             if (request->bytes == limits.bytes || (size_t)request->wr.num_sge == limits.sges ||
-                request->remote_offset + request->bytes != piece.remote_offset)
+                request->remote_offset + request->bytes != piece.remote_offset ||
+                left == limits.tail_bytes)
                 *++request = (struct transfer_request){{.sg_list = sge}, piece.remote_offset};
             size_t bytes = min_size(piece.bytes, limits.bytes - request->bytes);
 
+            if (left > limits.tail_bytes)
+                bytes = min_size(bytes, left - limits.tail_bytes);
+            left -= bytes;
             *sge++ = (struct ibv_sge){(uintptr_t)piece.start, (uint32_t)bytes, local_key};
             request->wr.num_sge++;
             request->bytes += bytes;
@@ -76,7 +91,7 @@ static void build_requests(struct transfer_request *request, struct ibv_sge *sge
 struct transfer *transfer_prepare(struct conn *base, const struct transfer_plan *plan)
 {
     struct verbs_conn *conn = conn_of(base);
-    struct request_limits limits = limits_for(conn, plan->direction);
+    struct request_limits limits = limits_for(conn, plan);
     struct transfer *transfer = slab_take(&conn->verbs->transfers);
 
     if (!transfer)
@@ -93,6 +108,7 @@ struct transfer *transfer_prepare(struct conn *base, const struct transfer_plan 
     transfer->direction = plan->direction;
     transfer->bytes = plan->bytes;
     transfer->request_bytes_max = limits.bytes;
+    transfer->imm = 0;
     transfer->shortened = NULL;
     build_requests(transfer->requests, sges, plan, limits);
     return transfer;
@@ -100,7 +116,7 @@ struct transfer *transfer_prepare(struct conn *base, const struct transfer_plan 
 
 void transfer_release(struct transfer *transfer)
 {
-    if (transfer->requests != &transfer->only_request)
+    if (transfer->requests != transfer->own_requests)
         free(transfer->requests);
     slab_give(&transfer->verbs->transfers, transfer);
 }
@@ -154,33 +170,27 @@ static void shorten(struct transfer *transfer, struct ibv_send_wr *request, size
     last->length = (uint32_t)bytes;
 }
 
-static void chain(struct verbs_conn *conn, struct ibv_send_wr *wr, enum ibv_wr_opcode opcode,
-                  size_t bytes)
+static void chain_next_request(struct verbs_conn *conn, struct transfer *transfer,
+                               enum ibv_wr_opcode opcode)
 {
-    sending_post_ahead(conn);
+    struct transfer_request *request = transfer->next_request++;
+    struct ibv_send_wr *wr = &request->wr;
+    size_t bytes = min_size(request->bytes, transfer->left);
+
+    if (conn->first)
+        sending_post_ahead(conn);
+    if (bytes < request->bytes)
+        shorten(transfer, wr, bytes);
     wr->opcode = opcode;
     wr->send_flags = 0;
+    wr->imm_data = htonl(transfer->imm);
+    wr->wr.rdma.remote_addr = transfer->remote_address + request->remote_offset;
+    wr->wr.rdma.rkey = transfer->remote_key;
     chain_append(conn, wr);
     conn->backlog += bytes;
     conn->chained_bytes += bytes;
-}
-
-static void chain_data(struct verbs_conn *conn, struct transfer *transfer,
-                       enum ibv_wr_opcode opcode)
-{
-    struct transfer_request *request = transfer->next_request++;
-    size_t bytes = min_size(request->bytes, transfer->left);
-
-    if (bytes < request->bytes)
-        shorten(transfer, &request->wr, bytes);
-    request->wr.wr.rdma.remote_addr = transfer->remote_address + request->remote_offset;
-    request->wr.wr.rdma.rkey = transfer->remote_key;
-    chain(conn, &request->wr, opcode, bytes);
-    transfer->left -= bytes;
-}
-
-static void end_chaining(struct verbs_conn *conn, struct transfer *transfer)
-{
+    if ((transfer->left -= bytes))
+        return;
     transfer->last_serial = conn->posted;
     conn->needs_completion = true;
     list_remove(&transfer->node);
@@ -196,12 +206,8 @@ static bool chain_read(struct verbs_conn *conn)
 {
     if (list_is_empty(&conn->pending_gets))
         return false;
-    struct transfer *get = first_of(&conn->pending_gets);
-
-    chain_data(conn, get, IBV_WR_RDMA_READ);
+    chain_next_request(conn, first_of(&conn->pending_gets), IBV_WR_RDMA_READ);
     conn->read_lead += conn->read_lead < conn->read_lead_max;
-    if (!get->left)
-        end_chaining(conn, get);
     return true;
 }
 
@@ -211,26 +217,13 @@ static bool chain_write(struct verbs_conn *conn)
     if (list_is_empty(&conn->pending_puts))
         return false;
     struct transfer *put = first_of(&conn->pending_puts);
-    bool is_imm_apart =
-        !conn->verbs->port.address.is_ethernet && put->length > ADAPTIVE_ROUTING_BYTES;
+    bool is_last = put->next_request->bytes == put->left;
 
-    if (put->left && (is_imm_apart || put->next_request->bytes < put->left)) {
-        chain_data(conn, put, IBV_WR_RDMA_WRITE);
-        conn->read_lead -= conn->read_lead > 0;
-        return true;
-    }
-    if (!conn->credits)
+    if (is_last && !conn->credits)
         return false;
-    conn->credits--;
-    if (put->left) {
-        put->next_request->wr.imm_data = htonl(put->imm);
-        chain_data(conn, put, IBV_WR_RDMA_WRITE_WITH_IMM);
-    } else {
-        put->imm_request = (struct ibv_send_wr){
-            .imm_data = htonl(put->imm), .wr.rdma = {put->remote_address, put->remote_key}};
-        chain(conn, &put->imm_request, IBV_WR_RDMA_WRITE_WITH_IMM, 0);
-    }
-    end_chaining(conn, put);
+    conn->credits -= is_last;
+    chain_next_request(conn, put, is_last ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE);
+    conn->read_lead -= conn->read_lead > 0;
     return true;
 }
 

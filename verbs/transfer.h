@@ -27,7 +27,6 @@ struct transfer {
     uint32_t imm;
     size_t length, left;
     uint32_t last_serial;
-    struct ibv_send_wr imm_request; /* an empty WRITE, where the data carries no immediate */
 
     /* A get that ends inside a request shortens it, until the next get. */
     struct ibv_send_wr *shortened;
@@ -35,8 +34,8 @@ struct transfer {
     uint32_t whole_sge_length;
 
     /* A contiguous buffer needs no more, and so no allocation. */
-    struct transfer_request only_request;
-    struct ibv_sge only_sge;
+    struct transfer_request own_requests[2];
+    struct ibv_sge own_sges[2];
 };
 
 struct transfer *transfer_prepare(struct conn *base, const struct transfer_plan *plan);

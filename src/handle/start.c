@@ -67,10 +67,20 @@ static int start_all(struct handle *handle)
     return QMP_SUCCESS;
 }
 
+/* Whether the frame that its next start would look for is here already. */
+static inline bool has_partner(const struct request *request)
+{
+    const struct match_queue *queue = request->queue;
+
+    return request->is_send ? seq_find(&queue->unexpected_cts, queue->next_send)
+                            : seq_find(&queue->unexpected, queue->next_recv);
+}
+
 static int start_with_rdma(struct handle *handle)
 {
     linger_begin();
-    progress_drain();
+    if (handle->first != handle->last || !has_partner(handle->first))
+        progress_drain();
     start_all(handle);
     linger_end();
     return QMP_SUCCESS;
@@ -101,6 +111,8 @@ static int start_unregistered(struct handle *handle)
             prepare(each);
             start_next(each);
         }
+        if (each == handle->first)
+            peers_flush();
     }
     peers_flush();
     for (struct request *each = handle->first; each; each = each->next)
@@ -159,18 +171,26 @@ static ALWAYS_INLINE start_function *choose_start(struct handle *handle)
     return handle->flags & REQUEST_RDMA ? start_with_rdma : start_all;
 }
 
+static bool may_put(const struct request *request)
+{
+    return request->is_send && request->flags & REQUEST_RDMA;
+}
+
 /* Only a handle that repeats gains by what this sets up. */
 static int start_second(struct handle *handle)
 {
     size_t put_bytes = 0;
 
     for (const struct request *each = handle->first; each; each = each->next)
-        if (each->is_send && each->flags & REQUEST_RDMA)
+        if (may_put(each))
             put_bytes += each->layout.bytes;
     for (struct request *each = handle->first; each; each = each->next) {
         channel_make_persistent(each);
-        if (put_bytes >= peer_capabilities(each->peer)->bulk_bytes)
+        if (!may_put(each))
+            continue;
+        if (put_bytes > peer_capabilities(each->peer)->bulk_bytes)
             each->flags |= REQUEST_BULK;
+        put_bytes -= each->layout.bytes;
     }
     handle->start = choose_start(handle);
     return handle->start(handle);

@@ -61,7 +61,7 @@ enum request_flags {
     REQUEST_WATCHED = 1 << 6,  /* by the observer, or by its completion's hook */
     REQUEST_PERSISTENT = 1 << 7, /* it has been started before, and uses a channel */
     REQUEST_LINGERS = 1 << 8,    /* a send whose data would move by itself after a CTS */
-    REQUEST_BULK = 1 << 9,       /* its handle sends enough to wait for a CTS */
+    REQUEST_BULK = 1 << 9,       /* later sends of its handle keep the link busy until its CTS comes */
 };
 
 /* How the data has travelled. */
