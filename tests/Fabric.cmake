@@ -51,6 +51,13 @@ add_fabric_test(strict.small COMMAND ${run} 2 "${bin}/strict_suite" ENVIRONMENT 
 add_fabric_test(strict.many_peers COMMAND ${run} 16 "${bin}/strict_suite"
     one_buffer_goes_to_every_rank_at_once halo_declared_once)
 
+add_fabric_test(windows COMMAND ${run} 24 "${bin}/windows" any_peer_whose_handles_repeat_gets_a_full_window)
+foreach(wire_ns 230 900 4000)
+    add_fabric_test(overlap.${wire_ns} VIRTUAL_TIME COMMAND ${run} 2 "${bin}/overlap" all_data_is_launched_whatever_the_skew
+        a_halo_lingers_once_and_for_about_a_round_trip a_start_does_not_linger_for_data_that_has_gone_or_needs_the_cpu
+        ENVIRONMENT FABRIC_CPU=0 FABRIC_WIRE_NS=${wire_ns})
+endforeach()
+
 if(with_fabric AND QMP_PERF)
     add_qmp_test(fabric.compare COMMAND "${scripts}/perf/fabric.sh" "${PROJECT_BINARY_DIR}")
     set_tests_properties(fabric.compare PROPERTIES RUN_SERIAL ON)

@@ -45,7 +45,7 @@ struct thresholds thresholds_for(unsigned link_megabits, double copy_rate)
     double exposed_rate = packet_rate * packet_rate / eager_rate;
 
     return (struct thresholds){
-        .put_bytes = clamp(EARLY_CTS_NS * exposed_rate, 2 * KIB, 8 * KIB + 1),
+        .put_bytes = clamp(EARLY_CTS_NS * exposed_rate, 2 * KIB, 8 * KIB),
         .bulk_bytes = clamp(LATENCY_NS * eager_rate, 8 * KIB, 64 * KIB),
         .gather_bytes =
             clamp(WORK_REQUEST_NS * eager_rate, 512, 2 * KIB),

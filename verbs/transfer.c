@@ -58,6 +58,16 @@ static struct ibv_sge *allocate_requests(struct transfer *transfer,
     return transfer->requests ? (void *)(transfer->requests + requests) : NULL;
 }
 
+/* Whatever else a READ or a WRITE uses is set when it is chained. */
+static void begin_request(struct transfer_request *request, struct ibv_sge *sge,
+                          uint64_t remote_offset)
+{
+    request->wr.sg_list = sge;
+    request->wr.num_sge = 0;
+    request->remote_offset = remote_offset;
+    request->bytes = 0;
+}
+
 static void build_requests(struct transfer_request *request, struct ibv_sge *sge,
                            const struct transfer_plan *plan, struct request_limits limits)
 {
@@ -68,12 +78,12 @@ static void build_requests(struct transfer_request *request, struct ibv_sge *sge
         struct piece piece = plan->next_piece(plan->pieces);
 
         if (i == 0)
-            *request = (struct transfer_request){{.sg_list = sge}, piece.remote_offset};
+            begin_request(request, sge, piece.remote_offset);
         while (piece.bytes) {
             if (request->bytes == limits.bytes || (size_t)request->wr.num_sge == limits.sges ||
                 request->remote_offset + request->bytes != piece.remote_offset ||
                 left == limits.tail_bytes)
-                *++request = (struct transfer_request){{.sg_list = sge}, piece.remote_offset};
+                begin_request(++request, sge, piece.remote_offset);
             size_t bytes = min_size(piece.bytes, limits.bytes - request->bytes);
 
             if (left > limits.tail_bytes)

@@ -78,7 +78,7 @@ QMP_msgmem_t PQMP_declare_msgmem(const void *base, size_t bytes)
     api_leave();
     if (unlikely(!layout))
         return report_failure(CALL, LAYOUT_OUT_OF_MEMORY);
-    *layout = layout_contiguous(base, bytes);
+    layout_init_contiguous(layout, base, bytes);
     return (QMP_msgmem_t)layout;
 }
 EXPORT(declare_msgmem);

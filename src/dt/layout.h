@@ -30,9 +30,18 @@ struct extent {
     ptrdiff_t low, high;
 };
 
+/* In place: a copy of a new layout reads it with wider loads than it was stored with, and stalls. */
+static inline void layout_init_contiguous(struct layout *layout, const void *base, size_t bytes)
+{
+    *layout = (struct layout){.base = (char *)base, .bytes = bytes, .vector = {0, bytes, 1, 0}};
+}
+
 static inline struct layout layout_contiguous(const void *base, size_t bytes)
 {
-    return (struct layout){.base = (char *)base, .bytes = bytes, .vector = {0, bytes, 1, 0}};
+    struct layout layout;
+
+    layout_init_contiguous(&layout, base, bytes);
+    return layout;
 }
 
 static inline bool layout_is_contiguous(const struct layout *layout)

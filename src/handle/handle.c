@@ -13,8 +13,24 @@ struct handle *handle_create_empty(void)
 {
     struct handle *handle = slab_take(&handles);
 
-    if (likely(handle))
-        *handle = (struct handle){.start = handle_start_first, .last_merged = handle};
+    if (unlikely(!handle))
+        return NULL;
+    /* Field by field, since compilers clear the whole with a slow string instruction. */
+    handle->completion = (struct completion){0};
+    handle->start = handle_start_first;
+    handle->short_recv = handle->first = handle->last = NULL;
+    handle->sums = NULL;
+    handle->state = HANDLE_IDLE;
+    handle->stream_use = STREAM_UNUSED;
+    handle->status = QMP_SUCCESS;
+    handle->flags = 0;
+    handle->has_started = false;
+    handle->merged = NULL;
+    handle->last_merged = handle;
+    handle->ask_time = 0;
+    handle->last_stream_op = NULL;
+    handle->stream_op_count = 0;
+    handle->in_check = (struct list){0};
     return handle;
 }
 

@@ -186,6 +186,8 @@ static int start_second(struct handle *handle)
             put_bytes += each->layout.bytes;
     for (struct request *each = handle->first; each; each = each->next) {
         channel_make_persistent(each);
+        if (each->flags & REQUEST_RDMA)
+            rndv_reg_plan_ahead(each);
         if (!may_put(each))
             continue;
         if (put_bytes > peer_capabilities(each->peer)->bulk_bytes)

@@ -82,7 +82,7 @@ void rndv_rdma_on_match(struct request *request, const struct rndv_hdr *remote)
     const struct multirail *rails = request->rdma.rails;
     bool has_keys = remote->key_type == KEY_REGION && request->rdma.reg.region;
 
-    if (has_keys && (remote->vector_count || request->rdma.remote))
+    if (has_keys && (remote->vector_count || request->rdma.remote || !request->rdma.transfer))
         rndv_reg_fit(request, remote);
     if (!has_keys || !request->rdma.transfer)
         (request->is_send ? rndv_frag_on_cts : rndv_frag_on_rts)(request, remote);

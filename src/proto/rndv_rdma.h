@@ -54,8 +54,12 @@ struct transfer *rndv_reg_plan(struct request *request, struct conn *conn,
                                const struct region *region, const struct layout *layout,
                                const struct remote_layout *remote, size_t offset, size_t bytes);
 
-/* Builds the work requests anew if they are for another layout than this partner's. */
+/*
+ * Only one side moves the data, so a request builds its work requests when it first has to, and
+ * again if its partner's layout changes. One that repeats builds them ahead, for a contiguous one.
+ */
 void rndv_reg_fit(struct request *request, const struct rndv_hdr *partner);
+void rndv_reg_plan_ahead(struct request *request);
 
 /* ---- multirail.c ---- */
 

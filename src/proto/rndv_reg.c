@@ -102,7 +102,7 @@ struct transfer *rndv_reg_plan(struct request *request, struct conn *conn,
     return request->peer->transport->prepare(conn, &plan);
 }
 
-static inline void plan(struct request *request)
+static void plan(struct request *request)
 {
     const struct remote_layout *remote = request->rdma.remote;
     size_t bytes = remote ? min_size(remote->bytes, request->layout.bytes) : request->layout.bytes;
@@ -125,6 +125,12 @@ static inline void unplan(struct request *request)
     request->rdma.remote = NULL;
 }
 
+void rndv_reg_plan_ahead(struct request *request)
+{
+    if (request->rdma.reg.region && !request->rdma.transfer)
+        plan(request);
+}
+
 void rndv_reg_fit(struct request *request, const struct rndv_hdr *partner)
 {
     const struct vector *vectors = rndv_hdr_vectors(partner);
@@ -132,7 +138,7 @@ void rndv_reg_fit(struct request *request, const struct rndv_hdr *partner)
     size_t count = partner->vector_count, bytes;
     struct extent extent;
 
-    if (remote && remote->bytes == partner->bytes && remote->vector_count == count &&
+    if (request->rdma.transfer && remote && remote->bytes == partner->bytes && remote->vector_count == count &&
         memcmp(remote->vectors, vectors, count * sizeof *vectors) == 0)
         return;
     if (count && (!vectors_measure(vectors, count, &bytes, &extent) || bytes != partner->bytes))
@@ -156,7 +162,8 @@ static inline void attach(struct request *request)
 {
     if (unlikely(request->peer->rail_count > 1))
         multirail_register(request);
-    plan(request);
+    if (request->flags & REQUEST_PERSISTENT)
+        plan(request);
     channel_close(request);
     if (rndv_suits_early_cts(request) && rndv_reg_has_key(request))
         request->flags |= REQUEST_EARLY_CTS;

@@ -52,7 +52,7 @@ static struct iface *open_iface(const struct transport *transport, const char *p
 
     can->eager_bytes = min_size(can->eager_bytes, can->packet_payload);
     if (job.settings.eager_limit != SETTING_AUTO) {
-        bool puts_all_others = can->put_bytes <= can->eager_bytes + 1;
+        bool puts_all_others = can->put_bytes <= can->eager_bytes;
 
         can->eager_bytes = min_size((size_t)job.settings.eager_limit, can->packet_payload);
         can->put_bytes = puts_all_others ? can->eager_bytes + 1 : can->put_bytes;

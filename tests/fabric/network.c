@@ -182,6 +182,11 @@ static bool is_accepted(struct flow *flow, struct request *send, bool is_last, i
     }
     int64_t round_trip = 2 * parameters.wire_ns;
 
+    if (is_ready && send->pair->fails_on_rnr) {
+        send->completion.status = IBV_WC_RNR_RETRY_EXC_ERR;
+        schedule(queue_pop(&flow->queue), ACKNOWLEDGING, now + round_trip);
+        return false;
+    }
     /* What left before the refusal came back was sent in vain. */
     fabric->ports[flow->port].sends_at =
         now + (int64_t)min_size((size_t)wire_time(send->bytes), (size_t)round_trip);

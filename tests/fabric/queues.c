@@ -134,6 +134,8 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
         pair->reads_max = attr->max_rd_atomic;
     if (mask & IBV_QP_MIN_RNR_TIMER)
         pair->rnr_timer = attr->min_rnr_timer;
+    if (mask & IBV_QP_RNR_RETRY)
+        pair->fails_on_rnr = attr->rnr_retry == 0;
     if (mask & IBV_QP_STATE)
         pair->state = qp->state = attr->qp_state;
     if (mask & IBV_QP_STATE && pair->state == IBV_QPS_ERR) {

@@ -9,7 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { FACES = 8, ROUNDS = 40 };
+enum { FACES = 8, ROUNDS = 40, ONE_WAY_MAX = 32 };
 
 static uint64_t real_allocations;
 
@@ -200,22 +200,61 @@ TEST(declaring_every_time_from_the_pool_does_not_register)
 
 TEST(long_blocks_move_directly_and_short_ones_are_packed_for_an_adapter)
 {
+    static const enum shape shapes[] = {CONTIGUOUS, LONG_STRIDED, LONG_REVERSED, SHORT_STRIDED};
     size_t bytes = 72 * KIB;
 
-    for (unsigned mix = 0; mix < 4 * ORDERS; mix++) {
-        enum shape shape = mix % 2 ? LONG_REVERSED : SHORT_STRIDED;
-        bool is_packed = !transport_is("shm") && (shape == SHORT_STRIDED || !transport_is("verbs"));
-        bool sender_is_strided = mix / 2 % 2;
+    for (unsigned mix = 1; mix < 16 * ORDERS; mix += mix % 16 == 15 ? 2 : 1) {
+        enum shape from = shapes[mix % 4], to = shapes[mix / 4 % 4];
+        bool is_short = from == SHORT_STRIDED || to == SHORT_STRIDED;
+        bool is_packed = !transport_is("shm") && (is_short || !transport_is("verbs"));
         struct ring_pair pair =
-            ring_pair_declare(buffer_create(POOL, sender_is_strided ? shape : CONTIGUOUS, bytes),
-                              buffer_create(POOL, sender_is_strided ? CONTIGUOUS : shape, bytes));
+            ring_pair_declare(buffer_create(POOL, from, bytes), buffer_create(POOL, to, bytes));
         struct counts start = counts_now();
 
         test_context("mix %u", mix);
-        ring_pair_run(&pair, mix / 4);
+        ring_pair_run(&pair, mix / 16);
         CHECK_EQUAL(both_ranks(counts_since(start).direct), is_packed ? 0 : 2 * bytes);
         ring_pair_free(&pair);
     }
+}
+
+/* From rank 0 to rank 1. */
+static QMP_msghandle_t declare_one_way(struct buffer faces[], int count, size_t bytes)
+{
+    QMP_msghandle_t parts[ONE_WAY_MAX];
+
+    for (int i = 0; i < count; i++) {
+        faces[i] = buffer_create(POOL, CONTIGUOUS, bytes);
+        parts[i] =
+            (rank ? QMP_declare_receive_from : QMP_declare_send_to)(faces[i].msgmem, next_rank, 0);
+    }
+    return QMP_declare_multiple(parts, count);
+}
+
+static void free_one_way(QMP_msghandle_t all, struct buffer faces[], int count)
+{
+    QMP_free_msghandle(all);
+    for (int i = 0; i < count; i++)
+        buffer_destroy(&faces[i]);
+}
+
+/* A few of them may go eagerly while the CTS is on its way, but no more than 64 KiB. */
+TEST(a_repeated_halo_that_fits_packets_is_not_all_copied_for_an_adapter)
+{
+    enum { MANY = ONE_WAY_MAX, BYTES = 8 * KIB };
+    struct buffer faces[MANY];
+    QMP_msghandle_t all = declare_one_way(faces, MANY, BYTES);
+    struct counts start;
+
+    for (int round = 0; round < 3; round++) {
+        start = counts_now();
+        CHECK_OK(QMP_start(all));
+        CHECK_OK(QMP_wait(all));
+    }
+    uint64_t copied = both_ranks(counts_since(start).copied);
+
+    CHECK(!transport_is("verbs") || copied <= 64 * KIB);
+    free_one_way(all, faces, MANY);
 }
 
 /* A few rounds of this leave the connection with all its credits and an empty send queue. */
@@ -228,12 +267,12 @@ static void settle_connection(void)
     CHECK_OK(QMP_barrier());
 }
 
-TEST(a_multiple_rings_one_doorbell)
+TEST(short_faces_share_a_packet_and_longer_ones_go_as_they_are_copied)
 {
     static const struct {
         size_t bytes;
         uint64_t requests;
-    } faces[] = {{8, 1}, {256, 1}, {8 * KIB, FACES}};
+    } faces[] = {{8, 1}, {232, 1}, {8 * KIB, FACES}};
     static char memory[8 * KIB * 2 * FACES];
 
     for (size_t i = 0; i < COUNT_OF(faces); i++) {
@@ -244,8 +283,8 @@ TEST(a_multiple_rings_one_doorbell)
         struct counts start = counts_now();
 
         CHECK_OK(QMP_start(all));
-        CHECK_EQUAL(counts_since(start).doorbells, transport_is("verbs"));
         CHECK_EQUAL(counts_since(start).requests, transport_is("verbs") ? faces[i].requests : 0);
+        CHECK_EQUAL(counts_since(start).doorbells, counts_since(start).requests);
         CHECK_OK(QMP_wait(all));
         QMP_free_msghandle(all);
     }
@@ -267,19 +306,9 @@ TEST(a_small_message_takes_one_work_request)
     buffer_destroy(&buffer);
 }
 
-/* The sender comes late, and so finds every CTS there. */
-TEST(a_multiple_of_large_faces_rings_one_doorbell)
+/* The cost of this rank's start. The sender comes late, and so finds every CTS there. */
+static struct counts receive_first(QMP_msghandle_t all)
 {
-    struct buffer faces[FACES];
-    QMP_msghandle_t parts[FACES];
-
-    for (size_t i = 0; i < FACES; i++) {
-        faces[i] = buffer_create(POOL, CONTIGUOUS, 48 * KIB);
-        parts[i] =
-            (rank ? QMP_declare_receive_from : QMP_declare_send_to)(faces[i].msgmem, next_rank, 0);
-    }
-    QMP_msghandle_t all = QMP_declare_multiple(parts, FACES);
-
     settle_connection();
     if (rank == 0)
         CHECK_OK(QMP_barrier());
@@ -291,15 +320,57 @@ TEST(a_multiple_of_large_faces_rings_one_doorbell)
     if (rank == 1)
         CHECK_OK(QMP_barrier());
     CHECK_OK(QMP_wait(all));
-    CHECK_EQUAL(cost.doorbells, transport_is("verbs"));
-    CHECK_EQUAL(cost.requests, !transport_is("verbs") ? 0 : rank ? 1 : FACES);
-    QMP_free_msghandle(all);
-    for (size_t i = 0; i < FACES; i++)
-        buffer_destroy(&faces[i]);
+    return cost;
 }
 
-/* The least of several tries, since a try may also carry a probe of the connection. */
-TEST(a_large_message_takes_at_most_three_work_requests)
+/* The first put has a doorbell of its own. On InfiniBand, each has a further request at its end. */
+TEST(a_multiple_of_large_faces_rings_two_doorbells)
+{
+    struct buffer faces[FACES];
+    QMP_msghandle_t all = declare_one_way(faces, FACES, 256 * KIB);
+    struct counts cost = receive_first(all);
+
+    if (rank == 0 && transport_is("verbs"))
+        CHECK(cost.doorbells == 2 && cost.requests >= FACES && cost.requests <= 2UL * FACES);
+    free_one_way(all, faces, FACES);
+}
+
+/* Over verbs only a CTS is sent, over TCP an RTS too, and else only that. */
+TEST(a_multiple_that_repeats_is_announced_by_one_request_until_it_moves)
+{
+    struct buffer faces[ONE_WAY_MAX];
+    QMP_msghandle_t all = declare_one_way(faces, ONE_WAY_MAX, 96 * KIB);
+    bool announces = rank ? transport_is("verbs") || transport_is("tcp") : !transport_is("verbs");
+    void *bases[ONE_WAY_MAX];
+
+    for (int round = 0; round < 8; round++) {
+        uint64_t channels = counter("channels");
+        int age = round % 4;
+
+        test_context("round %d", round);
+        for (int i = 0; i < ONE_WAY_MAX; i++) {
+            const struct buffer *face = &faces[(i + round / 4 * rank) % ONE_WAY_MAX];
+
+            bases[i] = face->storage + face->blocks->offset;
+            buffer_fill(face, seed_of(rank, (uint64_t)round * ONE_WAY_MAX + (uint64_t)i));
+        }
+        if (age == 0)
+            CHECK_OK(QMP_change_address_multiple(all, bases, ONE_WAY_MAX));
+        uint64_t requests = receive_first(all).requests;
+
+        for (int i = 0; i < ONE_WAY_MAX; i++)
+            buffer_check(&faces[(i + round / 4 * rank) % ONE_WAY_MAX],
+                         seed_of(0, (uint64_t)round * ONE_WAY_MAX + (uint64_t)i), 96 * KIB);
+        channels = counter("channels") - channels;
+        CHECK_EQUAL(channels, age == 1 && announces ? ONE_WAY_MAX : 0);
+        if (rank == 1 && transport_is("verbs"))
+            CHECK_EQUAL(requests == 1, age > 1);
+    }
+    free_one_way(all, faces, ONE_WAY_MAX);
+}
+
+/* The least of several tries, since a try may also carry a probe or a ping. */
+TEST(a_large_message_takes_at_most_four_work_requests)
 {
     struct buffer buffer = buffer_create(POOL, CONTIGUOUS, 100 * KIB);
     QMP_msghandle_t handle =
@@ -308,7 +379,7 @@ TEST(a_large_message_takes_at_most_three_work_requests)
     for (int late = 0; late <= 2; late++) {
         uint64_t fewest = UINT64_MAX;
 
-        for (int try = 0; try < 3; try++) {
+        for (int try = 0; try < 4; try++) {
             settle_connection();
             struct counts start = counts_now();
 
@@ -320,7 +391,7 @@ TEST(a_large_message_takes_at_most_three_work_requests)
             fewest = requests < fewest ? requests : fewest;
         }
         test_context("rank %d late", late);
-        CHECK(transport_is("verbs") ? fewest >= 2 && fewest <= 3 : fewest == 0);
+        CHECK(transport_is("verbs") ? fewest >= 2 && fewest <= 4 : fewest == 0);
     }
     QMP_free_msghandle(handle);
     buffer_destroy(&buffer);

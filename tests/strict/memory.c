@@ -84,8 +84,8 @@ TEST(a_buffer_gets_only_the_rights_that_it_needs)
     } cases[] = {
         {BLOCK, true, IBV_ACCESS_REMOTE_READ},
         {BLOCK, false, IBV_ACCESS_REMOTE_WRITE},
-        {2L * BLOCK, true, 0},
-        {2L * BLOCK, false, 0},
+        {2L * BLOCK, true, IBV_ACCESS_REMOTE_READ},
+        {2L * BLOCK, false, IBV_ACCESS_REMOTE_WRITE},
     };
     struct buffer other = buffer_create(POOL, CONTIGUOUS, BYTES);
 

@@ -44,6 +44,26 @@ TEST(infiniband_uses_the_lid_and_a_grh_only_when_it_must)
     CHECK(path.grh.traffic_class == 106 && path.grh.dgid.global.interface_id == 9);
 }
 
+TEST(thresholds_follow_the_link_and_the_speed_of_copies)
+{
+    struct thresholds usual = thresholds_for(100000, 50);
+    struct thresholds slow_link = thresholds_for(10000, 50), fast_link = thresholds_for(400000, 50);
+    struct thresholds slow_copies = thresholds_for(100000, 10);
+
+    CHECK(usual.put_bytes > 1536 && usual.put_bytes < 6 * KIB);
+    CHECK(slow_link.put_bytes > usual.put_bytes && slow_copies.put_bytes < usual.put_bytes);
+    CHECK(slow_copies.gather_bytes < usual.gather_bytes && slow_link.bulk_bytes < usual.bulk_bytes);
+    CHECK(fast_link.batch_bytes > usual.batch_bytes &&
+          fast_link.backlog_bytes > usual.backlog_bytes);
+    /* A port may report no rate, and a coarse clock any speed. */
+    for (unsigned mix = 0; mix < 4; mix++) {
+        struct thresholds odd = thresholds_for(mix % 2 * 800000, mix / 2 ? 1e6 : 1e-3);
+
+        CHECK(odd.put_bytes >= 2 * KIB && odd.put_bytes <= PACKET_PAYLOAD);
+        CHECK(odd.batch_bytes <= PACKET_BYTES && odd.gather_bytes <= 2 * KIB);
+    }
+}
+
 TEST(the_receive_queue_covers_all_credits_and_hardly_grows_with_the_job)
 {
     for (int ranks = 1; ranks < 1000000; ranks = ranks * 3 / 2 + 1) {
