@@ -12,11 +12,11 @@ if(with_verbs AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND NOT QMP_SANITIZE)
     endif()
 endif()
 
-# add_fabric_test(NAME [SERIAL] [VIRTUAL_TIME] COMMAND word... [ENVIRONMENT name=value...])
+# add_fabric_test(NAME [SERIAL] [VIRTUAL_TIME] COMMAND word... [ENVIRONMENT name=value...] [LABELS label...])
 # Adds fabric.NAME where the model is built. The command may start any number of jobs, one after
 # another. Name programs by their paths.
 function(add_fabric_test name)
-    cmake_parse_arguments(PARSE_ARGV 1 given "SERIAL;VIRTUAL_TIME" "" "COMMAND;ENVIRONMENT")
+    cmake_parse_arguments(PARSE_ARGV 1 given "SERIAL;VIRTUAL_TIME" "" "COMMAND;ENVIRONMENT;LABELS")
     if(NOT with_fabric)
         return()
     endif()
@@ -25,7 +25,7 @@ function(add_fabric_test name)
         set(clock virtual)
         set(given_SERIAL ON) # its ranks wait for each other at every call, so they crawl on busy cores
     endif()
-    add_qmp_test(fabric.${name} COMMAND "${PROJECT_SOURCE_DIR}/tests/fabric/run" ${given_COMMAND}
+    add_qmp_test(fabric.${name} COMMAND "${PROJECT_SOURCE_DIR}/tests/fabric/run" ${given_COMMAND} LABELS ${given_LABELS}
         ENVIRONMENT QMP_TRANSPORT=verbs TEST_TRANSPORT=verbs FABRIC_CLOCK=${clock} ${given_ENVIRONMENT})
     set_tests_properties(fabric.${name} PROPERTIES RUN_SERIAL ${given_SERIAL})
 endfunction()
@@ -51,7 +51,8 @@ add_fabric_test(strict.small COMMAND ${run} 2 "${bin}/strict_suite" ENVIRONMENT 
 add_fabric_test(strict.many_peers COMMAND ${run} 16 "${bin}/strict_suite"
     one_buffer_goes_to_every_rank_at_once halo_declared_once)
 
-add_fabric_test(windows COMMAND ${run} 24 "${bin}/windows" any_peer_whose_handles_repeat_gets_a_full_window)
+# Only root is sure to have no memory-lock limit.
+add_fabric_test(windows COMMAND ${run} 24 "${bin}/windows" any_peer_whose_handles_repeat_gets_a_full_window LABELS root)
 foreach(wire_ns 230 900 4000)
     add_fabric_test(overlap.${wire_ns} VIRTUAL_TIME COMMAND ${run} 2 "${bin}/overlap" all_data_is_launched_whatever_the_skew
         a_halo_lingers_once_and_for_about_a_round_trip a_start_does_not_linger_for_data_that_has_gone_or_needs_the_cpu

@@ -36,6 +36,7 @@ static bool initialise(struct verbs_conn *conn, uint16_t pkey_index)
     };
 
     conn->state = CONN_NEW;
+    conn->pkey_index = pkey_index;
     return modify(conn, attributes, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
                   "initialise a queue pair");
 }
@@ -50,30 +51,19 @@ static void add_conn(struct verbs *verbs, struct verbs_conn *conn, int rank)
 {
     conn->base = (struct conn){&verbs->base, rank};
     conn->verbs = verbs;
+    conn->owner = conn->carrier = conn;
     conn->work_id = work_id(WORK_SEND, verbs->conn_count, 0);
     conn->posted = conn->signaled = conn->retired = FIRST_SERIAL;
-    bool has_full_credits =
-        verbs->full_credit_count + verbs->sizing.neighbour_conns < verbs->sizing.full_credit_conns;
-
-    verbs->full_credit_count += has_full_credits;
-    conn->granted_credits = conn->initial_credits =
-        has_full_credits ? verbs->sizing.credits : CREDITS_MIN;
-    conn->warning_time = clock_now() + (uint64_t)verbs->settings->connect_timeout * SECOND;
-    conn->retry_interval = FIRST_RETRY;
-    conn->retry_time = clock_now() + FIRST_RETRY;
     sending_prepare(conn);
     list_init(&conn->pending_puts);
     list_init(&conn->pending_gets);
     list_init(&conn->posted_transfers);
     list_init(&conn->in_flush_list);
-    list_append(&verbs->connecting, &conn->in_connecting);
     verbs->conns[verbs->conn_count++] = conn;
     hash_insert(&verbs->by_qp_number, &conn->by_qp_number, conn->qp->qp_num);
-    hash_insert(&verbs->by_rank, &conn->by_rank, (uint64_t)rank);
-    counter_add(COUNTER_CONNECTIONS, 1);
 }
 
-static struct verbs_conn *create(struct verbs *verbs, int rank)
+static struct verbs_conn *create(struct verbs *verbs, int rank, uint16_t pkey_index)
 {
     struct qp_caps caps = verbs->caps;
     struct verbs_conn **conns =
@@ -92,14 +82,48 @@ static struct verbs_conn *create(struct verbs *verbs, int rank)
         return NULL;
     }
     add_conn(verbs, conn, rank);
-    return initialise(conn, verbs->port.pkey_index) ? conn : NULL;
+    return initialise(conn, pkey_index) ? conn : NULL;
+}
+
+static void begin_connecting(struct verbs *verbs, struct verbs_conn *conn)
+{
+    bool has_full_credits =
+        verbs->full_credit_count + verbs->sizing.neighbour_conns < verbs->sizing.full_credit_conns;
+
+    verbs->full_credit_count += has_full_credits;
+    conn->granted_credits = conn->initial_credits =
+        has_full_credits ? verbs->sizing.credits : CREDITS_MIN;
+    conn->warning_time = clock_now() + (uint64_t)verbs->settings->connect_timeout * SECOND;
+    conn->retry_interval = FIRST_RETRY;
+    conn->retry_time = clock_now() + FIRST_RETRY;
+    list_append(&verbs->connecting, &conn->in_connecting);
+    hash_insert(&verbs->by_rank, &conn->by_rank, (uint64_t)conn->base.rank);
+    counter_add(COUNTER_CONNECTIONS, 1);
 }
 
 struct verbs_conn *conn_to_rank(struct verbs *verbs, int rank)
 {
     struct hash_node *node = hash_find(&verbs->by_rank, (uint64_t)rank);
 
-    return node ? container_of(node, struct verbs_conn, by_rank) : create(verbs, rank);
+    if (node)
+        return container_of(node, struct verbs_conn, by_rank);
+    struct verbs_conn *conn = create(verbs, rank, verbs->port.pkey_index);
+
+    if (conn)
+        begin_connecting(verbs, conn);
+    return conn;
+}
+
+struct verbs_conn *conn_create_bulk(struct verbs_conn *owner)
+{
+    struct verbs_conn *conn = create(owner->verbs, owner->base.rank, owner->pkey_index);
+
+    if (!conn)
+        return NULL;
+    conn->owner = owner;
+    conn->peer = owner->peer;
+    conn->verbs->bulk_count++;
+    return conn;
 }
 
 bool conn_begin_receiving(struct verbs_conn *conn, const struct conn_request *request,
@@ -137,6 +161,8 @@ bool conn_begin_receiving(struct verbs_conn *conn, const struct conn_request *re
         return false;
     conn->state = CONN_RECEIVING;
     conn->credits = request->credits;
+    conn->route = *route;
+    conn->reads_served = request->reads_served;
     conn->read_lead_max = (sending.max_rd_atomic + 1U) / 2;
     return true;
 }
@@ -167,6 +193,7 @@ void conn_promote(struct conn *base)
     struct verbs_conn *conn = conn_of(base);
     struct verbs *verbs = conn->verbs;
 
+    conn->is_neighbour = true;
     if (conn->granted_credits == verbs->sizing.credits ||
         (verbs->full_credit_count == verbs->sizing.full_credit_conns && !queues_extend(verbs)))
         return;

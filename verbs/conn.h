@@ -6,19 +6,15 @@
 /* Finds the connection to this rank, or creates it with a queue pair that is not yet connected. */
 struct verbs_conn *conn_to_rank(struct verbs *verbs, int rank);
 
+/* The same for the bulk connection of one that is up; see bulk.h. NULL is no failure. */
+struct verbs_conn *conn_create_bulk(struct verbs_conn *owner);
+
 static inline struct verbs_conn *conn_by_qp_number(const struct verbs *verbs, uint32_t number)
 {
     struct hash_node *node = hash_find(&verbs->by_qp_number, number);
 
     return node ? container_of(node, struct verbs_conn, by_qp_number) : NULL;
 }
-
-/* What the set-up method has found out about the way to the peer. */
-struct route_to_peer {
-    struct ibv_ah_attr path;
-    enum ibv_mtu mtu;
-    uint32_t send_psn, receive_psn;
-};
 
 /* Connects our queue pair to the one in the request. It then receives, but does not send. */
 bool conn_begin_receiving(struct verbs_conn *conn, const struct conn_request *request,

@@ -1,6 +1,7 @@
 /* Opens and closes the verbs interface, and ties the transport's parts together. */
 #include "base/heap.h"
 #include "base/log.h"
+#include "bulk.h"
 #include "conn.h"
 #include "diagnosis.h"
 #include "health.h"
@@ -165,6 +166,12 @@ static bool verbs_tick(struct iface *iface, uint64_t now)
            health_check(verbs, now);
 }
 
+static struct transfer *verbs_prepare(struct conn *conn, const struct transfer_plan *plan)
+{
+    bulk_want(conn_of(conn));
+    return transfer_prepare(conn, plan);
+}
+
 const struct transport verbs_transport = {
     .name = "verbs",
     .list_ports = port_list,
@@ -185,7 +192,7 @@ const struct transport verbs_transport = {
     .is_quiet = polling_is_quiet,
     .register_memory = region_register,
     .deregister_memory = region_deregister,
-    .prepare = transfer_prepare,
+    .prepare = verbs_prepare,
     .release = transfer_release,
     .put = transfer_put,
     .get = transfer_get,

@@ -1,5 +1,6 @@
 #include "polling.h"
 
+#include "bulk.h"
 #include "conn.h"
 #include "diagnosis.h"
 #include "sending.h"
@@ -35,9 +36,24 @@ bool polling_refill(struct verbs *verbs)
 /* A packet can overtake the last step of set-up, and also proves that the peer is receiving. */
 static COLD NOINLINE void on_first_packet(struct verbs_conn *conn)
 {
+    if (conn->owner != conn) /* a bulk connection waits for the last offer, which is on its way */
+        return;
     if (conn->verbs->setup->first_packet)
         conn->verbs->setup->first_packet(conn);
     conn_established(conn, false);
+}
+
+/* One that only returns credits has cost none. */
+static NOINLINE void on_empty_packet(struct verbs_conn *conn, struct receive_slot *slot,
+                                     uint32_t immediate)
+{
+    if (immediate & OFFER_BULK) {
+        conn->has_failed |= !bulk_on_offer(conn, immediate);
+    } else {
+        conn->credits += immediate;
+        slot->sender = NULL;
+    }
+    conn_schedule_flush(conn);
 }
 
 /* Returns whether it has made an event. */
@@ -57,17 +73,18 @@ static ALWAYS_INLINE bool on_receive(struct verbs *verbs, const struct ibv_wc *c
     conn->is_heard = true;
     event->rank = conn->base.rank;
     if (completion->opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
+        slot->sender = conn->owner;
         event->type = EVENT_IMMEDIATE;
         event->imm = immediate;
         return true;
     }
+    if (unlikely(!completion->byte_len)) {
+        on_empty_packet(conn, slot, immediate);
+        return false;
+    }
     conn->credits += immediate;
     if (unlikely(!list_is_empty(&conn->pending_puts)))
         conn_schedule_flush(conn);
-    if (unlikely(!completion->byte_len)) {
-        slot->sender = NULL;
-        return false;
-    }
     event->type = EVENT_PACKET;
     event->packet.data = (const void *)(uintptr_t)slot->sge.addr;
     event->packet.bytes = completion->byte_len;

@@ -15,8 +15,8 @@ enum { DEPTH_MAX = 128, INLINE_MAX = 220, SGES_MAX = 12 };
 /* A site of a 4-D grid has 8 neighbours across faces, and 80 with those across edges and corners. */
 enum { NEIGHBOURS = 8, NEIGHBOURS_MAX = 80, MIN_CREDIT_CONNS_MAX = 32 };
 
-/* Under a lower memory-lock limit, even the longer queues would be a burden. */
-#define LOCK_SHARE_TO_EXTEND (16 * MIB)
+/* Under a lower memory-lock limit, the longer queues would crowd out the program's buffers. */
+#define LOCK_SHARE_TO_EXTEND (32 * MIB)
 
 struct queue_sizes queue_sizes_for(int job_size, uint32_t credits)
 {
@@ -34,6 +34,7 @@ struct queue_sizes queue_sizes_for(int job_size, uint32_t credits)
         .full_credit_conns = full,
         .neighbour_conns = minimal ? NEIGHBOURS : 0,
         .min_credit_conns = minimal,
+        .bulk_conns = (uint32_t)min_size(others, NEIGHBOURS),
         .receive_slots = slots,
         .receive_slots_max = slots + further * credits,
         .send_slots = (uint32_t)min_size(full, 4) * credits,
@@ -258,7 +259,8 @@ static bool create_shared_queues(struct verbs *verbs)
     verbs->caps.depth = (uint32_t)min_size((size_t)device->max_qp_wr, DEPTH_MAX);
     while (verbs->caps.depth > 2 && completions_for(verbs, conns) > (uint32_t)device->max_cqe)
         verbs->caps.depth /= 2;
-    int completions = (int)min_size(completions_for(verbs, conns), (size_t)device->max_cqe);
+    int completions = (int)min_size(completions_for(verbs, conns + verbs->sizing.bulk_conns),
+                                    (size_t)device->max_cqe);
 
     verbs->cq = verbs->api.ibv_create_cq(verbs->port.context, completions, NULL, verbs->channel, 0);
     if (!verbs->cq)
@@ -282,6 +284,14 @@ bool queues_create(struct verbs *verbs)
     verbs->thresholds = thresholds_for(verbs->port.megabits,
                                        copy_rate_measure(verbs->buffers, verbs->buffer_bytes));
     return build_slots(verbs) && create_shared_queues(verbs) && probe_caps(verbs);
+}
+
+bool queues_admit_bulk(struct verbs *verbs)
+{
+    return verbs->bulk_count < NEIGHBOURS_MAX &&
+           completions_for(verbs, verbs->conn_count + 1) <=
+               (size_t)verbs->port.device.max_cqe / 2 &&
+           lock_charge_for_bulk(verbs);
 }
 
 bool queues_admit_conn(struct verbs *verbs)

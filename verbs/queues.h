@@ -17,6 +17,9 @@ void queues_destroy(struct verbs *verbs);
 /* Enlarges the completion queue, if need be, so that all requests of all connections can fail. */
 bool queues_admit_conn(struct verbs *verbs);
 
+/* A bulk connection must not take what a first connection to some other rank will need. */
+bool queues_admit_bulk(struct verbs *verbs);
+
 /* Posts the slots for one more connection with full credits. False past a limit is no failure. */
 bool queues_extend(struct verbs *verbs);
 

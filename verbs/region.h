@@ -19,6 +19,9 @@ struct verbs_region {
 /* What adapters charge for the queues. Soft-RoCE charges nothing. */
 size_t lock_reserve_for_queues(const struct queue_sizes *sizing);
 
+/* Takes the queues of a bulk connection from the limit, if that can spare them. */
+bool lock_charge_for_bulk(struct verbs *verbs);
+
 /* NULL with errno set. Leaves enough of the limit for the queues of later connections. */
 struct ibv_mr *region_pin(struct verbs *verbs, void *start, size_t bytes, unsigned access);
 void region_unpin(struct verbs *verbs, struct ibv_mr *mr);

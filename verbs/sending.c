@@ -176,26 +176,44 @@ void sending_post_ahead(struct verbs_conn *conn)
         conn->has_failed |= !post_chain(conn, false);
 }
 
+/* Alone, since some Broadcom providers give an empty request the length of the one before it. */
+static struct ibv_send_wr *chain_empty_packet(struct verbs_conn *conn)
+{
+    if (conn->first)
+        conn->has_failed |= !post_chain(conn, false);
+    conn->empty_request = (struct ibv_send_wr){.opcode = IBV_WR_SEND_WITH_IMM};
+    chain_append(conn, &conn->empty_request);
+    return &conn->empty_request;
+}
+
 static NOINLINE void chain_pending(struct verbs_conn *conn)
 {
     if (conn->state != CONN_UP)
         return;
     /* Credits first: the peer's progress must not wait for our long transfers. */
-    if ((conn->needs_empty_packet || conn_must_return_credits(conn)) && conn_has_queue_room(conn)) {
-        /* Some Broadcom providers give an empty request the length of the one before it. */
-        if (conn->first)
-            conn->has_failed |= !post_chain(conn, false);
-        conn->empty_request = (struct ibv_send_wr){.opcode = IBV_WR_SEND_WITH_IMM};
-        return_credits(conn, &conn->empty_request);
-        chain_append(conn, &conn->empty_request);
+    if ((conn->needs_empty_packet || conn_must_return_credits(conn)) && conn_has_queue_room(conn))
+        return_credits(conn, chain_empty_packet(conn));
+    if (unlikely(conn->offer) && may_send(conn)) {
+        conn->credits--;
+        chain_empty_packet(conn)->imm_data = htonl(conn->offer);
+        conn->offer = 0;
     }
+    if (conn->carrier == conn) {
+        transfers_chain(conn);
+        return;
+    }
+    if (conn->first)
+        conn->has_failed |= !post_chain(conn, true);
     transfers_chain(conn);
+    if (conn->carrier->first)
+        conn->has_failed |= !post_chain(conn->carrier, true);
+    conn->has_failed |= conn->carrier->has_failed;
 }
 
 static inline bool has_pending(const struct verbs_conn *conn)
 {
-    return !list_is_empty(&conn->pending_puts) || !list_is_empty(&conn->pending_gets) ||
-           conn->needs_empty_packet || conn_must_return_credits(conn);
+    return conn_has_pending_transfers(conn) || conn->offer || conn->needs_empty_packet ||
+           conn_must_return_credits(conn);
 }
 
 bool sending_flush(struct conn *base)
@@ -219,8 +237,8 @@ void sending_retire(struct verbs_conn *conn, uint32_t serial)
         free_slot(conn->verbs, slot);
     }
     transfers_retire(conn, serial);
-    if (has_pending(conn))
-        conn_schedule_flush(conn);
+    if (has_pending(conn->owner))
+        conn_schedule_flush(conn->owner);
 }
 
 bool sending_probe(struct verbs_conn *conn)

@@ -27,6 +27,11 @@ static inline bool conn_has_queue_room(const struct verbs_conn *conn)
     return conn->posted - conn->retired < conn->verbs->caps.depth;
 }
 
+static inline bool conn_has_pending_transfers(const struct verbs_conn *conn)
+{
+    return !list_is_empty(&conn->pending_puts) || !list_is_empty(&conn->pending_gets);
+}
+
 /* Smaller amounts ride on packets that go anyway. */
 static inline bool conn_must_return_credits(const struct verbs_conn *conn)
 {

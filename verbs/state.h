@@ -62,6 +62,16 @@ struct receive_slot {
     struct verbs_conn *sender; /* whose credit the last arrival here has used, or NULL */
 };
 
+/* What the set-up method has found out about the way to the peer. */
+struct route_to_peer {
+    struct ibv_ah_attr path;
+    enum ibv_mtu mtu;
+    uint32_t send_psn, receive_psn;
+};
+
+/* The immediate of a SEND is a number of credits, or else that of an empty one is such an offer. */
+enum { OFFER_QP_NUMBER = (1 << 24) - 1, OFFER_RECEIVING = 1 << 24, OFFER_BULK = 1 << 25 };
+
 enum conn_state {
     CONN_NEW,       /* the peer's queue pair is not known yet */
     CONN_RECEIVING, /* ours is connected, but the peer's may not be, and would drop a packet */
@@ -91,13 +101,14 @@ struct verbs_conn {
     /* The chain that the next doorbell posts. */
     struct ibv_send_wr *first, *last;
     bool needs_completion;
-    bool has_failed;         /* in a post that `reserve` made, which the next flush reports */
+    bool has_failed; /* in a call that could not say so; the next flush does */
     unsigned inline_packets; /* since the last flush */
     bool needs_empty_packet; /* an empty packet is due, even if few credits are */
     struct send_slot *reserved;
     struct send_slot *inlined;                    /* free again once the chain is posted */
     struct send_slot *in_flight, *last_in_flight; /* oldest first */
-    struct list pending_puts, pending_gets, posted_transfers;
+    struct list pending_puts, pending_gets; /* also those that are for the bulk connection */
+    struct list posted_transfers;
     size_t backlog, chained_bytes; /* of transfers that are under way; of those in the chain */
     uint32_t read_lead, read_lead_max;  /* READs that have gone ahead of WRITEs */
     uint32_t ping_serial;
@@ -105,6 +116,16 @@ struct verbs_conn {
     struct short_send_request short_send;
     struct list in_flush_list;
     bool is_heard; /* since the last round of probes */
+
+    /* See bulk.h. */
+    struct verbs_conn *owner;   /* of a bulk connection; else itself */
+    struct verbs_conn *bulk;    /* or NULL */
+    struct verbs_conn *carrier; /* of its transfers: itself, or the bulk connection */
+    uint32_t offer;             /* that is still to be sent, or 0 */
+    bool is_neighbour, has_tried_bulk;
+    struct route_to_peer route;
+    uint16_t pkey_index;
+    uint8_t reads_served;
 
     struct hash_node by_rank;
     struct verbs_address peer;
@@ -128,6 +149,7 @@ struct queue_sizes {
     uint32_t full_credit_conns; /* neighbours and the partners in collectives */
     uint32_t neighbour_conns;   /* those of them that are reserved for neighbours */
     uint32_t min_credit_conns;  /* further connections that are sure of CREDITS_MIN */
+    uint32_t bulk_conns;        /* that the completion queue has room for from the start */
     uint32_t receive_slots, send_slots;
     uint32_t receive_slots_max; /* with those that further neighbours may be given */
 };
@@ -152,7 +174,7 @@ struct verbs {
     struct list flush_list;       /* connections that a poll has given something to send */
     struct list finished_transfers;
     struct verbs_conn **conns;
-    uint32_t conn_count, full_credit_count;
+    uint32_t conn_count, full_credit_count, bulk_count; /* the first includes the others */
     struct hash_table by_qp_number, by_rank;
 
     struct ibverbs api;

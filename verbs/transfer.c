@@ -133,6 +133,7 @@ void transfer_release(struct transfer *transfer)
 
 static bool post(struct transfer *transfer, const struct remote_buffer *remote, size_t bytes)
 {
+    struct verbs_conn *conn = transfer->conn;
     struct region_key key;
 
     if (unlikely(remote->key_bytes != sizeof key || !bytes))
@@ -143,8 +144,10 @@ static bool post(struct transfer *transfer, const struct remote_buffer *remote, 
     transfer->next_request = transfer->requests;
     transfer->length = transfer->left = bytes;
     counter_add(COUNTER_SPLIT_MESSAGES, bytes > transfer->request_bytes_max);
-    list_append(transfer->direction == DIRECTION_PUT ? &transfer->conn->pending_puts
-                                                     : &transfer->conn->pending_gets,
+    /* All requests of a transfer must be in one queue, for its last to vouch for the others. */
+    if (conn->bulk && conn->bulk->state == CONN_UP && !conn_has_pending_transfers(conn))
+        conn->carrier = conn->bulk;
+    list_append(transfer->direction == DIRECTION_PUT ? &conn->pending_puts : &conn->pending_gets,
                 &transfer->node);
     return true;
 }
@@ -216,7 +219,7 @@ static bool chain_read(struct verbs_conn *conn)
 {
     if (list_is_empty(&conn->pending_gets))
         return false;
-    chain_next_request(conn, first_of(&conn->pending_gets), IBV_WR_RDMA_READ);
+    chain_next_request(conn->carrier, first_of(&conn->pending_gets), IBV_WR_RDMA_READ);
     conn->read_lead += conn->read_lead < conn->read_lead_max;
     return true;
 }
@@ -232,7 +235,7 @@ static bool chain_write(struct verbs_conn *conn)
     if (is_last && !conn->credits)
         return false;
     conn->credits -= is_last;
-    chain_next_request(conn, put, is_last ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE);
+    chain_next_request(conn->carrier, put, is_last ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE);
     conn->read_lead -= conn->read_lead > 0;
     return true;
 }
@@ -243,9 +246,9 @@ static bool chain_write(struct verbs_conn *conn)
  */
 void transfers_chain(struct verbs_conn *conn)
 {
-    if (!conn->backlog)
+    if (!conn->carrier->backlog)
         conn->read_lead = 0;
-    while (conn_has_queue_room(conn) &&
+    while (conn_has_queue_room(conn->carrier) &&
            ((conn->read_lead < conn->read_lead_max && chain_read(conn)) || chain_write(conn) ||
             chain_read(conn)))
         continue;

@@ -7,6 +7,8 @@ struct slab handles = SLAB_OF(struct handle);
 /* Enough that the completed ones are found faster than new ones come. */
 enum { CHECKS_PER_FREE = 2, CHECKS_PER_TICK = 64 };
 
+enum { DECLARATIONS_OF_A_HALO = 16 };
+
 static struct handle *freed, **next_to_check; /* the second is a link of that chain, or NULL */
 
 struct handle *handle_create_empty(void)
@@ -47,6 +49,14 @@ void handle_update(struct handle *handle)
     handle->short_recv = NULL;
 }
 
+/* Some programs declare each face anew and by rank. File I/O does so too, but with short messages. */
+static bool is_for_halo(const struct request *request)
+{
+    return request->queue->id % MATCH_KINDS != MATCH_PLAIN ||
+           (request->flags & REQUEST_RDMA &&
+            ++request->peer->rdma_declarations >= DECLARATIONS_OF_A_HALO);
+}
+
 struct handle *handle_create(const struct request_params *params, const struct layout *layout)
 {
     struct handle *handle = handle_create_empty();
@@ -59,7 +69,7 @@ struct handle *handle_create(const struct request_params *params, const struct l
         slab_give(&handles, handle);
         return NULL;
     }
-    if (params->match_id % MATCH_KINDS != MATCH_PLAIN)
+    if (unlikely(!params->peer->is_promoted) && is_for_halo(request))
         peer_promote(params->peer);
     request_comm(request)->users++;
     handle->first = handle->last = request;

@@ -8,9 +8,11 @@
 #define LINGER_TIME_MAX (50 * MICROSECOND)
 #define ASSUMED_PING_TIME (2 * MICROSECOND)
 
+/* What an RTS and a CTS take beyond a ping: a second pass through both hosts, and the peer's start. */
+#define HOST_TIME (2 * MICROSECOND)
+
 enum {
     PINGS = 3,            /* to each peer; the quickest counts */
-    LINGER_PINGS = 3,     /* an RTS and a CTS each take about as long as a ping, and the peer too */
     GAP_LINGERS = 8,      /* a start that follows sooner can linger for both */
     BURST_STARTS_MAX = 64, /* later ones share their history */
     FOLLOWED_TO_SKIP = 2,
@@ -44,8 +46,9 @@ void linger_begin(void)
 
 static uint64_t linger_time_for(const struct peer *peer)
 {
-    return min_size(LINGER_PINGS * (peer->pings ? peer->ping_time : ASSUMED_PING_TIME),
-                    LINGER_TIME_MAX);
+    uint64_t ping_time = peer->pings ? peer->ping_time : ASSUMED_PING_TIME;
+
+    return min_size(ping_time + ping_time / 4 + HOST_TIME, LINGER_TIME_MAX);
 }
 
 /* The peer's adapter answers, so this does not depend on what the peer is doing. */

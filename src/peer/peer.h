@@ -65,6 +65,7 @@ struct peer {
 
     uint64_t ping_time; /* the least of so many `pings` */
     unsigned pings;
+    unsigned rdma_declarations; /* until it is promoted */
 
     /* Of its unexpected messages here. */
     size_t held_credits, budget_bytes;

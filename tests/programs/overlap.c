@@ -251,7 +251,7 @@ TEST(a_halo_lingers_once_and_for_about_a_round_trip)
         struct cost cost = cost_of_being_early(grouping, CONTIGUOUS, 12 * KIB);
 
         CHECK_EQUAL(cost.lingers, rank == 0);
-        CHECK(cost.seconds < 2 * round_trip() + PARTS * 0.2e-6);
+        CHECK(cost.seconds < 1.25 * round_trip() + 1.5e-6 + PARTS * 0.2e-6);
     }
 }
 
