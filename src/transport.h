@@ -30,6 +30,8 @@ struct capabilities {
     size_t short_packet;
     /* Up to this length, an eager copy through a packet beats waiting for the peer. */
     size_t eager_bytes;
+    /* From this length on, `send_zcopy` beats that copy. */
+    size_t zcopy_bytes;
     /* From this length on, a put beats a get, so a receive sends its CTS unasked. */
     size_t put_bytes;
     /* A put then beats an eager copy too, but so much can go eagerly while a CTS is on its way. */
@@ -250,6 +252,11 @@ struct transport {
     void (*release)(struct transfer *transfer);
     bool (*put)(struct transfer *transfer, const struct remote_buffer *to, uint32_t imm);
     bool (*get)(struct transfer *transfer, const struct remote_buffer *from, size_t bytes);
+    /*
+     * Optional. Reserve and commit in one, for a packet whose body is all of a put's plan, in one
+     * piece. It ends like a put, whatever the peer does. False for "try again after a poll".
+     */
+    bool (*send_zcopy)(struct transfer *transfer, struct packet_head head);
     /*
      * Optional, where an adapter finishes puts by itself, so that a start has reason to wait for a
      * CTS. On a flushed connection that is idle, sends what the peer's adapter answers at once.

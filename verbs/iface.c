@@ -90,6 +90,7 @@ static void describe(struct verbs *verbs)
         .packet_payload = PACKET_PAYLOAD,
         .short_packet = verbs->caps.sges > 1 ? verbs->caps.inline_bytes : 0,
         .eager_bytes = PACKET_PAYLOAD,
+        .zcopy_bytes = verbs->thresholds.zcopy_bytes,
         .put_bytes = verbs->thresholds.put_bytes,
         .bulk_bytes = verbs->thresholds.bulk_bytes,
         .gather_bytes = verbs->thresholds.gather_bytes,
@@ -109,8 +110,8 @@ static void describe(struct verbs *verbs)
                verbs->base.device, verbs->port.address.is_ethernet ? "RoCE" : "InfiniBand",
                verbs->port.gid_index, verbs->sizing.credits, verbs->caps.depth,
                verbs->caps.inline_bytes, verbs->caps.sges, verbs->buffer_bytes / KIB);
-    log_detail(2, "%s: no copy from %zu bytes on, and for blocks from %zu bytes on",
-               verbs->base.device, verbs->thresholds.put_bytes, verbs->thresholds.gather_bytes);
+    log_detail(2, "%s: sends without a copy from %zu bytes on, puts from %zu, and gathers blocks of %zu",
+               verbs->base.device, verbs->thresholds.zcopy_bytes, verbs->thresholds.put_bytes, verbs->thresholds.gather_bytes);
 }
 
 static struct iface *verbs_open(const struct iface_params *params, struct errmsg *err)
@@ -196,5 +197,6 @@ const struct transport verbs_transport = {
     .release = transfer_release,
     .put = transfer_put,
     .get = transfer_get,
+    .send_zcopy = sending_zcopy,
     .ping = sending_ping,
 };

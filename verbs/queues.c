@@ -144,9 +144,9 @@ static bool build_slots(struct verbs *verbs)
     for (uint32_t i = 0; i < sizing->send_slots; i++) {
         struct send_slot *slot = &verbs->send_slots[i];
 
-        slot->sge = slot_sge(verbs->buffers_mr, sizing->receive_slots + i);
+        slot->sges[0] = slot_sge(verbs->buffers_mr, sizing->receive_slots + i);
         slot->request = (struct ibv_send_wr){
-            .sg_list = &slot->sge, .num_sge = 1, .opcode = IBV_WR_SEND_WITH_IMM};
+            .sg_list = slot->sges, .opcode = IBV_WR_SEND_WITH_IMM};
         slot->next = verbs->free_slots;
         verbs->free_slots = slot;
     }

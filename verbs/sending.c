@@ -42,7 +42,7 @@ void *sending_reserve(struct conn *base, size_t bytes, size_t *room)
     if (conn->first)
         sending_post_ahead(conn);
     *room = room_for(conn, bytes);
-    return (void *)(uintptr_t)slot->sge.addr;
+    return (void *)(uintptr_t)slot->sges[0].addr;
 }
 
 /* The immediate of every SEND is the number of credits that it returns. */
@@ -53,17 +53,17 @@ static inline void return_credits(struct verbs_conn *conn, struct ibv_send_wr *r
     conn->needs_empty_packet = false;
 }
 
-void sending_commit(struct conn *base, size_t bytes)
+static ALWAYS_INLINE void chain_slot(struct verbs_conn *conn, size_t bytes, int sge_count)
 {
-    struct verbs_conn *conn = conn_of(base);
     struct send_slot *slot = conn->reserved;
 
     assert(conn->credits && bytes <= PACKET_BYTES);
     conn->credits--;
-    slot->sge.length = (uint32_t)bytes;
+    slot->sges[0].length = (uint32_t)bytes;
+    slot->request.num_sge = sge_count;
     return_credits(conn, &slot->request);
     chain_append(conn, &slot->request);
-    if (bytes <= conn->verbs->caps.inline_bytes) {
+    if (sge_count == 1 && bytes <= conn->verbs->caps.inline_bytes) {
         slot->request.send_flags = IBV_SEND_INLINE;
         slot->next = conn->inlined;
         conn->inlined = slot;
@@ -75,6 +75,31 @@ void sending_commit(struct conn *base, size_t bytes)
         conn->last_in_flight = slot;
         conn->needs_completion = true;
     }
+}
+
+void sending_commit(struct conn *base, size_t bytes)
+{
+    chain_slot(conn_of(base), bytes, 1);
+}
+
+bool sending_zcopy(struct transfer *transfer, struct packet_head head)
+{
+    struct verbs_conn *conn = transfer->conn;
+    size_t room;
+    struct packet_head *slot_head =
+        conn->verbs->caps.sges > 1 ? sending_reserve(&conn->base, sizeof head, &room) : NULL;
+
+    assert(transfer->bytes <= PACKET_PAYLOAD && transfer->own_sges[0].length == transfer->bytes);
+    if (unlikely(!slot_head))
+        return false;
+    *slot_head = head;
+    conn->reserved->sges[1] = transfer->own_sges[0];
+    chain_slot(conn, sizeof head, 2);
+    conn->backlog += transfer->length = transfer->bytes;
+    conn->chained_bytes += transfer->bytes;
+    transfer->last_serial = conn->posted;
+    list_append(&conn->posted_transfers, &transfer->node);
+    return true;
 }
 
 static inline void free_slot(struct verbs *verbs, struct send_slot *slot)

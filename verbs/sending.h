@@ -8,6 +8,7 @@ void sending_commit(struct conn *base, size_t bytes);
 bool sending_flush(struct conn *base);
 enum send_status sending_short(struct conn *base, struct packet_head head, const void *body,
                                size_t bytes);
+bool sending_zcopy(struct transfer *transfer, struct packet_head head);
 
 /* For a new connection. */
 void sending_prepare(struct verbs_conn *conn);

@@ -45,7 +45,7 @@ struct verbs_address {
 /* A registered buffer for one outgoing packet, with its work request ready. */
 struct send_slot {
     struct ibv_send_wr request;
-    struct ibv_sge sge;
+    struct ibv_sge sges[2]; /* the slot itself, and the body of a zero-copy packet */
     struct send_slot *next;
 };
 

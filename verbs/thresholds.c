@@ -7,6 +7,7 @@
 /* Round figures for a ConnectX adapter and one switch, in nanoseconds. */
 enum {
     WORK_REQUEST_NS = 100, /* posting one, or the adapter's taking it */
+    COMPLETION_NS = 60,    /* polling one, and acting on it */
     EARLY_CTS_NS = 200,    /* the CPU time of both ranks for a CTS and a put */
     LATENCY_NS = 1000,     /* of a CTS; also of fetching a chain and then its first payload */
 };
@@ -45,6 +46,7 @@ struct thresholds thresholds_for(unsigned link_megabits, double copy_rate)
     double exposed_rate = packet_rate * packet_rate / eager_rate;
 
     return (struct thresholds){
+        .zcopy_bytes = clamp(COMPLETION_NS * packet_rate, KIB, 2 * KIB),
         .put_bytes = clamp(EARLY_CTS_NS * exposed_rate, 2 * KIB, 8 * KIB),
         .bulk_bytes = clamp(LATENCY_NS * eager_rate, 8 * KIB, 64 * KIB),
         .gather_bytes =

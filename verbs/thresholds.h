@@ -4,7 +4,7 @@
 #include "base/compiler.h"
 
 struct thresholds {
-    size_t put_bytes, bulk_bytes, gather_bytes; /* see struct capabilities */
+    size_t zcopy_bytes, put_bytes, bulk_bytes, gather_bytes; /* see struct capabilities */
     size_t batch_bytes;   /* short frames share a packet up to this length */
     size_t backlog_bytes; /* with so much ahead of them, work requests are chained at no loss */
 };

@@ -188,6 +188,8 @@ static int start_second(struct handle *handle)
         channel_make_persistent(each);
         if (each->flags & REQUEST_RDMA)
             rndv_reg_plan_ahead(each);
+        if (handle->first != handle->last)
+            each->flags |= REQUEST_IN_MULTIPLE;
         if (!may_put(each))
             continue;
         if (put_bytes > peer_capabilities(each->peer)->bulk_bytes)

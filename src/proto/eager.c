@@ -1,5 +1,6 @@
 /*
  * Send:     IDLE -> [EAGER_PENDING] -> [FLUSHING] -> IDLE; without credits, a rendezvous
+ *           IDLE -> TRANSFERRING (zero-copy) -> IDLE
  * Receive:  IDLE -> POSTED -> IDLE; if an RTS comes instead, a rendezvous
  */
 #include "proto/eager.h"
@@ -49,7 +50,25 @@ static NOINLINE void drop_cts(struct request *send)
         unexpected_free(cts);
 }
 
-static ALWAYS_INLINE void start_send(struct request *send)
+static bool add_zcopy_frame(struct request *send, struct transfer *transfer)
+{
+    struct frame frame = head_of(send);
+    struct packet_head head;
+
+    memcpy(&head, &frame, sizeof head);
+    packet_commit(send->peer);
+    if (!send->peer->transport->send_zcopy(transfer, head))
+        return false;
+    peer_needs_flush(send->peer);
+    counter_add(COUNTER_EAGER_BYTES, send->layout.bytes);
+    send->completion->pending++;
+    send->path = PATH_EAGER;
+    send->rndv.transfers_left = 1;
+    request_set_state(send, REQUEST_IDLE, RNDV_TRANSFERRING);
+    return true;
+}
+
+static ALWAYS_INLINE void start_send_by(struct request *send, struct transfer *zcopy)
 {
     struct peer *peer = send->peer;
 
@@ -61,6 +80,8 @@ static ALWAYS_INLINE void start_send(struct request *send)
     credits_spend(peer, send->layout.bytes);
     if (unlikely(!list_is_empty(&send->queue->unexpected_cts)))
         drop_cts(send);
+    if (zcopy && !peer_has_pending(peer) && add_zcopy_frame(send, zcopy))
+        return;
     if (peer_has_pending(peer) || !add_frame(send)) {
         send->completion->pending++;
         request_set_state(send, REQUEST_IDLE, EAGER_PENDING);
@@ -71,6 +92,16 @@ static ALWAYS_INLINE void start_send(struct request *send)
     } else if (unlikely(send->flags & REQUEST_WATCHED)) {
         request_notify_completion(send, PATH_EAGER);
     }
+}
+
+static ALWAYS_INLINE void start_send(struct request *send)
+{
+    start_send_by(send, NULL);
+}
+
+void eager_start_zcopy(struct request *send, struct transfer *transfer)
+{
+    start_send_by(send, transfer);
 }
 
 static ALWAYS_INLINE void start_recv(struct request *recv)

@@ -9,6 +9,9 @@ extern const struct proto eager_proto, eager_fallback_proto;
 /* Like request_start. Callers can inline it, which a halo of small messages feels. */
 void eager_start(struct request *request);
 
+/* Starts a send from where its data is, if given a put's plan. It completes when that is over. */
+void eager_start_zcopy(struct request *send, struct transfer *transfer);
+
 void eager_on_frame(struct peer *peer, const struct frame *frame);
 
 /*

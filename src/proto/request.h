@@ -62,6 +62,7 @@ enum request_flags {
     REQUEST_PERSISTENT = 1 << 7, /* it has been started before, and uses a channel */
     REQUEST_LINGERS = 1 << 8,    /* a send whose data would move by itself after a CTS */
     REQUEST_BULK = 1 << 9,       /* later sends of its handle keep the link busy until its CTS comes */
+    REQUEST_IN_MULTIPLE = 1 << 10, /* with others, of one that repeats */
 };
 
 /* How the data has travelled. */
@@ -99,7 +100,7 @@ struct request {
     uint8_t coll_op;
     bool is_send, is_programs_recv;
     bool may_overdraw; /* it goes eagerly even without credits */
-    uint8_t path;      /* enum data_path; while its last frame is pending or flushing */
+    uint8_t path;      /* enum data_path; while it is transferring, pending or flushing */
     uint8_t axis;      /* in the plus and minus queues, for reports */
     void *upper;       /* the state of a protocol that is layered on one of this folder, or NULL */
 

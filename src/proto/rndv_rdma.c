@@ -60,6 +60,7 @@ static inline size_t begin_transfer(struct request *request)
 
     request_set_state(request, REQUEST_MATCHED, RNDV_TRANSFERRING);
     request->rndv.transfers_left = 1;
+    request->path = PATH_PUT;
     counter_add(request->is_send ? COUNTER_WRITTEN_BYTES : COUNTER_READ_BYTES, bytes);
     peer_needs_flush(request->peer);
     return bytes;
@@ -100,7 +101,7 @@ void rndv_rdma_on_transferred(void *owner)
     if (--request->rndv.transfers_left)
         return;
     if (request->is_send)
-        request_complete(request, PATH_PUT);
+        request_complete(request, request->path);
     else
         rndv_send_fin(request);
 }

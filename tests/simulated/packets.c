@@ -58,6 +58,7 @@ static struct capabilities choose_capabilities(uint64_t *job_rng)
     can.short_packet = random_below(job_rng, 2) * 64;
     can.eager_bytes = can.packet_payload >> random_below(job_rng, 3);
     can.put_bytes = pushes[random_below(job_rng, COUNT_OF(pushes))];
+    can.zcopy_bytes = (size_t)1 << random_below(job_rng, 12);
     can.bulk_bytes = (size_t)64 << random_below(job_rng, 10);
     can.gather_bytes = (size_t)16 << random_below(job_rng, 7);
     can.registers_private_memory = random_below(job_rng, 4) > 0;
@@ -322,5 +323,6 @@ const struct transport __wrap_shm_transport = {
     .release = simulated_release,
     .put = simulated_put,
     .get = simulated_get,
+    .send_zcopy = simulated_send_zcopy,
     .ping = simulated_ping,
 };

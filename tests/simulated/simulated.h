@@ -7,6 +7,7 @@
  *   - A packet is spoilt at the next poll.
  *   - Puts and gets go in slices, forwards or backwards, several at once, and end in any order.
  *   - Each slice checks that the region is still registered, with the right that it needs.
+ *   - The body of a zero-copy packet must stay as it is until the send ends, which is late.
  *   - Registration fails now and then.
  *
  * TEST_SEED chooses the limits and the random choices. TEST_FLIP=packet or transfer makes rank 1
@@ -49,6 +50,7 @@ struct transfer *simulated_prepare(struct conn *conn, const struct transfer_plan
 void simulated_release(struct transfer *transfer);
 bool simulated_put(struct transfer *transfer, const struct remote_buffer *to, uint32_t imm);
 bool simulated_get(struct transfer *transfer, const struct remote_buffer *from, size_t bytes);
+bool simulated_send_zcopy(struct transfer *transfer, struct packet_head head);
 
 /* Moves some slices. Returns whether it has made an event. */
 bool transfers_go_on(struct event *event);

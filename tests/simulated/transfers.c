@@ -49,6 +49,7 @@ struct transfer {
     size_t low, high;
     uint32_t imm;
     bool owes_imm;
+    char *sent_body; /* a copy, for a zero-copy packet */
 
     struct sge sges[];
 };
@@ -162,6 +163,7 @@ void simulated_release(struct transfer *transfer)
 {
     CHECK(!list_is_linked(&transfer->node));
     transfer->region->transfers--;
+    free(transfer->sent_body);
     free(transfer);
 }
 
@@ -190,6 +192,27 @@ bool simulated_get(struct transfer *transfer, const struct remote_buffer *from, 
 {
     CHECK(transfer->plan.direction == DIRECTION_GET);
     return launch(transfer, from, bytes);
+}
+
+bool simulated_send_zcopy(struct transfer *transfer, struct packet_head head)
+{
+    struct conn *conn = &transfer->conn->base;
+    const struct piece *body = &transfer->sges->piece;
+    size_t room;
+    char *packet = conn->iface->transport->reserve(conn, sizeof head + body->bytes, &room);
+
+    CHECK(transfer->plan.direction == DIRECTION_PUT && transfer->plan.piece_count == 1);
+    if (!packet)
+        return false;
+    memcpy(packet, &head, sizeof head);
+    memcpy(packet + sizeof head, body->start, body->bytes);
+    conn->iface->transport->commit(conn, sizeof head + body->bytes);
+    transfer->sent_body = memcpy(test_allocate(body->bytes), body->start, body->bytes);
+    transfer->low = transfer->high = 0;
+    CHECK(!list_is_linked(&transfer->node));
+    list_append(&running, &transfer->node);
+    running_count++;
+    return true;
 }
 
 static void copy(const struct transfer *transfer, bool writes, void *own, const void *its,
@@ -257,6 +280,10 @@ bool transfers_go_on(struct event *event)
     } else if (transfer->owes_imm) {
         transfer->owes_imm = !send_imm(transfer->conn, transfer->imm);
     } else {
+        CHECK(!transfer->sent_body ||
+              memcmp(transfer->sent_body, transfer->sges->piece.start, transfer->plan.bytes) == 0);
+        free(transfer->sent_body);
+        transfer->sent_body = NULL;
         list_remove(node);
         running_count--;
         *event = (struct event){EVENT_TRANSFERRED, transfer->conn->base.rank,
