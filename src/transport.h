@@ -34,7 +34,7 @@ struct capabilities {
     size_t zcopy_bytes;
     /* From this length on, a put beats a get, so a receive sends its CTS unasked. */
     size_t put_bytes;
-    /* A put then beats an eager copy too, but so much can go eagerly while a CTS is on its way. */
+    /* A put then beats an eager copy too, but so much is copied sooner than a CTS comes. */
     size_t bulk_bytes;
     /* Blocks that are shorter on average are better packed than gathered by `put` or `get`. */
     size_t gather_bytes;

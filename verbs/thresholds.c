@@ -9,7 +9,8 @@ enum {
     WORK_REQUEST_NS = 100, /* posting one, or the adapter's taking it */
     COMPLETION_NS = 60,    /* polling one, and acting on it */
     EARLY_CTS_NS = 200,    /* the CPU time of both ranks for a CTS and a put */
-    LATENCY_NS = 1000,     /* of a CTS; also of fetching a chain and then its first payload */
+    CTS_LATENCY_NS = 1000,
+    FETCH_NS = 1000, /* from posting a chain until its first payload is on the wire */
 };
 
 enum { TIMED_COPIES = 4 };
@@ -36,22 +37,31 @@ static size_t clamp(double bytes, size_t low, size_t high)
     return bytes >= (double)high ? high : max_size((size_t)bytes, low);
 }
 
+static double slower_of(double a, double b)
+{
+    return a < b ? a : b;
+}
+
+/* The rate at which copies seem to go: the slower the link, the more of them is hidden behind it. */
+static double apparent_rate(double copy_rate, double link_rate)
+{
+    return copy_rate * copy_rate / slower_of(copy_rate, link_rate);
+}
+
 struct thresholds thresholds_for(unsigned link_megabits, double copy_rate)
 {
-    double link_rate = link_megabits / 8000.0;
-    /* The copy out of a packet reads what the adapter has just written, at a third of the speed. */
-    double packet_rate = copy_rate / 4;
-    double eager_rate = link_rate < packet_rate ? link_rate : packet_rate;
-    /* The slower the link, the more of the copying is hidden behind it. */
-    double exposed_rate = packet_rate * packet_rate / eager_rate;
+    double link_rate = (double)max_size(link_megabits, 1) / 8000.0;
+    /* A packet's lines were last used by the adapter, which makes the copies in and out slow. */
+    double one_copy_rate = copy_rate / 3, two_copy_rate = copy_rate / 4;
 
     return (struct thresholds){
-        .zcopy_bytes = clamp(COMPLETION_NS * packet_rate, KIB, 2 * KIB),
-        .put_bytes = clamp(EARLY_CTS_NS * exposed_rate, 2 * KIB, 8 * KIB),
-        .bulk_bytes = clamp(LATENCY_NS * eager_rate, 8 * KIB, 64 * KIB),
-        .gather_bytes =
-            clamp(WORK_REQUEST_NS * eager_rate, 512, 2 * KIB),
+        .zcopy_bytes = clamp(COMPLETION_NS * two_copy_rate, KIB, 2 * KIB),
+        .put_bytes =
+            clamp(EARLY_CTS_NS * apparent_rate(two_copy_rate, link_rate), 2 * KIB, 8 * KIB),
+        .bulk_bytes = clamp((CTS_LATENCY_NS + FETCH_NS) * apparent_rate(one_copy_rate, link_rate),
+                            8 * KIB, 64 * KIB),
+        .gather_bytes = clamp(WORK_REQUEST_NS * slower_of(two_copy_rate, link_rate), 512, 2 * KIB),
         .batch_bytes = clamp(2 * WORK_REQUEST_NS * link_rate, 2 * KIB, 8 * KIB),
-        .backlog_bytes = clamp(LATENCY_NS * link_rate, KIB, MIB),
+        .backlog_bytes = clamp(FETCH_NS * link_rate, KIB, MIB),
     };
 }

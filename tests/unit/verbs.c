@@ -52,7 +52,7 @@ TEST(thresholds_follow_the_link_and_the_speed_of_copies)
 
     CHECK(usual.put_bytes > 1536 && usual.put_bytes < 6 * KIB);
     CHECK(slow_link.put_bytes > usual.put_bytes && slow_copies.put_bytes < usual.put_bytes);
-    CHECK(slow_copies.gather_bytes < usual.gather_bytes && slow_link.bulk_bytes < usual.bulk_bytes);
+    CHECK(slow_copies.gather_bytes < usual.gather_bytes && fast_link.bulk_bytes < usual.bulk_bytes);
     CHECK(fast_link.batch_bytes > usual.batch_bytes &&
           fast_link.backlog_bytes > usual.backlog_bytes);
     /* A port may report no rate, and a coarse clock any speed. */
