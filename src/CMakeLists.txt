@@ -72,6 +72,8 @@ elseif(with_pmix)
 endif()
 
 target_compile_options(qmp_coll PRIVATE -fopenmp-simd)
+# Otherwise the speed of these short loops depends on where the linker puts them.
+set_source_files_properties(coll/arithmetic.c PROPERTIES COMPILE_OPTIONS -funroll-loops)
 target_compile_definitions(qmp_init PRIVATE WITH_VERBS=$<BOOL:${with_verbs}> WITH_UCX=$<BOOL:${with_ucx}>
     WITH_CUDA=$<BOOL:${with_cuda}>)
 

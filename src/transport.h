@@ -124,7 +124,7 @@ struct transfer_plan {
     void *owner; /* comes back in the event */
     size_t bytes;
     size_t piece_count;
-    size_t remote_block_count; /* that the pieces lie in */
+    size_t remote_block_count;                /* that the pieces lie in */
     struct piece (*next_piece)(void *pieces); /* called `piece_count` times */
     void *pieces;
 };

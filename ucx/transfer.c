@@ -19,8 +19,9 @@ struct transfer *transfers_prepare(struct conn *base, const struct transfer_plan
     *transfer = (struct ucx_transfer){ucx, conn_of(base), plan->owner,
                                       container_of(plan->region, const struct ucx_region, base),
                                       plan->bytes};
-    transfer->pieces = plan->piece_count == 1 ? &transfer->only_piece
-                                          : heap_allocate(plan->piece_count, sizeof(struct piece));
+    transfer->pieces = plan->piece_count == 1
+                           ? &transfer->only_piece
+                           : heap_allocate(plan->piece_count, sizeof(struct piece));
     if (!transfer->pieces) {
         slab_give(&ucx->transfers, transfer);
         return NULL;

@@ -1,7 +1,8 @@
 /*
- * A queue pair sends in order, so a CTS would wait behind our own long puts, and hold up the peer's.
- * A neighbour therefore gets a second, bulk connection for puts and gets. It has no credits of its
- * own, and is set up through the first. Until it is up, or if it cannot be had, they use the first.
+ * A queue pair sends in order, so a CTS would wait behind our own long puts, and hold up the
+ * peer's. A neighbour therefore gets a second, bulk connection for puts and gets. It has no credits
+ * of its own, and is set up through the first. Until it is up, or if it cannot be had, they use the
+ * first.
  */
 #pragma once
 

@@ -110,8 +110,10 @@ static void describe(struct verbs *verbs)
                verbs->base.device, verbs->port.address.is_ethernet ? "RoCE" : "InfiniBand",
                verbs->port.gid_index, verbs->sizing.credits, verbs->caps.depth,
                verbs->caps.inline_bytes, verbs->caps.sges, verbs->buffer_bytes / KIB);
-    log_detail(2, "%s: sends without a copy from %zu bytes on, puts from %zu, and gathers blocks of %zu",
-               verbs->base.device, verbs->thresholds.zcopy_bytes, verbs->thresholds.put_bytes, verbs->thresholds.gather_bytes);
+    log_detail(
+        2, "%s: sends without a copy from %zu bytes on, puts from %zu, and gathers blocks of %zu",
+        verbs->base.device, verbs->thresholds.zcopy_bytes, verbs->thresholds.put_bytes,
+        verbs->thresholds.gather_bytes);
 }
 
 static struct iface *verbs_open(const struct iface_params *params, struct errmsg *err)

@@ -12,7 +12,8 @@
 /* Inline data and SGEs of these sizes fill a 256-byte entry of a ConnectX send queue. */
 enum { DEPTH_MAX = 128, INLINE_MAX = 220, SGES_MAX = 12 };
 
-/* A site of a 4-D grid has 8 neighbours across faces, and 80 with those across edges and corners. */
+/* A site of a 4-D grid has 8 neighbours across faces, and 80 with those across edges and corners.
+ */
 enum { NEIGHBOURS = 8, NEIGHBOURS_MAX = 80, MIN_CREDIT_CONNS_MAX = 32 };
 
 /* Under a lower memory-lock limit, the longer queues would crowd out the program's buffers. */
@@ -25,8 +26,8 @@ struct queue_sizes queue_sizes_for(int job_size, uint32_t credits)
     uint32_t minimal = (uint32_t)min_size(others - full, MIN_CREDIT_CONNS_MAX);
     /* The slots of packets that have come stay out of the queue until a later poll. */
     uint32_t unposted = (uint32_t)min_size(credits, EVENTS_PER_POLL);
-    uint32_t slots = full * (credits + UNCREDITED_SLOTS) +
-                     minimal * (CREDITS_MIN + UNCREDITED_SLOTS) + unposted;
+    uint32_t slots =
+        full * (credits + UNCREDITED_SLOTS) + minimal * (CREDITS_MIN + UNCREDITED_SLOTS) + unposted;
     uint32_t further = (uint32_t)min_size(others - full, NEIGHBOURS_MAX - NEIGHBOURS);
 
     return (struct queue_sizes){
@@ -102,7 +103,8 @@ static bool provide_buffers(struct verbs *verbs)
             (uint32_t)min_size(sizing->receive_slots, (size_t)device->max_srq_wr);
         size_t room = min_size((size_t)device->max_srq_wr, (size_t)device->max_cqe / 2);
 
-        if (is_too_much || sizing->receive_slots_max > room || verbs->lock_share < LOCK_SHARE_TO_EXTEND)
+        if (is_too_much || sizing->receive_slots_max > room ||
+            verbs->lock_share < LOCK_SHARE_TO_EXTEND)
             sizing->receive_slots_max = sizing->receive_slots;
         if (register_buffers(verbs))
             return true;
@@ -145,8 +147,7 @@ static bool build_slots(struct verbs *verbs)
         struct send_slot *slot = &verbs->send_slots[i];
 
         slot->sges[0] = slot_sge(verbs->buffers_mr, sizing->receive_slots + i);
-        slot->request = (struct ibv_send_wr){
-            .sg_list = slot->sges, .opcode = IBV_WR_SEND_WITH_IMM};
+        slot->request = (struct ibv_send_wr){.sg_list = slot->sges, .opcode = IBV_WR_SEND_WITH_IMM};
         slot->next = verbs->free_slots;
         verbs->free_slots = slot;
     }
@@ -254,7 +255,8 @@ static bool create_shared_queues(struct verbs *verbs)
 {
     const struct ibv_device_attr *device = &verbs->port.device;
     uint32_t conns = verbs->sizing.full_credit_conns + verbs->sizing.min_credit_conns;
-    struct ibv_srq_init_attr srq = {.attr = {.max_wr = verbs->sizing.receive_slots_max, .max_sge = 1}};
+    struct ibv_srq_init_attr srq = {
+        .attr = {.max_wr = verbs->sizing.receive_slots_max, .max_sge = 1}};
 
     verbs->caps.depth = (uint32_t)min_size((size_t)device->max_qp_wr, DEPTH_MAX);
     while (verbs->caps.depth > 2 && completions_for(verbs, conns) > (uint32_t)device->max_cqe)

@@ -66,7 +66,8 @@ static bool leaves_room_for_all_conns(const struct verbs *verbs, size_t bytes)
 bool lock_charge_for_bulk(struct verbs *verbs)
 {
     bool fits = (verbs->bulk_count + 1) * CONN_QUEUE_BYTES <= verbs->lock_share / 16 &&
-                leaves_room_for_all_conns(verbs, CONN_QUEUE_BYTES + lock_reserve_for_queues(&verbs->sizing));
+                leaves_room_for_all_conns(verbs, CONN_QUEUE_BYTES +
+                                                     lock_reserve_for_queues(&verbs->sizing));
 
     verbs->locked_bytes += fits ? CONN_QUEUE_BYTES : 0;
     return fits;

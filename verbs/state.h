@@ -101,16 +101,16 @@ struct verbs_conn {
     /* The chain that the next doorbell posts. */
     struct ibv_send_wr *first, *last;
     bool needs_completion;
-    bool has_failed; /* in a call that could not say so; the next flush does */
+    bool has_failed;         /* in a call that could not say so; the next flush does */
     unsigned inline_packets; /* since the last flush */
     bool needs_empty_packet; /* an empty packet is due, even if few credits are */
     struct send_slot *reserved;
     struct send_slot *inlined;                    /* free again once the chain is posted */
     struct send_slot *in_flight, *last_in_flight; /* oldest first */
-    struct list pending_puts, pending_gets; /* also those that are for the bulk connection */
+    struct list pending_puts, pending_gets;       /* also those that are for the bulk connection */
     struct list posted_transfers;
-    size_t backlog, chained_bytes; /* of transfers that are under way; of those in the chain */
-    uint32_t read_lead, read_lead_max;  /* READs that have gone ahead of WRITEs */
+    size_t backlog, chained_bytes;     /* of transfers that are under way; of those in the chain */
+    uint32_t read_lead, read_lead_max; /* READs that have gone ahead of WRITEs */
     uint32_t ping_serial;
     struct ibv_send_wr empty_request;
     struct short_send_request short_send;

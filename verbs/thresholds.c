@@ -42,7 +42,8 @@ static double slower_of(double a, double b)
     return a < b ? a : b;
 }
 
-/* The rate at which copies seem to go: the slower the link, the more of them is hidden behind it. */
+/* The rate at which copies seem to go: the slower the link, the more of them is hidden behind it.
+ */
 static double apparent_rate(double copy_rate, double link_rate)
 {
     return copy_rate * copy_rate / slower_of(copy_rate, link_rate);

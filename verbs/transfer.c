@@ -24,7 +24,8 @@ struct request_limits {
     size_t tail_bytes; /* at the end of the transfer, which begin a request */
 };
 
-static struct request_limits limits_for(const struct verbs_conn *conn, const struct transfer_plan *plan)
+static struct request_limits limits_for(const struct verbs_conn *conn,
+                                        const struct transfer_plan *plan)
 {
     const struct verbs *verbs = conn->verbs;
     size_t both_ports = min_size(verbs->port.address.max_message, conn->peer.port.max_message);
@@ -39,12 +40,14 @@ static struct request_limits limits_for(const struct verbs_conn *conn, const str
     };
 }
 
-/* Returns the space for the SGEs, or NULL. Each cut, at the length limit or the tail, adds one of both. */
+/* Returns the space for the SGEs, or NULL. Each cut, at the length limit or the tail, adds one of
+ * both. */
 static struct ibv_sge *allocate_requests(struct transfer *transfer,
                                          const struct transfer_plan *plan,
                                          struct request_limits limits)
 {
-    size_t cuts = (plan->bytes > limits.bytes ? plan->bytes / limits.bytes : 0) + (limits.tail_bytes > 0);
+    size_t cuts =
+        (plan->bytes > limits.bytes ? plan->bytes / limits.bytes : 0) + (limits.tail_bytes > 0);
     size_t sges = plan->piece_count + cuts;
 
     if (sges <= COUNT_OF(transfer->own_sges)) {
@@ -235,7 +238,8 @@ static bool chain_write(struct verbs_conn *conn)
     if (is_last && !conn->credits)
         return false;
     conn->credits -= is_last;
-    chain_next_request(conn->carrier, put, is_last ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE);
+    chain_next_request(conn->carrier, put,
+                       is_last ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE);
     conn->read_lead -= conn->read_lead > 0;
     return true;
 }

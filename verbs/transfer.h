@@ -43,7 +43,8 @@ void transfer_release(struct transfer *transfer);
 bool transfer_put(struct transfer *transfer, const struct remote_buffer *to, uint32_t imm);
 bool transfer_get(struct transfer *transfer, const struct remote_buffer *from, size_t bytes);
 
-/* Adds as many waiting requests to the chain of the connection's carrier as its queue and credits allow. */
+/* Adds as many waiting requests to the chain of the connection's carrier as its queue and credits
+ * allow. */
 void transfers_chain(struct verbs_conn *conn);
 
 /* Moves the transfers that are over to the interface's finished ones. */

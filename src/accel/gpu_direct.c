@@ -85,7 +85,8 @@ static void on_rts(struct request *recv, const struct rndv_hdr *rts)
 {
     struct gpu_request *gpu = gpu_request_of(recv);
 
-    if ((gpu->is_on_device = rndv_hdr_is_contiguous_region(rts) && is_long_enough(recv, rts->bytes)))
+    if ((gpu->is_on_device =
+             rndv_hdr_is_contiguous_region(rts) && is_long_enough(recv, rts->bytes)))
         rndv_rdma_transfer(recv, gpu->direct.transfer, rts);
     else
         gpu->below->on_rts(recv, rts);

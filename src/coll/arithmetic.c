@@ -6,7 +6,7 @@
 #define REDUCTION(name, coll_op, type, expression)                                                \
     static void combine_##name(void *result, const void *lower, const void *higher, size_t bytes) \
     {                                                                                             \
-        _Pragma("omp simd simdlen(8)") for (size_t i = 0; i < bytes / sizeof(type); i++)          \
+        _Pragma("omp simd") for (size_t i = 0; i < bytes / sizeof(type); i++)                     \
         {                                                                                         \
             type a = ((const type *)lower)[i], b = ((const type *)higher)[i];                     \
                                                                                                   \

@@ -42,7 +42,8 @@ static void skip_elements(struct iter *iter, size_t element, size_t count)
 void iter_copy(struct iter *to, struct iter *from, size_t bytes, enum copy_style style)
 {
     while (bytes) {
-        size_t element = min_size(bytes, min_size(iter_left_in_block(to), iter_left_in_block(from)));
+        size_t element =
+            min_size(bytes, min_size(iter_left_in_block(to), iter_left_in_block(from)));
         size_t count = min_size(
             bytes / element, min_size(elements_ahead(to, element), elements_ahead(from, element)));
 

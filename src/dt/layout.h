@@ -30,7 +30,8 @@ struct extent {
     ptrdiff_t low, high;
 };
 
-/* In place: a copy of a new layout reads it with wider loads than it was stored with, and stalls. */
+/* In place: a copy of a new layout reads it with wider loads than it was stored with, and stalls.
+ */
 static inline void layout_init_contiguous(struct layout *layout, const void *base, size_t bytes)
 {
     *layout = (struct layout){.base = (char *)base, .bytes = bytes, .vector = {0, bytes, 1, 0}};

@@ -49,7 +49,8 @@ void handle_update(struct handle *handle)
     handle->short_recv = NULL;
 }
 
-/* Some programs declare each face anew and by rank. File I/O does so too, but with short messages. */
+/* Some programs declare each face anew and by rank. File I/O does so too, but with short messages.
+ */
 static bool is_for_halo(const struct request *request)
 {
     return request->queue->id % MATCH_KINDS != MATCH_PLAIN ||

@@ -19,7 +19,8 @@ enum stream_use {
 
 struct handle {
     struct completion completion;
-    /* Chosen at the first starts. It returns QMP_SUCCESS, so that an entry point can end in a jump. */
+    /* Chosen at the first starts. It returns QMP_SUCCESS, so that an entry point can end in a jump.
+     */
     int (*start)(struct handle *handle);
     struct request *short_recv; /* if that is all that it has */
     struct request *first, *last;

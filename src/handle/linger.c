@@ -8,12 +8,13 @@
 #define LINGER_TIME_MAX (50 * MICROSECOND)
 #define ASSUMED_PING_TIME (2 * MICROSECOND)
 
-/* What an RTS and a CTS take beyond a ping: a second pass through both hosts, and the peer's start. */
+/* What an RTS and a CTS take beyond a ping: a second pass through both hosts, and the peer's start.
+ */
 #define HOST_TIME (2 * MICROSECOND)
 
 enum {
-    PINGS = 3,            /* to each peer; the quickest counts */
-    GAP_LINGERS = 8,      /* a start that follows sooner can linger for both */
+    PINGS = 3,             /* to each peer; the quickest counts */
+    GAP_LINGERS = 8,       /* a start that follows sooner can linger for both */
     BURST_STARTS_MAX = 64, /* later ones share their history */
     FOLLOWED_TO_SKIP = 2,
 };
@@ -86,7 +87,8 @@ static void ping_one(uint64_t now)
 
 static NOINLINE void linger(void)
 {
-    uint64_t start = clock_now(), now = start, time = linger_time_for(peer_at(rndv_unanswered.previous));
+    uint64_t start = clock_now(), now = start,
+             time = linger_time_for(peer_at(rndv_unanswered.previous));
 
     if (burst.times_followed[burst.place] < FOLLOWED_TO_SKIP) {
         counter_add(COUNTER_LINGERS, 1);

@@ -75,8 +75,8 @@ void channel_on_ready(struct peer *peer, const struct frame *frame)
     size_t offset = frame->channels.offset;
 
     for (uint32_t left = frame->channels.count; left; left--) {
-        bool is_inside =
-            peer->channels.table && offset % 8 == 0 && offset + sizeof *frame <= CHANNEL_TABLE_BYTES;
+        bool is_inside = peer->channels.table && offset % 8 == 0 &&
+                         offset + sizeof *frame <= CHANNEL_TABLE_BYTES;
         struct frame *kept = is_inside ? header_at(peer, offset) : NULL;
 
         if (unlikely(!kept || (kept->type != FRAME_RTS && kept->type != FRAME_CTS) ||

@@ -34,9 +34,9 @@ static ALWAYS_INLINE bool channel_add_ready(struct request *request)
         peer->joinable->channels.count = ++run->count;
     } else {
         if (!packet_add_joinable(
-                peer,
-                (struct frame){FRAME_READY, .advance = advance,
-                               .channels = {(uint32_t)(channel->position % CHANNEL_TABLE_BYTES), 1}}))
+                peer, (struct frame){
+                          FRAME_READY, .advance = advance,
+                          .channels = {(uint32_t)(channel->position % CHANNEL_TABLE_BYTES), 1}}))
             return false;
         *run = (struct ready_run){.advance = advance, .count = 1};
     }

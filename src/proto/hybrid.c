@@ -1,7 +1,8 @@
 /*
  * For a message that fits a packet and lies in registered memory. A put spares it both copies, but
- * needs the CTS. So a long enough receive sends that early. If it has not come, the send waits for it
- * only if later ones keep the link busy meanwhile. Else it goes eagerly, and if it can without a copy.
+ * needs the CTS. So a long enough receive sends that early. If it has not come, the send waits for
+ * it only if later ones keep the link busy meanwhile. Else it goes eagerly, and if it can without a
+ * copy.
  */
 #include "proto/eager.h"
 #include "proto/rndv.h"
@@ -25,8 +26,8 @@ static bool init(struct request *request)
 }
 
 /*
- * A zero-copy send completes only after a round trip. That costs nothing where the program waits for
- * other messages too, but would slow down a stream of sends that are waited for one by one.
+ * A zero-copy send completes only after a round trip. That costs nothing where the program waits
+ * for other messages too, but would slow down a stream of sends that are waited for one by one.
  */
 static bool is_part_of_exchange(struct request *send)
 {

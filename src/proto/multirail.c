@@ -52,10 +52,9 @@ void multirail_plan(struct request *request, size_t bytes)
     size_t each = rails->stripe_bytes;
 
     for (size_t rail = 0; rail * each < bytes; rail++) {
-        rails->transfers[rail] =
-            rndv_reg_plan(request, request->peer->rails[rail], rails->regions[rail],
-                          &request->layout, request->rdma.remote, rail * each,
-                          min_size(each, bytes - rail * each));
+        rails->transfers[rail] = rndv_reg_plan(
+            request, request->peer->rails[rail], rails->regions[rail], &request->layout,
+            request->rdma.remote, rail * each, min_size(each, bytes - rail * each));
         if (!rails->transfers[rail]) {
             multirail_unplan(request);
             return;

@@ -57,11 +57,11 @@ enum request_flags {
     REQUEST_EARLY_CTS = 1 << 2, /* a receive that sends its CTS without waiting for the RTS */
     REQUEST_CACHED = 1 << 3,    /* rndv_reg_validate comes before its `prepare` */
     REQUEST_PREPARES = 1 << 4,
-    REQUEST_INTERNAL = 1 << 5, /* the library's own receive, which takes no sequence number */
-    REQUEST_WATCHED = 1 << 6,  /* by the observer, or by its completion's hook */
+    REQUEST_INTERNAL = 1 << 5,   /* the library's own receive, which takes no sequence number */
+    REQUEST_WATCHED = 1 << 6,    /* by the observer, or by its completion's hook */
     REQUEST_PERSISTENT = 1 << 7, /* it has been started before, and uses a channel */
     REQUEST_LINGERS = 1 << 8,    /* a send whose data would move by itself after a CTS */
-    REQUEST_BULK = 1 << 9,       /* later sends of its handle keep the link busy until its CTS comes */
+    REQUEST_BULK = 1 << 9, /* later sends of its handle keep the link busy until its CTS comes */
     REQUEST_IN_MULTIPLE = 1 << 10, /* with others, of one that repeats */
 };
 
@@ -123,9 +123,9 @@ struct request {
         struct {
             struct memreg reg;
             struct transfer *transfer;
-            struct multirail *rails; /* if it is registered on further rails too */
+            struct multirail *rails;      /* if it is registered on further rails too */
             struct remote_layout *remote; /* that the transfers are for; NULL if contiguous */
-            uint8_t cache_lookups;   /* up to 2 */
+            uint8_t cache_lookups;        /* up to 2 */
         } rdma;
         struct {
             struct memreg reg;

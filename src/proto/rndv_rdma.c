@@ -87,7 +87,8 @@ void rndv_rdma_on_match(struct request *request, const struct rndv_hdr *remote)
         rndv_reg_fit(request, remote);
     if (!has_keys || !request->rdma.transfer)
         (request->is_send ? rndv_frag_on_cts : rndv_frag_on_rts)(request, remote);
-    else if (unlikely(rails) && rails->transfers[0] && remote->key_count == request->peer->rail_count)
+    else if (unlikely(rails) && rails->transfers[0] &&
+             remote->key_count == request->peer->rail_count)
         multirail_transfer(request, remote, begin_transfer(request));
     else
         rndv_rdma_transfer(request, request->rdma.transfer, remote);
@@ -118,6 +119,12 @@ void rndv_rdma_on_immediate(struct peer *peer, uint32_t imm)
 }
 
 const struct proto rndv_rdma_proto = {
-    init,    rndv_reg_release, rndv_reg_refresh, rndv_start_send, rndv_start_recv,
-    rndv_rdma_add_hdr, rndv_rdma_on_match, rndv_rdma_on_match,
+    init,
+    rndv_reg_release,
+    rndv_reg_refresh,
+    rndv_start_send,
+    rndv_start_recv,
+    rndv_rdma_add_hdr,
+    rndv_rdma_on_match,
+    rndv_rdma_on_match,
 };

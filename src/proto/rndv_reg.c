@@ -49,10 +49,10 @@ bool rndv_reg_has_key(const struct request *request)
 
     if (!region || layout_is_contiguous(&request->layout))
         return region != NULL;
-    return vectors <= RNDV_VECTORS_MAX &&
-           sizeof(struct rndv_hdr) + request->peer->rail_count * region->key_bytes +
-                   vectors * sizeof(struct vector) <=
-               peer_capabilities(request->peer)->packet_payload;
+    return vectors <= RNDV_VECTORS_MAX && sizeof(struct rndv_hdr) +
+                                                  request->peer->rail_count * region->key_bytes +
+                                                  vectors * sizeof(struct vector) <=
+                                              peer_capabilities(request->peer)->packet_payload;
 }
 
 /* ---- Work requests ---- */
@@ -138,7 +138,8 @@ void rndv_reg_fit(struct request *request, const struct rndv_hdr *partner)
     size_t count = partner->vector_count, bytes;
     struct extent extent;
 
-    if (request->rdma.transfer && remote && remote->bytes == partner->bytes && remote->vector_count == count &&
+    if (request->rdma.transfer && remote && remote->bytes == partner->bytes &&
+        remote->vector_count == count &&
         memcmp(remote->vectors, vectors, count * sizeof *vectors) == 0)
         return;
     if (count && (!vectors_measure(vectors, count, &bytes, &extent) || bytes != partner->bytes))
@@ -183,7 +184,8 @@ static void detach(struct request *request)
 static NOINLINE bool register_part(struct request *request, struct iface *iface)
 {
     /* A collective's buffer is used once. Copying that, or one packet, is cheaper than pinning. */
-    if (request->coll_op != COLL_OP_NONE || request->layout.bytes <= iface->capabilities.eager_bytes)
+    if (request->coll_op != COLL_OP_NONE ||
+        request->layout.bytes <= iface->capabilities.eager_bytes)
         return false;
     if (!(request->rdma.reg.region = rndv_reg_on_rail(request, iface)))
         route_warn_of_copies(iface);

@@ -6,7 +6,8 @@
 
 /* In order of preference. */
 static const struct proto *const host_protos[] = {
-    &hybrid_proto, &eager_proto, &rndv_shm_proto, &rndv_rdma_proto, &eager_fallback_proto, &rndv_frag_proto,
+    &hybrid_proto,    &eager_proto,          &rndv_shm_proto,
+    &rndv_rdma_proto, &eager_fallback_proto, &rndv_frag_proto,
 };
 
 void proto_select(struct request *request, const struct proto *const candidates[])

@@ -60,7 +60,7 @@ struct pair {
     enum ibv_qp_state state;
     struct ibv_qp_cap limits;
     bool signals_all;
-    bool fails_on_rnr; /* with any other `rnr_retry` than 0, it retries for ever */
+    bool fails_on_rnr;        /* with any other `rnr_retry` than 0, it retries for ever */
     unsigned posted, retired; /* a slot is freed only by a polled completion */
     unsigned reads, reads_max, rnr_timer;
     struct request *first_sent, *last_sent;

@@ -50,7 +50,8 @@ void sums_check(const struct group *group, const double values[], size_t count, 
 
 size_t random_length(uint64_t *rng, size_t longest);
 
-/* Declares messages and sums, runs them among collectives with changing partners, and frees them. */
+/* Declares messages and sums, runs them among collectives with changing partners, and frees them.
+ */
 void run_episode(struct program *program, bool is_last);
 
 /* After finalize: the messages whose handles were freed while they were active. */

@@ -235,7 +235,8 @@ static void move_slice(struct transfer *transfer, size_t low, size_t high)
     CHECK(grant.access & (writes ? ACCESS_REMOTE_WRITE : ACCESS_REMOTE_READ));
     for (size_t i = 0; i < transfer->plan.piece_count; i++) {
         const struct sge *sge = &transfer->sges[i];
-        size_t from = max_size(low, sge->offset), to = min_size(high, sge->offset + sge->piece.bytes);
+        size_t from = max_size(low, sge->offset),
+               to = min_size(high, sge->offset + sge->piece.bytes);
 
         if (from >= to)
             continue;

@@ -1,6 +1,6 @@
 /*
- * An adapter may read a request's payload at any time until its completion, or a later one, has been
- * polled: it reads it again if a packet is lost. Only an inline payload is copied by the post.
+ * An adapter may read a request's payload at any time until its completion, or a later one, has
+ * been polled: it reads it again if a packet is lost. Only an inline payload is copied by the post.
  */
 #pragma once
 

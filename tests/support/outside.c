@@ -12,8 +12,7 @@ looks_like(const volatile void *memory, const void *expected, size_t bytes)
     return true;
 }
 
-bool comes_to_look_like(const void *memory, const void *expected, size_t bytes,
-                               int milliseconds)
+bool comes_to_look_like(const void *memory, const void *expected, size_t bytes, int milliseconds)
 {
     while (!looks_like(memory, expected, bytes) && milliseconds--)
         usleep(1000);
