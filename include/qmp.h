@@ -381,7 +381,10 @@ QMP_status_t QMP_change_address_multiple(QMP_msghandle_t handle, void *base[], i
 /* Hints that the peer's receive is ready. This library ignores it, and finds that out by itself. */
 QMP_status_t QMP_clear_to_send(QMP_msghandle_t handle, QMP_clear_to_send_t readiness);
 
-/* Starts a handle that is not active. It never waits for a peer. */
+/*
+ * Starts a handle that is not active. It never depends on a peer: it may poll for about a round
+ * trip, so that the data moves while the program computes, and then returns.
+ */
 QMP_status_t QMP_start(QMP_msghandle_t handle);
 
 /*

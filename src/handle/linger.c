@@ -8,8 +8,7 @@
 #define LINGER_TIME_MAX (50 * MICROSECOND)
 #define ASSUMED_PING_TIME (2 * MICROSECOND)
 
-/* What an RTS and a CTS take beyond a ping: a second pass through both hosts, and the peer's start.
- */
+/* An RTS and a CTS take a second pass through both hosts, and the peer's start, beyond a ping. */
 #define HOST_TIME (2 * MICROSECOND)
 
 enum {
@@ -87,8 +86,8 @@ static void ping_one(uint64_t now)
 
 static NOINLINE void linger(void)
 {
-    uint64_t start = clock_now(), now = start,
-             time = linger_time_for(peer_at(rndv_unanswered.previous));
+    uint64_t time = linger_time_for(peer_at(rndv_unanswered.previous));
+    uint64_t start = clock_now(), now = start;
 
     if (burst.times_followed[burst.place] < FOLLOWED_TO_SKIP) {
         counter_add(COUNTER_LINGERS, 1);
