@@ -42,7 +42,7 @@ if(joint_optimisation)
 endif()
 
 add_library(suite_cases OBJECT
-    support/job_main.c suite/collectives.c suite/communicators.c suite/halo.c suite/handles.c
+    support/job_main.c suite/channels.c suite/collectives.c suite/communicators.c suite/halo.c suite/handles.c
     suite/hosts.c suite/layouts.c suite/matching.c suite/memory.c suite/usage_errors.c
     suite/queries.c suite/random_traffic.c suite/reductions.c suite/sizes.c)
 target_link_libraries(suite_cases PRIVATE test_support)
@@ -138,7 +138,8 @@ set(sample halo_declared_once random_traffic one_receive_meets_sends_of_changing
 
 # These are between pairs of ranks, and take most of the time under emulation.
 set(long_cases ten_thousand_sends_then_a_barrier_then_their_receives
-    ten_thousand_sends_complete_before_their_receives every_short_length each_side_of_every_threshold)
+    ten_thousand_sends_complete_before_their_receives every_short_length each_side_of_every_threshold
+    a_handle_outlives_many_others_that_repeat more_messages_repeat_than_a_peer_keeps_headers_for)
 list(JOIN long_cases " " long_case_words)
 
 # add_transport_tests(NAME TRANSPORT RANKS count... [LABELS label...] [ENVIRONMENT name=value...])

@@ -53,9 +53,12 @@ add_fabric_test(strict.many_peers COMMAND ${run} 16 "${bin}/strict_suite"
 
 # Only root is sure to have no memory-lock limit.
 add_fabric_test(windows COMMAND ${run} 24 "${bin}/windows" any_peer_whose_handles_repeat_gets_a_full_window LABELS root)
+add_fabric_test(windows.recalled COMMAND ${run} 24 "${bin}/windows" a_silent_peer_gives_its_window_to_a_busy_one
+    ENVIRONMENT TEST_ADAPTER=short_srq LABELS root)
 foreach(wire_ns 230 900 4000)
     add_fabric_test(overlap.${wire_ns} VIRTUAL_TIME COMMAND ${run} 2 "${bin}/overlap" all_data_is_launched_whatever_the_skew
         a_halo_lingers_once_and_for_about_a_round_trip a_start_does_not_linger_for_data_that_has_gone_or_needs_the_cpu
+        a_packed_face_does_not_hold_up_the_others a_late_rank_keeps_both_directions_busy
         ENVIRONMENT FABRIC_CPU=0 FABRIC_WIRE_NS=${wire_ns})
 endforeach()
 

@@ -1,6 +1,6 @@
 qmp_add_layer(verbs
     bulk.c diagnosis.c iface.c health.c ibverbs.c conn.c polling.c port.c port_list.c queues.c
-    region.c sending.c setup_datagram.c thresholds.c transfer.c)
+    region.c sending.c setup_datagram.c thresholds.c transfer.c window.c)
 target_include_directories(qmp_verbs SYSTEM PUBLIC "${QMP_VERBS_INCLUDE_DIR}")
 target_compile_definitions(qmp_verbs PRIVATE WITH_RDMACM=$<BOOL:${with_rdmacm}>)
 

@@ -1,6 +1,7 @@
 /*
- * Each side offers its queue pair's number, and again with OFFER_RECEIVING once it has connected to
- * the other's. So both may begin at the same time, and neither sends before the other is receiving.
+ * Each side offers its queue pair's number, and again with CONTROL_RECEIVING once it has connected
+ * to the other's. So both may begin at the same time, and neither sends before the other is
+ * receiving.
  */
 #include "bulk.h"
 
@@ -10,8 +11,8 @@
 
 static void offer(struct verbs_conn *conn)
 {
-    conn->offer =
-        OFFER_BULK | (conn->bulk->state == CONN_NEW ? 0 : OFFER_RECEIVING) | conn->bulk->qp->qp_num;
+    conn->control |= CONTROL_BULK | (conn->bulk->state == CONN_NEW ? 0 : CONTROL_RECEIVING) |
+                     conn->bulk->qp->qp_num;
     conn_schedule_flush(conn);
 }
 
@@ -35,14 +36,14 @@ bool bulk_on_offer(struct verbs_conn *conn, uint32_t offered)
     if (!conn->bulk)
         return true;
     if (conn->bulk->state == CONN_NEW) {
-        struct conn_request request = {.qp_number = offered & OFFER_QP_NUMBER,
+        struct conn_request request = {.qp_number = offered & CONTROL_QP_NUMBER,
                                        .reads_served = conn->reads_served};
 
         if (!conn_begin_receiving(conn->bulk, &request, &conn->route))
             return false;
         offer(conn);
     }
-    if (offered & OFFER_RECEIVING)
+    if (offered & CONTROL_RECEIVING)
         conn->bulk->state = CONN_UP;
     return true;
 }

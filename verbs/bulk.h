@@ -11,5 +11,5 @@
 /* Begins it, if this is a neighbour and the first time. */
 void bulk_want(struct verbs_conn *conn);
 
-/* For the immediate of an empty packet that has OFFER_BULK. */
+/* For a control word with CONTROL_BULK. */
 bool bulk_on_offer(struct verbs_conn *conn, uint32_t offered);

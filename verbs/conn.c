@@ -187,22 +187,6 @@ struct conn *conn_open(struct iface *iface, int rank, const void *address)
     return conn->state != CONN_NEW || verbs->setup->send_request(conn) ? &conn->base : NULL;
 }
 
-/* The further credits go to the peer like any that are returned. */
-void conn_promote(struct conn *base)
-{
-    struct verbs_conn *conn = conn_of(base);
-    struct verbs *verbs = conn->verbs;
-
-    conn->is_neighbour = true;
-    if (conn->granted_credits == verbs->sizing.credits ||
-        (verbs->full_credit_count == verbs->sizing.full_credit_conns && !queues_extend(verbs)))
-        return;
-    verbs->full_credit_count++;
-    conn->credits_to_return += verbs->sizing.credits - conn->granted_credits;
-    conn->granted_credits = verbs->sizing.credits;
-    conn_schedule_flush(conn);
-}
-
 bool conns_retry(struct verbs *verbs, uint64_t now)
 {
     list_for_each(node, &verbs->connecting) {

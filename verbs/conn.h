@@ -28,10 +28,6 @@ bool conn_reset(struct verbs_conn *conn, uint16_t pkey_index);
 
 struct conn *conn_open(struct iface *iface, int rank, const void *address);
 
-/* Gives a connection with the minimum of credits the full number, if slots can be found for them.
- */
-void conn_promote(struct conn *base);
-
 /* Repeats the attempts that have had no answer. A busy peer may take hours, so none gives up. */
 bool conns_retry(struct verbs *verbs, uint64_t now);
 

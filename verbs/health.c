@@ -107,9 +107,10 @@ static bool probe_silent_conns(struct verbs *verbs, uint64_t now)
     for (uint32_t i = 0; i < verbs->conn_count; i++) {
         struct verbs_conn *conn = verbs->conns[i];
 
-        if (!conn->is_heard && !(check_requests(conn, now) && sending_probe(conn)))
+        if (!(conn->heard & HEARD_SINCE_PROBE) &&
+            !(check_requests(conn, now) && sending_probe(conn)))
             return false;
-        conn->is_heard = false;
+        conn->heard &= (uint8_t)~HEARD_SINCE_PROBE;
     }
     return true;
 }

@@ -14,6 +14,7 @@
 #include "sys/mappings.h"
 #include "sys/random.h"
 #include "transfer.h"
+#include "window.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -165,6 +166,7 @@ static bool verbs_tick(struct iface *iface, uint64_t now)
 {
     struct verbs *verbs = verbs_of(iface);
 
+    windows_rebalance(verbs, now);
     return (!verbs->setup->tick || verbs->setup->tick(verbs)) && conns_retry(verbs, now) &&
            health_check(verbs, now);
 }
@@ -184,7 +186,7 @@ const struct transport verbs_transport = {
     .disown = verbs_disown,
     .reaches = verbs_reaches,
     .connect = conn_open,
-    .promote = conn_promote,
+    .promote = window_promote,
     .reserve = sending_reserve,
     .commit = sending_commit,
     .flush = sending_flush,

@@ -5,6 +5,7 @@
 #include "diagnosis.h"
 #include "sending.h"
 #include "transfer.h"
+#include "window.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -47,10 +48,11 @@ static COLD NOINLINE void on_first_packet(struct verbs_conn *conn)
 static NOINLINE void on_empty_packet(struct verbs_conn *conn, struct receive_slot *slot,
                                      uint32_t immediate)
 {
-    if (immediate & OFFER_BULK) {
-        conn->has_failed |= !bulk_on_offer(conn, immediate);
+    if (immediate > CONTROL_QP_NUMBER) {
+        conn->has_failed |= immediate & CONTROL_BULK && !bulk_on_offer(conn, immediate);
+        window_on_control(conn, immediate);
     } else {
-        conn->credits += immediate;
+        conn->credits += (int32_t)immediate;
         slot->sender = NULL;
     }
     conn_schedule_flush(conn);
@@ -70,7 +72,7 @@ static ALWAYS_INLINE bool on_receive(struct verbs *verbs, const struct ibv_wc *c
     verbs->refill_countdown--;
     if (unlikely(conn->state != CONN_UP))
         on_first_packet(conn);
-    conn->is_heard = true;
+    conn->heard = HEARD_NOW;
     event->rank = conn->base.rank;
     if (completion->opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
         slot->sender = conn->owner;
@@ -82,7 +84,7 @@ static ALWAYS_INLINE bool on_receive(struct verbs *verbs, const struct ibv_wc *c
         on_empty_packet(conn, slot, immediate);
         return false;
     }
-    conn->credits += immediate;
+    conn->credits += (int32_t)immediate;
     if (unlikely(!list_is_empty(&conn->pending_puts)))
         conn_schedule_flush(conn);
     event->type = EVENT_PACKET;

@@ -9,8 +9,8 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-/* Inline data and SGEs of these sizes fill a 256-byte entry of a ConnectX send queue. */
-enum { DEPTH_MAX = 128, INLINE_MAX = 220, SGES_MAX = 12 };
+/* A request with so much inline data, or so many SGEs, takes 256 bytes on a ConnectX. */
+enum { DEPTH = 64, DEPTH_MAX = 128, INLINE_MAX = 220, SGES_MAX = 12 };
 
 /* A site of a 4-D grid has 8 neighbours across faces, and 80 with those across edges and corners.
  */
@@ -31,6 +31,7 @@ struct queue_sizes queue_sizes_for(int job_size, uint32_t credits)
     uint32_t further = (uint32_t)min_size(others - full, NEIGHBOURS_MAX - NEIGHBOURS);
 
     return (struct queue_sizes){
+        .depth = DEPTH,
         .credits = credits,
         .full_credit_conns = full,
         .neighbour_conns = minimal ? NEIGHBOURS : 0,
@@ -106,6 +107,8 @@ static bool provide_buffers(struct verbs *verbs)
         if (is_too_much || sizing->receive_slots_max > room ||
             verbs->lock_share < LOCK_SHARE_TO_EXTEND)
             sizing->receive_slots_max = sizing->receive_slots;
+        if (verbs->lock_share >= LOCK_SHARE_TO_EXTEND)
+            sizing->depth = DEPTH_MAX;
         if (register_buffers(verbs))
             return true;
     }
@@ -258,7 +261,7 @@ static bool create_shared_queues(struct verbs *verbs)
     struct ibv_srq_init_attr srq = {
         .attr = {.max_wr = verbs->sizing.receive_slots_max, .max_sge = 1}};
 
-    verbs->caps.depth = (uint32_t)min_size((size_t)device->max_qp_wr, DEPTH_MAX);
+    verbs->caps.depth = (uint32_t)min_size((size_t)device->max_qp_wr, verbs->sizing.depth);
     while (verbs->caps.depth > 2 && completions_for(verbs, conns) > (uint32_t)device->max_cqe)
         verbs->caps.depth /= 2;
     int completions = (int)min_size(completions_for(verbs, conns + verbs->sizing.bulk_conns),

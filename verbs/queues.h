@@ -5,6 +5,9 @@
 
 enum { CREDITS_MAX = 32, CREDITS_MIN = 2 };
 
+_Static_assert(CREDITS_MAX - CREDITS_MIN < 1 << (32 - CONTROL_RECALL_SHIFT),
+               "a recall fits its word");
+
 /* An empty packet uses no credit but returns half of them, so at most two are in flight. */
 enum { UNCREDITED_SLOTS = 2 };
 

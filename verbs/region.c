@@ -7,11 +7,23 @@
 #include <string.h>
 #include <unistd.h>
 
-#define CONN_QUEUE_BYTES (48 * KIB)
+/*
+ * mlx5 sizes every entry of a send queue for the longest request, which is the binding of a memory
+ * window, and rounds the queue up to a power of two. It rounds the other queues up too.
+ */
+enum { SEND_ENTRY_BYTES = 512, COMPLETION_BYTES = 2 * 64, RECEIVE_ENTRY_BYTES = 2 * 32 };
+
+static size_t charge_for_conn(const struct queue_sizes *sizing)
+{
+    return sizing->depth * (size_t)(SEND_ENTRY_BYTES + COMPLETION_BYTES) + 8 * KIB;
+}
 
 size_t lock_reserve_for_queues(const struct queue_sizes *sizing)
 {
-    return 128 * KIB + (sizing->full_credit_conns + sizing->min_credit_conns) * CONN_QUEUE_BYTES;
+    size_t further_slots = sizing->receive_slots_max - sizing->receive_slots;
+
+    return 128 * KIB + further_slots * (RECEIVE_ENTRY_BYTES + COMPLETION_BYTES) +
+           (sizing->full_credit_conns + sizing->min_credit_conns) * charge_for_conn(sizing);
 }
 
 /* Every registration is charged for whole pages, even those that another has pinned already. */
@@ -58,18 +70,20 @@ void region_unpin(struct verbs *verbs, struct ibv_mr *mr)
 /* File I/O may connect one rank to all others, and a connection that cannot be made is fatal. */
 static bool leaves_room_for_all_conns(const struct verbs *verbs, size_t bytes)
 {
-    size_t reserve = min_size((size_t)verbs->size * CONN_QUEUE_BYTES, verbs->lock_share / 2);
+    size_t reserve =
+        min_size((size_t)verbs->size * charge_for_conn(&verbs->sizing), verbs->lock_share / 2);
 
     return verbs->locked_bytes + bytes <= verbs->lock_share - reserve;
 }
 
 bool lock_charge_for_bulk(struct verbs *verbs)
 {
-    bool fits = (verbs->bulk_count + 1) * CONN_QUEUE_BYTES <= verbs->lock_share / 16 &&
-                leaves_room_for_all_conns(verbs, CONN_QUEUE_BYTES +
-                                                     lock_reserve_for_queues(&verbs->sizing));
+    bool fits =
+        (verbs->bulk_count + 1) * charge_for_conn(&verbs->sizing) <= verbs->lock_share / 16 &&
+        leaves_room_for_all_conns(verbs, charge_for_conn(&verbs->sizing) +
+                                             lock_reserve_for_queues(&verbs->sizing));
 
-    verbs->locked_bytes += fits ? CONN_QUEUE_BYTES : 0;
+    verbs->locked_bytes += fits ? charge_for_conn(&verbs->sizing) : 0;
     return fits;
 }
 

@@ -15,7 +15,7 @@ enum { CHAIN_MAX = 16 };
 
 static inline bool may_send(const struct verbs_conn *conn)
 {
-    return conn->state == CONN_UP && conn->credits && conn_has_queue_room(conn);
+    return conn->state == CONN_UP && conn->credits > 0 && conn_has_queue_room(conn);
 }
 
 /* Short packets are on the wire while the next are filled, but each of them costs a credit. */
@@ -57,7 +57,7 @@ static ALWAYS_INLINE void chain_slot(struct verbs_conn *conn, size_t bytes, int 
 {
     struct send_slot *slot = conn->reserved;
 
-    assert(conn->credits && bytes <= PACKET_BYTES);
+    assert(conn->credits > 0 && bytes <= PACKET_BYTES);
     conn->credits--;
     slot->sges[0].length = (uint32_t)bytes;
     slot->request.num_sge = sge_count;
@@ -211,6 +211,17 @@ static struct ibv_send_wr *chain_empty_packet(struct verbs_conn *conn)
     return &conn->empty_request;
 }
 
+/* A yield must not overtake an immediate on the bulk connection. */
+static void chain_control(struct verbs_conn *conn)
+{
+    if (!may_send(conn) || (conn->recalled_credits && conn->carrier->backlog))
+        return;
+    chain_empty_packet(conn)->imm_data = htonl(conn->control);
+    conn->credits -= 1 + conn->recalled_credits;
+    conn->recalled_credits = 0;
+    conn->control = 0;
+}
+
 static NOINLINE void chain_pending(struct verbs_conn *conn)
 {
     if (conn->state != CONN_UP)
@@ -218,11 +229,8 @@ static NOINLINE void chain_pending(struct verbs_conn *conn)
     /* Credits first: the peer's progress must not wait for our long transfers. */
     if ((conn->needs_empty_packet || conn_must_return_credits(conn)) && conn_has_queue_room(conn))
         return_credits(conn, chain_empty_packet(conn));
-    if (unlikely(conn->offer) && may_send(conn)) {
-        conn->credits--;
-        chain_empty_packet(conn)->imm_data = htonl(conn->offer);
-        conn->offer = 0;
-    }
+    if (unlikely(conn->control))
+        chain_control(conn);
     if (conn->carrier == conn) {
         transfers_chain(conn);
         return;
@@ -237,7 +245,7 @@ static NOINLINE void chain_pending(struct verbs_conn *conn)
 
 static inline bool has_pending(const struct verbs_conn *conn)
 {
-    return conn_has_pending_transfers(conn) || conn->offer || conn->needs_empty_packet ||
+    return conn_has_pending_transfers(conn) || conn->control || conn->needs_empty_packet ||
            conn_must_return_credits(conn);
 }
 
@@ -282,7 +290,8 @@ bool sending_ping(struct conn *base)
 {
     struct verbs_conn *conn = conn_of(base);
 
-    if (conn->state != CONN_UP || !conn_has_queue_room(conn) || conn->backlog)
+    if (conn->state != CONN_UP || !conn_has_queue_room(conn) || conn->backlog ||
+        conn->carrier->backlog)
         return true;
     base->is_pinging = true;
     conn->ping_serial = conn->posted + 1;

@@ -69,8 +69,16 @@ struct route_to_peer {
     uint32_t send_psn, receive_psn;
 };
 
-/* The immediate of a SEND is a number of credits, or else that of an empty one is such an offer. */
-enum { OFFER_QP_NUMBER = (1 << 24) - 1, OFFER_RECEIVING = 1 << 24, OFFER_BULK = 1 << 25 };
+/* The immediate of a SEND is a number of credits. That of an empty one may be a control word. */
+enum {
+    CONTROL_QP_NUMBER = (1 << 24) - 1, /* these three are an offer; see bulk.c */
+    CONTROL_RECEIVING = 1 << 24,
+    CONTROL_BULK = 1 << 25,
+    CONTROL_YIELD = 1 << 26,   /* the recalled credits have been given up */
+    CONTROL_RECALL_SHIFT = 27, /* above this, so many credits are recalled; see window.h */
+};
+
+enum { HEARD_SINCE_PROBE = 1, HEARD_SINCE_REBALANCE = 2, HEARD_NOW = 3 };
 
 enum conn_state {
     CONN_NEW,       /* the peer's queue pair is not known yet */
@@ -87,10 +95,12 @@ struct verbs_conn {
     enum conn_state state;
 
     /* One credit stands for one receive slot of the other side. */
-    uint32_t credits;
+    int32_t credits; /* negative if more have been recalled than were at hand */
     uint32_t credits_to_return;
     uint32_t initial_credits; /* the credits that the peer starts with */
     uint32_t granted_credits; /* all that the peer has been granted */
+    int32_t recalled_credits; /* that our next CONTROL_YIELD gives up */
+    bool is_recalling;
 
     /*
      * Sequence numbers of work requests. An adapter frees a request's place in the send queue only
@@ -115,13 +125,13 @@ struct verbs_conn {
     struct ibv_send_wr empty_request;
     struct short_send_request short_send;
     struct list in_flush_list;
-    bool is_heard; /* since the last round of probes */
+    uint8_t heard;
+    uint32_t control; /* that is still to be sent, or 0 */
 
     /* See bulk.h. */
     struct verbs_conn *owner;   /* of a bulk connection; else itself */
     struct verbs_conn *bulk;    /* or NULL */
     struct verbs_conn *carrier; /* of its transfers: itself, or the bulk connection */
-    uint32_t offer;             /* that is still to be sent, or 0 */
     bool is_neighbour, has_tried_bulk;
     struct route_to_peer route;
     uint16_t pkey_index;
@@ -145,6 +155,7 @@ struct qp_caps {
 };
 
 struct queue_sizes {
+    uint32_t depth;             /* of a send queue, at most */
     uint32_t credits;           /* of a connection that has the full number */
     uint32_t full_credit_conns; /* neighbours and the partners in collectives */
     uint32_t neighbour_conns;   /* those of them that are reserved for neighbours */
@@ -201,7 +212,8 @@ struct verbs {
     const struct setup *setup;
     void *setup_state;
     struct list connecting;
-    uint64_t next_event_check, next_probe;
+    uint64_t next_event_check, next_probe, next_rebalance;
+    bool lacks_windows;      /* some neighbour has found none */
     uint64_t port_down_time; /* 0 while it is active */
     bool has_warned_of_silence;
 };

@@ -56,7 +56,7 @@ struct thresholds thresholds_for(unsigned link_megabits, double copy_rate)
     double one_copy_rate = copy_rate / 3, two_copy_rate = copy_rate / 4;
 
     return (struct thresholds){
-        .zcopy_bytes = clamp(COMPLETION_NS * two_copy_rate, KIB, 2 * KIB),
+        .zcopy_bytes = clamp(COMPLETION_NS * two_copy_rate, KIB, 1536),
         .put_bytes =
             clamp(EARLY_CTS_NS * apparent_rate(two_copy_rate, link_rate), 2 * KIB, 8 * KIB),
         .bulk_bytes = clamp((CTS_LATENCY_NS + FETCH_NS) * apparent_rate(one_copy_rate, link_rate),

@@ -235,7 +235,7 @@ static bool chain_write(struct verbs_conn *conn)
     struct transfer *put = first_of(&conn->pending_puts);
     bool is_last = put->next_request->bytes == put->left;
 
-    if (is_last && !conn->credits)
+    if (is_last && conn->credits <= 0)
         return false;
     conn->credits -= is_last;
     chain_next_request(conn->carrier, put,

@@ -1,4 +1,4 @@
-/* RDMA WRITE and READ between registered buffers, from work requests built at declare time. */
+/* RDMA WRITE and READ between registered buffers, from work requests that are built once. */
 #pragma once
 
 #include "state.h"

@@ -87,7 +87,7 @@ static void fork_second_rank(void)
     sigaction(SIGCHLD, &action, NULL);
     second_rank = fork();
     if (second_rank < 0)
-        fatal("cannot start the second rank: %s", strerror(errno));
+        bench_fatal("cannot start the second rank: %s", strerror(errno));
     sigprocmask(SIG_UNBLOCK, &child_exit, NULL);
     ranks = (struct ranks){second_rank == 0, 2};
     if (ranks.own && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != first_rank))
@@ -103,7 +103,7 @@ static void bind_to_one_of(cpu_set_t cpus)
         if (CPU_ISSET(cpu, &cpus) && seen++ != ranks.own)
             CPU_CLR(cpu, &cpus);
     if (sched_setaffinity(0, sizeof cpus, &cpus) != 0)
-        fatal("cannot bind to a hardware thread: %s", strerror(errno));
+        bench_fatal("cannot bind to a hardware thread: %s", strerror(errno));
 }
 
 void library_start(UNUSED int *argc, UNUSED char ***argv, UNUSED bool for_threads)
@@ -113,9 +113,9 @@ void library_start(UNUSED int *argc, UNUSED char ***argv, UNUSED bool for_thread
     cpu_set_t allowed;
 
     if (both == MAP_FAILED)
-        fatal("cannot map shared memory: %s", strerror(errno));
+        bench_fatal("cannot map shared memory: %s", strerror(errno));
     if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) < 2)
-        fatal("the baseline needs two hardware threads; start it without a launcher");
+        bench_fatal("the baseline needs two hardware threads; start it without a launcher");
     fork_second_rank();
     bind_to_one_of(allowed);
     local = &both[ranks.own];
@@ -199,12 +199,12 @@ static void *declare(const struct message messages[], size_t count)
         size_t *used = message->is_send ? &exchange->sends : &exchange->receives;
 
         if (*used == FACES_MAX)
-            fatal("the baseline exchanges at most %d faces", FACES_MAX);
+            bench_fatal("the baseline exchanges at most %d faces", FACES_MAX);
         (message->is_send ? exchange->out : exchange->in)[(*used)++] = message->buffer;
     }
     if (count == 1 ? messages->buffer->bytes != sizeof local->message.word
                    : exchange->sends != exchange->receives)
-        fatal("the baseline exchanges only one word, or as many faces each way");
+        bench_fatal("the baseline exchanges only one word, or as many faces each way");
     return exchange;
 }
 

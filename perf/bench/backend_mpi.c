@@ -48,7 +48,7 @@ void library_start(int *argc, char ***argv, bool for_threads)
     MPI_Comm_rank(MPI_COMM_WORLD, &ranks.own);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks.count);
     if (for_threads && provided < MPI_THREAD_MULTIPLE)
-        fatal("--threads needs thread level MULTIPLE, which this MPI does not provide");
+        bench_fatal("--threads needs thread level MULTIPLE, which this MPI does not provide");
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
     MPI_Comm_rank(host, &local_rank);
     MPI_Comm_free(&host);

@@ -124,7 +124,7 @@ void library_free(void *allocation)
 static void *declared(void *object)
 {
     if (!object)
-        fatal("cannot declare a message: %s", QMP_get_error_string(NULL));
+        bench_fatal("cannot declare a message: %s", QMP_get_error_string(NULL));
     return object;
 }
 
@@ -140,7 +140,7 @@ void library_name_neighbours(const int extents[], int axes, int first_axis)
 
     if (QMP_comm_split(QMP_comm_get_default(), 0, ranks.own, &grid) != QMP_SUCCESS ||
         QMP_comm_declare_logical_topology(grid, extents, axes) != QMP_SUCCESS)
-        fatal("cannot declare a topology: %s", QMP_get_error_string(NULL));
+        bench_fatal("cannot declare a topology: %s", QMP_get_error_string(NULL));
     for (int axis = first_axis; axis < axes; axis++)
         for (int way = -1; way <= 1; way += 2)
             QMP_free_msghandle(

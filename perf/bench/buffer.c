@@ -14,7 +14,7 @@ void *allocate(size_t count, size_t bytes)
     void *memory = calloc(max_size(count, 1), max_size(bytes, 1));
 
     if (!memory)
-        fatal("out of memory for %zu times %zu bytes", count, bytes);
+        bench_fatal("out of memory for %zu times %zu bytes", count, bytes);
     return memory;
 }
 
@@ -38,7 +38,7 @@ struct buffer buffer_create(const struct options *options, size_t bytes)
     else
         buffer.shadow = library_allocate(span_of(&buffer), &buffer.allocation);
     if (!buffer.shadow)
-        fatal("out of memory for a buffer of %zu bytes", span_of(&buffer));
+        bench_fatal("out of memory for a buffer of %zu bytes", span_of(&buffer));
     buffer.start =
         buffer.memory == MEMORY_ON_GPU ? device_allocate(span_of(&buffer)) : buffer.shadow;
     return buffer;
@@ -118,8 +118,9 @@ void buffer_verify(const struct buffer *buffer, int sender, int tag, uint64_t it
     size_t offset = buffer_find_mismatch(buffer, pattern_of(sender, tag, iteration));
 
     if (offset != NO_MISMATCH)
-        fatal("wrong data from rank %d on %s to rank %d on %s: in the word at byte %zu of %zu, "
-              "in iteration %" PRIu64,
-              sender, host_of(sender), ranks.own, host_of(ranks.own), offset, buffer->bytes,
-              iteration);
+        bench_fatal(
+            "wrong data from rank %d on %s to rank %d on %s: in the word at byte %zu of %zu, "
+            "in iteration %" PRIu64,
+            sender, host_of(sender), ranks.own, host_of(ranks.own), offset, buffer->bytes,
+            iteration);
 }

@@ -33,9 +33,10 @@ static int total(const struct operands *operands, size_t index)
 static void verify(const struct operands *operands, bool is_right, size_t index)
 {
     if (!is_right)
-        fatal("wrong result of %s at rank %d on %s: element %zu of %zu, in iteration %" PRIu64,
-              operands->collective->name, ranks.own, host_of(ranks.own), index, operands->count,
-              operands->iteration);
+        bench_fatal(
+            "wrong result of %s at rank %d on %s: element %zu of %zu, in iteration %" PRIu64,
+            operands->collective->name, ranks.own, host_of(ranks.own), index, operands->count,
+            operands->iteration);
 }
 
 /* Untouched values stay zero, and so never overflow. */

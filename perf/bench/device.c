@@ -29,7 +29,8 @@ static void must(int error, const char *attempt)
     if (!error)
         return;
     driver.describe(error, &words);
-    fatal("CUDA cannot %s: %s (error %d)", attempt, words ? words : "an unknown error", error);
+    bench_fatal("CUDA cannot %s: %s (error %d)", attempt, words ? words : "an unknown error",
+                error);
 }
 
 static void open_device(void)
@@ -51,7 +52,7 @@ static void open_device(void)
     int count, device;
 
     if (!library_load("libcuda.so.1", symbols, COUNT_OF(symbols), &driver, &err))
-        fatal("--memory device needs an NVIDIA GPU: %s", err.text);
+        bench_fatal("--memory device needs an NVIDIA GPU: %s", err.text);
     must(driver.start(0), "start");
     must(driver.count(&count), "count the GPUs");
     must(driver.device(&device, count ? library_local_rank() % count : 0), "find a GPU");

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-void fatal(const char *format, ...)
+void bench_fatal(const char *format, ...)
 {
     char cause[1024];
     va_list arguments;

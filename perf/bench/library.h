@@ -27,7 +27,7 @@ void library_stop(void);
 
 /* Prints the cause, and ends the whole job with status 1. */
 _Noreturn void library_abort(const char *cause);
-PRINTF_LIKE(1, 2) _Noreturn void fatal(const char *format, ...);
+PRINTF_LIKE(1, 2) _Noreturn void bench_fatal(const char *format, ...);
 
 const char *library_version(void);
 const char *library_transport(int rank);

@@ -51,9 +51,9 @@ static void try_writing(const char *path)
         close(file);
         unlink(path);
     } else if (errno != EEXIST || access(path, W_OK) != 0) {
-        fatal("cannot write %s: %s", path, strerror(errno));
+        bench_fatal("cannot write %s: %s", path, strerror(errno));
     } else if (open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) >= 0) {
-        fatal("cannot write %s: %s", path, strerror(EISDIR));
+        bench_fatal("cannot write %s: %s", path, strerror(EISDIR));
     }
 }
 
@@ -62,7 +62,7 @@ static FILE *open_output(const char *path)
     FILE *file = is_standard_output(path) ? stdout : fopen(path, "we");
 
     if (!file)
-        fatal("cannot write %s: %s", path, strerror(errno));
+        bench_fatal("cannot write %s: %s", path, strerror(errno));
     return file;
 }
 
@@ -145,7 +145,7 @@ void report_row(const struct row *row)
     }
     if (!(report.row_count & (report.row_count + 1)) &&
         !(report.rows = reallocarray(report.rows, 2 * report.row_count + 1, sizeof *row)))
-        fatal("out of memory for the results");
+        bench_fatal("out of memory for the results");
     report.rows[report.row_count++] = *row;
 }
 

@@ -123,11 +123,12 @@ static void declare_part(struct part *part, const struct message *message)
     if (!buffer->bytes)
         return;
     if (buffer->bytes > adapter.port.address.max_message)
-        fatal("%s takes no message over %u bytes", port_name, adapter.port.address.max_message);
+        bench_fatal("%s takes no message over %u bytes", port_name,
+                    adapter.port.address.max_message);
     part->region = adapter.api.ibv_reg_mr_iova2(adapter.pd, buffer->start, buffer->bytes,
                                                 (uintptr_t)buffer->start, access);
     if (!part->region)
-        fatal("cannot register %zu bytes: %s; see ulimit -l", buffer->bytes, strerror(errno));
+        bench_fatal("cannot register %zu bytes: %s; see ulimit -l", buffer->bytes, strerror(errno));
     part->sge =
         (struct ibv_sge){(uintptr_t)buffer->start, (uint32_t)buffer->bytes, part->region->lkey};
     part->request.sg_list = &part->sge;
@@ -159,7 +160,7 @@ static void post_receives(void)
     for (; session.receives_posted - session.arrived < session.connection.depth;
          session.receives_posted++)
         if (unlikely(ibv_post_recv(session.connection.qp, &session.receive, &rejected)))
-            fatal("cannot post a receive on %s", port_name);
+            bench_fatal("cannot post a receive on %s", port_name);
 }
 
 static void show_targets(struct exchange *receives, struct target targets[TAGS])
@@ -207,11 +208,11 @@ static void poll_completions(void)
     int count = ibv_poll_cq(session.connection.cq, COMPLETIONS_PER_POLL, completions);
 
     if (unlikely(count < 0))
-        fatal("cannot poll %s", port_name);
+        bench_fatal("cannot poll %s", port_name);
     for (int i = 0; i < count; i++) {
         if (unlikely(completions[i].status != IBV_WC_SUCCESS))
-            fatal("bare verbs to rank %d: %s", session.peer,
-                  adapter.api.ibv_wc_status_str(completions[i].status));
+            bench_fatal("bare verbs to rank %d: %s", session.peer,
+                        adapter.api.ibv_wc_status_str(completions[i].status));
         if (completions[i].wr_id == RECEIVE_ID)
             session.arrived++;
         else
@@ -238,7 +239,7 @@ static void start(void *declared)
         session.signaled = session.posted;
     }
     if (unlikely(ibv_post_send(session.connection.qp, &exchange->parts->request, &rejected)))
-        fatal("cannot post a send on %s", port_name);
+        bench_fatal("cannot post a send on %s", port_name);
 }
 
 static void await(void *declared)

@@ -42,7 +42,7 @@ static struct connection create(const struct adapter *adapter, uint32_t depth)
         connection.inline_bytes = request.cap.max_inline_data;
     }
     if (!connection.qp)
-        fatal("cannot create queues of depth %u: %s", depth, strerror(errno));
+        bench_fatal("cannot create queues of depth %u: %s", depth, strerror(errno));
     return connection;
 }
 
@@ -52,7 +52,7 @@ static void modify(const struct adapter *adapter, struct ibv_qp *qp, struct ibv_
     int error = adapter->api.ibv_modify_qp(qp, &attributes, IBV_QP_STATE | mask);
 
     if (error)
-        fatal("cannot connect a queue pair: %s", strerror(error));
+        bench_fatal("cannot connect a queue pair: %s", strerror(error));
 }
 
 struct connection connection_open(const struct adapter *adapter, int peer, uint32_t depth)

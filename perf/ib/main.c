@@ -84,7 +84,7 @@ static bool run(const struct options *options)
     struct errmsg reason;
 
     if (!bare_open(comparison->verb, &reason))
-        fatal("%s needs an RDMA port: %s", comparison->program, reason.text);
+        bench_fatal("%s needs an RDMA port: %s", comparison->program, reason.text);
     pairs_become_neighbours();
     report_heading("%s on %s; medians of %d turns", comparison->summary, bare_port_name(),
                    (int)options->rounds);

@@ -2,6 +2,8 @@
 #include "accel/gpu_request.h"
 #include "proto/rndv_rdma.h"
 
+#include <stdlib.h>
+
 /* A segment of the pool is registered once, as a whole; if that fails, a part of it may yet fit. */
 static bool register_packed(struct gpu_request *gpu, struct iface *iface, struct errmsg *err)
 {
@@ -23,23 +25,34 @@ static bool register_packed(struct gpu_request *gpu, struct iface *iface, struct
 
 static void release(struct gpu_request *gpu)
 {
-    gpu->request->peer->transport->release(gpu->direct.transfer);
+    if (gpu->direct.transfer)
+        gpu->request->peer->transport->release(gpu->direct.transfer);
+    free(gpu->direct.remote);
+    gpu->direct.remote = NULL;
     memreg_release(&gpu->direct.reg);
+}
+
+static bool plan(struct gpu_request *gpu)
+{
+    struct request *request = gpu->request;
+    struct layout packed = layout_contiguous(gpu->staging.packed, request->layout.bytes);
+
+    gpu->direct.transfer = rndv_reg_plan(request, request->peer->conn, gpu->direct.reg.region,
+                                         &packed, gpu->direct.remote, 0, packed.bytes);
+    return gpu->direct.transfer != NULL;
 }
 
 static bool set_up(struct gpu_request *gpu, struct errmsg *err)
 {
     struct request *request = gpu->request;
     struct conn *conn = request->peer->conn;
-    struct layout packed = layout_contiguous(gpu->staging.packed, request->layout.bytes);
 
     if (!device_suits(conn->iface, &gpu->staging.memory,
                       request->is_send ? RDMA_SOURCE : RDMA_TARGET, err) ||
         !register_packed(gpu, conn->iface, err))
         return false;
-    gpu->direct.transfer =
-        rndv_reg_plan(request, conn, gpu->direct.reg.region, &packed, NULL, 0, packed.bytes);
-    if (!gpu->direct.transfer)
+    gpu->direct.remote = NULL;
+    if (!plan(gpu))
         memreg_release(&gpu->direct.reg);
     return gpu->direct.transfer || errmsg_set(err, "out of memory");
 }
@@ -88,13 +101,27 @@ static void on_rts(struct request *recv, const struct rndv_hdr *rts)
     if ((gpu->is_on_device =
              rndv_hdr_is_contiguous_region(rts) && is_long_enough(recv, rts->bytes)))
         rndv_rdma_transfer(recv, gpu->direct.transfer, rts);
+    else if (rts->vector_count) /* one of its blocks might be too short to be read into a GPU */
+        rndv_send_cts(recv);
     else
         gpu->below->on_rts(recv, rts);
 }
 
+static bool fit(struct gpu_request *gpu, const struct rndv_hdr *cts)
+{
+    const struct peer *peer = gpu->request->peer;
+
+    if (gpu->direct.transfer && remote_layout_suits(gpu->direct.remote, cts))
+        return true;
+    if (gpu->direct.transfer)
+        peer->transport->release(gpu->direct.transfer);
+    gpu->direct.transfer = NULL;
+    return remote_layout_replace(&gpu->direct.remote, peer, cts) && plan(gpu);
+}
+
 static void on_cts(struct request *send, const struct rndv_hdr *cts)
 {
-    if (rndv_hdr_is_contiguous_region(cts))
+    if (cts->key_type == KEY_REGION && fit(gpu_request_of(send), cts))
         rndv_rdma_transfer(send, gpu_request_of(send)->direct.transfer, cts);
     else
         gpu_pipeline_on_cts(send, cts);

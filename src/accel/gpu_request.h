@@ -36,6 +36,7 @@ struct gpu_request {
         struct {
             struct memreg reg;
             struct transfer *transfer;
+            struct remote_layout *remote; /* that a send's transfer is for */
         } direct;
         struct export *export; /* of an IPC send */
         struct import *import; /* of an IPC receive, while it copies */

@@ -35,7 +35,8 @@
     X(COUNTER_CACHE_INVALIDATIONS, "cache_invalidations") \
     X(COUNTER_CACHE_EVICTIONS, "cache_evictions")         \
     X(COUNTER_CHANNELS, "channels")                       \
-    X(COUNTER_LINGERS, "lingers")
+    X(COUNTER_LINGERS, "lingers")                         \
+    X(COUNTER_ZERO_COPY_EAGER_BYTES, "zero_copy_eager_bytes")
 
 #define COUNTER_ID(id, name) id,
 

@@ -185,7 +185,9 @@ static int start_second(struct handle *handle)
         if (may_put(each))
             put_bytes += each->layout.bytes;
     for (struct request *each = handle->first; each; each = each->next) {
-        channel_make_persistent(each);
+        peer_promote(each->peer);
+        if (each->proto != &eager_proto)
+            channel_make_persistent(each);
         if (each->flags & REQUEST_RDMA)
             rndv_reg_plan_ahead(each);
         if (handle->first != handle->last)

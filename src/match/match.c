@@ -34,7 +34,7 @@ static void match_queue_init(struct match_queue *queue, uint64_t id)
 {
     queue->id = id;
     queue->next_send = queue->next_recv = FIRST_SERIAL;
-    queue->expects_cts = true;
+    queue->keyless_cts = 0;
     list_init(queue->sends.finger = &queue->sends.list);
     list_init(queue->posted.finger = &queue->posted.list);
     list_init(&queue->unexpected);

@@ -25,7 +25,7 @@ struct seq_list {
 struct match_queue {
     uint64_t id; /* the communicator's, plus the kind */
     uint32_t next_send, next_recv;
-    bool expects_cts;           /* the peer's last CTS had a key, as the early ones do */
+    uint8_t keyless_cts;        /* in a row, for sends that could have been put; see rndv.h */
     struct seq_list sends;      /* ours that wait for an answer to their RTS */
     struct seq_list posted;     /* our receives that wait for their message */
     struct list unexpected;     /* the peer's EAGER and RTS frames that wait for our receive */

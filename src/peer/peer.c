@@ -85,6 +85,8 @@ struct peer *peer_connect(int rank)
     for (size_t i = 0; i < PEER_QUEUES; i++)
         hook_init(&peer->queues[i], NULL);
     credits_init(peer);
+    /* So far on that position 0, which a closed channel has, counts as overwritten. */
+    peer->channels.sent = peer->channels.received = 2 * CHANNEL_TABLE_BYTES;
     list_init(&peer->unindexed_rts);
     peer->rank = rank;
     peer->pid = route.pid;

@@ -9,20 +9,17 @@
 /* A few long headers would push all others out of the table. */
 enum { VECTORS_MAX = 16 };
 
-static COLD void channels_prepare(struct peer *peer)
+static COLD bool make_table(struct peer *peer)
 {
-    if (!(peer->channels.table = heap_allocate(1, CHANNEL_TABLE_BYTES)))
-        fatal(QMP_NOMEM_ERR, "out of memory for the channels of rank %d", peer->rank);
-    /* So far on that position 0 has been overwritten. */
-    peer->channels.sent = peer->channels.received = 2 * CHANNEL_TABLE_BYTES;
-    peer_promote(peer);
+    return (peer->channels.table = heap_allocate(1, CHANNEL_TABLE_BYTES)) != NULL;
 }
 
 /* The header of a layered protocol depends on the state that it is in. */
 void channel_make_persistent(struct request *request)
 {
+    /* The peer is about to do the same, and a later wait should not have to allocate. */
     if (!request->peer->channels.table)
-        channels_prepare(request->peer);
+        make_table(request->peer);
     if (!request->upper && layout_vector_count(&request->layout) <= VECTORS_MAX)
         request->flags |= REQUEST_PERSISTENT;
 }
@@ -40,7 +37,7 @@ NOINLINE bool channel_open(struct request *request, enum frame_type type)
 {
     struct channel *channel = &request->channel;
 
-    assert(request->peer->channels.table && !request->upper);
+    assert(!request->upper);
     if (!request->proto->add_hdr(request, type == FRAME_RTS ? FRAME_OPEN_RTS : FRAME_OPEN_CTS))
         return false;
     channel->position = take_position(&request->peer->channels.sent, channel->bytes);
@@ -58,8 +55,9 @@ void channel_on_open(struct peer *peer, const struct frame *frame)
 {
     uint8_t type = frame->type == FRAME_OPEN_RTS ? FRAME_RTS : FRAME_CTS;
 
-    if (!peer->channels.table)
-        channels_prepare(peer);
+    if (!peer->channels.table && !make_table(peer))
+        fatal(QMP_NOMEM_ERR, "out of memory for the channels of rank %d", peer->rank);
+    peer_promote(peer);
     if (frame_footprint(frame->length) > CHANNEL_TABLE_BYTES)
         protocol_error(peer, "a header that is too long for a channel");
     uint64_t position = take_position(&peer->channels.received, frame_footprint(frame->length));

@@ -10,7 +10,7 @@
 
 #include "proto/request.h"
 
-/* From now on it uses a channel, if it can. Running out of memory ends the job. */
+/* From now on it uses a channel, if it can. */
 void channel_make_persistent(struct request *request);
 
 bool channel_open(struct request *request, enum frame_type type);
@@ -21,22 +21,22 @@ static inline void channel_close(struct request *request)
     request->channel.position = 0;
 }
 
-/* Requests that were opened in turn, and whose numbers have advanced alike, share a frame. */
+/* Requests that were opened in turn, and whose numbers have advanced alike, share a frame, up to
+ * the end of the ring. */
 static ALWAYS_INLINE bool channel_add_ready(struct request *request)
 {
     struct peer *peer = request->peer;
     struct channel *channel = &request->channel;
     struct ready_run *run = &peer->channels.run;
     uint32_t advance = request->match.seq - channel->seq;
+    uint32_t offset = (uint32_t)(channel->position % CHANNEL_TABLE_BYTES);
 
-    if (packet_ends_with(peer, FRAME_READY) && run->end == channel->position &&
+    if (packet_ends_with(peer, FRAME_READY) && run->end == channel->position && offset &&
         run->advance == advance) {
         peer->joinable->channels.count = ++run->count;
     } else {
         if (!packet_add_joinable(
-                peer, (struct frame){
-                          FRAME_READY, .advance = advance,
-                          .channels = {(uint32_t)(channel->position % CHANNEL_TABLE_BYTES), 1}}))
+                peer, (struct frame){FRAME_READY, .advance = advance, .channels = {offset, 1}}))
             return false;
         *run = (struct ready_run){.advance = advance, .count = 1};
     }

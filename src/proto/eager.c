@@ -61,6 +61,7 @@ static bool add_zcopy_frame(struct request *send, struct transfer *transfer)
         return false;
     peer_needs_flush(send->peer);
     counter_add(COUNTER_EAGER_BYTES, send->layout.bytes);
+    counter_add(COUNTER_ZERO_COPY_EAGER_BYTES, send->layout.bytes);
     send->completion->pending++;
     send->path = PATH_EAGER;
     send->rndv.transfers_left = 1;

@@ -48,10 +48,7 @@ static struct transfer *zcopy_transfer(struct request *send)
 
 static void start_send(struct request *send)
 {
-    const struct match_queue *queue = send->queue;
-
-    if (seq_find(&queue->unexpected_cts, send->match.seq) ||
-        (send->flags & REQUEST_BULK && queue->expects_cts))
+    if (send->flags & REQUEST_BULK || seq_find(&send->queue->unexpected_cts, send->match.seq))
         rndv_start_send(send);
     else
         eager_start_zcopy(send, zcopy_transfer(send));

@@ -57,11 +57,11 @@ enum request_flags {
     REQUEST_EARLY_CTS = 1 << 2, /* a receive that sends its CTS without waiting for the RTS */
     REQUEST_CACHED = 1 << 3,    /* rndv_reg_validate comes before its `prepare` */
     REQUEST_PREPARES = 1 << 4,
-    REQUEST_INTERNAL = 1 << 5,   /* the library's own receive, which takes no sequence number */
-    REQUEST_WATCHED = 1 << 6,    /* by the observer, or by its completion's hook */
-    REQUEST_PERSISTENT = 1 << 7, /* it has been started before, and uses a channel */
-    REQUEST_LINGERS = 1 << 8,    /* a send whose data would move by itself after a CTS */
-    REQUEST_BULK = 1 << 9, /* later sends of its handle keep the link busy until its CTS comes */
+    REQUEST_INTERNAL = 1 << 5,     /* the library's own receive, which takes no sequence number */
+    REQUEST_WATCHED = 1 << 6,      /* by the observer, or by its completion's hook */
+    REQUEST_PERSISTENT = 1 << 7,   /* it has been started before, and uses a channel */
+    REQUEST_LINGERS = 1 << 8,      /* a send whose data would move by itself after a CTS */
+    REQUEST_BULK = 1 << 9,         /* it waits for its CTS, while later sends keep the link busy */
     REQUEST_IN_MULTIPLE = 1 << 10, /* with others, of one that repeats */
 };
 

@@ -31,7 +31,7 @@ static ALWAYS_INLINE bool add_rts(struct pending *pending)
     if (!channel_announce(send, FRAME_RTS))
         return false;
     request_set_state(send, RNDV_RTS_PENDING, RNDV_RTS_SENT);
-    if (send->flags & REQUEST_LINGERS && send->queue->expects_cts)
+    if (send->flags & REQUEST_LINGERS && rndv_expects_early_cts(send->queue))
         list_append(&rndv_unanswered, &send->pending.node);
     return true;
 }
@@ -41,6 +41,11 @@ static void take_cts(struct request *send, const struct rndv_hdr *cts)
     assert(send->state == REQUEST_MATCHED && cts->bytes >= send->layout.bytes);
     send->rndv.remote_id = cts->request_id;
     send->rndv.offset = 0;
+    if (unlikely(send->flags & REQUEST_LINGERS && cts->key_type != KEY_REGION)) {
+        send->flags &= (uint16_t)~REQUEST_BULK;
+        if (rndv_expects_early_cts(send->queue))
+            send->queue->keyless_cts++;
+    }
     send->proto->on_cts(send, cts);
 }
 
@@ -92,7 +97,8 @@ void rndv_on_cts(struct peer *peer, const struct frame *frame)
 
     if (!queue)
         return;
-    queue->expects_cts = cts->key_type == KEY_REGION;
+    if (cts->key_type == KEY_REGION)
+        queue->keyless_cts = 0;
     if (match_is_ahead(queue, true, frame->seq)) {
         seq_insert(&queue->unexpected_cts, &unexpected_copy(peer, frame)->match);
         return;

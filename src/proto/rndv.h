@@ -40,6 +40,17 @@ void rndv_on_fin(struct peer *peer, const struct frame *frame);
 void rndv_on_put(struct peer *peer, const struct frame *frame); /* FRAG_DONE and PUT_FIN */
 void rndv_on_rts_drop(struct peer *peer, const struct frame *frame);
 
+/*
+ * An early CTS has a key. So after many without one, the peer's receives are taken to be of a kind
+ * that sends none. A few prove nothing, since a halo may have one packed face among others.
+ */
+enum { KEYLESS_CTS_MAX = 16 };
+
+static inline bool rndv_expects_early_cts(const struct match_queue *queue)
+{
+    return queue->keyless_cts < KEYLESS_CTS_MAX;
+}
+
 /* A collective's receive needs the RTS to check the operation and the length. */
 static inline bool rndv_suits_early_cts(const struct request *request)
 {

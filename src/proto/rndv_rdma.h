@@ -29,6 +29,12 @@ struct remote_layout {
     struct vector vectors[];
 };
 
+/* NULL stands for a contiguous one. The second leaves that, and returns false, if memory runs out.
+ */
+bool remote_layout_suits(const struct remote_layout *remote, const struct rndv_hdr *partner);
+bool remote_layout_replace(struct remote_layout **remote, const struct peer *peer,
+                           const struct rndv_hdr *partner);
+
 /* Once the interfaces are open. */
 void rndv_reg_open(void);
 

@@ -102,6 +102,37 @@ struct transfer *rndv_reg_plan(struct request *request, struct conn *conn,
     return request->peer->transport->prepare(conn, &plan);
 }
 
+bool remote_layout_suits(const struct remote_layout *remote, const struct rndv_hdr *partner)
+{
+    if (!remote)
+        return !partner->vector_count;
+    return remote->bytes == partner->bytes && remote->vector_count == partner->vector_count &&
+           memcmp(remote->vectors, rndv_hdr_vectors(partner),
+                  remote->vector_count * sizeof(struct vector)) == 0;
+}
+
+bool remote_layout_replace(struct remote_layout **remote, const struct peer *peer,
+                           const struct rndv_hdr *partner)
+{
+    const struct vector *vectors = rndv_hdr_vectors(partner);
+    size_t count = partner->vector_count, bytes;
+    struct extent extent;
+
+    free(*remote);
+    *remote = NULL;
+    if (!count)
+        return true;
+    if (!vectors_measure(vectors, count, &bytes, &extent) || bytes != partner->bytes)
+        protocol_error(peer, "a malformed layout");
+    if (!(*remote = heap_allocate(1, sizeof **remote + count * sizeof *vectors)))
+        return false;
+    (*remote)->bytes = bytes;
+    (*remote)->vector_count = count;
+    memcpy((*remote)->vectors, vectors, count * sizeof *vectors);
+    return true;
+}
+
+/* There are stripes only if there is a transfer. */
 static void plan(struct request *request)
 {
     const struct remote_layout *remote = request->rdma.remote;
@@ -109,20 +140,18 @@ static void plan(struct request *request)
 
     request->rdma.transfer = rndv_reg_plan(request, request->peer->conn, request->rdma.reg.region,
                                            &request->layout, remote, 0, bytes);
-    if (unlikely(request->rdma.rails))
+    if (unlikely(request->rdma.rails) && request->rdma.transfer)
         multirail_plan(request, bytes);
 }
 
 static inline void unplan(struct request *request)
 {
+    if (!request->rdma.transfer)
+        return;
     if (unlikely(request->rdma.rails))
         multirail_unplan(request);
-    if (request->rdma.transfer)
-        request->peer->transport->release(request->rdma.transfer);
+    request->peer->transport->release(request->rdma.transfer);
     request->rdma.transfer = NULL;
-    if (request->rdma.remote)
-        free(request->rdma.remote);
-    request->rdma.remote = NULL;
 }
 
 void rndv_reg_plan_ahead(struct request *request)
@@ -133,27 +162,12 @@ void rndv_reg_plan_ahead(struct request *request)
 
 void rndv_reg_fit(struct request *request, const struct rndv_hdr *partner)
 {
-    const struct vector *vectors = rndv_hdr_vectors(partner);
-    struct remote_layout *remote = request->rdma.remote;
-    size_t count = partner->vector_count, bytes;
-    struct extent extent;
-
-    if (request->rdma.transfer && remote && remote->bytes == partner->bytes &&
-        remote->vector_count == count &&
-        memcmp(remote->vectors, vectors, count * sizeof *vectors) == 0)
-        return;
-    if (count && (!vectors_measure(vectors, count, &bytes, &extent) || bytes != partner->bytes))
-        protocol_error(request->peer, "a malformed layout");
-    unplan(request);
-    if (count) {
-        if (!(remote = heap_allocate(1, sizeof *remote + count * sizeof *vectors)))
+    if (!remote_layout_suits(request->rdma.remote, partner)) {
+        unplan(request);
+        if (!remote_layout_replace(&request->rdma.remote, request->peer, partner))
             return;
-        remote->bytes = bytes;
-        remote->vector_count = count;
-        memcpy(remote->vectors, vectors, count * sizeof *vectors);
-        request->rdma.remote = remote;
     }
-    plan(request);
+    rndv_reg_plan_ahead(request);
 }
 
 /* ---- Registrations ---- */
@@ -175,6 +189,9 @@ static void detach(struct request *request)
     unplan(request);
     if (unlikely(request->rdma.rails))
         multirail_deregister(request);
+    if (request->rdma.remote)
+        free(request->rdma.remote);
+    request->rdma.remote = NULL;
     channel_close(request);
     request->flags &= (uint16_t)~REQUEST_EARLY_CTS;
     memreg_release(&request->rdma.reg);

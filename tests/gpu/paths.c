@@ -70,6 +70,21 @@ TEST(device_memory_takes_the_expected_path_and_only_the_first_exchange_prepares_
     }
 }
 
+/* UCX packs blocks of this length. */
+TEST(an_adapter_moves_device_memory_to_and_from_long_blocks_on_a_host)
+{
+    for (int is_from_device = false; is_from_device <= true; is_from_device++) {
+        struct ring_pair pair =
+            is_from_device ? declare(DEVICE_POOL, CONTIGUOUS, POOL, LONG_REVERSED, 96 * KIB)
+                           : declare(POOL, LONG_REVERSED, DEVICE_POOL, CONTIGUOUS, 96 * KIB);
+        struct counts cost = run_in_every_order(&pair);
+
+        if (path_is("direct") && transport_is("verbs"))
+            CHECK(cost.direct == ORDERS && cost.staged == 0);
+        ring_pair_free(&pair);
+    }
+}
+
 TEST(every_kind_of_memory_meets_every_other)
 {
     static const enum memory kinds[] = {POOL,         HEAP,           HOST_PINNED,   DEVICE_PLAIN,

@@ -257,6 +257,17 @@ TEST(a_repeated_halo_that_fits_packets_is_not_all_copied_for_an_adapter)
     free_one_way(all, faces, MANY);
 }
 
+TEST(an_adapter_reads_the_eager_sends_of_an_exchange_where_they_are)
+{
+    for (enum memory memory = POOL; memory < MEMORIES; memory++) {
+        uint64_t uncopied = counter("zero_copy_eager_bytes");
+
+        repeat_exchange(memory, 2 * KIB - 8);
+        uncopied = counter("zero_copy_eager_bytes") - uncopied;
+        CHECK_EQUAL(uncopied > 0, memory == POOL && transport_is("verbs"));
+    }
+}
+
 /* A few rounds of this leave the connection with all its credits and an empty send queue. */
 static void settle_connection(void)
 {

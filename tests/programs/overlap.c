@@ -136,7 +136,7 @@ TEST(the_later_rank_moves_both_directions)
         enum grouping grouping = mix / 3;
         enum memory memory = mix % 3 == 1 && grouping != SINGLE_PAIRS ? HEAP : POOL;
         enum shape shape = mix % 3 == 2 ? LONG_REVERSED : CONTIGUOUS;
-        struct halo halo = halo_create(grouping, memory, shape, 48 * KIB);
+        struct halo halo = halo_create(grouping, memory, shape, 36 * KIB);
         bool is_late = rank == (int)mix % 2;
 
         test_context("grouping %d, memory %d, shape %d", grouping, memory, shape);
@@ -219,6 +219,43 @@ TEST(all_data_is_launched_whatever_the_skew)
         }
         halo_destroy(&halo);
     }
+}
+
+TEST(a_packed_face_does_not_hold_up_the_others)
+{
+    struct halo halo = halo_create(ONE_MULTIPLE, POOL, CONTIGUOUS, 12 * KIB);
+
+    free_handles(&halo);
+    buffer_destroy(halo.buffers);
+    halo.buffers[0] = buffer_create(POOL, SHORT_STRIDED, 12 * KIB);
+    declare_handles(&halo);
+    for (int round = 0; round < 40; round++) {
+        halo_fill(&halo);
+        uint64_t launched = launched_bytes();
+
+        halo_start(&halo);
+        CHECK_EQUAL(launched_bytes() - launched, (FACES - 1) * halo.buffers->bytes);
+        halo_wait(&halo);
+    }
+    halo_destroy(&halo);
+}
+
+/* With far more blocks than READs may be outstanding. One direction after the other takes twice as
+ * long. */
+TEST(a_late_rank_keeps_both_directions_busy)
+{
+    struct halo halo = halo_create(ONE_MULTIPLE, POOL, LONG_REVERSED, 768 * KIB);
+    double one_way = FACES * (double)halo.buffers->bytes * 8 / 100e9;
+
+    halo_fill(&halo);
+    compute(rank * 10 * round_trip());
+    double start = QMP_time();
+    uint64_t read = counter("read_bytes");
+
+    halo_start(&halo);
+    halo_wait(&halo);
+    CHECK(rank == 0 || (counter("read_bytes") > read && QMP_time() - start < 1.5 * one_way));
+    halo_destroy(&halo);
 }
 
 struct cost {

@@ -66,6 +66,15 @@ static uint64_t needed_connections(const int extents[4])
     return count;
 }
 
+static uint64_t neighbours(const int extents[4])
+{
+    uint64_t count = 0;
+
+    for (int axis = 0; axis < 4; axis++)
+        count += min_size((size_t)extents[axis] - 1, 2);
+    return count;
+}
+
 static void print_highest(const char *name, uint64_t own)
 {
     double value = (double)own;
@@ -111,6 +120,7 @@ TEST(halo_and_sum)
     CHECK(lines_with("/proc/self/maps", "qmp-") <= 2 + 3 * connections);
     print_highest("private_kib", private_kib());
     print_highest("connections", connections);
+    print_highest("neighbours", neighbours(extents));
     print_highest("lookups_of_leaders", lookups_in_init);
     print_highest("lookups_of_others", rank % 64 ? lookups_in_init : 0);
     QMP_free_msghandle(halo);

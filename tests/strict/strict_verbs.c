@@ -4,6 +4,7 @@
  *
  *   small       has tiny limits
  *   infiniband  has a LID, and takes no GRH within its subnet
+ *   short_srq   has a receive queue of only 600 entries
  *   lossy       loses most connection requests
  *
  * or one of the faults in inject.h.
@@ -30,7 +31,7 @@
 enum { QPS_MAX = 64, DEPTH_MAX = 1024, PRETENDED_LID = 77 };
 
 /* What the entries of queues take on a ConnectX. */
-enum { SEND_ENTRY_BYTES = 256, RECEIVE_ENTRY_BYTES = 32, COMPLETION_BYTES = 64 };
+enum { SEND_ENTRY_BYTES = 512, RECEIVE_ENTRY_BYTES = 32, COMPLETION_BYTES = 64 };
 
 enum {
     SMALL_DEPTH = 6,
@@ -141,7 +142,8 @@ static void check_request(struct watched_qp *watch, const struct ibv_send_wr *re
     CHECK(!is_infiniband || request->opcode != IBV_WR_RDMA_WRITE_WITH_IMM || bytes <= 8 * KIB);
     /* Some Broadcom providers would give the second the length of the first. */
     CHECK(is_infiniband || !bytes || !request->next || request->next->num_sge);
-    watch->payloads[watch->posted % DEPTH_MAX] = payload_of(request);
+    if (watch->qp->qp_type == IBV_QPT_RC) /* the layer itself tampers with datagrams */
+        watch->payloads[watch->posted % DEPTH_MAX] = payload_of(request);
     watch->ids[watch->posted++ % DEPTH_MAX] = request->wr_id;
 }
 
@@ -247,6 +249,8 @@ static int strict_ibv_query_device(struct ibv_context *context, struct ibv_devic
         limits->max_srq_wr = SMALL_RECEIVES;
         limits->max_cqe = SMALL_COMPLETIONS;
     }
+    if (adapter_is("short_srq"))
+        limits->max_srq_wr = 600;
     return error;
 }
 

@@ -34,8 +34,8 @@ says 'QMP_VERBS_CONNECT differs between ranks'
 
 # A rank of another release, as far as the launcher can tell.
 expect 1 qmp-run -n 2 bash -c '[[ $PMI_RANK == 1 ]] || exec scenario hello
-    for request in init "put kvsname=any key=qmp-1 value=07000000" barrier_in; do
+    for request in init "put kvsname=any key=qmp-1 value=63000000" barrier_in; do
         echo "cmd=$request" >&"$PMI_FD" && read -r <&"$PMI_FD"
     done
     exec sleep 100'
-says 'rank 1 speaks version 7 of the wire protocol and this rank version'
+says 'rank 1 speaks version 99 of the wire protocol and this rank version'

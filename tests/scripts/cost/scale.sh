@@ -8,9 +8,9 @@ figure() {
     sed -n "s/^$1 //p" "$scratch/$2"
 }
 
-# A connection's records take 2 KiB.
+# A connection's records take 2 KiB, and a neighbour's channels 8 KiB.
 memory_of() {
-    echo $(($(figure private_kib "$1") - 2 * $(figure connections "$1")))
+    echo $(($(figure private_kib "$1") - 2 * $(figure connections "$1") - 8 * $(figure neighbours "$1")))
 }
 
 for ranks in 16 256; do
