@@ -100,45 +100,46 @@ struct verbs_conn {
     uint32_t initial_credits; /* the credits that the peer starts with */
     uint32_t granted_credits; /* all that the peer has been granted */
     int32_t recalled_credits; /* that our next CONTROL_YIELD gives up */
-    bool is_recalling;
+    uint32_t control;         /* the word that is still to be sent, or 0 */
 
     /*
      * Sequence numbers of work requests. An adapter frees a request's place in the send queue only
      * when its completion, or a later one, has been polled.
      */
-    uint32_t posted, signaled, retired;
+    uint32_t posted, signaled, retired, ping_serial;
 
     /* The chain that the next doorbell posts. */
-    struct ibv_send_wr *first, *last;
-    bool needs_completion;
-    bool has_failed;         /* in a call that could not say so; the next flush does */
     unsigned inline_packets; /* since the last flush */
-    bool needs_empty_packet; /* an empty packet is due, even if few credits are */
+    struct ibv_send_wr *first, *last;
     struct send_slot *reserved;
     struct send_slot *inlined;                    /* free again once the chain is posted */
     struct send_slot *in_flight, *last_in_flight; /* oldest first */
-    struct list pending_puts, pending_gets;       /* also those that are for the bulk connection */
+    struct list in_flush_list;
+    bool needs_completion;
+    bool needs_empty_packet; /* an empty packet is due, even if few credits are */
+    bool has_failed;         /* in a call that could not say so; the next flush does */
+
+    uint8_t heard;
+    bool is_neighbour, is_recalling, has_tried_bulk;
+
+    struct list pending_puts, pending_gets; /* also those that are for the bulk connection */
     struct list posted_transfers;
     size_t backlog, chained_bytes;     /* of transfers that are under way; of those in the chain */
     uint32_t read_lead, read_lead_max; /* READs that have gone ahead of WRITEs */
-    uint32_t ping_serial;
-    struct ibv_send_wr empty_request;
-    struct short_send_request short_send;
-    struct list in_flush_list;
-    uint8_t heard;
-    uint32_t control; /* that is still to be sent, or 0 */
 
     /* See bulk.h. */
     struct verbs_conn *owner;   /* of a bulk connection; else itself */
     struct verbs_conn *bulk;    /* or NULL */
     struct verbs_conn *carrier; /* of its transfers: itself, or the bulk connection */
-    bool is_neighbour, has_tried_bulk;
-    struct route_to_peer route;
-    uint16_t pkey_index;
-    uint8_t reads_served;
+
+    struct short_send_request short_send;
+    struct ibv_send_wr empty_request;
 
     struct hash_node by_rank;
     struct verbs_address peer;
+    struct route_to_peer route;
+    uint16_t pkey_index;
+    uint8_t reads_served;
     bool knows_address; /* a connection that the peer began through librdmacm starts without it */
 
     struct list in_connecting;
@@ -185,7 +186,7 @@ struct verbs {
     struct list flush_list;       /* connections that a poll has given something to send */
     struct list finished_transfers;
     struct verbs_conn **conns;
-    uint32_t conn_count, full_credit_count, bulk_count; /* the first includes the others */
+    uint32_t conn_count, full_credit_count, bulk_count; /* the last two are of the first */
     struct hash_table by_qp_number, by_rank;
 
     struct ibverbs api;
@@ -205,7 +206,6 @@ struct verbs {
     struct slot_extension *extensions;
     size_t lock_limit, lock_share, locked_bytes; /* the process's limit; this port's part of it */
     size_t port_count;
-    bool is_fork_safe;
     struct ibv_comp_channel *channel; /* NULL unless a progress thread sleeps on it */
     struct slab regions, transfers;
 
@@ -213,9 +213,9 @@ struct verbs {
     void *setup_state;
     struct list connecting;
     uint64_t next_event_check, next_probe, next_rebalance;
-    bool lacks_windows;      /* some neighbour has found none */
     uint64_t port_down_time; /* 0 while it is active */
-    bool has_warned_of_silence;
+    bool is_fork_safe, has_warned_of_silence;
+    bool lacks_windows; /* some neighbour has found none */
 };
 
 static inline struct verbs *verbs_of(struct iface *iface)

@@ -67,9 +67,13 @@ static int start_all(struct handle *handle)
     return QMP_SUCCESS;
 }
 
-/* Whether the frame that its next start would look for is here already. */
-static inline bool has_partner(const struct request *request)
+/* Whether it has one request, and the frame that its start will look for is here already. */
+static inline bool has_partner(const struct handle *handle)
 {
+    const struct request *request = handle->first;
+
+    if (!request || request->next)
+        return false;
     const struct match_queue *queue = request->queue;
 
     return request->is_send ? seq_find(&queue->unexpected_cts, queue->next_send)
@@ -79,7 +83,7 @@ static inline bool has_partner(const struct request *request)
 static int start_with_rdma(struct handle *handle)
 {
     linger_begin();
-    if (handle->first != handle->last || !has_partner(handle->first))
+    if (!has_partner(handle))
         progress_drain();
     start_all(handle);
     linger_end();

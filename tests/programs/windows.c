@@ -33,7 +33,7 @@ static void repeat_exchange(int peer)
 static void check_bursts(int first)
 {
     bool sends = rank >= first;
-    int values[BURST];
+    int values[BURST] = {0};
     QMP_msghandle_t handles[BURST];
 
     CHECK_OK(QMP_barrier());
