@@ -245,7 +245,7 @@ struct transport {
 
     /*
      * Either these four: `put` and `get` are asynchronous, are not ordered with packets, and start
-     * with the next flush. A put moves the whole plan and then delivers `imm` to the target; a get
+     * by the next flush. A put moves the whole plan and then delivers `imm` to the target; a get
      * fills the first `bytes` of the plan.
      */
     struct transfer *(*prepare)(struct conn *conn, const struct transfer_plan *plan);

@@ -190,6 +190,11 @@ static inline bool post_chain(struct verbs_conn *conn, bool is_last)
     return likely(!error) || post_has_failed(conn, error);
 }
 
+void sending_post(struct verbs_conn *conn)
+{
+    conn->owner->has_failed |= !post_chain(conn, true);
+}
+
 /*
  * An adapter is handed a lone request with the doorbell, but has to fetch a chain. So requests go
  * one by one until it has enough to send while it fetches the rest.
@@ -198,14 +203,14 @@ void sending_post_ahead(struct verbs_conn *conn)
 {
     if (conn->backlog - conn->chained_bytes < conn->verbs->thresholds.backlog_bytes ||
         chain_length(conn) == CHAIN_MAX)
-        conn->has_failed |= !post_chain(conn, false);
+        conn->owner->has_failed |= !post_chain(conn, false);
 }
 
 /* Alone, since some Broadcom providers give an empty request the length of the one before it. */
 static struct ibv_send_wr *chain_empty_packet(struct verbs_conn *conn)
 {
     if (conn->first)
-        conn->has_failed |= !post_chain(conn, false);
+        conn->owner->has_failed |= !post_chain(conn, false);
     conn->empty_request = (struct ibv_send_wr){.opcode = IBV_WR_SEND_WITH_IMM};
     chain_append(conn, &conn->empty_request);
     return &conn->empty_request;
@@ -236,11 +241,10 @@ static NOINLINE void chain_pending(struct verbs_conn *conn)
         return;
     }
     if (conn->first)
-        conn->has_failed |= !post_chain(conn, true);
+        sending_post(conn);
     transfers_chain(conn);
     if (conn->carrier->first)
-        conn->has_failed |= !post_chain(conn->carrier, true);
-    conn->has_failed |= conn->carrier->has_failed;
+        sending_post(conn->carrier);
 }
 
 static inline bool has_pending(const struct verbs_conn *conn)

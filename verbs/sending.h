@@ -20,6 +20,9 @@ void sending_retire(struct verbs_conn *conn, uint32_t serial);
 bool sending_probe(struct verbs_conn *conn);
 bool sending_ping(struct conn *base);
 
+/* Rings the doorbell for a chain, and leaves a failure to the next flush. */
+void sending_post(struct verbs_conn *conn);
+
 /* Before a further request is added to a chain. */
 void sending_post_ahead(struct verbs_conn *conn);
 

@@ -134,45 +134,6 @@ void transfer_release(struct transfer *transfer)
     slab_give(&transfer->verbs->transfers, transfer);
 }
 
-static bool post(struct transfer *transfer, const struct remote_buffer *remote, size_t bytes)
-{
-    struct verbs_conn *conn = transfer->conn;
-    struct region_key key;
-
-    if (unlikely(remote->key_bytes != sizeof key || !bytes))
-        return errmsg_set(&transfer->verbs->base.err, "the peer sent a malformed key");
-    memcpy(&key, remote->key, sizeof key);
-    transfer->remote_address = key.start + remote->offset;
-    transfer->remote_key = key.remote_key;
-    transfer->next_request = transfer->requests;
-    transfer->length = transfer->left = bytes;
-    counter_add(COUNTER_SPLIT_MESSAGES, bytes > transfer->request_bytes_max);
-    /* All requests of a transfer must be in one queue, for its last to vouch for the others. */
-    if (conn->bulk && conn->bulk->state == CONN_UP && !conn_has_pending_transfers(conn))
-        conn->carrier = conn->bulk;
-    list_append(transfer->direction == DIRECTION_PUT ? &conn->pending_puts : &conn->pending_gets,
-                &transfer->node);
-    return true;
-}
-
-bool transfer_put(struct transfer *transfer, const struct remote_buffer *to, uint32_t imm)
-{
-    transfer->imm = imm;
-    return post(transfer, to, transfer->bytes);
-}
-
-bool transfer_get(struct transfer *transfer, const struct remote_buffer *from, size_t bytes)
-{
-    struct ibv_send_wr *shortened = transfer->shortened;
-
-    if (shortened) {
-        shortened->sg_list[shortened->num_sge - 1].length = transfer->whole_sge_length;
-        shortened->num_sge = transfer->whole_sge_count;
-        transfer->shortened = NULL;
-    }
-    return post(transfer, from, bytes);
-}
-
 static void shorten(struct transfer *transfer, struct ibv_send_wr *request, size_t bytes)
 {
     struct ibv_sge *last = request->sg_list;
@@ -242,6 +203,55 @@ static bool chain_write(struct verbs_conn *conn)
                        is_last ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE);
     conn->read_lead -= conn->read_lead > 0;
     return true;
+}
+
+/* The first request need not wait for the flush. One credit may be promised to an open packet. */
+static void start_idle_link(struct verbs_conn *conn)
+{
+    if (conn->credits > 1 && conn_has_queue_room(conn->carrier) &&
+        (chain_read(conn) || chain_write(conn)))
+        sending_post(conn->carrier);
+}
+
+static bool post(struct transfer *transfer, const struct remote_buffer *remote, size_t bytes)
+{
+    struct verbs_conn *conn = transfer->conn;
+    struct region_key key;
+
+    if (unlikely(remote->key_bytes != sizeof key || !bytes))
+        return errmsg_set(&transfer->verbs->base.err, "the peer sent a malformed key");
+    memcpy(&key, remote->key, sizeof key);
+    transfer->remote_address = key.start + remote->offset;
+    transfer->remote_key = key.remote_key;
+    transfer->next_request = transfer->requests;
+    transfer->length = transfer->left = bytes;
+    counter_add(COUNTER_SPLIT_MESSAGES, bytes > transfer->request_bytes_max);
+    /* All requests of a transfer must be in one queue, for its last to vouch for the others. */
+    if (conn->bulk && conn->bulk->state == CONN_UP && !conn_has_pending_transfers(conn))
+        conn->carrier = conn->bulk;
+    list_append(transfer->direction == DIRECTION_PUT ? &conn->pending_puts : &conn->pending_gets,
+                &transfer->node);
+    if (conn->carrier != conn && !conn->carrier->backlog)
+        start_idle_link(conn);
+    return true;
+}
+
+bool transfer_put(struct transfer *transfer, const struct remote_buffer *to, uint32_t imm)
+{
+    transfer->imm = imm;
+    return post(transfer, to, transfer->bytes);
+}
+
+bool transfer_get(struct transfer *transfer, const struct remote_buffer *from, size_t bytes)
+{
+    struct ibv_send_wr *shortened = transfer->shortened;
+
+    if (shortened) {
+        shortened->sg_list[shortened->num_sge - 1].length = transfer->whole_sge_length;
+        shortened->num_sge = transfer->whole_sge_count;
+        transfer->shortened = NULL;
+    }
+    return post(transfer, from, bytes);
 }
 
 /*
