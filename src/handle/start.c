@@ -67,13 +67,9 @@ static int start_all(struct handle *handle)
     return QMP_SUCCESS;
 }
 
-/* Whether it has one request, and the frame that its start will look for is here already. */
-static inline bool has_partner(const struct handle *handle)
+/* Whether the frame that its start will look for is here already. */
+static inline bool has_partner(const struct request *request)
 {
-    const struct request *request = handle->first;
-
-    if (!request || request->next)
-        return false;
     const struct match_queue *queue = request->queue;
 
     return request->is_send ? seq_find(&queue->unexpected_cts, queue->next_send)
@@ -83,7 +79,7 @@ static inline bool has_partner(const struct handle *handle)
 static int start_with_rdma(struct handle *handle)
 {
     linger_begin();
-    if (!has_partner(handle))
+    if (!handle->first || handle->first->next || !has_partner(handle->first))
         progress_drain();
     start_all(handle);
     linger_end();
@@ -102,7 +98,7 @@ static int start_short_recv(struct handle *handle)
 
 /*
  * The requests have to look up their registrations and build their work requests. The CTS frames go
- * ahead of most of that, and by the time that the sends are ready the peer's have probably come.
+ * ahead of most of that. The peer's come about when the sends are ready, so each of those polls.
  */
 static int start_unregistered(struct handle *handle)
 {
@@ -122,8 +118,15 @@ static int start_unregistered(struct handle *handle)
     for (struct request *each = handle->first; each; each = each->next)
         if (each->is_send)
             prepare(each);
-    progress_drain();
-    start_one_way(handle, true);
+    for (struct request *each = handle->first; each; each = each->next) {
+        if (!each->is_send)
+            continue;
+        if (each->flags & REQUEST_LINGERS && !has_partner(each)) {
+            peers_flush(); /* no packet may be open during a poll */
+            progress_drain();
+        }
+        start_next(each);
+    }
     peers_flush();
     linger_end();
     return QMP_SUCCESS;
