@@ -98,7 +98,8 @@ static int start_short_recv(struct handle *handle)
 
 /*
  * The requests have to look up their registrations and build their work requests. The CTS frames go
- * ahead of most of that. The peer's come about when the sends are ready, so each of those polls.
+ * ahead of most of that. Those of the peer arrive at about the time that the sends are ready, so a
+ * send that expects a CTS and has none yet polls first.
  */
 static int start_unregistered(struct handle *handle)
 {
