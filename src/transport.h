@@ -12,11 +12,11 @@
 
 #include "base/errmsg.h"
 #include "config/settings.h"
+#include "ports.h"
 
 enum {
     PORTS_OPEN_MAX = RAILS_MAX + 1,
     IFACES_MAX = PORTS_OPEN_MAX + TRANSPORT_CHOICES, /* per rank, over all transports and rails */
-    PORT_NAME_BYTES = 80,
     KEY_BYTES_MAX = 256, /* the most that a peer needs to know to reach a region */
     MAPPINGS_KEPT_MAX = 16,
     EVENTS_PER_POLL = 16, /* room in the array that `poll` fills */
@@ -55,6 +55,7 @@ struct iface {
     char device[PORT_NAME_BYTES]; /* for messages */
     const void *address;          /* what a peer needs to know to connect */
     size_t address_bytes;
+    uint64_t shared_memory;    /* the same on all ranks that it joins by shared memory; else 0 */
     int descriptor;            /* becomes readable after `arm`; or -1 */
     const char *no_gpu_reason; /* why it is not to be given device memory, or NULL */
     struct errmsg warning; /* advice for a user whose job comes to rely on this interface, or "" */
@@ -149,23 +150,11 @@ struct event {
     };
 };
 
-struct port_summary {
-    char name[PORT_NAME_BYTES];
-    uint64_t subnet;   /* ports with the same number can be expected to reach each other */
-    bool is_supported; /* it is of a kind that the transport drives */
-    bool is_eligible;  /* if not, the problem says why, and what to do */
-    struct errmsg problem;
-    /* For people. */
-    const char *state, *link_layer;
-    unsigned megabits;
-    char gid[48];
-};
-
 struct iface_params {
     const struct settings *settings;
     int rank, size;
     size_t nearby_ranks;   /* at most so many are on this host */
-    const char *port;      /* from `list_ports`, or NULL */
+    const char *port;      /* from `ports`, or NULL */
     size_t port_count;     /* how many this rank opens, and shares its limits among */
     bool may_sleep;        /* whether `arm` may be called */
     bool has_native_ports; /* on this host, even if none can be used */
@@ -178,12 +167,7 @@ struct transport {
     /* Its library opens descriptors at any time, so closed standard streams have to stay held. */
     bool opens_descriptors_later;
 
-    /*
-     * Optional. The host's ports, in the same order on like hosts; the caller frees them. Unless
-     * one is eligible, `err` says why.
-     */
-    struct port_summary *(*list_ports)(const struct settings *settings, size_t *count,
-                                       struct errmsg *err);
+    const struct port_ops *ports; /* optional */
 
     struct iface *(*open)(const struct iface_params *params, struct errmsg *err);
     /* Ends every connection. Transfers and regions are released after this, and before `close`. */

@@ -79,8 +79,8 @@ endif()
 if(with_verbs)
     target_sources(unit PRIVATE unit/verbs.c)
     target_include_directories(unit PRIVATE "${PROJECT_SOURCE_DIR}/verbs")
-    add_library(strict_layer OBJECT strict/memory.c strict/inject.c strict/payload.c strict/strict_verbs.c
-        support/mocks.c)
+    add_library(strict_layer OBJECT strict/memory.c strict/inject.c strict/payload.c strict/ports.c
+        strict/strict_verbs.c support/mocks.c)
     target_compile_definitions(strict_layer PRIVATE WITH_RDMACM=$<BOOL:${with_rdmacm}>)
     target_include_directories(strict_layer SYSTEM PUBLIC "${QMP_VERBS_INCLUDE_DIR}")
     target_link_libraries(strict_layer PRIVATE test_support)
@@ -294,6 +294,10 @@ endif()
 
 include(Robustness.cmake)
 include(Fabric.cmake)
+include(Collectives.cmake)
+include(Connections.cmake)
+include(Ports.cmake)
+include(Site.cmake)
 
 if(with_cuda)
     add_subdirectory(gpu)

@@ -182,7 +182,7 @@ struct conn *conn_open(struct iface *iface, int rank, const void *address)
 
     if (!conn)
         return NULL;
-    memcpy(&conn->peer, address, sizeof conn->peer);
+    conn->peer = address_unpack(address);
     conn->knows_address = true;
     return conn->state != CONN_NEW || verbs->setup->send_request(conn) ? &conn->base : NULL;
 }

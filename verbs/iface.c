@@ -12,7 +12,6 @@
 #include "sending.h"
 #include "sys/fabric.h"
 #include "sys/mappings.h"
-#include "sys/random.h"
 #include "transfer.h"
 #include "window.h"
 
@@ -43,8 +42,7 @@ static bool start(struct verbs *verbs, const struct iface_params *params)
     if (!port_open(&verbs->port, &verbs->api, params->port, verbs->settings, &verbs->base.err))
         return false;
     snprintf(verbs->base.device, sizeof verbs->base.device, "%s", params->port);
-    verbs->address.job_key = random_number();
-    verbs->address.port = verbs->port.address;
+    address_init(&verbs->address, &verbs->port);
     return health_open(verbs) && (!params->may_sleep || polling_open_channel(verbs)) &&
            queues_create(verbs) && polling_refill(verbs) && choose_setup(verbs) &&
            verbs->setup->open(verbs);
@@ -101,8 +99,7 @@ static void describe(struct verbs *verbs)
         /* ConnectX puts up to 64 bytes of a READ into its completion, for the poll to copy. */
         .device_bytes_min = 128,
     };
-    verbs->base.address = &verbs->address;
-    verbs->base.address_bytes = sizeof verbs->address;
+    address_publish(&verbs->base);
     diagnose_fork(verbs);
     diagnose_lock_limit(verbs);
     log_detail(2,
@@ -147,21 +144,6 @@ static struct iface *verbs_open(const struct iface_params *params, struct errmsg
     return &verbs->base;
 }
 
-static bool verbs_reaches(struct iface *iface, const void *address)
-{
-    const struct verbs_address *own = &verbs_of(iface)->address;
-    struct verbs_address peer;
-
-    memcpy(&peer, address, sizeof peer);
-    if (peer.port.is_ethernet != own->port.is_ethernet)
-        return errmsg_set(&iface->err, "one is on InfiniBand and the other on Ethernet; "
-                                       "QMP_VERBS_DEVICE chooses the port");
-    if (own->port.is_ethernet && gid_is_ipv4(&peer.port.gid) != gid_is_ipv4(&own->port.gid))
-        return errmsg_set(&iface->err, "only one of the two ports has an IPv4 address; give "
-                                       "the other one too, or set QMP_VERBS_GID_INDEX");
-    return true;
-}
-
 static bool verbs_tick(struct iface *iface, uint64_t now)
 {
     struct verbs *verbs = verbs_of(iface);
@@ -179,12 +161,12 @@ static struct transfer *verbs_prepare(struct conn *conn, const struct transfer_p
 
 const struct transport verbs_transport = {
     .name = "verbs",
-    .list_ports = port_list,
+    .ports = &verbs_ports,
     .open = verbs_open,
     .disconnect = verbs_disconnect,
     .close = verbs_close,
     .disown = verbs_disown,
-    .reaches = verbs_reaches,
+    .reaches = address_reaches,
     .connect = conn_open,
     .promote = window_promote,
     .reserve = sending_reserve,

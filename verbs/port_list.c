@@ -217,3 +217,5 @@ struct port_summary *port_list(const struct settings *settings, size_t *count, s
     *count = scan.count;
     return scan.ports;
 }
+
+const struct port_ops verbs_ports = {port_list};

@@ -14,16 +14,12 @@
 #include "conn.h"
 #include "diagnosis.h"
 #include "queues.h"
-#include "sys/random.h"
 
 #include <errno.h>
 #include <string.h>
 
 enum { INBOUND_MAX = 48, OUTBOUND_MAX = 16, DATAGRAM_SLOT = 192, GRH_BYTES = 40 };
 enum { DATAGRAM_MAX = 4096, PSN_MASK = 0xffffff };
-
-/* Keys with the highest bit are for privileged users. */
-enum { QKEY_MASK = 0x7fffffff };
 
 struct datagram {
     struct conn_request request;
@@ -98,7 +94,6 @@ static bool datagram_open(struct verbs *verbs)
     if (!port->qp)
         return diagnose_call(verbs, "create the queue pair for connection requests", errno);
     verbs->address.datagram_qp = port->qp->qp_num;
-    verbs->address.qkey = (uint32_t)(random_number() & QKEY_MASK);
     if (!make_ready(verbs, port->qp))
         return false;
     for (uint32_t slot = 0; slot < inbound; slot++)

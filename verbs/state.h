@@ -1,6 +1,7 @@
 /* The state that the files of the verbs transport share. */
 #pragma once
 
+#include "address.h"
 #include "base/hash.h"
 #include "base/list.h"
 #include "base/slab.h"
@@ -33,14 +34,6 @@ static inline uint32_t work_index_of(uint64_t id)
 {
     return (uint32_t)(id >> 32) & ((UINT32_C(1) << 30) - 1);
 }
-
-struct verbs_address {
-    uint64_t job_key; /* a request that does not repeat it comes from another job */
-    struct port_address port;
-    uint32_t datagram_qp, qkey;
-    uint16_t tcp_port; /* with `ip`, where librdmacm listens */
-    uint8_t ip[16];    /* IPv6, or IPv4 mapped into it */
-};
 
 /* A registered buffer for one outgoing packet, with its work request ready. */
 struct send_slot {

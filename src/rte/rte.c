@@ -89,6 +89,7 @@ bool rte_publish(const void *value, size_t bytes, unsigned *round, struct errmsg
     if (bytes > RTE_VALUE_BYTES || rounds == RTE_ROUNDS_MAX)
         return errmsg_set(err, "the launcher cannot carry another value of %zu bytes", bytes);
     *round = rounds++;
+    counter_add(COUNTER_PUBLISHED_BYTES, bytes);
     return backend->publish(*round, value, bytes, err);
 }
 

@@ -18,6 +18,12 @@ bool shm_namespace_get(struct shm_namespace *namespace, struct errmsg *err)
     return true;
 }
 
+uint64_t shm_namespace_id(const struct shm_namespace *namespace)
+{
+    return (namespace->host + (namespace->pid_namespace << 32) + (namespace->ipc_namespace << 1)) |
+           1;
+}
+
 bool shm_namespaces_match(const struct shm_namespace *a, const struct shm_namespace *b,
                           struct errmsg *err)
 {

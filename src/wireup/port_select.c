@@ -49,7 +49,7 @@ static struct common_ports list_options(const struct transport *transport, struc
 
     errmsg_set(&plan->why_none, "this build of QMP does not include it");
     if (transport)
-        plan->ports = transport->list_ports(&job.settings, &plan->port_count, &plan->why_none);
+        plan->ports = transport->ports->list(&job.settings, &plan->port_count, &plan->why_none);
     for (size_t i = 0; i < plan->port_count && plan->option_count < PORT_OPTIONS_MAX; i++) {
         const struct port_summary *port = &plan->ports[i];
 

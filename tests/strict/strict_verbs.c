@@ -14,6 +14,7 @@
 #include "memory.h"
 #include "mocks.h"
 #include "payload.h"
+#include "ports.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -26,9 +27,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#undef ibv_query_port
-
-enum { QPS_MAX = 64, DEPTH_MAX = 1024, PRETENDED_LID = 77 };
+enum { QPS_MAX = 64, DEPTH_MAX = 1024 };
 
 /* What the entries of queues take on a ConnectX. */
 enum { SEND_ENTRY_BYTES = 512, RECEIVE_ENTRY_BYTES = 32, COMPLETION_BYTES = 64 };
@@ -39,7 +38,6 @@ enum {
     SMALL_READ_SGES = 2,
     SMALL_READS = 2,
     SMALL_INLINE = 70,
-    SMALL_MESSAGE = 20000,
     SMALL_RECEIVES = 64,
     SMALL_COMPLETIONS = 200,
 };
@@ -56,7 +54,6 @@ enum {
     X(ibv_open_device)         \
     X(ibv_close_device)        \
     X(ibv_query_device)        \
-    X(ibv_query_port)          \
     X(ibv_reg_mr_iova2)        \
     X(ibv_dereg_mr)            \
     X(ibv_dealloc_pd)          \
@@ -92,7 +89,6 @@ static struct watched_qp qps[QPS_MAX];
 static struct ibv_cq *the_cq;
 static size_t completions_asked, receives_out;
 static int contexts, regions, queues;
-static bool is_infiniband, is_pretending_infiniband;
 
 static struct watched_qp *watched(uint32_t number)
 {
@@ -139,9 +135,10 @@ static void check_request(struct watched_qp *watch, const struct ibv_send_wr *re
     /* One completion for a whole chain. */
     CHECK(!request->next || !(request->send_flags & IBV_SEND_SIGNALED));
     /* With an immediate, it would not be routed adaptively. */
-    CHECK(!is_infiniband || request->opcode != IBV_WR_RDMA_WRITE_WITH_IMM || bytes <= 8 * KIB);
+    CHECK(!ports_are_infiniband() || request->opcode != IBV_WR_RDMA_WRITE_WITH_IMM ||
+          bytes <= 8 * KIB);
     /* Some Broadcom providers would give the second the length of the first. */
-    CHECK(is_infiniband || !bytes || !request->next || request->next->num_sge);
+    CHECK(ports_are_infiniband() || !bytes || !request->next || request->next->num_sge);
     if (watch->qp->qp_type == IBV_QPT_RC) /* the layer itself tampers with datagrams */
         watch->payloads[watch->posted % DEPTH_MAX] = payload_of(request);
     watch->ids[watch->posted++ % DEPTH_MAX] = request->wr_id;
@@ -164,6 +161,8 @@ static int strict_post_send(struct ibv_qp *qp, struct ibv_send_wr *chain, struct
     rng += (uint64_t)getpid();
     if (qp->qp_type == IBV_QPT_UD && adapter_is("lossy") && random_below(&rng, 3))
         chain->wr.ud.remote_qkey++;
+    if (qp->qp_type == IBV_QPT_UD)
+        ports_before_datagram(qp, chain);
     return inject_post_send(real.ops.post_send, qp, chain, bad);
 }
 
@@ -251,46 +250,13 @@ static int strict_ibv_query_device(struct ibv_context *context, struct ibv_devic
     }
     if (adapter_is("short_srq"))
         limits->max_srq_wr = 600;
+    ports_adjust_device(context, limits);
     return error;
-}
-
-static int strict_ibv_query_port(struct ibv_context *context, uint8_t number,
-                                 struct _compat_ibv_port_attr *result)
-{
-    struct ibv_port_attr *port = (struct ibv_port_attr *)result;
-    int error = real.ibv_query_port(context, number, result);
-
-    if (adapter_is("small"))
-        port->max_msg_sz = SMALL_MESSAGE;
-    longest_request = port->max_msg_sz;
-    if (adapter_is("infiniband") && port->link_layer == IBV_LINK_LAYER_ETHERNET) {
-        is_pretending_infiniband = true;
-        port->link_layer = IBV_LINK_LAYER_INFINIBAND;
-        port->lid = PRETENDED_LID;
-        port->flags = 0; /* every RoCE port requires a GRH */
-    }
-    is_infiniband = port->link_layer == IBV_LINK_LAYER_INFINIBAND;
-    return error;
-}
-
-/* Turns a path by LID back into what the real device needs: all ranks share its one GID. */
-static void resolve_lid(struct ibv_context *context, struct ibv_ah_attr *path)
-{
-    if (!is_pretending_infiniband)
-        return;
-    __typeof__(ibv_query_gid) *query_gid;
-    void *symbol = dlvsym(dlopen("libibverbs.so.1", RTLD_NOW), "ibv_query_gid", "IBVERBS_1.1");
-
-    CHECK(symbol && !path->is_global && path->dlid == PRETENDED_LID);
-    memcpy(&query_gid, &symbol, sizeof symbol);
-    *path = (struct ibv_ah_attr){
-        .grh = {.sgid_index = 1, .hop_limit = 1}, .is_global = 1, .port_num = path->port_num};
-    CHECK(query_gid(context, path->port_num, path->grh.sgid_index, &path->grh.dgid) == 0);
 }
 
 static struct ibv_ah *strict_ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *path)
 {
-    resolve_lid(pd->context, path);
+    ports_resolve_path(pd->context, path);
     return real.ibv_create_ah(pd, path);
 }
 
@@ -412,7 +378,7 @@ static int strict_ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *wanted, i
         wanted->rnr_retry = 0;
     if (mask & IBV_QP_AV) {
         inject_before_connecting();
-        resolve_lid(qp->context, &wanted->ah_attr);
+        ports_resolve_path(qp->context, &wanted->ah_attr);
     }
     int error = real.ibv_modify_qp(qp, wanted, mask);
 
@@ -454,4 +420,4 @@ __attribute__((destructor)) static void check_all_was_used_and_released(void)
 }
 
 #define ROW(name) MOCK(name, real.name, strict_##name)
-const struct mock mocks[] = {WRAPPED(ROW){NULL}};
+const struct mock mocks[] = {WRAPPED(ROW) PORT_MOCKS{NULL}};

@@ -29,9 +29,9 @@ static void try_transport(struct report *report, size_t choice)
                    "this build of QMP does not include it; install its headers and build again");
         return;
     }
-    if (transport->list_ports) {
+    if (transport->ports) {
         report->ports =
-            transport->list_ports(&report->settings, &report->port_count, &state->detail);
+            transport->ports->list(&report->settings, &report->port_count, &state->detail);
         for (size_t i = 0; i < report->port_count && !params.port; i++)
             params.port = report->ports[i].is_eligible ? report->ports[i].name : NULL;
         if (!params.port)

@@ -95,7 +95,7 @@ for folder in src/*/ verbs/ ucx/ gpu/; do
         name=${path##*/}
         uses "$layer/${name%.?}" "${header%.h}" "a header"
     done < <(grep -o '^#include ["<][^">]*' "${sources[@]}" | sed -E 's/#include (.)/\1:/' |
-        grep -Ev ':(transport|gpu|pack_desc)\.h$')
+        grep -Ev ':(transport|ports|gpu|pack_desc)\.h$')
 done
 
 # The files of the largest set in which each leads to every other.

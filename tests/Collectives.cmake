@@ -1,0 +1,1 @@
+# Collectives on many hosts, and on full ones.
