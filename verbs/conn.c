@@ -87,12 +87,7 @@ static struct verbs_conn *create(struct verbs *verbs, int rank, uint16_t pkey_in
 
 static void begin_connecting(struct verbs *verbs, struct verbs_conn *conn)
 {
-    bool has_full_credits =
-        verbs->full_credit_count + verbs->sizing.neighbour_conns < verbs->sizing.full_credit_conns;
-
-    verbs->full_credit_count += has_full_credits;
-    conn->granted_credits = conn->initial_credits =
-        has_full_credits ? verbs->sizing.credits : CREDITS_MIN;
+    conn->granted_credits = verbs->sizing.initial_credits;
     conn->warning_time = clock_now() + (uint64_t)verbs->settings->connect_timeout * SECOND;
     conn->retry_interval = FIRST_RETRY;
     conn->retry_time = clock_now() + FIRST_RETRY;
@@ -170,7 +165,7 @@ bool conn_begin_receiving(struct verbs_conn *conn, const struct conn_request *re
 void conn_established(struct verbs_conn *conn, bool notify_peer)
 {
     conn->state = CONN_UP;
-    conn->needs_empty_packet = notify_peer;
+    conn->control |= notify_peer ? CONTROL_RECEIVING : 0;
     list_remove(&conn->in_connecting);
     conn_schedule_flush(conn);
 }

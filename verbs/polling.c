@@ -3,6 +3,7 @@
 #include "bulk.h"
 #include "conn.h"
 #include "diagnosis.h"
+#include "queues.h"
 #include "sending.h"
 #include "transfer.h"
 #include "window.h"
@@ -13,25 +14,29 @@
 
 bool polling_refill(struct verbs *verbs)
 {
-    struct ibv_recv_wr *consumed = verbs->consumed, *rejected;
-    int error = ibv_post_srq_recv(verbs->srq, consumed, &rejected);
+    struct ibv_recv_wr *rejected;
+    int error = ibv_post_srq_recv(verbs->srq, verbs->consumed, &rejected);
 
     if (unlikely(error)) {
         verbs->base.err_rank = -1;
         return diagnose_call(verbs, "post a receive", error);
     }
     verbs->consumed = NULL;
-    verbs->refill_countdown = (int)verbs->sizing.credits / 4;
-    for (; consumed; consumed = consumed->next) {
-        struct verbs_conn *sender = container_of(consumed, struct receive_slot, request)->sender;
-
-        if (!sender)
-            continue;
-        sender->credits_to_return++;
-        if (unlikely(conn_must_return_credits(sender)))
-            conn_schedule_flush(sender);
-    }
+    verbs->refill_countdown = (int)refill_threshold(verbs->sizing.credits);
     return true;
+}
+
+static NOINLINE void on_credits_due(struct verbs_conn *conn)
+{
+    window_on_stream(conn);
+    conn_schedule_flush(conn);
+}
+
+static ALWAYS_INLINE void owe_credit(struct verbs_conn *conn)
+{
+    conn->credits_to_return++;
+    if (unlikely(conn_must_return_credits(conn)))
+        on_credits_due(conn);
 }
 
 /* A packet can overtake the last step of set-up, and also proves that the peer is receiving. */
@@ -45,15 +50,14 @@ static COLD NOINLINE void on_first_packet(struct verbs_conn *conn)
 }
 
 /* One that only returns credits has cost none. */
-static NOINLINE void on_empty_packet(struct verbs_conn *conn, struct receive_slot *slot,
-                                     uint32_t immediate)
+static NOINLINE void on_empty_packet(struct verbs_conn *conn, uint32_t immediate)
 {
     if (immediate > CONTROL_QP_NUMBER) {
         conn->has_failed |= immediate & CONTROL_BULK && !bulk_on_offer(conn, immediate);
         window_on_control(conn, immediate);
+        conn->credits_to_return++;
     } else {
         conn->credits += (int32_t)immediate;
-        slot->sender = NULL;
     }
     conn_schedule_flush(conn);
 }
@@ -67,7 +71,6 @@ static ALWAYS_INLINE bool on_receive(struct verbs *verbs, const struct ibv_wc *c
     uint32_t immediate = ntohl(completion->imm_data);
 
     slot->request.next = verbs->consumed;
-    slot->sender = conn;
     verbs->consumed = &slot->request;
     verbs->refill_countdown--;
     if (unlikely(conn->state != CONN_UP))
@@ -75,16 +78,17 @@ static ALWAYS_INLINE bool on_receive(struct verbs *verbs, const struct ibv_wc *c
     conn->heard = HEARD_NOW;
     event->rank = conn->base.rank;
     if (completion->opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
-        slot->sender = conn->owner;
+        owe_credit(conn->owner);
         event->type = EVENT_IMMEDIATE;
         event->imm = immediate;
         return true;
     }
     if (unlikely(!completion->byte_len)) {
-        on_empty_packet(conn, slot, immediate);
+        on_empty_packet(conn, immediate);
         return false;
     }
     conn->credits += (int32_t)immediate;
+    owe_credit(conn);
     if (unlikely(!list_is_empty(&conn->pending_puts)))
         conn_schedule_flush(conn);
     event->type = EVENT_PACKET;
@@ -131,9 +135,6 @@ static ALWAYS_INLINE int finish_poll(struct verbs *verbs, struct event events[],
         count = report_transfers(verbs, events, count);
     return likely(list_is_empty(&verbs->flush_list)) || flush_conns(verbs) ? count : -1;
 }
-
-/* A few events are left for transfers, which a flood of packets would otherwise keep out. */
-enum { COMPLETIONS_PER_POLL = EVENTS_PER_POLL - 4 };
 
 static NOINLINE int take_completions(struct verbs *verbs, const struct ibv_wc completions[],
                                      int completed, struct event events[EVENTS_PER_POLL])
@@ -206,11 +207,11 @@ void polling_arm(struct iface *iface)
     ibv_req_notify_cq(verbs->cq, 0);
 }
 
-/* Consumed slots hold credits, and a connection that is connecting has a timer. */
+/* A connection that is connecting has a timer. */
 bool polling_is_quiet(struct iface *iface)
 {
     const struct verbs *verbs = verbs_of(iface);
 
-    return verbs->was_cq_empty && !verbs->consumed && list_is_empty(&verbs->flush_list) &&
+    return verbs->was_cq_empty && list_is_empty(&verbs->flush_list) &&
            list_is_empty(&verbs->finished_transfers) && list_is_empty(&verbs->connecting);
 }

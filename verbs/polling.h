@@ -5,7 +5,7 @@
 
 int polling_poll(struct iface *iface, struct event events[EVENTS_PER_POLL]);
 
-/* Posts the consumed receive slots. Only then may their credits go back. */
+/* Posts the consumed receive slots. */
 bool polling_refill(struct verbs *verbs);
 
 /* For a progress thread that sleeps. The channel must be opened before the queues. */

@@ -12,9 +12,11 @@
 /* A request with so much inline data, or so many SGEs, takes 256 bytes on a ConnectX. */
 enum { DEPTH = 64, DEPTH_MAX = 128, INLINE_MAX = 220, SGES_MAX = 12 };
 
-/* A site of a 4-D grid has 8 neighbours across faces, and 80 with those across edges and corners.
- */
-enum { NEIGHBOURS = 8, NEIGHBOURS_MAX = 80, MIN_CREDIT_CONNS_MAX = 32 };
+/* A site of a 4-D grid has 8 neighbours across faces, and 80 with edges and corners. */
+enum { NEIGHBOURS = 8, NEIGHBOURS_MAX = 80 };
+
+/* Those neighbours, and the partners in the collectives of a large job. */
+enum { FIRST_CONNS = 48 };
 
 /* Under a lower memory-lock limit, the longer queues would crowd out the program's buffers. */
 #define LOCK_SHARE_TO_EXTEND (32 * MIB)
@@ -22,24 +24,26 @@ enum { NEIGHBOURS = 8, NEIGHBOURS_MAX = 80, MIN_CREDIT_CONNS_MAX = 32 };
 struct queue_sizes queue_sizes_for(int job_size, uint32_t credits)
 {
     uint32_t others = job_size > 1 ? (uint32_t)job_size - 1 : 1;
-    uint32_t full = (uint32_t)min_size(others, NEIGHBOURS + floor_log2(others) + 2);
-    uint32_t minimal = (uint32_t)min_size(others - full, MIN_CREDIT_CONNS_MAX);
-    /* The slots of packets that have come stay out of the queue until a later poll. */
-    uint32_t unposted = (uint32_t)min_size(credits, EVENTS_PER_POLL);
+    uint32_t conns = (uint32_t)min_size(others, FIRST_CONNS);
+    uint32_t windows = (uint32_t)min_size(others, NEIGHBOURS + floor_log2(others) + 2);
+    uint32_t initial = windows == others ? credits : (uint32_t)min_size(credits, CREDITS_INITIAL);
+    uint32_t promised = conns * (initial + UNCREDITED_SLOTS) + windows * (credits - initial);
+    /* A credit goes back at once, but its slot stays out of the queue until a later poll. */
     uint32_t slots =
-        full * (credits + UNCREDITED_SLOTS) + minimal * (CREDITS_MIN + UNCREDITED_SLOTS) + unposted;
-    uint32_t further = (uint32_t)min_size(others - full, NEIGHBOURS_MAX - NEIGHBOURS);
+        promised + refill_threshold(credits) + (uint32_t)min_size(promised, COMPLETIONS_PER_POLL);
+    uint32_t further = (uint32_t)min_size(others - windows, NEIGHBOURS_MAX - NEIGHBOURS);
 
     return (struct queue_sizes){
         .depth = DEPTH,
         .credits = credits,
-        .full_credit_conns = full,
-        .neighbour_conns = minimal ? NEIGHBOURS : 0,
-        .min_credit_conns = minimal,
+        .initial_credits = initial,
+        .conns = conns,
+        .windows = windows,
+        .spare_windows = windows < others ? windows - NEIGHBOURS : 0,
         .bulk_conns = (uint32_t)min_size(others, NEIGHBOURS),
         .receive_slots = slots,
-        .receive_slots_max = slots + further * credits,
-        .send_slots = (uint32_t)min_size(full, 4) * credits,
+        .receive_slots_max = slots + further * (credits - initial),
+        .send_slots = (uint32_t)min_size(windows, 4) * credits,
     };
 }
 
@@ -158,13 +162,13 @@ static bool build_slots(struct verbs *verbs)
 }
 
 /* The slots are in the receive queue on return, so credits may be granted for them. */
-bool queues_extend(struct verbs *verbs)
+static bool add_slots(struct verbs *verbs, uint32_t count)
 {
     struct queue_sizes *sizing = &verbs->sizing;
-    size_t bytes = sizing->credits * SLOT_BYTES;
+    size_t bytes = count * SLOT_BYTES;
     struct ibv_recv_wr *rejected;
 
-    if (sizing->receive_slots + sizing->credits > sizing->receive_slots_max ||
+    if (sizing->receive_slots + count > sizing->receive_slots_max ||
         verbs->locked_bytes + bytes > verbs->lock_share / 2)
         return false;
     struct slot_extension *extension = heap_allocate(1, sizeof *extension);
@@ -174,14 +178,19 @@ bool queues_extend(struct verbs *verbs)
         return false;
     }
     struct ibv_recv_wr *chain =
-        build_receive_slots(verbs, extension->mr, sizing->receive_slots, sizing->credits);
+        build_receive_slots(verbs, extension->mr, sizing->receive_slots, count);
 
     extension->next = verbs->extensions;
     verbs->extensions = extension;
-    sizing->receive_slots += sizing->credits;
-    if (ibv_post_srq_recv(verbs->srq, chain, &rejected) != 0)
+    sizing->receive_slots += count;
+    return ibv_post_srq_recv(verbs->srq, chain, &rejected) == 0;
+}
+
+bool queues_add_window(struct verbs *verbs)
+{
+    if (!add_slots(verbs, verbs->sizing.credits - verbs->sizing.initial_credits))
         return false;
-    sizing->full_credit_conns++;
+    verbs->sizing.windows++;
     return true;
 }
 
@@ -257,7 +266,7 @@ static bool probe_caps(struct verbs *verbs)
 static bool create_shared_queues(struct verbs *verbs)
 {
     const struct ibv_device_attr *device = &verbs->port.device;
-    uint32_t conns = verbs->sizing.full_credit_conns + verbs->sizing.min_credit_conns;
+    uint32_t conns = verbs->sizing.conns;
     struct ibv_srq_init_attr srq = {
         .attr = {.max_wr = verbs->sizing.receive_slots_max, .max_sge = 1}};
 

@@ -3,13 +3,26 @@
 
 #include "state.h"
 
-enum { CREDITS_MAX = 32, CREDITS_MIN = 2 };
+/*
+ * In lock step, a peer is at most one packet ahead, so two credits are owed to it at most. With
+ * CREDITS_INITIAL that is not more than half, and they ride on the answer.
+ */
+enum { CREDITS_MAX = 32, CREDITS_INITIAL = 4, CREDITS_MIN = 2 };
 
 _Static_assert(CREDITS_MAX - CREDITS_MIN < 1 << (32 - CONTROL_RECALL_SHIFT),
                "a recall fits its word");
 
-/* An empty packet uses no credit but returns half of them, so at most two are in flight. */
+/* A packet that only returns credits uses none. One is in flight, or two if the window changes. */
 enum { UNCREDITED_SLOTS = 2 };
+
+/* A few events are left for transfers, which a flood of packets would otherwise keep out. */
+enum { COMPLETIONS_PER_POLL = EVENTS_PER_POLL - 4 };
+
+/* Consumed slots are posted again before the next poll once there are more than so many. */
+static inline uint32_t refill_threshold(uint32_t credits)
+{
+    return credits / 4;
+}
 
 struct queue_sizes queue_sizes_for(int job_size, uint32_t credits);
 
@@ -23,8 +36,8 @@ bool queues_admit_conn(struct verbs *verbs);
 /* A bulk connection must not take what a first connection to some other rank will need. */
 bool queues_admit_bulk(struct verbs *verbs);
 
-/* Posts the slots for one more connection with full credits. False past a limit is no failure. */
-bool queues_extend(struct verbs *verbs);
+/* Posts the slots for one more full window. False past a limit is no failure. */
+bool queues_add_window(struct verbs *verbs);
 
 /* NULL with errno set. `caps` is what is asked for, and becomes what was granted. */
 struct ibv_qp *queues_create_qp(struct verbs *verbs, struct qp_caps *caps);

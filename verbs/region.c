@@ -23,7 +23,7 @@ size_t lock_reserve_for_queues(const struct queue_sizes *sizing)
     size_t further_slots = sizing->receive_slots_max - sizing->receive_slots;
 
     return 128 * KIB + further_slots * (RECEIVE_ENTRY_BYTES + COMPLETION_BYTES) +
-           (sizing->full_credit_conns + sizing->min_credit_conns) * charge_for_conn(sizing);
+           sizing->conns * charge_for_conn(sizing);
 }
 
 /* Every registration is charged for whole pages, even those that another has pinned already. */

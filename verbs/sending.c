@@ -50,7 +50,6 @@ static inline void return_credits(struct verbs_conn *conn, struct ibv_send_wr *r
 {
     request->imm_data = htonl(conn->credits_to_return);
     conn->credits_to_return = 0;
-    conn->needs_empty_packet = false;
 }
 
 static ALWAYS_INLINE void chain_slot(struct verbs_conn *conn, size_t bytes, int sge_count)
@@ -232,7 +231,7 @@ static NOINLINE void chain_pending(struct verbs_conn *conn)
     if (conn->state != CONN_UP)
         return;
     /* Credits first: the peer's progress must not wait for our long transfers. */
-    if ((conn->needs_empty_packet || conn_must_return_credits(conn)) && conn_has_queue_room(conn))
+    if (conn_must_return_credits(conn) && conn_has_queue_room(conn))
         return_credits(conn, chain_empty_packet(conn));
     if (unlikely(conn->control))
         chain_control(conn);
@@ -249,8 +248,7 @@ static NOINLINE void chain_pending(struct verbs_conn *conn)
 
 static inline bool has_pending(const struct verbs_conn *conn)
 {
-    return conn_has_pending_transfers(conn) || conn->control || conn->needs_empty_packet ||
-           conn_must_return_credits(conn);
+    return conn_has_pending_transfers(conn) || conn->control || conn_must_return_credits(conn);
 }
 
 bool sending_flush(struct conn *base)

@@ -39,7 +39,7 @@ static inline bool conn_has_pending_transfers(const struct verbs_conn *conn)
 /* Smaller amounts ride on packets that go anyway. */
 static inline bool conn_must_return_credits(const struct verbs_conn *conn)
 {
-    return 2 * conn->credits_to_return >= conn->granted_credits;
+    return 2 * conn->credits_to_return > conn->granted_credits;
 }
 
 /* Makes the current poll, or else the next, flush the connection. */

@@ -40,7 +40,7 @@ static inline struct conn_request conn_request_for(const struct verbs_conn *conn
     return (struct conn_request){job_key,
                                  verbs->rank,
                                  conn->qp->qp_num,
-                                 (uint16_t)conn->initial_credits,
+                                 (uint16_t)verbs->sizing.initial_credits,
                                  verbs->address.port.reads_served,
                                  conn->state != CONN_NEW};
 }

@@ -52,7 +52,6 @@ struct short_send_request {
 struct receive_slot {
     struct ibv_recv_wr request;
     struct ibv_sge sge;
-    struct verbs_conn *sender; /* whose credit the last arrival here has used, or NULL */
 };
 
 /* What the set-up method has found out about the way to the peer. */
@@ -65,7 +64,7 @@ struct route_to_peer {
 /* The immediate of a SEND is a number of credits. That of an empty one may be a control word. */
 enum {
     CONTROL_QP_NUMBER = (1 << 24) - 1, /* these three are an offer; see bulk.c */
-    CONTROL_RECEIVING = 1 << 24,
+    CONTROL_RECEIVING = 1 << 24,       /* alone, it only shows that the connection is up */
     CONTROL_BULK = 1 << 25,
     CONTROL_YIELD = 1 << 26,   /* the recalled credits have been given up */
     CONTROL_RECALL_SHIFT = 27, /* above this, so many credits are recalled; see window.h */
@@ -90,7 +89,6 @@ struct verbs_conn {
     /* One credit stands for one receive slot of the other side. */
     int32_t credits; /* negative if more have been recalled than were at hand */
     uint32_t credits_to_return;
-    uint32_t initial_credits; /* the credits that the peer starts with */
     uint32_t granted_credits; /* all that the peer has been granted */
     int32_t recalled_credits; /* that our next CONTROL_YIELD gives up */
     uint32_t control;         /* the word that is still to be sent, or 0 */
@@ -109,11 +107,10 @@ struct verbs_conn {
     struct send_slot *in_flight, *last_in_flight; /* oldest first */
     struct list in_flush_list;
     bool needs_completion;
-    bool needs_empty_packet; /* an empty packet is due, even if few credits are */
-    bool has_failed;         /* in a call that could not say so; the next flush does */
+    bool has_failed; /* in a call that could not say so; the next flush does */
 
     uint8_t heard;
-    bool is_neighbour, is_recalling, has_tried_bulk;
+    bool is_neighbour, is_recalling, has_spare_window, has_tried_bulk;
 
     struct list pending_puts, pending_gets; /* also those that are for the bulk connection */
     struct list posted_transfers;
@@ -149,17 +146,17 @@ struct qp_caps {
 };
 
 struct queue_sizes {
-    uint32_t depth;             /* of a send queue, at most */
-    uint32_t credits;           /* of a connection that has the full number */
-    uint32_t full_credit_conns; /* neighbours and the partners in collectives */
-    uint32_t neighbour_conns;   /* those of them that are reserved for neighbours */
-    uint32_t min_credit_conns;  /* further connections that are sure of CREDITS_MIN */
-    uint32_t bulk_conns;        /* that the completion queue has room for from the start */
+    uint32_t depth;           /* of a send queue, at most */
+    uint32_t credits;         /* of a connection that has a full window */
+    uint32_t initial_credits; /* of any other */
+    uint32_t conns, windows;  /* that there are receive slots for */
+    uint32_t spare_windows;   /* of those, how many more may go to peers that are no neighbours */
+    uint32_t bulk_conns;      /* that the completion queue has room for from the start */
     uint32_t receive_slots, send_slots;
     uint32_t receive_slots_max; /* with those that further neighbours may be given */
 };
 
-/* The packet slots that one further neighbour has been given. */
+/* Receive slots that have been added later. */
 struct slot_extension {
     struct ibv_mr *mr;
     struct slot_extension *next;
@@ -179,7 +176,7 @@ struct verbs {
     struct list flush_list;       /* connections that a poll has given something to send */
     struct list finished_transfers;
     struct verbs_conn **conns;
-    uint32_t conn_count, full_credit_count, bulk_count; /* the last two are of the first */
+    uint32_t conn_count, window_count, bulk_count; /* the last two are of the first */
     struct hash_table by_qp_number, by_rank;
 
     struct ibverbs api;

@@ -17,15 +17,31 @@ static bool widen(struct verbs_conn *conn)
 {
     struct verbs *verbs = conn->verbs;
 
-    if (verbs->full_credit_count == verbs->sizing.full_credit_conns && !queues_extend(verbs)) {
-        verbs->lacks_windows = true;
+    if (verbs->window_count == verbs->sizing.windows && !queues_add_window(verbs)) {
+        verbs->lacks_windows |= conn->is_neighbour;
         return false;
     }
-    verbs->full_credit_count++;
+    verbs->window_count++;
     conn->credits_to_return += verbs->sizing.credits - conn->granted_credits;
     conn->granted_credits = verbs->sizing.credits;
     conn_schedule_flush(conn);
     return true;
+}
+
+static void return_spare_window(struct verbs_conn *conn)
+{
+    conn->verbs->sizing.spare_windows += conn->has_spare_window;
+    conn->has_spare_window = false;
+}
+
+void window_on_stream(struct verbs_conn *conn)
+{
+    struct queue_sizes *sizing = &conn->verbs->sizing;
+
+    if (has_full_window(conn) || conn->is_neighbour || !sizing->spare_windows)
+        return;
+    conn->has_spare_window = widen(conn);
+    sizing->spare_windows -= conn->has_spare_window;
 }
 
 void window_promote(struct conn *base)
@@ -33,14 +49,17 @@ void window_promote(struct conn *base)
     struct verbs_conn *conn = conn_of(base);
 
     conn->is_neighbour = true;
+    return_spare_window(conn);
     if (!has_full_window(conn))
         widen(conn);
 }
 
 static void recall(struct verbs_conn *conn)
 {
+    uint32_t credits = conn->granted_credits - conn->verbs->sizing.initial_credits;
+
     conn->is_recalling = true;
-    conn->control |= (conn->granted_credits - CREDITS_MIN) << CONTROL_RECALL_SHIFT;
+    conn->control |= credits << CONTROL_RECALL_SHIFT;
     conn_schedule_flush(conn);
 }
 
@@ -51,8 +70,9 @@ void window_on_control(struct verbs_conn *conn, uint32_t control)
     if (control & CONTROL_YIELD && conn->is_recalling) {
         conn->is_recalling = false;
         conn->heard &= (uint8_t)~HEARD_SINCE_REBALANCE; /* or it would get the window back */
-        conn->granted_credits = CREDITS_MIN;
-        conn->verbs->full_credit_count--;
+        conn->granted_credits = conn->verbs->sizing.initial_credits;
+        conn->verbs->window_count--;
+        return_spare_window(conn);
     }
     if (control >> CONTROL_RECALL_SHIFT) {
         conn->recalled_credits = (int32_t)(control >> CONTROL_RECALL_SHIFT);
@@ -74,8 +94,8 @@ void windows_rebalance(struct verbs *verbs, uint64_t now)
     for (struct verbs_conn **each = verbs->conns; each < end; each++) {
         struct verbs_conn *conn = *each;
 
-        if (wanted && conn->is_neighbour && !(conn->heard & HEARD_SINCE_REBALANCE) &&
-            has_full_window(conn) && !conn->is_recalling) {
+        if (wanted && !(conn->heard & HEARD_SINCE_REBALANCE) && has_full_window(conn) &&
+            !conn->is_recalling) {
             recall(conn);
             wanted--;
         }

@@ -1,7 +1,7 @@
-/* How many packets a rank may send to a peer that is not polling, among more than a few peers. */
+/* The credits of a rank that has more than a few peers. */
 #include "outside.h"
 
-/* A peer returns credits when it owes half of them, so only the other half is certain. */
+/* A peer returns credits when it owes more than half of them, so only the other half is certain. */
 enum { BURST = 12 };
 
 static QMP_msghandle_t declare(int *value, int peer, bool is_send)
@@ -88,4 +88,58 @@ TEST(a_silent_peer_gives_its_window_to_a_busy_one)
     check_bursts(ranks - 3);
     repeat_exchanges(1); /* those that have lost their windows still get through */
     QMP_free_msghandle(nothing);
+}
+
+/* Its handles are started once, so that the peer does not become a neighbour. */
+static void exchange_with_group(int distance, int value)
+{
+    enum { GROUP = 8 };
+    int in[GROUP];
+    QMP_msghandle_t handles[2 * GROUP];
+    int count = 0;
+
+    for (int i = 1; i < GROUP && i * distance < ranks; i++) {
+        CHECK_OK(QMP_start(handles[count++] = declare(&value, rank ^ i * distance, true)));
+        CHECK_OK(QMP_start(handles[count++] = declare(&in[i], rank ^ i * distance, false)));
+    }
+    CHECK_OK(QMP_wait_all(handles, count));
+    for (int i = 0; i < count; i++) {
+        CHECK_EQUAL(in[i / 2 + 1], value);
+        QMP_free_msghandle(handles[i]);
+    }
+}
+
+/* For 32 ranks, in groups of 8 and of 4. */
+TEST(packets_in_lock_step_carry_all_credits)
+{
+    enum { ROUNDS = 100, PACKETS = 7 + 3 };
+    uint64_t before = 0;
+    double start = 0;
+
+    for (int round = -2; round < ROUNDS; round++) {
+        if (round == 0) {
+            before = counter("work_requests");
+            start = QMP_time();
+        }
+        exchange_with_group(1, round);
+        exchange_with_group(8, round);
+    }
+    /* Each silent connection is probed once a second. */
+    uint64_t probes = counter("connections") * (uint64_t)(QMP_time() - start + 1);
+
+    CHECK(counter("work_requests") - before <= ROUNDS * PACKETS + probes);
+}
+
+TEST(a_peer_that_streams_gets_a_spare_window)
+{
+    int value = 0, last = ranks - 1;
+
+    for (int i = 0; i < BURST && (rank == 0 || rank == last); i++) {
+        QMP_msghandle_t handle = declare(&value, last - rank, rank == last);
+
+        CHECK_OK(QMP_start(handle));
+        CHECK_OK(QMP_wait(handle));
+        QMP_free_msghandle(handle);
+    }
+    check_bursts(last);
 }

@@ -70,9 +70,10 @@ TEST(the_receive_queue_covers_all_credits_and_hardly_grows_with_the_job)
         struct queue_sizes plan = queue_sizes_for(ranks, CREDITS_MAX);
 
         test_context("%d ranks", ranks);
-        CHECK(plan.receive_slots >= plan.full_credit_conns * (plan.credits + UNCREDITED_SLOTS) +
-                                        plan.min_credit_conns * (CREDITS_MIN + UNCREDITED_SLOTS));
-        CHECK(ranks > 40 || plan.full_credit_conns + plan.min_credit_conns >= (uint32_t)ranks - 1);
+        CHECK(plan.receive_slots >=
+              plan.windows * (plan.credits + UNCREDITED_SLOTS) +
+                  (plan.conns - plan.windows) * (CREDITS_INITIAL + UNCREDITED_SLOTS));
+        CHECK(ranks > 40 || plan.conns >= (uint32_t)ranks - 1);
         CHECK((plan.receive_slots + plan.send_slots) * SLOT_BYTES < 11 * MIB);
     }
 }
