@@ -22,8 +22,16 @@
 
 enum { ABORT_TIMEOUT_MS = 2000 };
 
-/* In hexadecimal, with a + if more follows, a chunk fits the 1024 characters that PMI allows. */
-enum { CHUNK_BYTES = 480 };
+/*
+ * Slurm reads a request only once, and at most 1024 bytes. A chunk goes in hexadecimal, with a + if
+ * more follows, and leaves room for the longest key and name of a key space that PMI allows.
+ */
+enum { REQUEST_BYTES_MAX = 1024, CHUNK_BYTES = 336 };
+
+_Static_assert(sizeof "cmd=put kvsname= key= value=+\n" + PMI_NAME_BYTES + PMI_KEY_BYTES +
+                       2 * (size_t)CHUNK_BYTES <=
+                   REQUEST_BYTES_MAX,
+               "a put fits one read");
 
 static const char hex_digits[] = "0123456789abcdef";
 
@@ -206,7 +214,7 @@ static bool pmi1_publish(unsigned round, const void *value, size_t bytes, struct
 
 static bool pmi1_lookup(unsigned round, int rank, void *value, size_t room, struct errmsg *err)
 {
-    char request[PMI_LINE_BYTES], reply[PMI_LINE_BYTES], text[2 * CHUNK_BYTES + 2] = "";
+    char request[PMI_LINE_BYTES], reply[PMI_LINE_BYTES], text[PMI_VALUE_BYTES + 1] = "";
     unsigned char *all = value;
 
     for (size_t done = 0; done < room;) {
