@@ -37,8 +37,9 @@ qmp_add_layer(proto
     proto/request.c proto/rndv.c proto/rndv_buffer.c proto/rndv_cma.c proto/rndv_frag.c
     proto/rndv_rdma.c proto/rndv_reg.c proto/rndv_shm.c proto/select.c)
 qmp_add_layer(coll
-    coll/arithmetic.c coll/broadcast.c coll/check.c coll/declared_sum.c coll/gather.c coll/reduce.c
-    coll/schedule.c coll/split.c)
+    coll/allgather.c coll/alltoall.c coll/arithmetic.c coll/broadcast.c coll/check.c
+    coll/declared_sum.c coll/host_map.c coll/meet.c coll/reduce.c coll/reduce_by_host.c
+    coll/reduce_flat.c coll/reduce_select.c coll/schedule.c coll/split.c)
 qmp_add_layer(handle handle/handle.c handle/linger.c handle/start.c)
 qmp_add_layer(accel
     accel/declare.c accel/gpu_direct.c accel/gpu_ipc.c accel/gpu_pipeline.c accel/gpu_request.c

@@ -2,10 +2,12 @@
 # scripts/test runs them, and those labelled "root" if need be, in a Soft-RoCE guest. There it leaves
 # those labelled "slow" to .ci/run.
 set(support_sources support/check.c support/job.c support/buffer.c support/machine.c
-    support/outside.c support/pages.c)
+    support/outside.c support/pages.c support/placement.c support/tree.c)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC support "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(test_support PUBLIC QMP::qmp)
+# Its gethostname has to be there before the library asks for one.
+target_link_options(test_support INTERFACE LINKER:--undefined=test_host_of)
 
 function(add_test_program name)
     add_executable(${name} ${ARGN})
@@ -65,7 +67,8 @@ add_executable(list_settings programs/list_settings.c)
 target_link_libraries(list_settings PRIVATE qmp_base qmp_sys qmp_config ${system_libraries})
 
 add_executable(unit
-    support/check.c support/pages.c support/unit_main.c unit/allocator.c unit/containers.c
+    support/check.c support/pages.c support/placement.c support/tree.c support/unit_main.c
+    unit/reductions.c unit/allocator.c unit/containers.c
     unit/protocols.c unit/crc32c.c unit/grid.c unit/launcher.c unit/layout.c unit/rails.c unit/regcache.c
     unit/ring.c unit/settings.c unit/settings_file.c unit/tcp.c
     ../src/tools/run/binding.c)

@@ -53,10 +53,9 @@ static QMP_status_t init(const char *call, int *argc, char ***argv, QMP_thread_l
     api_is_only_thread = required <= QMP_THREAD_FUNNELED;
     if (!threads_start(&err))
         return usage_error(call, QMP_INITSVC_ERR, "%s", err.text);
-    /* Finalize needs these connections anyway, and with them a peer notices any rank's death. */
     if (job.has_network && !api.skips_first_barrier) {
         api_enter_wait(call);
-        coll_barrier(api.everyone, COLL_INIT);
+        coll_meet(api.everyone);
         api_leave();
     }
     api_set_phase(PHASE_RUNNING);

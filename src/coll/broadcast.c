@@ -1,9 +1,11 @@
 /*
- * Short data goes whole down the tree. Long data is scattered down it and then gathered, so that
- * the root sends about twice its length and not log N times.
+ * A broadcast goes to one rank of each host, and from there to the others. Short data goes whole
+ * down a tree. Long data is scattered down it and then gathered, so that the root sends about twice
+ * its length and not log N times. Either way, each member receives each byte once.
  */
+#include "coll/broadcast.h"
+
 #include "coll/check.h"
-#include "coll/tree.h"
 
 #define SCATTER_MIN (64 * KIB)
 
@@ -51,19 +53,52 @@ static void plan_scattered(const struct tree *tree, struct span data, struct sch
     }
 }
 
+enum coll_algorithm broadcast_algorithm(size_t bytes)
+{
+    return bytes >= SCATTER_MIN ? COLL_SEGMENTED : COLL_WHOLE;
+}
+
+void broadcast_plan(const struct tree *tree, struct span data, struct schedule *schedule)
+{
+    bool is_scattered =
+        broadcast_algorithm(data.bytes) == COLL_SEGMENTED && tree->nodes > WHOLE_NODES_MAX;
+
+    if (tree->node != NOBODY)
+        (is_scattered ? plan_scattered : plan_whole)(tree, data, schedule);
+    tree_plan_pair(tree, false, data, data, schedule);
+}
+
+/* The root speaks for its host. */
+static void plan_by_host(const struct host_map *map, int root, struct span data,
+                         struct schedule *schedule)
+{
+    int root_host = host_map_host_of(map, root);
+    int speaker = root_host == map->own_host ? host_map_place_of(map, root) : 0;
+    struct tree hosts =
+        tree_rooted_at(map->host_count, map->own_host, root_host, map->leaders, root);
+    struct tree local = tree_of(map->local_count, map->own_place, speaker, map->local_ranks);
+
+    if (map->own_place == speaker)
+        broadcast_plan(&hosts, data, schedule);
+    broadcast_plan(&local, data, schedule);
+}
+
 void coll_broadcast(struct comm *comm, void *data, size_t bytes, int root)
 {
-    struct tree tree = tree_of(comm, root);
-    struct span all = {data, bytes};
-    bool is_segmented = bytes >= SCATTER_MIN && tree.nodes > WHOLE_NODES_MAX;
-    struct step steps[TREE_STEPS_MAX];
+    struct step steps[2 * TREE_STEPS_MAX];
     struct schedule schedule = schedule_in(steps, comm, COLL_BROADCAST);
+    struct host_map *map;
 
     coll_note_call(comm, COLL_BROADCAST, bytes, root);
-    if (is_segmented)
-        schedule.coll_op |= COLL_IS_SEGMENTED;
-    if (tree.node != NOBODY)
-        (is_segmented ? plan_scattered : plan_whole)(&tree, all, &schedule);
-    tree_plan_pair(&tree, false, all, all, &schedule);
+    if (!comm_find_hosts(comm, &map))
+        coll_out_of_memory(COLL_BROADCAST);
+    schedule_set_algorithm(&schedule, broadcast_algorithm(bytes));
+    if (map) {
+        plan_by_host(map, root, (struct span){data, bytes}, &schedule);
+    } else {
+        struct tree tree = tree_of(comm->size, comm->rank, root, NULL);
+
+        broadcast_plan(&tree, (struct span){data, bytes}, &schedule);
+    }
     schedule_run(&schedule);
 }

@@ -34,7 +34,7 @@ const char *coll_op_name(unsigned coll_op)
         [COLL_INIT] = "QMP_init_msg_passing",
     };
 
-    coll_op %= COLL_IS_SEGMENTED;
+    coll_op = coll_op_of(coll_op);
     return coll_op < COLL_OPS && names[coll_op] ? names[coll_op] : "an unknown call";
 }
 
@@ -54,7 +54,7 @@ void coll_report_mismatch(const struct completion *truncated)
     const struct request *recv = truncated->truncated;
     const struct peer *peer = recv->peer;
 
-    if (recv->coll_op % COLL_IS_SEGMENTED != truncated->truncated_coll_op % COLL_IS_SEGMENTED)
+    if (coll_op_of(recv->coll_op) != coll_op_of(truncated->truncated_coll_op))
         report_other_call(recv->coll_op, peer, truncated->truncated_coll_op);
     fatal(QMP_MEMSIZE_ERR,
           "rank %d and rank %d on %s have called %s with different lengths: %zu bytes came where "
@@ -172,15 +172,15 @@ static void check_other_comms(void)
 }
 
 /* Finalize has a communicator of its own. A peer's frames come in order, so nothing follows it. */
-void coll_check_for_finalize(const struct request *recv)
+static void check_for_finalize(const struct request *recv)
 {
-    if (recv->coll_op == COLL_FINALIZE)
+    if (coll_op_of(recv->coll_op) == COLL_FINALIZE)
         check_other_comms();
     const struct match_queue *final =
         match_queue_of(recv->peer, COMM_ID_OF_EVERYONE + MATCH_COLLECTIVE);
     const struct frame *last = final && final != recv->queue ? last_unexpected(final) : NULL;
 
-    if (recv->state == REQUEST_POSTED && last && last->coll_op == COLL_FINALIZE)
+    if (recv->state == REQUEST_POSTED && last && coll_op_of(last->coll_op) == COLL_FINALIZE)
         report_other_call(recv->coll_op, recv->peer, last->coll_op);
 }
 
@@ -190,16 +190,17 @@ static const struct coll_signature *current_call(const struct comm *comm)
 }
 
 /* False if the connection is full. */
-static bool send_check(const struct comm *comm, const struct request *request)
+static bool send_check(const struct request *request, const struct coll_call *call)
 {
     struct coll_signature *body = packet_add(
         request->peer,
         (struct frame){FRAME_COLL_CHECK,
-                       .flag = request->state == REQUEST_POSTED && !job.has_threads,
-                       .length = sizeof *body, .seq = comm->coll_count - 1, .comm_id = comm->id});
+                       .flag = call->blocks && request->state == REQUEST_POSTED && !job.has_threads,
+                       .length = sizeof *body, .seq = call->seq,
+                       .comm_id = request_comm(request)->id});
 
     if (body)
-        *body = *current_call(comm);
+        *body = call->signature;
     return body != NULL;
 }
 
@@ -238,9 +239,9 @@ static void check_connect_timeout(const struct peer *peer)
  * It goes by the round's own clock, so that another thread's messages do not put it off. A peer
  * keeps only the last check, so those for receives, which say more, go after those for sends.
  */
-static void send_checks_when_due(struct schedule *schedule)
+void coll_send_checks_when_due(struct schedule *schedule, const struct coll_call *call,
+                               uint64_t now)
 {
-    uint64_t now = clock_now();
     bool are_sent = true;
 
     if (!schedule->check_time)
@@ -250,7 +251,7 @@ static void send_checks_when_due(struct schedule *schedule)
     for (int is_send = true; is_send >= false; is_send--)
         for (const struct request *each = schedule->requests; each; each = each->next)
             if (each->state != REQUEST_IDLE && each->is_send == is_send)
-                are_sent = are_sent && send_check(schedule->comm, each);
+                are_sent = are_sent && send_check(each, call);
     if (are_sent)
         schedule->check_time = UINT64_MAX;
     peers_flush();
@@ -259,16 +260,19 @@ static void send_checks_when_due(struct schedule *schedule)
 void coll_watch(void *awaited)
 {
     struct schedule *schedule = awaited;
+    const struct comm *comm = schedule->comm;
 
-    send_checks_when_due(schedule);
+    coll_send_checks_when_due(schedule,
+                              &(struct coll_call){comm->coll_count - 1, *current_call(comm), true},
+                              clock_now());
     for (const struct request *each = schedule->requests; each; each = each->next) {
         if (each->state == REQUEST_IDLE)
             continue;
         if (!each->is_send)
-            coll_check_for_finalize(each);
+            check_for_finalize(each);
         if (each->state == REQUEST_POSTED)
-            check_for_deadlock(schedule->comm, each->peer);
-        if (each->coll_op == COLL_INIT)
+            check_for_deadlock(comm, each->peer);
+        if (coll_op_of(each->coll_op) == COLL_INIT)
             check_connect_timeout(each->peer);
     }
     if (watchdog.owes_report)

@@ -19,8 +19,15 @@ static inline void coll_note_call(struct comm *comm, enum coll_op coll_op, size_
 COLD _Noreturn void coll_out_of_memory(unsigned coll_op);
 COLD _Noreturn void coll_report_mismatch(const struct completion *truncated);
 
-/* Ends the job if the message will never come, because only some ranks have gone on to finalize. */
-COLD void coll_check_for_finalize(const struct request *recv);
+struct coll_call {
+    uint32_t seq; /* its place among those of its communicator */
+    struct coll_signature signature;
+    bool blocks;
+};
+
+/* For a schedule that waits for messages. Once in each round that lasts, tells its peers. */
+COLD void coll_send_checks_when_due(struct schedule *schedule, const struct coll_call *call,
+                                    uint64_t now);
 
 /* That, and all else that a blocking collective does about a wait for a schedule that lasts. */
 COLD void coll_watch(void *awaited);

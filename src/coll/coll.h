@@ -24,10 +24,31 @@ enum coll_op {
     COLL_DECLARED_SUM,
     COLL_PROPOSAL,
     COLL_INIT,
-    COLL_OPS,
-    /* Added on the wire when long data is cut up: a part may be as long as another rank's whole. */
-    COLL_IS_SEGMENTED = 0x80
+    COLL_OPS
 };
+
+/*
+ * A frame has this in the bits above its operation. Ranks that disagree on a length may choose
+ * different algorithms, and a message of one may be as long as one of the other.
+ */
+enum coll_algorithm {
+    COLL_WHOLE,
+    COLL_SEGMENTED,
+    COLL_PIPELINED,
+    COLL_RADIX_2, /* these three go by host */
+    COLL_RADIX_4,
+    COLL_RADIX_8,
+};
+
+enum { COLL_OP_LIMIT = 32 };
+
+_Static_assert((int)COLL_OPS <= COLL_OP_LIMIT && COLL_RADIX_8 < (UINT8_MAX + 1) / COLL_OP_LIMIT,
+               "both fit a frame's byte");
+
+static inline enum coll_op coll_op_of(unsigned with_algorithm)
+{
+    return (enum coll_op)(with_algorithm % COLL_OP_LIMIT);
+}
 
 struct reduction {
     enum coll_op coll_op;
@@ -41,6 +62,11 @@ struct reduction {
 extern const struct reduction sum_of_ints, sum_of_uint64s, sum_of_floats, sum_of_doubles,
     sum_of_long_doubles, max_of_floats, max_of_doubles, min_of_floats, min_of_doubles,
     xor_of_ulongs;
+
+/* In init, if the job has a network: tells all ranks each other's hosts. Until then, all is flat.
+ */
+void coll_meet(struct comm *everyone);
+void coll_close(void);
 
 /* The peers of a collective cannot go on without it, so running out of memory ends the job. */
 void coll_barrier(struct comm *comm, enum coll_op coll_op);

@@ -1,6 +1,7 @@
 #include "coll/declared_sum.h"
 
 #include "base/heap.h"
+#include "coll/reduction.h"
 #include "mem/allocator.h"
 #include "progress/watchdog.h"
 
@@ -19,32 +20,49 @@ static bool advance(struct hook *hook)
     return true;
 }
 
+/* Whether it succeeds or not, the schedule has to be released afterwards. */
+static bool declare(struct declared_sum *sum, const struct reduction_plan *plan, struct span data)
+{
+    struct schedule *schedule = &sum->schedule;
+    struct step *steps = schedule->steps;
+
+    schedule->reduction = &sum_of_doubles;
+    schedule->has_seqs = true;
+    if (sum->wrapper)
+        schedule_add(schedule, (struct step){STEP_CALL, .call = sum->wrapper->before});
+    bool is_built = schedule_reduction(schedule, plan, data, sum->scratch->data);
+
+    if (sum->wrapper)
+        schedule_add(schedule, (struct step){STEP_CALL, .call = sum->wrapper->after});
+    bool is_declared = schedule_declare(schedule);
+
+    free(steps);
+    return is_built && is_declared;
+}
+
 struct declared_sum *declared_sum_create(struct comm *comm, struct span data,
                                          struct sum_wrapper *wrapper)
 {
-    struct declared_sum *sum = heap_allocate(1, sizeof *sum);
-    struct block *scratch = sum ? scratch_allocate(data.bytes) : NULL;
-    struct step steps[TREE_STEPS_MAX];
+    struct reduction_plan plan;
+    struct declared_sum *sum = reduction_plan(comm, &sum_of_doubles, data.bytes, &plan)
+                                   ? heap_allocate(1, sizeof *sum)
+                                   : NULL;
+    struct step *steps = sum ? heap_allocate(plan.step_count + 2, sizeof *steps) : NULL;
+    struct block *scratch = steps ? scratch_allocate(plan.scratch_bytes) : NULL;
 
     if (!scratch) {
         if (wrapper)
             wrapper->release(wrapper);
+        free(steps);
         free(sum);
         return NULL;
     }
     *sum = (struct declared_sum){schedule_in(steps, comm, COLL_DECLARED_SUM), .wrapper = wrapper,
-                                 scratch, data.bytes};
+                                 scratch, .call.signature = {data.bytes, 0, COLL_DECLARED_SUM}};
     hook_init(sum->schedule.completion.hook = &sum->hook, advance);
     list_init(&sum->in_running);
     comm->users++;
-    sum->schedule.reduction = &sum_of_doubles;
-    sum->schedule.has_seqs = true;
-    if (wrapper)
-        schedule_add(&sum->schedule, (struct step){STEP_CALL, .call = wrapper->before});
-    schedule_reduction(&sum->schedule, data, scratch->data);
-    if (wrapper)
-        schedule_add(&sum->schedule, (struct step){STEP_CALL, .call = wrapper->after});
-    if (schedule_declare(&sum->schedule))
+    if (declare(sum, &plan, data))
         return sum;
     declared_sum_destroy(sum);
     return NULL;
@@ -75,10 +93,6 @@ void declared_sum_start(struct declared_sum *sum)
     advance(&sum->hook);
 }
 
-/*
- * The extra rank of a pair sends at its start, so one that waits for it can tell that it has stayed
- * away. Any other that stays away is sent to, and says so itself.
- */
 void coll_tick(uint64_t now)
 {
     static uint64_t last_time;
@@ -88,10 +102,9 @@ void coll_tick(uint64_t now)
     last_time = now;
     coll_compare_checks();
     list_for_each(node, &running_sums) {
-        const struct request *first =
-            container_of(node, struct declared_sum, in_running)->schedule.requests;
+        struct declared_sum *sum = container_of(node, struct declared_sum, in_running);
 
-        if (first && !first->is_send)
-            coll_check_for_finalize(first);
+        if (sum->schedule.completion.pending)
+            coll_send_checks_when_due(&sum->schedule, &sum->call, now);
     }
 }

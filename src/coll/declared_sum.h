@@ -21,7 +21,7 @@ struct declared_sum {
     struct declared_sum *next;     /* of that handle */
     struct sum_wrapper *wrapper;   /* or NULL */
     struct block *scratch;
-    size_t bytes;
+    struct coll_call call; /* its last start */
     struct list in_running;
 };
 
@@ -38,9 +38,10 @@ struct declared_sum *declared_sum_create(struct comm *comm, struct span data,
 void declared_sum_destroy(struct declared_sum *sum);
 
 /* When its requests take their numbers, which fixes its place among the collectives. */
-static inline void declared_sum_note_call(const struct declared_sum *sum)
+static inline void declared_sum_note_call(struct declared_sum *sum)
 {
-    coll_note_call(sum->schedule.comm, COLL_DECLARED_SUM, sum->bytes, 0);
+    sum->call.seq = sum->schedule.comm->coll_count;
+    coll_note_call(sum->schedule.comm, COLL_DECLARED_SUM, sum->call.signature.bytes, 0);
 }
 
 /* Its requests have their numbers, and are prepared. */

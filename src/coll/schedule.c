@@ -1,5 +1,6 @@
 #include "coll/schedule.h"
 
+#include "base/counters.h"
 #include "base/heap.h"
 #include "coll/check.h"
 #include "job/lock.h"
@@ -31,6 +32,43 @@ static NOINLINE void destroy_requests(struct schedule *schedule)
     }
 }
 
+static bool is_message(const struct step *step)
+{
+    return step->type <= STEP_RECV;
+}
+
+static bool is_local(const struct step *step)
+{
+    return step->type >= STEP_REDUCE_LOWER && step->type <= STEP_COPY;
+}
+
+void schedule_interleave(struct schedule *schedule, const struct schedule parts[PIPELINE_DEPTH])
+{
+    const struct step *first_message[PIPELINE_DEPTH] = {NULL};
+    ptrdiff_t length = parts->next - parts->steps, end = 0;
+    int messages = 0;
+
+    for (ptrdiff_t begin = 0; begin < length; begin = end) {
+        int awaited = messages;
+
+        for (messages = 0; end < length && (end == begin || parts->steps[end].type != STEP_WAIT);)
+            messages += is_message(&parts->steps[end++]);
+        for (size_t i = 0; i < PIPELINE_DEPTH; i++) {
+            for (ptrdiff_t j = begin; j < end; j++) {
+                struct step step = parts[i].steps[j];
+
+                if (step.type == STEP_WAIT)
+                    step = (struct step){
+                        STEP_WAIT_FOR,
+                        .awaited = {(int)(schedule->next - first_message[i]), awaited}};
+                schedule_add(schedule, step);
+            }
+            first_message[i] = schedule->next - messages;
+        }
+    }
+    schedule_wait(schedule);
+}
+
 bool schedule_declare(struct schedule *schedule)
 {
     const struct step *built = schedule->steps;
@@ -44,7 +82,7 @@ bool schedule_declare(struct schedule *schedule)
         return false;
     memcpy(schedule->steps, built, count * sizeof *built);
     for (struct step *step = schedule->steps; step->type != STEP_END; step++) {
-        if (step->type > STEP_RECV)
+        if (!is_message(step))
             continue;
         if (!(*end = step->request = create_request(schedule, step)))
             return false;
@@ -67,18 +105,18 @@ static NOINLINE struct request *create_for_round(struct schedule *schedule, stru
     if (unlikely(!request))
         coll_out_of_memory(schedule->coll_op);
     request->next = schedule->requests;
-    schedule->requests = request;
-    if (unlikely(request->flags & REQUEST_CACHED)) {
-        rndv_reg_validate();
-        request->proto->prepare(request);
-    }
-    return request;
+    return step->request = schedule->requests = request;
 }
 
 static NOINLINE void start(const struct schedule *schedule, struct request *request)
 {
-    if (!schedule->has_seqs)
+    if (!schedule->has_seqs) {
+        if (unlikely(request->flags & REQUEST_CACHED)) {
+            rndv_reg_validate();
+            request->proto->prepare(request);
+        }
         request_take_seq(request);
+    }
     request_start(request);
     peers_flush();
 }
@@ -110,7 +148,9 @@ static ALWAYS_INLINE void reduce(const struct step *step, const struct reduction
 {
     if (!step->data.bytes)
         return;
-    if (unlikely(reduction->combine_whole))
+    if (unlikely(step->type == STEP_COPY))
+        memcpy(step->target, step->data.start, step->data.bytes);
+    else if (unlikely(reduction->combine_whole))
         reduce_whole(step, reduction);
     else if (step->type == STEP_REDUCE_LOWER)
         reduction->combine(step->target, step->data.start, step->target, step->data.bytes);
@@ -138,8 +178,34 @@ static ALWAYS_INLINE void end_round(struct schedule *schedule)
 {
     schedule->short_recv = NULL;
     schedule->check_time = 0;
+    counter_add(COUNTER_COLLECTIVE_STEPS, 1);
     if (!schedule->is_declared)
         destroy_requests(schedule);
+}
+
+static bool have_awaited_ended(void *awaited)
+{
+    const struct schedule *schedule = awaited;
+    const struct step *first = schedule->waiting - schedule->waiting->awaited.back;
+
+    if (is_round_over(schedule))
+        return true;
+    for (int i = 0; i < schedule->waiting->awaited.count; i++)
+        if (first[i].request->state != REQUEST_IDLE)
+            return false;
+    return true;
+}
+
+/* Returns whether it is over. */
+static NOINLINE bool wait_for(struct schedule *schedule, const struct step *step, bool may_wait)
+{
+    schedule->waiting = step;
+    if (may_wait)
+        progress_wait(schedule, have_awaited_ended, coll_watch, TURNS_PER_WATCH);
+    else if (!have_awaited_ended(schedule))
+        return false;
+    schedule->check_time = 0;
+    return true;
 }
 
 /* Returns the step that it has stopped at. */
@@ -156,8 +222,13 @@ static ALWAYS_INLINE struct step *run(struct schedule *schedule, struct step *st
             else if (!is_round_over(schedule))
                 break;
             end_round(schedule);
-            while (step[1].type == STEP_REDUCE_LOWER || step[1].type == STEP_REDUCE_HIGHER)
+            while (is_local(&step[1]))
                 reduce(++step, schedule->reduction);
+        } else if (step->type == STEP_WAIT_FOR) {
+            if (!wait_for(schedule, step, may_wait))
+                break;
+        } else if (is_local(step)) {
+            reduce(step, schedule->reduction);
         } else if (!step->call(schedule)) {
             assert(step->type == STEP_CALL && !may_wait);
             hook_wake(schedule->completion.hook);
@@ -178,7 +249,8 @@ INLINED_WHEN_JOINED void schedule_repeat(struct schedule *schedule, size_t bytes
 
     if (likely(step->type == STEP_SEND))
         communicate(schedule, step++, true);
-    coll_note_call(schedule->comm, schedule->coll_op, bytes, 0); /* while that is on its way */
+    /* While that is on its way. */
+    coll_note_call(schedule->comm, coll_op_of(schedule->coll_op), bytes, 0);
     run(schedule, step, true);
 }
 

@@ -1,6 +1,7 @@
 /*
  * The engine of all collectives. An algorithm only builds a schedule, which is this rank's steps in
- * order. A round is any number of sends and receives at once, a wait, and any number of reductions.
+ * order. A round is any number of sends and receives at once, a wait, and any number of reductions
+ * and copies.
  */
 #pragma once
 
@@ -9,6 +10,8 @@
 
 /* Up and down a tree over 2^31 ranks, with a send, a receive, a wait and a reduction each way. */
 enum { TREE_LEVELS_MAX = 31, TREE_STEPS_MAX = 2 * 4 * TREE_LEVELS_MAX };
+
+enum { PIPELINE_DEPTH = 4 };
 
 struct span {
     char *start;
@@ -21,8 +24,10 @@ enum step_type {
     STEP_SEND,
     STEP_RECV,
     STEP_WAIT,
+    STEP_WAIT_FOR,      /* only for the messages in `awaited` */
     STEP_REDUCE_LOWER,  /* `data` is the lower operand, and `target` the other and the result */
     STEP_REDUCE_HIGHER, /* it is the higher one */
+    STEP_COPY,          /* from `data` to `target` */
     STEP_CALL,          /* on every pass, until it returns true; only with a completion hook */
     STEP_END,
 };
@@ -33,8 +38,11 @@ struct step {
     int rank;      /* in the communicator */
     struct span data;
     union {
-        struct request *request; /* NULL unless the schedule is declared */
+        struct request *request; /* NULL until it starts, unless the schedule is declared */
         char *target;
+        struct {
+            int back, count; /* adjacent steps, the first of which is so far before this one */
+        } awaited;
         bool (*call)(struct schedule *schedule);
     };
 };
@@ -43,6 +51,7 @@ struct schedule {
     struct step *steps, *next; /* while it is being built, `next` is its end */
     struct completion completion;
     struct request *short_recv; /* of this round, or NULL */
+    const struct step *waiting; /* the STEP_WAIT_FOR that it is at */
     struct request *requests;   /* those that exist: all if it is declared, else this round's */
     struct comm *comm;
     const struct reduction *reduction;
@@ -57,6 +66,19 @@ static inline struct schedule schedule_in(struct step *steps, struct comm *comm,
                                           enum coll_op coll_op)
 {
     return (struct schedule){steps, steps, .comm = comm, .coll_op = (uint8_t)coll_op};
+}
+
+/* Once, before it runs. */
+static inline void schedule_set_algorithm(struct schedule *schedule, enum coll_algorithm algorithm)
+{
+    schedule->coll_op = (uint8_t)(schedule->coll_op + algorithm * COLL_OP_LIMIT);
+}
+
+/* Combines `own` with `other`, in place. */
+static inline struct step step_reduce(bool is_own_lower, char *own, struct span other)
+{
+    return (struct step){is_own_lower ? STEP_REDUCE_HIGHER : STEP_REDUCE_LOWER, .data = other,
+                         .target = own};
 }
 
 static inline void schedule_add(struct schedule *schedule, struct step step)
@@ -88,6 +110,12 @@ static inline void schedule_exchange(struct schedule *schedule, int partner, str
     schedule_wait(schedule);
 }
 
+/*
+ * Adds the steps of independent schedules, a round of each in turn. Each waits only for its own
+ * messages. All must have the same rounds, and so must their counterparts on other ranks.
+ */
+void schedule_interleave(struct schedule *schedule, const struct schedule parts[PIPELINE_DEPTH]);
+
 /* Ends the building, and runs it once. */
 void schedule_run(struct schedule *schedule);
 
@@ -103,6 +131,3 @@ void schedule_repeat(struct schedule *schedule, size_t bytes);
 
 /* Goes on from `next` as far as it can without waiting, and returns whether that was the end. */
 bool schedule_advance(struct schedule *schedule);
-
-/* Adds the steps of `schedule->reduction`, or of a barrier. `scratch` is as long as the data. */
-void schedule_reduction(struct schedule *schedule, struct span data, char *scratch);

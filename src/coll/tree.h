@@ -1,8 +1,8 @@
 /*
- * The one tree that all collectives use, whatever the placement of ranks. Adjacent ranks pair up
- * until a power of two is left; these nodes then meet at distance 1, 2, 4 and so on. Every node
- * stands for a contiguous range of ranks, so operands stay in rank order, and a rank talks to the
- * same log N peers in every collective.
+ * The tree of collectives. Adjacent members pair up until a power of two is left; these nodes then
+ * meet at distance 1, 2, 4 and so on. Every node stands for a contiguous range of members, so
+ * operands stay in order. The members are the ranks of a communicator, its leaders, or the ranks of
+ * one host. That of the ranks fixes the order of every reduction, whatever their placement.
  */
 #pragma once
 
@@ -12,23 +12,31 @@ enum { NOBODY = -1 };
 
 struct tree {
     int size, root;
-    int nodes; /* a power of two */
-    int pairs; /* how many nodes stand for two ranks */
-    int node;  /* ours, or NOBODY if we are the extra rank of a pair */
-    int other; /* rank of our pair, or NOBODY */
+    const int *ranks; /* of the members, or NULL if those are their ranks */
+    int root_rank;    /* which may stand in for its host's leader */
+    int nodes;        /* a power of two */
+    int pairs;        /* how many nodes stand for two members */
+    int node;         /* ours, or NOBODY if we are the extra member of a pair */
+    int other;        /* rank of our pair, or NOBODY */
 };
 
-/* The rank that is `place` steps after the root. */
+/* The rank of the member that is `place` steps after the root. */
 static inline int tree_rotate(const struct tree *tree, int place)
 {
-    return place < tree->size - tree->root ? place + tree->root : place - (tree->size - tree->root);
+    int member =
+        place < tree->size - tree->root ? place + tree->root : place - (tree->size - tree->root);
+
+    if (!tree->ranks)
+        return member;
+    return place ? tree->ranks[member] : tree->root_rank;
 }
 
-static inline struct tree tree_of(const struct comm *comm, int root)
+static inline struct tree tree_rooted_at(int size, int own, int root, const int ranks[],
+                                         int root_rank)
 {
-    int nodes = 1 << floor_log2((uint64_t)comm->size);
-    int place = comm->rank >= root ? comm->rank - root : comm->rank - root + comm->size;
-    struct tree tree = {comm->size, root, nodes, comm->size - nodes, .other = NOBODY};
+    int nodes = 1 << floor_log2((uint64_t)size);
+    int place = own >= root ? own - root : own - root + size;
+    struct tree tree = {size, root, ranks, root_rank, nodes, size - nodes, .other = NOBODY};
 
     if (place >= 2 * tree.pairs) {
         tree.node = place - tree.pairs;
@@ -39,7 +47,12 @@ static inline struct tree tree_of(const struct comm *comm, int root)
     return tree;
 }
 
-/* How many ranks the nodes before this one stand for. */
+static inline struct tree tree_of(int size, int own, int root, const int ranks[])
+{
+    return tree_rooted_at(size, own, root, ranks, ranks ? ranks[root] : root);
+}
+
+/* How many members the nodes before this one stand for. */
 static inline int tree_place(const struct tree *tree, int node)
 {
     return node < tree->pairs ? 2 * node : node + tree->pairs;
@@ -81,7 +94,7 @@ static inline void tree_gather_halves(const struct tree *tree, const struct halv
                           halves[level].given);
 }
 
-/* A round within our pair, if we are in one: towards its node, or back to its extra rank. */
+/* A round within our pair, if we are in one: towards its node, or back to its extra member. */
 static inline void tree_plan_pair(const struct tree *tree, bool is_to_node, struct span send,
                                   struct span recv, struct schedule *schedule)
 {

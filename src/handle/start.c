@@ -155,7 +155,7 @@ static int start_with_sums(struct handle *handle)
     }
     for (struct request *each = handle->first; each; each = each->next)
         request_take_seq(each);
-    for (const struct declared_sum *sum = handle->sums; sum; sum = sum->next) {
+    for (struct declared_sum *sum = handle->sums; sum; sum = sum->next) {
         declared_sum_note_call(sum);
         for (struct request *each = sum->schedule.requests; each; each = each->next)
             request_take_seq(each);

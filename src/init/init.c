@@ -90,6 +90,7 @@ void job_end_requests(void)
     handles_close();
     exports_close();
     comms_close();
+    coll_close();
     peers_close();
 }
 

@@ -27,8 +27,9 @@ struct comm *comm_create(uint64_t id, int rank, int size, int *members)
 
 static void destroy(struct comm *comm)
 {
-    if (comm->coll_cache)
-        comm->free_coll_cache(comm->coll_cache);
+    if (comm->free_reductions)
+        comm->free_reductions(comm);
+    free(comm->hosts);
     list_for_each_safe(node, &comm->peers)
         comm_peer_destroy(container_of(node, struct comm_peer, in_comm));
     list_remove(&comm->in_job);

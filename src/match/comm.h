@@ -22,8 +22,12 @@ struct comm {
     struct topology topology;
     uint32_t coll_count; /* its collectives so far, with the starts of declared sums */
     struct coll_signature signatures[SIGNATURES_KEPT]; /* of the last of them */
-    void *coll_cache;                                  /* what its collectives keep, or NULL */
-    void (*free_coll_cache)(void *cache);
+
+    /* What its collectives keep; each may be NULL. */
+    struct host_map *hosts; /* if it has `members`; goes with `free` */
+    struct short_reduction *short_reduction;
+    struct kept_reduction *kept_reductions;
+    void (*free_reductions)(struct comm *comm);
 
     int color, key, colors; /* of the split that made it */
     void *native;           /* the runtime's form of it, or NULL */

@@ -1,4 +1,5 @@
 #include "generator.h"
+#include "tree.h"
 
 #include <stdlib.h>
 
@@ -55,6 +56,21 @@ static void sum_doubles(struct group *group, uint64_t seed, size_t bytes)
     CHECK_OK(QMP_comm_sum_double_array(group->comm, values, (int)count));
     sums_check(group, values, count, seed);
     QMP_free_memory(memory);
+}
+
+/* These do depend on the order. */
+static void sum_fractions(struct group *group, uint64_t seed, size_t bytes)
+{
+    enum { PERIOD = 7 };
+    size_t count = bytes / sizeof(double), first = seed % 1000;
+    double *values = test_allocate(bytes);
+
+    for (size_t i = 0; i < count; i++)
+        values[i] = summand(group->own, first + i % PERIOD);
+    CHECK_OK(QMP_comm_sum_double_array(group->comm, values, (int)count));
+    for (size_t i = 0; i < count; i++)
+        CHECK(values[i] == (i < PERIOD ? sum_by_tree(group->size, first + i) : values[i % PERIOD]));
+    free(values);
 }
 
 static void sum_floats(struct group *group, uint64_t seed, size_t bytes)
@@ -149,10 +165,10 @@ static void alltoall(struct group *group, uint64_t seed, size_t bytes)
 void run_collective(struct group *group)
 {
     static void (*const kinds[])(struct group * group, uint64_t seed, size_t bytes) = {
-        barrier,       broadcast,        sum_doubles, sum_floats,
+        barrier,       broadcast,        sum_doubles, sum_floats, sum_fractions,
         single_values, binary_reduction, allgather,   alltoall};
     size_t kind = random_below(&group->rng, COUNT_OF(kinds));
     uint64_t seed = random_next(&group->rng);
 
-    kinds[kind](group, seed, random_length(&group->rng, longest_message / 4));
+    kinds[kind](group, seed, random_length(&group->rng, longest_message / 2));
 }

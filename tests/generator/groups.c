@@ -19,15 +19,14 @@ static void choose_topology(struct group *group)
 /* Members are in the order of their keys, and then of their places in the parent. */
 static void split(const struct group *parent, struct group *group, uint64_t seed, uint64_t colors)
 {
-    enum { KEYS = 3 };
-    uint64_t color = mix(seed, rank) % colors;
+    uint64_t keys = 1 + seed % 3, color = mix(seed, rank) % colors; /* one key keeps the order */
 
     *group = (struct group){.rng = mix(mix(seed, -1 - (int64_t)color), parent->members[0])};
-    for (uint64_t key = 0; key < KEYS; key++) {
+    for (uint64_t key = 0; key < keys; key++) {
         for (int i = 0; i < parent->size; i++) {
             int member = parent->members[i];
 
-            if (mix(seed, member) % colors != color || mix(~seed, member) % KEYS != key)
+            if (mix(seed, member) % colors != color || mix(~seed, member) % keys != key)
                 continue;
             if (member == rank)
                 group->own = group->size;
@@ -35,7 +34,7 @@ static void split(const struct group *parent, struct group *group, uint64_t seed
         }
     }
     CHECK_OK(
-        QMP_comm_split(parent->comm, (int)color, (int)(mix(~seed, rank) % KEYS) - 1, &group->comm));
+        QMP_comm_split(parent->comm, (int)color, (int)(mix(~seed, rank) % keys) - 1, &group->comm));
     CHECK_EQUAL(QMP_comm_get_number_of_nodes(group->comm), group->size);
     CHECK_EQUAL(QMP_comm_get_node_number(group->comm), group->own);
     choose_topology(group);

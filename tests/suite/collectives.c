@@ -1,4 +1,5 @@
 #include "buffer.h"
+#include "tree.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -46,42 +47,13 @@ TEST(broadcasts)
     CHECK_OK(QMP_broadcast(NULL, 0));
 }
 
-/* Magnitudes so far apart that every other order of adding gives other bits. */
-static double summand(int of_rank, size_t index)
-{
-    uint64_t state = seed_of(of_rank, index);
-    double value = (double)(int64_t)random_next(&state);
-
-    return value / (double)(UINT64_C(1) << random_below(&state, 40));
-}
-
-/* The tree that the manual states: adjacent pairs fold, and then neighbours meet. */
-static double expected_sum(size_t index)
-{
-    double value[64];
-    int nodes = 1;
-
-    CHECK(ranks <= (int)COUNT_OF(value));
-    while (2 * nodes <= ranks)
-        nodes *= 2;
-    for (int node = 0, next = 0; node < nodes; node++) {
-        value[node] = summand(next++, index);
-        if (node < ranks - nodes)
-            value[node] += summand(next++, index);
-    }
-    for (int distance = 1; distance < nodes; distance *= 2)
-        for (int node = 0; node < nodes; node += 2 * distance)
-            value[node] += value[node + distance];
-    return value[0];
-}
-
 TEST(sums_have_the_same_bits_everywhere)
 {
     static const size_t counts[] = {1, 2, 32, 33, 65, 1024, 1025, 4095, 4096, 4097, 70001};
     double one = summand(rank, 0);
 
     CHECK_OK(QMP_sum_double(&one));
-    CHECK(one == expected_sum(0));
+    CHECK(one == sum_by_tree(ranks, 0));
     for (size_t which = 0; which < COUNT_OF(counts); which++) {
         size_t count = counts[which];
         double *values = test_allocate((count + 1) * sizeof *values);
@@ -91,7 +63,7 @@ TEST(sums_have_the_same_bits_everywhere)
             values[i] = summand(rank, i);
         CHECK_OK(QMP_sum_double_array(values, (int)count));
         for (size_t i = 0; i < count; i++)
-            CHECK(values[i] == expected_sum(i));
+            CHECK(values[i] == sum_by_tree(ranks, i));
         CHECK(values[count] == summand(rank, count));
         free(values);
     }
@@ -117,13 +89,13 @@ TEST(declared_sums_give_the_same_bits_again_and_again)
         CHECK_OK(QMP_start(sums[round % 2]));
         CHECK_OK(QMP_start(sums[1 - round % 2]));
         if (round % 3)
-            CHECK(QMP_sum_double(&between) == QMP_SUCCESS && between == expected_sum(0));
+            CHECK(QMP_sum_double(&between) == QMP_SUCCESS && between == sum_by_tree(ranks, 0));
         CHECK_OK(QMP_wait(sums[rank % 2]));
         while (!QMP_is_complete(sums[1 - rank % 2]))
             ;
         for (size_t which = 0; which < 2; which++)
             for (size_t i = 0; i < (size_t)counts[which]; i++)
-                CHECK(values[which][i] == expected_sum(i + round));
+                CHECK(values[which][i] == sum_by_tree(ranks, i + round));
     }
     errors_begin();
     CHECK_REFUSED(QMP_change_address(sums[0], values[1]), QMP_INVALID_OP, "cannot be moved");
