@@ -34,8 +34,6 @@ static const struct workload workloads[] = {
     {"jitter-96k", JITTER, 0, 98304},
     {"sum-1", SUM, MALLOC, 8},
     {"sum-1024", SUM, MALLOC, 8192},
-    {"sum-32k", SUM, MALLOC, 262144},
-    {"sum-512k", SUM, MALLOC, 4194304},
 };
 
 int rank, ranks;

@@ -83,22 +83,34 @@ static void plan_by_host(const struct host_map *map, int root, struct span data,
     broadcast_plan(&local, data, schedule);
 }
 
-void coll_broadcast(struct comm *comm, void *data, size_t bytes, int root)
+static void run(struct comm *comm, enum coll_algorithm algorithm, struct span data, int root)
 {
     struct step steps[2 * TREE_STEPS_MAX];
     struct schedule schedule = schedule_in(steps, comm, COLL_BROADCAST);
     struct host_map *map;
 
-    coll_note_call(comm, COLL_BROADCAST, bytes, root);
     if (!comm_find_hosts(comm, &map))
         coll_out_of_memory(COLL_BROADCAST);
-    schedule_set_algorithm(&schedule, broadcast_algorithm(bytes));
+    schedule_set_algorithm(&schedule, algorithm);
     if (map) {
-        plan_by_host(map, root, (struct span){data, bytes}, &schedule);
+        plan_by_host(map, root, data, &schedule);
     } else {
         struct tree tree = tree_of(comm->size, comm->rank, root, NULL);
 
-        broadcast_plan(&tree, (struct span){data, bytes}, &schedule);
+        broadcast_plan(&tree, data, &schedule);
     }
     schedule_run(&schedule);
+}
+
+/* A rank may have the same parent for different roots, so any but the usual one goes ahead. */
+void coll_broadcast(struct comm *comm, void *data, size_t bytes, int root)
+{
+    int announced = root;
+
+    coll_note_call(comm, COLL_BROADCAST, bytes, root);
+    if (root)
+        run(comm, COLL_ROOT, (struct span){(char *)&announced, sizeof announced}, root);
+    if (announced != root)
+        coll_report_other_root(comm, root, announced);
+    run(comm, broadcast_algorithm(bytes), (struct span){data, bytes}, root);
 }

@@ -56,11 +56,23 @@ void coll_report_mismatch(const struct completion *truncated)
 
     if (coll_op_of(recv->coll_op) != coll_op_of(truncated->truncated_coll_op))
         report_other_call(recv->coll_op, peer, truncated->truncated_coll_op);
+    if ((recv->coll_op / COLL_OP_LIMIT == COLL_ROOT) !=
+        (truncated->truncated_coll_op / COLL_OP_LIMIT == COLL_ROOT))
+        fatal(QMP_BAD_MESSAGE,
+              "rank %d and rank %d on %s have called %s with different roots, of which one is 0",
+              job.rank, peer->rank, peer->host, coll_op_name(recv->coll_op));
     fatal(QMP_MEMSIZE_ERR,
           "rank %d and rank %d on %s have called %s with different lengths: %zu bytes came where "
           "%zu were due",
           job.rank, peer->rank, peer->host, coll_op_name(recv->coll_op), truncated->truncated_bytes,
           recv->layout.bytes);
+}
+
+void coll_report_other_root(const struct comm *comm, int own, int its)
+{
+    fatal(QMP_BAD_MESSAGE, "rank %d and rank %d have called %s with different roots: %d and %d",
+          job.rank, its >= 0 && its < comm->size ? comm_member(comm, its) : its,
+          coll_op_name(COLL_BROADCAST), own, its);
 }
 
 /* ---- The peer's side of a COLL_CHECK ---- */

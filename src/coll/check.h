@@ -18,6 +18,7 @@ static inline void coll_note_call(struct comm *comm, enum coll_op coll_op, size_
 
 COLD _Noreturn void coll_out_of_memory(unsigned coll_op);
 COLD _Noreturn void coll_report_mismatch(const struct completion *truncated);
+COLD _Noreturn void coll_report_other_root(const struct comm *comm, int own, int its);
 
 struct coll_call {
     uint32_t seq; /* its place among those of its communicator */

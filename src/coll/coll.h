@@ -35,6 +35,7 @@ enum coll_algorithm {
     COLL_WHOLE,
     COLL_SEGMENTED,
     COLL_PIPELINED,
+    COLL_ROOT,    /* the number of a broadcast's root */
     COLL_RADIX_2, /* these three go by host */
     COLL_RADIX_4,
     COLL_RADIX_8,

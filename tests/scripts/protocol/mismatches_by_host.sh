@@ -23,6 +23,7 @@ disagree 12 sum:1 sum:8192 QMP_sum_double 'different lengths'
 disagree 8 sum:8192 sum:32768 QMP_sum_double 'different lengths'
 disagree 12 broadcast:100000 broadcast:8 QMP_broadcast 'different lengths'
 disagree 12 from:0 from:5 QMP_broadcast 'different roots'
+disagree 12 from:1 from:2 QMP_broadcast '(different roots|QMP_finalize)'
 disagree 34 alltoall:512 alltoall:513 QMP_comm_alltoall 'different lengths'
 disagree 34 alltoall:4 alltoall:8 QMP_comm_alltoall 'different lengths'
 disagree 12 sum finalize QMP_sum_double QMP_finalize
