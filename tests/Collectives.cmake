@@ -35,4 +35,5 @@ add_hosts_test(two_of_3 6 blocks:3 1 ${work_requests} ${crossings} sums_of_a_few
 add_hosts_test(two_of_4 8 blocks:4 1 ${work_requests})
 add_hosts_test(cyclic 12 cyclic:3 2 ${work_requests} ${crossings})
 add_hosts_test(uneven 30 uneven:4 0 ${crossings})
+add_hosts_test(8_of_8 64 blocks:8 7 init_on_8_hosts_of_8_ranks_costs_what_the_manual_says ${work_requests})
 add_hosts_test(64 64 blocks:1 14 a_short_sum_among_64_hosts_takes_three_steps_at_most ${work_requests})

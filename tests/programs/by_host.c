@@ -19,6 +19,25 @@ static uint64_t total_of(uint64_t own)
     return own;
 }
 
+/* The manual works out a large job from these. It has to be the first case. */
+TEST(init_on_8_hosts_of_8_ranks_costs_what_the_manual_says)
+{
+    enum { HOSTS = 8, COUNT_BYTES = 4, RUN_UP_BYTES = 16, RUN_DOWN_BYTES = 12 };
+    uint64_t sent = counter("eager_bytes"), children = 0, runs_up = rank ? 1 : 0;
+
+    CHECK_EQUAL(ranks, 64);
+    for (int distance = 1; distance < ranks && !(rank & distance); distance *= 2)
+        children++;
+    if (rank && leads())
+        runs_up = (uint64_t)(rank & -rank) / 8;
+    CHECK_EQUAL(sent, (rank ? COUNT_BYTES : 0) + runs_up * RUN_UP_BYTES +
+                          children * (COUNT_BYTES + HOSTS * RUN_DOWN_BYTES));
+    if (leads())
+        CHECK_EQUAL(counter("connections"), 7 + HOSTS - 1);
+    else
+        CHECK_EQUAL(counter("work_requests"), 0);
+}
+
 static void check_bits(QMP_comm_t comm, int size, size_t count, bool is_declared)
 {
     double *values = test_allocate(count * sizeof *values);

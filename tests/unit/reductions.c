@@ -18,7 +18,8 @@ struct member {
 struct placed_job {
     int size, run_count;
     struct rank_run *runs;
-    size_t count; /* of values */
+    size_t count;               /* of values */
+    int widths[RADIX_BITS_MAX]; /* which one rank has found, to save the others the time */
 };
 
 static struct placed_job place(int size, const char *placement, size_t count)
@@ -37,13 +38,17 @@ static struct placed_job place(int size, const char *placement, size_t count)
     return placed;
 }
 
-static void build(struct member *member, const struct placed_job *placed, int rank)
+static void build(struct member *member, struct placed_job *placed, int rank)
 {
     size_t bytes = placed->count * sizeof(double);
 
     *member = (struct member){{.rank = rank, .size = placed->size}};
     job_hosts = host_map_create(placed->runs, placed->run_count, placed->size + 8, rank);
-    CHECK(job_hosts && reduction_plan(&member->comm, &sum_of_doubles, bytes, &member->plan));
+    CHECK(job_hosts);
+    if (rank + 1 < placed->size)
+        memcpy(job_hosts->widths, placed->widths, sizeof placed->widths);
+    CHECK(reduction_plan(&member->comm, &sum_of_doubles, bytes, &member->plan));
+    memcpy(placed->widths, job_hosts->widths, sizeof placed->widths);
     member->steps = member->next = test_allocate(member->plan.step_count * sizeof *member->steps);
     member->scratch = test_allocate(member->plan.scratch_bytes);
     member->values = test_allocate(bytes);
@@ -152,58 +157,60 @@ TEST(every_placement_gives_the_bits_of_the_tree)
     CHECK(check_sum(130, "cyclic:2", 1) == COLL_WHOLE);
 }
 
+/* Between hosts: the most of any rank. */
 struct cost {
-    int steps, messages, most_values;
+    size_t steps, messages, values, partners;
 };
 
-/* Between hosts, of one rank. */
-static struct cost cost_of(const struct placed_job *placed, int per_host, int rank)
+static void add_cost(struct cost *most, struct placed_job *placed, int per_host, int rank)
 {
-    struct cost cost = {0};
+    char *is_partner = test_allocate((size_t)placed->run_count);
+    struct cost own = {0};
     struct member member;
     bool crosses = false;
 
     build(&member, placed, rank);
     for (const struct step *step = member.steps; step->type != STEP_END; step++) {
         if (step->type == STEP_WAIT) {
-            cost.steps += crosses;
+            own.steps += crosses;
             crosses = false;
         } else if (step->type <= STEP_RECV && step->rank / per_host != rank / per_host) {
             crosses = true;
-            cost.messages += step->type == STEP_SEND;
-            cost.most_values = (int)max_size((size_t)cost.most_values, step->data.bytes / 8);
+            own.messages += step->type == STEP_SEND;
+            own.values = max_size(own.values, step->data.bytes / sizeof(double));
+            own.partners += !is_partner[step->rank / per_host]++;
         }
     }
+    *most =
+        (struct cost){max_size(most->steps, own.steps), max_size(most->messages, own.messages),
+                      max_size(most->values, own.values), max_size(most->partners, own.partners)};
     release(&member);
-    return cost;
+    free(is_partner);
 }
 
-static struct cost highest_cost(int hosts, int per_host)
+static void check_cost(int hosts, int per_host, struct cost expected)
 {
     char placement[32];
-    struct cost most = {0};
+    struct cost of_leaders = {0}, of_others = {0};
 
     snprintf(placement, sizeof placement, "blocks:%d", per_host);
     struct placed_job placed = place(hosts * per_host, placement, 1);
 
-    for (int host = 0; host<hosts; host += hosts> 1000 ? 97 : 7) {
-        struct cost own = cost_of(&placed, per_host, host * per_host);
-
-        CHECK_EQUAL(cost_of(&placed, per_host, host * per_host + per_host / 2).messages, 0);
-        most.steps = own.steps > most.steps ? own.steps : most.steps;
-        most.messages = own.messages > most.messages ? own.messages : most.messages;
-        most.most_values = own.most_values > most.most_values ? own.most_values : most.most_values;
+    for (int host = 0; host < hosts; host++) {
+        add_cost(&of_leaders, &placed, per_host, host * per_host);
+        add_cost(&of_others, &placed, per_host, host * per_host + 1 + host % (per_host - 1));
     }
+    CHECK_EQUAL(of_leaders.steps, expected.steps);
+    CHECK_EQUAL(of_leaders.messages, expected.messages);
+    CHECK_EQUAL(of_leaders.values, expected.values);
+    CHECK_EQUAL(of_leaders.partners, expected.partners);
+    CHECK_EQUAL(of_others.partners, 0);
     free(placed.runs);
-    return most;
 }
 
 /* These are the manual's figures. */
 TEST(a_short_sum_on_thousands_of_hosts_takes_four_steps_between_them)
 {
-    struct cost cost = highest_cost(1000, 128);
-
-    CHECK(cost.steps == 4 && cost.messages == 21 && cost.most_values <= 12);
-    cost = highest_cost(4096, 4);
-    CHECK(cost.steps == 4 && cost.messages == 28 && cost.most_values == 1);
+    check_cost(1000, 128, (struct cost){4, 21, 9, 21});
+    check_cost(4096, 4, (struct cost){4, 28, 1, 28});
 }
