@@ -49,7 +49,8 @@ static void receive_more(struct comm *comm, int from, struct array *array, size_
     transfer(comm, STEP_RECV, from, &more, sizeof more);
     if (more < 1 || more > comm->size - array->count)
         protocol_error(peer_of(from), "a malformed list of hosts");
-    array->items = checked(heap_resize(array->items, (size_t)(array->count + more), item_bytes));
+    array->items =
+        checked(heap_resize(array->items, (size_t)array->count + (size_t)more, item_bytes));
     transfer(comm, STEP_RECV, from, (char *)array->items + (size_t)array->count * item_bytes,
              (size_t)more * item_bytes);
     array->count += more;

@@ -1,8 +1,8 @@
 /*
  * Reductions in which every rank takes every step. Short data is exchanged whole at every distance.
  * Long data is halved on the way up and gathered on the way down, so a rank moves about twice its
- * length. With ranks in blocks, the hosts then meet when their ranks hold different parts, so each
- * host too moves about twice the length.
+ * length. So does a host whose ranks are one subtree, since they hold different parts by the time
+ * that they meet other hosts.
  */
 #include "coll/reduction.h"
 #include "coll/tree.h"
