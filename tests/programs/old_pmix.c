@@ -76,14 +76,14 @@ static const char *version(void)
 static pmix_status_t put(pmix_scope_t scope, const pmix_key_t key, pmix_value_t *value)
 {
     size_t bytes = sizeof own + value->data.bo.size;
-    pmix_value_t marked = {PMIX_BYTE_OBJECT, .data.bo = {malloc(bytes), bytes}};
+    char *marked = test_allocate(bytes);
 
-    CHECK(value->type == PMIX_BYTE_OBJECT && marked.data.bo.bytes);
-    memcpy(mempcpy(marked.data.bo.bytes, &own, sizeof own), value->data.bo.bytes,
-           value->data.bo.size);
-    pmix_status_t status = real_put(scope, key, &marked);
+    CHECK(value->type == PMIX_BYTE_OBJECT);
+    memcpy(mempcpy(marked, &own, sizeof own), value->data.bo.bytes, value->data.bo.size);
+    pmix_status_t status =
+        real_put(scope, key, &(pmix_value_t){PMIX_BYTE_OBJECT, .data.bo = {marked, bytes}});
 
-    free(marked.data.bo.bytes);
+    free(marked);
     return status;
 }
 
