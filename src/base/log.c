@@ -8,6 +8,8 @@
 
 enum { SHORT_LINE_BYTES = 1024 };
 
+void (*log_listener)(const char *kind, const char *text);
+
 static int own_rank, job_size;
 static void (*fatal_handler)(int status);
 
@@ -67,6 +69,8 @@ int log_line(FILE *stream, const char *kind, const char *format, va_list values)
     va_end(first_try);
     if (length < 0)
         return length;
+    if (log_listener)
+        log_listener(kind, line + prefix);
     size_t total = prefix + (size_t)length;
     char *long_line = total < sizeof line ? NULL : malloc(total + 1);
 

@@ -23,6 +23,10 @@ int log_verbosity(void);
 /* Prints and flushes one line, with `kind` after the host. Returns the length of the text. */
 PRINTF_LIKE(3, 0) int log_line(FILE *stream, const char *kind, const char *format, va_list values);
 
+/* For a tool that reports what the library has printed. Set before init, and called by any thread.
+ */
+extern void (*log_listener)(const char *kind, const char *text);
+
 COLD PRINTF_LIKE(1, 2) void log_error(const char *format, ...);
 COLD PRINTF_LIKE(1, 2) void log_warning(const char *format, ...);
 PRINTF_LIKE(2, 3) void log_detail(int level, const char *format, ...);
