@@ -11,3 +11,16 @@ if(with_pmix AND NOT QMP_MPI AND NOT QMP_SANITIZE) # libpmix leaks
     target_link_options(scenario_as_large_job PRIVATE LINKER:--wrap=dlsym,--wrap=rte_pmix)
     add_qmp_test(slurm.two_nodes COMMAND "${scripts}/launch/slurm_two_nodes.sh" LABELS root)
 endif()
+
+add_qmp_test(site_check COMMAND "${scripts}/config/site_check.sh"
+    ENVIRONMENT TEST_MOCK_CUDA=$<$<BOOL:${with_cuda}>:${CMAKE_CURRENT_BINARY_DIR}/gpu/mock_cuda>
+    TEST_WITH_UCX=$<$<BOOL:${with_ucx}>:1>)
+add_qmp_test(site_check.hosts COMMAND "${scripts}/config/site_check_hosts.sh" LABELS root
+    ENVIRONMENT TEST_WITH_FABRIC=$<$<BOOL:${with_fabric}>:1>)
+if(with_fabric)
+    add_executable(qmp-info-bad-cable programs/bad_cable.c support/check.c support/mocks.c)
+    target_include_directories(qmp-info-bad-cable PRIVATE support)
+    target_include_directories(qmp-info-bad-cable SYSTEM PRIVATE "${QMP_VERBS_INCLUDE_DIR}")
+    target_link_libraries(qmp-info-bad-cable PRIVATE info ${layer_targets})
+    target_link_options(qmp-info-bad-cable PRIVATE LINKER:--wrap=dlsym)
+endif()

@@ -1,6 +1,9 @@
 #include "report.h"
 
 #include "api/api.h"
+#include "gather.h"
+#include "guard.h"
+#include "links.h"
 #include "thread/policy.h"
 #include "wireup/host.h"
 #include "wireup/route.h"
@@ -9,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SECONDS_FOR_AN_ANSWER = 10 };
+enum { TROUBLED_MAX = 64 };
 
 void describe_cpus(const cpu_set_t *cpus, char text[CPU_LIST_BYTES])
 {
@@ -70,7 +73,7 @@ static void add_neighbours(struct rank_row *row, const struct proposal *proposal
     topology_release(&own);
 }
 
-static void describe_rank(struct rank_row *row, const struct proposal *proposal)
+static void describe_rank(struct rank_row *row)
 {
     const struct transport_state *ports = &transport_states[transport_with(TRANSPORT_HAS_PORTS)];
     const struct hw_topo *topo = host_topo(CORES_AND_MEMORY);
@@ -84,12 +87,12 @@ static void describe_rank(struct rank_row *row, const struct proposal *proposal)
     row->numa_node = topo ? choose_numa_node(topo) : -1;
     row->workers = (int)thread_policy.count;
     row->worker_cpu = thread_policy.count ? progress_thread_cpu(0) : -1;
-    add_neighbours(row, proposal);
 }
 
 /* Long enough to go over every rail. What does not finish is left running. */
-static void try_neighbours(struct rank_row *row)
+static void try_neighbours(void *own_row)
 {
+    struct rank_row *row = own_row;
     size_t bytes = min_size(max_size((size_t)job.settings.stripe_min, 64 * KIB), MIB);
     char *memory =
         QMP_get_memory_pointer(QMP_allocate_memory((1 + (size_t)row->neighbour_count) * bytes));
@@ -109,52 +112,81 @@ static void try_neighbours(struct rank_row *row)
     }
     double deadline = QMP_time() + SECONDS_FOR_AN_ANSWER;
 
-    for (int i = 0; i < row->neighbour_count; i++)
-        while (exchanges[i] && !(row->neighbours[i].answers = QMP_is_complete(exchanges[i])) &&
-               QMP_time() < deadline)
-            continue;
-}
-
-static bool collect_rows(struct report *report, unsigned round, struct errmsg *err)
-{
-    if (!(report->rows = calloc((size_t)job.size, sizeof *report->rows)))
-        return errmsg_set(err, "out of memory");
-    for (int rank = 0; rank < job.size; rank++) {
-        struct rank_row *row = &report->rows[rank];
-
-        if (!rte_lookup(round, rank, row, sizeof *row, err))
-            return false;
+    for (bool is_waiting = true; is_waiting && QMP_time() < deadline;) {
+        is_waiting = false;
         for (int i = 0; i < row->neighbour_count; i++)
-            if (!row->neighbours[i].answers)
-                errmsg_set(&report->problem,
-                           "some neighbours do not answer; check that their ports "
-                           "or interfaces reach each other");
+            is_waiting |=
+                exchanges[i] && !(row->neighbours[i].answers = QMP_is_complete(exchanges[i]));
     }
-    return true;
 }
 
-/* Through the launcher, since it may be the network that does not work. */
-bool report_on_job(struct report *report)
+/* The first ranks that have a silent neighbour. */
+struct troubled {
+    uint32_t count; /* of all */
+    int32_t ranks[TROUBLED_MAX];
+};
+
+static void merge_troubled(void *value, const void *other_value)
 {
-    struct rank_row own = {.local_rank = QMP_get_local_rank()};
-    struct errmsg err;
-    unsigned round;
+    struct troubled *all = value;
+    const struct troubled *other = other_value;
 
-    lock_acquire();
-    describe_rank(&own, &report->proposal);
-    lock_release();
-    try_neighbours(&own);
-    /* Without the lock, so that a progress thread can still send what a neighbour waits for. */
-    if (!rte_publish(&own, sizeof own, &round, &err))
-        QMP_error_exit("%s", err.text);
-    lock_acquire();
-    if (job.rank == 0 && !collect_rows(report, round, &err))
-        QMP_error_exit("%s", err.text);
-    bool is_sound = !report->problem.text[0];
+    for (size_t i = 0; i < other->count && all->count + i < TROUBLED_MAX; i++)
+        all->ranks[all->count + i] = other->ranks[i];
+    all->count += other->count;
+}
 
-    if (!rte_publish(&is_sound, job.rank ? 0 : sizeof is_sound, &round, &err) ||
-        !rte_lookup(round, 0, &is_sound, sizeof is_sound, &err))
-        QMP_error_exit("%s", err.text);
+static void collect_rows(struct report *report, const struct troubled *troubled, unsigned round)
+{
+    int first_rows = (int)(report->rows_wanted < job.size ? report->rows_wanted : job.size);
+
+    report->rows = allocate_zeros((size_t)first_rows + TROUBLED_MAX, sizeof *report->rows);
+    for (int rank = 0; rank < first_rows; rank++)
+        gather_look_up(round, rank, &report->rows[report->row_count++], sizeof *report->rows);
+    for (size_t i = 0; i < min_size(troubled->count, TROUBLED_MAX); i++)
+        if (troubled->ranks[i] >= first_rows)
+            gather_look_up(round, troubled->ranks[i], &report->rows[report->row_count++],
+                           sizeof *report->rows);
+    if (troubled->count)
+        errmsg_set(&report->problem,
+                   "some neighbours do not answer, on %u of the ranks; check that their ports or "
+                   "interfaces reach each other, or run qmp-info --check",
+                   troubled->count);
+}
+
+/* Only those that can be listed publish their rows, since some launchers send all to all hosts. */
+bool report_on_job(struct report *report, const struct check_limits *check)
+{
+    static struct rank_row own;
+    struct troubled troubled = {0};
+
+    guard_install();
+    own = (struct rank_row){job.rank, .local_rank = QMP_get_local_rank()};
+    lock_acquire();
+    describe_rank(&own);
+    if (!check)
+        add_neighbours(&own, &report->proposal);
     lock_release();
-    return is_sound;
+    if (check) {
+        check_job(report->check = allocate_zeros(1, sizeof *report->check), check,
+                  &report->problem);
+    } else {
+        gather_fence();
+        guard_run(try_neighbours, &own, UINT64_MAX);
+        gather_fence();
+        for (int i = 0; i < own.neighbour_count; i++)
+            troubled.count |= !own.neighbours[i].answers;
+        troubled.count |= guard_has_lost_library();
+    }
+    bool is_listed = troubled.count || job.rank < report->rows_wanted;
+    size_t bytes = offsetof(struct rank_row, neighbours) +
+                   (size_t)own.neighbour_count * sizeof *own.neighbours;
+    unsigned round = gather_publish(&own, is_listed ? bytes : 0);
+
+    troubled.ranks[0] = troubled.count ? job.rank : 0;
+    if (!check)
+        gather_merged(&troubled, sizeof troubled, merge_troubled);
+    if (job.rank == 0)
+        collect_rows(report, &troubled, round);
+    return gather_share_verdict(!report->problem.text[0]);
 }

@@ -121,12 +121,12 @@ static void write_settings(const struct report *report)
     json_close('}');
 }
 
-static void write_rank(int rank, const struct rank_row *row)
+static void write_rank(const struct rank_row *row)
 {
     char adapter[PORT_NAME_BYTES];
 
     json_open(NULL, '{');
-    json_integer("rank", rank);
+    json_integer("rank", row->rank);
     json_text("host", row->host);
     json_integer("local_rank", row->local_rank);
     json_text("binding", row->cpus);
@@ -176,10 +176,13 @@ void print_json(const struct report *report)
     write_transports(report);
     write_cuda(report);
     write_settings(report);
+    json_integer("rank_count", report->ranks);
     json_open("ranks", '[');
-    for (int rank = 0; report->rows && rank < report->ranks; rank++)
-        write_rank(rank, &report->rows[rank]);
+    for (size_t i = 0; i < report->row_count; i++)
+        write_rank(&report->rows[i]);
     json_close(']');
+    if (report->check)
+        write_check(report->check);
     if (report->proposal.axes) {
         json_open("proposal", '{');
         write_numbers("dims", report->proposal.extents, report->proposal.axes);

@@ -2,6 +2,7 @@
 #include "report.h"
 
 #include "api/api.h"
+#include "gather.h"
 #include "rte/rte.h"
 #include "sys/descriptor.h"
 #include "thread/progress_thread.h"
@@ -12,17 +13,24 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { EXIT_USAGE = 2, SECONDS_FOR_THE_REPORT = 10 };
+enum { EXIT_USAGE = 2, SECONDS_FOR_THE_REPORT = 10, USUAL_ROWS = 1024, USUAL_TOLERANCE = 100 };
 
 static const char usage[] =
-    "usage: qmp-info [--json] [--lattice X,Y,Z,T] [-qmp-geom ...]\n"
+    "usage: qmp-info [OPTION...] [-qmp-geom ...]\n"
     "Shows this QMP, this host and the settings; under a launcher, also each rank's place.\n"
-    "  --json      as JSON\n"
-    "  --lattice   proposes the grid that leaves the least of this lattice's halos between hosts\n"
-    "The exit status is 1 if a job could not run as it is set up.\n";
+    "  --json               as JSON\n"
+    "  --lattice X,Y,Z,T    proposes the grid that leaves the least of its halos between hosts\n"
+    "  --rows N             lists the first N ranks, and some with silent neighbours (1024)\n"
+    "  --check              tries every port and every path, and names bad links\n"
+    "  --tolerance PERCENT  by how much a link may take longer than the median (100)\n"
+    "  --min-bw BYTES       what a port must move between hosts in a second, as in 10G\n"
+    "The exit status is 1 if a job could not run as it is set up, or the check fails.\n";
 
 struct options {
-    bool as_json;
+    bool as_json, checks;
+    struct check_limits limits;
+    const char *limit; /* the name of one that was given, or NULL */
+    int64_t rows;
     int axes;
     int lattice[GRID_AXES_MAX];
 };
@@ -45,31 +53,66 @@ static void read_lattice(const char *text, struct options *options)
             exit_with_usage("a lattice is up to 8 positive numbers, as in 32,32,32,64", text);
 }
 
+static int64_t read_number(bool (*parse)(const char *text, int64_t *number), const char *text,
+                           const char *rule)
+{
+    int64_t number;
+
+    if (!parse(text, &number) || number < 1)
+        exit_with_usage(rule, text);
+    return number;
+}
+
+/* NULL unless the word is this option. Its value follows an = or is the next word, or else is "".
+ */
+static const char *value_of(const char *option, char ***word)
+{
+    size_t length = strlen(option);
+
+    if (strncmp(**word, option, length) != 0)
+        return NULL;
+    if ((**word)[length])
+        return (**word)[length] == '=' ? **word + length + 1 : NULL;
+    return (*word)[1] ? *++*word : "";
+}
+
 /* Before init, so that a mistake starts no job. The library's flags are left for it. */
 static struct options read_options(int argc, char **argv)
 {
-    static const char joined[] = "--lattice=";
-    struct options options = {0};
+    struct options options = {.rows = USUAL_ROWS, .limits.tolerance = USUAL_TOLERANCE};
     char **words = calloc((size_t)argc + 1, sizeof *words);
+    const char *value, *limit = NULL;
 
     if (!words)
         exit(EXIT_FAILURE);
-    argc = flags_remove(argc, memcpy(words, argv, (size_t)argc * sizeof *words));
-    for (int i = 1; i < argc; i++) {
-        if (strcmp(words[i], "--json") == 0) {
+    words[flags_remove(argc, memcpy(words, argv, (size_t)argc * sizeof *words))] = NULL;
+    for (char **word = words + 1; argc && *word; word++) {
+        if (strcmp(*word, "--json") == 0) {
             options.as_json = true;
-        } else if (strcmp(words[i], "--lattice") == 0) {
-            read_lattice(++i < argc ? words[i] : "", &options);
-        } else if (strncmp(words[i], joined, strlen(joined)) == 0) {
-            read_lattice(words[i] + strlen(joined), &options);
-        } else if (strcmp(words[i], "--help") == 0 || strcmp(words[i], "-h") == 0) {
+        } else if (strcmp(*word, "--check") == 0) {
+            options.checks = true;
+        } else if ((value = value_of("--lattice", &word))) {
+            read_lattice(value, &options);
+        } else if ((value = value_of("--rows", &word))) {
+            options.rows = read_number(parse_integer, value, "--rows takes a number of ranks");
+        } else if ((value = value_of(limit = "--tolerance", &word))) {
+            options.limits.tolerance =
+                read_number(parse_integer, value, "--tolerance takes a number of percent");
+            options.limit = limit;
+        } else if ((value = value_of(limit = "--min-bw", &word))) {
+            options.limits.min_bandwidth =
+                read_number(parse_size, value, "--min-bw takes the bytes of a second, as in 10G");
+            options.limit = limit;
+        } else if (strcmp(*word, "--help") == 0 || strcmp(*word, "-h") == 0) {
             exit(fputs(usage, stdout) < 0);
-        } else if (strcmp(words[i], "--version") == 0) {
+        } else if (strcmp(*word, "--version") == 0) {
             exit(puts(API_VERSION_TEXT) < 0);
         } else {
-            exit_with_usage("there is no such option", words[i]);
+            exit_with_usage("there is no such option", *word);
         }
     }
+    if (options.limit && !options.checks)
+        exit_with_usage("this option needs --check", options.limit);
     free(words);
     return options;
 }
@@ -90,7 +133,9 @@ static bool examine_job(struct report *report, const struct options *options)
                    "the lattice does not fit the ranks; the cause is on standard error");
     else
         proposal->axes = options->axes;
-    return report_on_job(report);
+    if (options->checks && job.has_subjobs)
+        errmsg_set(&report->problem, "--check tries the whole job, so leave out -qmp-job");
+    return report_on_job(report, options->checks && !job.has_subjobs ? &options->limits : NULL);
 }
 
 /* Libraries, UCX among them, print their complaints to standard output. Returns the real one. */
@@ -102,6 +147,15 @@ static int set_output_aside(void)
     return real;
 }
 
+static bool print(struct report *report, const struct options *options, int output)
+{
+    report_on_host(report);
+    fflush(stdout);
+    dup2(output, STDOUT_FILENO);
+    (options->as_json ? print_json : print_text)(report);
+    return fflush(stdout) == 0 && !report->problem.text[0];
+}
+
 int main(int argc, char **argv)
 {
     static struct report report;
@@ -111,30 +165,30 @@ int main(int argc, char **argv)
     int output = set_output_aside();
 
     QMP_set_error_function(go_on);
+    findings_listen();
     api.skips_first_barrier = true;
-    bool is_sound = QMP_init_msg_passing(&argc, &argv, QMP_THREAD_SINGLE, NULL) == QMP_SUCCESS;
+    bool has_started = QMP_init_msg_passing(&argc, &argv, QMP_THREAD_SINGLE, NULL) == QMP_SUCCESS;
 
     report.launcher = rte_name();
     report.ranks = job.size > 1 ? job.size : 1;
-    if (!is_sound)
+    report.rows_wanted = options.rows;
+    if (!has_started)
         errmsg_set(&report.problem, "the job cannot start; the cause is on standard error");
-    is_sound = is_sound && examine_job(&report, &options);
     /* Finalize needs a network that works. */
-    if (is_sound)
+    if (has_started && examine_job(&report, &options)) {
         QMP_finalize_msg_passing();
-    else
-        progress_threads_stop();
-    if (job.rank != 0 && is_sound)
-        return EXIT_SUCCESS;
-    /* A launcher ends all ranks as soon as one has failed, and so it does when rank 0 has printed.
-     */
-    if (job.rank != 0) {
-        sleep(SECONDS_FOR_THE_REPORT);
-        return EXIT_FAILURE;
+        return job.rank != 0 || print(&report, &options, output) ? EXIT_SUCCESS : EXIT_FAILURE;
     }
-    report_on_host(&report);
-    fflush(stdout);
-    dup2(output, STDOUT_FILENO);
-    (options.as_json ? print_json : print_text)(&report);
-    return fflush(stdout) != 0 || report.problem.text[0] ? EXIT_FAILURE : EXIT_SUCCESS;
+    progress_threads_stop();
+    /* A launcher ends all ranks as soon as one has failed, so the others wait for the report. */
+    if (job.rank == 0)
+        print(&report, &options, output);
+    if (has_started)
+        gather_fence();
+    else if (job.rank != 0)
+        sleep(SECONDS_FOR_THE_REPORT);
+    if (has_started)
+        rte_close();
+    /* Not exit: libraries that were not closed have threads of their own. */
+    _exit(EXIT_FAILURE);
 }

@@ -1,6 +1,7 @@
 /* What qmp-info has found out, and the two ways of printing it. */
 #pragma once
 
+#include "check.h"
 #include "gpu.h"
 #include "job/job.h"
 #include "place/grid.h"
@@ -9,6 +10,7 @@
 enum { NEIGHBOURS_MAX = 2 * GRID_AXES_MAX, CPU_LIST_BYTES = 96, GPUS_MAX = 32 };
 
 struct rank_row {
+    int rank;
     char host[HOST_NAME_BYTES];
     char cpus[CPU_LIST_BYTES];
     char adapters[CPU_LIST_BYTES]; /* with commas */
@@ -59,12 +61,18 @@ struct report {
     struct errmsg cuda_problem; /* if there are none */
 
     int ranks;
-    struct rank_row *rows; /* NULL if the job has not started */
+    int64_t rows_wanted;   /* from rank 0 on; some ranks with silent neighbours follow */
+    struct rank_row *rows; /* none if the job has not started */
+    size_t row_count;
+    struct check *check; /* NULL unless one has run */
     struct proposal proposal;
 };
 
-/* A collective, in which only rank 0 gets the rows. False, on all, if it has a problem. */
-bool report_on_job(struct report *report);
+/*
+ * A collective, in which only rank 0 gets the rows. With `check` it runs one, and else it tries the
+ * neighbours. False, on all, if rank 0 has a problem.
+ */
+bool report_on_job(struct report *report, const struct check_limits *check);
 
 /* Once the job is over, or has failed to start. */
 void report_on_host(struct report *report);

@@ -104,7 +104,7 @@ static void print_settings(const struct report *report)
         printf("  %s\n", report->settings.misspellings.text);
 }
 
-static void print_rank(int rank, const struct rank_row *row)
+static void print_rank(const struct rank_row *row)
 {
     char workers[32], node[16] = "-";
 
@@ -113,7 +113,7 @@ static void print_rank(int rank, const struct rank_row *row)
         snprintf(workers, sizeof workers, "%d on %d", row->workers, row->worker_cpu);
     if (row->numa_node >= 0)
         snprintf(node, sizeof node, "%d", row->numa_node);
-    printf("  %-5d %-14s %-12s %-5s %-9s %-18s", rank, row->host, row->cpus, node, workers,
+    printf("  %-5d %-14s %-12s %-5s %-9s %-18s", row->rank, row->host, row->cpus, node, workers,
            row->adapters[0] ? row->adapters : "-");
     for (int i = 0; i < row->neighbour_count; i++) {
         printf("%s %d by %s", i ? "," : "", row->neighbours[i].rank, row->neighbours[i].transport);
@@ -139,11 +139,14 @@ void print_text(const struct report *report)
     print_transports(report);
     print_device_memory(report);
     print_settings(report);
-    if (report->rows && report->ranks > 1) {
+    if (report->row_count && report->ranks > 1) {
         printf("\n  %-5s %-14s %-12s %-5s %-9s %-18s %s\n", "Rank", "Host", "Cores", "NUMA",
-               "Workers", "Adapters", "Neighbours");
-        for (int rank = 0; rank < report->ranks; rank++)
-            print_rank(rank, &report->rows[rank]);
+               "Workers", "Adapters", report->check ? "" : "Neighbours");
+        for (size_t i = 0; i < report->row_count; i++)
+            print_rank(&report->rows[i]);
+        if (report->row_count < (size_t)report->ranks)
+            printf("  Ranks left out: %zu; see --rows\n",
+                   (size_t)report->ranks - report->row_count);
     }
     if (report->proposal.axes) {
         printf("\nThe least surface between hosts is left by");
@@ -151,6 +154,11 @@ void print_text(const struct report *report)
         print_numbers("-qmp-logic-map", report->proposal.order, report->proposal.axes);
         putchar('\n');
     }
+    if (report->check)
+        print_check(report->check);
     if (report->problem.text[0])
         printf("\nProblem: %s\n", report->problem.text);
+    else if (report->check)
+        printf("\nAll links and paths that were tried work%s\n",
+               findings.notes[NOTE_WARNING][0].ranks ? ", but see the warnings above" : "");
 }
