@@ -9,6 +9,7 @@ enum { PORT_NAME_BYTES = 80 };
 struct port_summary {
     char name[PORT_NAME_BYTES];
     uint64_t subnet;   /* ports with the same number can be expected to reach each other */
+    uint64_t score;    /* the higher is preferred */
     bool is_supported; /* it is of a kind that the transport drives */
     bool is_eligible;  /* if not, the problem says why, and what to do */
     struct errmsg problem;

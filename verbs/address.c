@@ -8,10 +8,23 @@
 /* Keys with the highest bit are for privileged users. */
 enum { QKEY_MASK = 0x7fffffff };
 
+uint32_t random_qkey(void)
+{
+    return (uint32_t)(random_number() & QKEY_MASK);
+}
+
+/* A rank's rails share their keys, which are then published only once. */
 void address_init(struct verbs_address *address, const struct port *port)
 {
-    address->job_key = random_number();
-    address->qkey = (uint32_t)(random_number() & QKEY_MASK);
+    static uint64_t job_key;
+    static uint32_t qkey;
+
+    if (!job_key) {
+        job_key = random_number();
+        qkey = random_qkey();
+    }
+    address->job_key = job_key;
+    address->qkey = qkey;
     address->port = port->address;
 }
 
@@ -31,14 +44,9 @@ struct verbs_address address_unpack(const void *published)
 
 bool address_reaches(struct iface *iface, const void *address)
 {
-    const struct verbs_address *own = &verbs_of(iface)->address;
+    const struct verbs *verbs = verbs_of(iface);
     struct verbs_address peer = address_unpack(address);
 
-    if (peer.port.is_ethernet != own->port.is_ethernet)
-        return errmsg_set(&iface->err, "one is on InfiniBand and the other on Ethernet; "
-                                       "QMP_VERBS_DEVICE chooses the port");
-    if (own->port.is_ethernet && gid_is_ipv4(&peer.port.gid) != gid_is_ipv4(&own->port.gid))
-        return errmsg_set(&iface->err, "only one of the two ports has an IPv4 address; give "
-                                       "the other one too, or set QMP_VERBS_GID_INDEX");
-    return true;
+    return port_addresses_match(&verbs->address.port, &peer.port,
+                                verbs->settings->verbs_connect != CONNECT_UD, &iface->err);
 }

@@ -12,6 +12,8 @@ struct verbs_address {
     uint8_t ip[16];    /* IPv6, or IPv4 mapped into it */
 };
 
+uint32_t random_qkey(void);
+
 /* All but the part of the set-up method. */
 void address_init(struct verbs_address *address, const struct port *port);
 

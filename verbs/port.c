@@ -2,6 +2,8 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <ifaddrs.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,6 +21,25 @@ const uint8_t ipv4_prefix[12] = {[10] = 0xff, 0xff};
 bool gid_is_ipv4(const union ibv_gid *gid)
 {
     return memcmp(gid->raw, ipv4_prefix, sizeof ipv4_prefix) == 0;
+}
+
+uint32_t gid_netmask(const union ibv_gid *gid)
+{
+    struct ifaddrs *all;
+    uint32_t mask = UINT32_MAX;
+
+    if (getifaddrs(&all) != 0)
+        return mask;
+    for (const struct ifaddrs *each = all; each; each = each->ifa_next) {
+        const struct sockaddr_in *own = (void *)each->ifa_addr,
+                                 *netmask = (void *)each->ifa_netmask;
+
+        if (own && netmask && own->sin_family == AF_INET &&
+            ntohl(own->sin_addr.s_addr) == gid_ipv4(gid))
+            mask = ntohl(netmask->sin_addr.s_addr);
+    }
+    freeifaddrs(all);
+    return mask;
 }
 
 int gid_score(const struct ibv_gid_entry *entry)
@@ -56,6 +77,37 @@ struct ibv_ah_attr port_path_to(const struct port *port, const struct port_addre
     return path;
 }
 
+bool port_addresses_match(const struct port_address *own, const struct port_address *peer,
+                          bool by_rdmacm, struct errmsg *err)
+{
+    if (peer->is_ethernet != own->is_ethernet)
+        return errmsg_set(err, "one is on InfiniBand and the other on Ethernet; "
+                               "QMP_VERBS_DEVICE chooses the port");
+    if (!by_rdmacm && own->is_roce_v2 != peer->is_roce_v2)
+        return errmsg_set(err,
+                          "the GID is of RoCE v%d here and of RoCE v%d there; set "
+                          "QMP_VERBS_GID_INDEX to a GID of the same type on every host",
+                          1 + own->is_roce_v2, 1 + peer->is_roce_v2);
+    if (own->is_ethernet && gid_is_ipv4(&peer->gid) != gid_is_ipv4(&own->gid))
+        return errmsg_set(err, "only one of the two ports has an IPv4 address; give "
+                               "the other one too, or set QMP_VERBS_GID_INDEX");
+    if (by_rdmacm)
+        return true;
+    /* A LID means nothing in another subnet, and only the subnet manager knows the router's. */
+    if (!own->is_ethernet && own->gid.global.subnet_prefix != peer->gid.global.subnet_prefix)
+        return errmsg_set(err,
+                          "the subnet prefix is 0x%016" PRIx64 " here and 0x%016" PRIx64
+                          " there; name ports of one subnet in QMP_VERBS_DEVICE, or set "
+                          "QMP_VERBS_CONNECT=rdmacm if a router joins the two",
+                          (uint64_t)be64toh(own->gid.global.subnet_prefix),
+                          (uint64_t)be64toh(peer->gid.global.subnet_prefix));
+    return own->pkey == peer->pkey ||
+           errmsg_set(err,
+                      "the partition is 0x%04x here and 0x%04x there; set QMP_VERBS_PKEY to one "
+                      "of which all ports are full members",
+                      own->pkey, peer->pkey);
+}
+
 bool port_query(const struct port *port, const struct ibverbs *api,
                 struct ibv_port_attr *attributes)
 {
@@ -82,6 +134,8 @@ static bool choose_gid(struct port *port, const struct ibverbs *api, int table_l
         best = gid_score(&entry);
         port->gid_index = (uint8_t)i;
         port->address.gid = entry.gid;
+        port->address.is_roce_v2 =
+            port->address.is_ethernet && entry.gid_type == IBV_GID_TYPE_ROCE_V2;
     }
     if (best)
         return true;
@@ -105,6 +159,7 @@ static bool choose_pkey(struct port *port, const struct ibverbs *api, int table_
 
         if (pkey > FULL_MEMBER && (wanted == SETTING_AUTO || (wanted | FULL_MEMBER) == pkey)) {
             port->pkey_index = (uint16_t)i;
+            port->address.pkey = (uint16_t)pkey;
             return true;
         }
     }

@@ -1,12 +1,11 @@
 #include "port_list.h"
 
 #include "base/heap.h"
-#include "port.h"
+#include "state.h"
 #include "sys/fabric.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
-#include <ifaddrs.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -17,8 +16,6 @@ struct port_scan {
     size_t count;
     bool is_out_of_memory;
 };
-
-static const char infiniband[] = "InfiniBand";
 
 /* `wanted` is empty, or a list of NAME and NAME:PORT. */
 static bool is_wanted(const char *wanted, const char *device, uint8_t number)
@@ -38,36 +35,45 @@ static bool is_wanted(const char *wanted, const char *device, uint8_t number)
     return !*wanted;
 }
 
-static uint64_t ipv4_subnet(const union ibv_gid *gid)
-{
-    struct ifaddrs *all;
-    uint32_t address, mask = UINT32_MAX;
-
-    memcpy(&address, gid->raw + sizeof ipv4_prefix, sizeof address);
-    if (getifaddrs(&all) != 0)
-        return address;
-    for (const struct ifaddrs *each = all; each; each = each->ifa_next) {
-        const struct sockaddr_in *own = (void *)each->ifa_addr,
-                                 *netmask = (void *)each->ifa_netmask;
-
-        if (own && netmask && own->sin_family == AF_INET && own->sin_addr.s_addr == address)
-            mask = netmask->sin_addr.s_addr;
-    }
-    freeifaddrs(all);
-    return address & mask;
-}
-
 /* Separate InfiniBand fabrics often keep the default prefix; their managers may still differ. */
-static uint64_t subnet_of(const struct port *port, const struct ibv_port_attr *attributes)
+static uint64_t prefix_of(const struct port *port, const struct ibv_port_attr *attributes)
 {
     const union ibv_gid *gid = &port->address.gid;
 
     if (!port->address.is_ethernet)
         return gid->global.subnet_prefix + attributes->sm_lid * UINT64_C(0x9e3779b97f4a7c15);
     if (gid_is_ipv4(gid))
-        return ipv4_subnet(gid);
+        return gid_ipv4(gid) & gid_netmask(gid);
     /* All link-local addresses have one prefix, which tells nothing. */
     return gid->raw[0] == 0xfe ? gid->global.interface_id : gid->global.subnet_prefix;
+}
+
+/* It is published, and so is kept to 32 bits. Similar prefixes stay similar. */
+static uint64_t subnet_of(const struct port *port, const struct ibv_port_attr *attributes)
+{
+    uint64_t prefix = prefix_of(port, attributes);
+    uint32_t kind = (uint32_t)port->address.pkey << 1 | port->address.is_roce_v2;
+
+    return (uint32_t)(prefix ^ prefix >> 32) + kind * UINT32_C(0x9e3779b1);
+}
+
+/*
+ * A port without a shared receive queue comes last. Then InfiniBand comes first, since a cluster's
+ * Ethernet adapter is seldom meant for the job, and then the rate counts.
+ */
+static uint64_t score_of(const struct port *port)
+{
+    return (uint64_t)(port->device.max_srq_wr > 0) << 33 |
+           (uint64_t)!port->address.is_ethernet << 32 | port->megabits;
+}
+
+static bool is_capable(const struct port *port, struct port_summary *summary)
+{
+    if (port->device.max_qp_rd_atom <= 0 || port->device.max_qp_init_rd_atom <= 0)
+        return errmsg_set(&summary->problem, "%s lacks RDMA READ", summary->name);
+    return port->address.max_message >= PACKET_BYTES ||
+           errmsg_set(&summary->problem, "%s takes messages of only %u bytes, and a packet has %zu",
+                      summary->name, port->address.max_message, PACKET_BYTES);
 }
 
 static void examine(const struct port_scan *scan, struct port *port, struct port_summary *summary)
@@ -78,7 +84,7 @@ static void examine(const struct port_scan *scan, struct port *port, struct port
     port_query(port, &scan->api, &attributes);
     summary->state = states[(size_t)attributes.state < COUNT_OF(states) ? attributes.state : 0];
     summary->link_layer =
-        attributes.link_layer == IBV_LINK_LAYER_ETHERNET ? "Ethernet" : infiniband;
+        attributes.link_layer == IBV_LINK_LAYER_ETHERNET ? "Ethernet" : "InfiniBand";
     summary->megabits = port_megabits(&attributes);
     if (attributes.state != IBV_PORT_ACTIVE) {
         errmsg_set(&summary->problem, "%s is %s; %s", summary->name, summary->state,
@@ -90,6 +96,9 @@ static void examine(const struct port_scan *scan, struct port *port, struct port
         return;
     inet_ntop(AF_INET6, port->address.gid.raw, summary->gid, sizeof summary->gid);
     summary->subnet = subnet_of(port, &attributes);
+    summary->score = score_of(port);
+    if (!is_capable(port, summary))
+        return;
     summary->is_eligible =
         is_wanted(scan->settings->verbs_device, port->context->device->name, port->number);
     if (!summary->is_eligible)
@@ -140,21 +149,15 @@ static void list_device(struct port_scan *scan, struct ibv_device *device)
         scan->api.ibv_close_device(context);
 }
 
-/* InfiniBand first, since a cluster's Ethernet adapter is seldom meant for the job; then rate. */
-static uint64_t score_of(const struct port_summary *port)
-{
-    return (uint64_t)(port->link_layer == infiniband) << 32 | port->megabits;
-}
-
 static void keep_the_best(const struct port_scan *scan)
 {
     struct port_summary *best = NULL, *end = scan->ports + scan->count;
 
     for (struct port_summary *port = scan->ports; port < end; port++)
-        if (port->is_eligible && (!best || score_of(port) > score_of(best)))
+        if (port->is_eligible && (!best || port->score > best->score))
             best = port;
     for (struct port_summary *port = scan->ports; best && port < end; port++)
-        if (port->is_eligible && score_of(port) < score_of(best))
+        if (port->is_eligible && port->score < best->score)
             port->is_eligible = errmsg_set(
                 &port->problem, "%s is preferred to it; name it in QMP_VERBS_DEVICE to use it",
                 best->name);

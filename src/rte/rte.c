@@ -93,6 +93,11 @@ bool rte_publish(const void *value, size_t bytes, unsigned *round, struct errmsg
     return backend->publish(*round, value, bytes, err);
 }
 
+unsigned rte_round_count(void)
+{
+    return rounds;
+}
+
 bool rte_lookup(unsigned round, int rank, void *value, size_t room, struct errmsg *err)
 {
     memset(value, 0, room);

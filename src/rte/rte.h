@@ -18,6 +18,9 @@ const char *rte_name(void);
  */
 bool rte_publish(const void *value, size_t bytes, unsigned *round, struct errmsg *err);
 
+/* How often rte_publish has been called. */
+unsigned rte_round_count(void);
+
 /*
  * Copies as much of a value as fits, and zeroes the rest. May ask the launcher and wait for its
  * answer, but never waits for `rank`.

@@ -1,10 +1,14 @@
 #include "wireup/iface.h"
 
+#include "base/counters.h"
 #include "sys/fabric.h"
 #include "wireup/boot_reduce.h"
 #include "wireup/port_select.h"
+#include "wireup/proc_info.h"
+#include "wireup/record.h"
 #include "wireup/route.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -137,35 +141,29 @@ static bool open_transport(struct transport_state *state, const struct transport
     return true;
 }
 
-static bool publish(struct transport_state *state, const struct reachability *reach,
-                    struct errmsg *err)
+/* Returns the length of the record, or 0. */
+static size_t write_record(const struct transport_state *state, struct address_record *record,
+                           struct errmsg *err)
 {
-    struct address_record record;
     size_t bytes = 0;
 
-    memset(&record, 0, sizeof record);
-    record.reach = *reach;
-    record.rail_count = state->count;
-    memcpy(record.rails, state->rails, sizeof record.rails);
+    record->rail_count = (uint8_t)state->count;
     for (size_t i = 0; i < state->count; i++) {
         const struct iface *iface = state->ifaces[i];
+        size_t room = sizeof record->rails - bytes - sizeof(struct rail);
 
-        if (iface->address_bytes > sizeof record.addresses - bytes)
-            return errmsg_set(
+        if (iface->address_bytes > room) {
+            errmsg_set(
                 err,
                 "the address of %s takes %zu bytes, and the limit is %zu; let it use fewer devices",
-                state->name, iface->address_bytes, sizeof record.addresses);
-        memcpy(record.addresses + bytes, iface->address, iface->address_bytes);
-        bytes += align_up(iface->address_bytes, 8);
+                state->name, iface->address_bytes, room);
+            return 0;
+        }
+        memcpy(record->rails + bytes, &state->rails[i], sizeof(struct rail));
+        memcpy(record->rails + bytes + sizeof(struct rail), iface->address, iface->address_bytes);
+        bytes += sizeof(struct rail) + align_up(iface->address_bytes, 8);
     }
-    state->is_published = true;
-    return rte_publish(&record, offsetof(struct address_record, addresses) + bytes, &state->round,
-                       err);
-}
-
-static int32_t lower(int32_t a, int32_t b)
-{
-    return a < b ? a : b;
+    return offsetof(struct address_record, rails) + bytes;
 }
 
 /* Reaching is transitive, so it is enough that each rank reaches those whose values it adds. */
@@ -174,56 +172,105 @@ static void merge_reachability(const struct boot_reduction *reduction, const voi
     struct reachability *own = reduction->value;
     const struct reachability *other = value;
     struct transport_state *state = reduction->context;
-    bool are_connected = own->is_connected && other->is_connected;
     struct route route;
     struct errmsg cause;
 
-    if (are_connected && !(are_connected = route_by(state, rank, &route, &cause)) &&
-        state->has_ports) {
-        errmsg_set(&state->why_not, "it does not reach rank %d: %s", rank, cause.text);
-        own->first_missing = job.rank;
+    state->round = reduction->round;
+    own->is_apart |= other->is_apart;
+    if (!own->is_apart && !route_by(state, rank, &route, &cause)) {
+        own->is_apart = true;
+        if (state->has_ports) {
+            errmsg_set(&state->why_not, "it does not reach rank %d: %s", rank, cause.text);
+            own->transports[state - transport_states].first_missing = boot_rank_mark();
+        }
     }
-    *own = (struct reachability){
-        lower(own->first_with, other->first_with),
-        lower(own->first_without, other->first_without),
-        lower(own->first_missing, other->first_missing),
-        lower(own->first_misspeller, other->first_misspeller),
-        are_connected,
-        own->needs_thread || other->needs_thread,
-    };
+    own->needs_thread |= other->needs_thread;
+    boot_keep_lowest_rank(&own->first_misspeller, other->first_misspeller);
+    for (size_t i = 0; i < TRANSPORT_CHOICES; i++) {
+        struct availability *ours = &own->transports[i];
+
+        boot_keep_lowest_rank(&ours->first_with, other->transports[i].first_with);
+        boot_keep_lowest_rank(&ours->first_without, other->transports[i].first_without);
+        boot_keep_lowest_rank(&ours->first_missing, other->transports[i].first_missing);
+    }
 }
 
-/* Sets `is_enough` if no further transport is needed. */
-static bool try_transport(struct transport_state *state, const struct transport *transport,
-                          bool *is_enough, struct errmsg *err)
+/* Acts on what a reduction has found. */
+static void settle(const struct reachability *all)
 {
-    static bool has_asked_of_spelling;
+    if (job.rank && all->first_misspeller == boot_rank_mark())
+        log_warning("%s", job.settings.misspellings.text);
+    job.needs_threads |= all->needs_thread;
+    for (size_t i = 0; i < TRANSPORT_CHOICES; i++) {
+        const struct availability *each = &all->transports[i];
+        uint32_t speaker =
+            each->first_missing || !each->first_with ? each->first_missing : each->first_without;
+
+        if (each->first_with || each->first_without)
+            transport_states[i].is_missed = speaker == boot_rank_mark();
+    }
+}
+
+static bool is_last_allowed(size_t choice)
+{
+    while (++choice < TRANSPORT_CHOICES)
+        if (settings_allow_transport(&job.settings, choice))
+            return false;
+    return true;
+}
+
+/* All ranks come to the same answer, which under any usual placement is the true one. */
+static bool find_whether_hosts_differ(bool *do_differ, struct errmsg *err)
+{
+    struct proc_info first, last;
+
+    if (!proc_info_look_up(0, &first, err) || !proc_info_look_up(job.size - 1, &last, err))
+        return false;
+    *do_differ = first.host_identity != last.host_identity;
+    return true;
+}
+
+/*
+ * Sets `is_enough` if no further transport is needed. If it is clear beforehand that one is, this
+ * rank's findings stay in `unreduced`, and share the fences of the next transport's.
+ */
+static bool try_transport(size_t choice, const struct transport *transport,
+                          struct reachability *unreduced, bool *is_enough, struct errmsg *err)
+{
+    struct transport_state *state = &transport_states[choice];
+    struct address_record record;
+    bool needs_another = false;
 
     if (!open_transport(state, transport, err))
         return false;
     if (!state->count && __builtin_popcountll((uint64_t)job.settings.transport) == 1)
         return errmsg_set(err, "QMP_TRANSPORT is %s, but %s", state->name, state->why_not.text);
-    struct reachability reach = {
-        .first_with = state->count ? job.rank : NO_RANK,
-        .first_without = state->count ? NO_RANK : job.rank,
-        .first_missing = state->is_missed ? job.rank : NO_RANK,
-        .first_misspeller = job.settings.misspellings.text[0] ? job.rank : NO_RANK,
-        .is_connected = state->count > 0,
-        .needs_thread = state->count && transport->needs_thread,
+    unreduced->is_apart = !state->count;
+    unreduced->needs_thread |= state->count && transport->needs_thread;
+    unreduced->transports[choice] = (struct availability){
+        .first_with = state->count ? boot_rank_mark() : 0,
+        .first_without = state->count ? 0 : boot_rank_mark(),
+        .first_missing = state->is_missed ? boot_rank_mark() : 0,
     };
+    memset(&record, 0, sizeof record);
+    size_t bytes = write_record(state, &record, err);
 
-    if (!publish(state, &reach, err) ||
-        !boot_reduce(&(struct boot_reduction){&reach, sizeof reach, merge_reachability, state},
-                     state->round, err))
+    if (!bytes || (transport_list[choice].traits & TRANSPORT_IS_LOCAL && !is_last_allowed(choice) &&
+                   !find_whether_hosts_differ(&needs_another, err)))
         return false;
-    if (!has_asked_of_spelling && job.rank && reach.first_misspeller == job.rank)
-        log_warning("%s", job.settings.misspellings.text);
-    has_asked_of_spelling = true;
-    if (reach.first_missing == NO_RANK && reach.first_with != NO_RANK)
-        reach.first_missing = reach.first_without;
-    state->is_missed = reach.first_missing == job.rank;
-    job.needs_threads |= reach.needs_thread;
-    *is_enough = reach.is_connected;
+    state->is_published = true;
+    if (needs_another)
+        return record_publish(&record, bytes, &state->round, err);
+    struct boot_reduction reduction = {&record, sizeof record.reach, merge_reachability, state,
+                                       .trailing_bytes = bytes - sizeof record.reach};
+
+    memcpy(&record.reach, unreduced, sizeof *unreduced);
+    memset(unreduced, 0, sizeof *unreduced);
+    if (!boot_reduce(&reduction, err))
+        return false;
+    state->round = reduction.round;
+    settle(&record.reach);
+    *is_enough = !record.reach.is_apart;
     return true;
 }
 
@@ -266,7 +313,10 @@ bool ifaces_open(const struct transport_set *transports, bool has_progress_threa
                  struct errmsg *err)
 {
     bool is_enough = job.size == 1 && job.settings.transport == SETTING_AUTO;
+    struct reachability unreduced;
 
+    memset(&unreduced, 0, sizeof unreduced);
+    unreduced.first_misspeller = job.settings.misspellings.text[0] ? boot_rank_mark() : 0;
     gpu_driver = transports->gpus;
     may_have_thread = has_progress_thread || gpu_driver; /* the first call on a stream starts one */
     if (!open_iface(transports->self, NULL, 1, err))
@@ -275,7 +325,7 @@ bool ifaces_open(const struct transport_set *transports, bool has_progress_threa
         transport_states[i].name = transport_choices[i];
         if (!settings_allow_transport(&job.settings, i))
             continue;
-        if (!try_transport(&transport_states[i], transports->others[i], &is_enough, err))
+        if (!try_transport(i, transports->others[i], &unreduced, &is_enough, err))
             return false;
         job.has_network |= !(transport_list[i].traits & TRANSPORT_IS_LOCAL) && job.size > 1;
     }
@@ -285,6 +335,9 @@ bool ifaces_open(const struct transport_set *transports, bool has_progress_threa
          each < transport_states + TRANSPORT_CHOICES; each++)
         if (each->is_missed)
             warn_of(each);
+    log_detail(
+        2, "start-up has taken %u fences and %" PRIu64 " lookups, and published %" PRIu64 " bytes",
+        rte_round_count(), counter_read(COUNTER_LOOKUPS), counter_read(COUNTER_PUBLISHED_BYTES));
     return true;
 }
 

@@ -8,23 +8,23 @@
 #include "rte/rte.h"
 #include "wireup/rail_match.h"
 
-enum { NO_RANK = INT32_MAX };
-
-/* Of one transport, for a bootstrap reduction. The numbers are the lowest such rank, or NO_RANK. */
+/* Of the ranks that a bootstrap reduction has covered. The numbers are from boot_rank_mark. */
 struct reachability {
-    int32_t first_with, first_without;
-    int32_t first_missing; /* it knows why the transport falls short, and the user may not */
-    int32_t first_misspeller;
-    int32_t is_connected; /* it takes every rank to every other */
-    int32_t needs_thread;
+    bool is_apart; /* the latest transport does not take every rank to every other */
+    bool needs_thread;
+    uint32_t first_misspeller;
+    struct availability {
+        uint32_t first_with, first_without;
+        uint32_t first_missing; /* it knows why the transport falls short, and the user may not */
+    } transports[TRANSPORT_CHOICES];
 };
 
 /* What a rank publishes of one transport. */
 struct address_record {
     struct reachability reach;
-    uint64_t rail_count;
-    struct rail rails[PORTS_OPEN_MAX];
-    _Alignas(8) char addresses[RTE_VALUE_BYTES - 128]; /* in turn, each padded to 8 bytes */
+    uint8_t rail_count;
+    /* Each struct rail is followed by its address, padded to 8 bytes. */
+    _Alignas(8) char rails[RTE_VALUE_BYTES - 128];
 };
 
 /* This rank's side of one transport. */

@@ -1,7 +1,6 @@
 #include "wireup/port_select.h"
 
 #include "job/job.h"
-#include "rte/rte.h"
 #include "wireup/boot_reduce.h"
 #include "wireup/host.h"
 
@@ -86,10 +85,8 @@ bool ports_plan(const struct transport *transport, const struct gpu_driver *gpus
 {
     *plan = (struct port_plan){0};
     struct common_ports common = list_options(transport, plan);
-    unsigned round;
 
-    if (!rte_publish(&common, sizeof common, &round, err) ||
-        !boot_reduce(&(struct boot_reduction){&common, sizeof common, intersect}, round, err))
+    if (!boot_reduce(&(struct boot_reduction){&common, sizeof common, intersect}, err))
         return false;
     plan->choice.count = plan->option_count;
     if (plan->option_count < 2)

@@ -4,9 +4,15 @@
 #include "rte/rte.h"
 #include "sys/host_identity.h"
 #include "sys/process.h"
+#include "wireup/record.h"
 
 #include <string.h>
 #include <unistd.h>
+
+struct packed_info {
+    uint32_t wire_version; /* stays first in every version */
+    uint8_t record[RECORD_PACKED_BYTES_MAX(sizeof(struct proc_info))];
+};
 
 static unsigned own_round;
 static uint64_t own_pid_namespace;
@@ -41,35 +47,69 @@ static bool check_agreement(int rank, struct errmsg *err)
     return true;
 }
 
+/* Each byte of a mask becomes its difference from the last, so ranges and patterns are zeros. */
+static void encode_binding(cpu_set_t *binding)
+{
+    uint8_t *bytes = (uint8_t *)binding;
+
+    for (size_t i = sizeof *binding - 1; i > 0; i--)
+        bytes[i] ^= bytes[i - 1];
+}
+
+static void decode_binding(cpu_set_t *binding)
+{
+    uint8_t *bytes = (uint8_t *)binding;
+
+    for (size_t i = 1; i < sizeof *binding; i++)
+        bytes[i] ^= bytes[i - 1];
+}
+
 bool proc_info_publish(const cpu_set_t *binding, struct errmsg *err)
 {
+    struct packed_info packed = {WIRE_VERSION};
     struct proc_info info;
     int64_t *value = info.job_wide;
 
     memset(&info, 0, sizeof info);
-    info.wire_version = WIRE_VERSION;
     snprintf(info.host, sizeof info.host, "%s", host_name());
     info.host_identity = host_identity();
     info.pid_namespace = own_pid_namespace = proc_has_our_numbers() ? namespace_identity("pid") : 0;
     info.pid = getpid();
     info.binding = *binding;
+    encode_binding(&info.binding);
     for (const struct setting *each = setting_table; (each = next_job_wide(each)); each++)
         *value++ = *(const int64_t *)setting_value(each, &job.settings);
-    return rte_publish(&info, sizeof info, &own_round, err) &&
+    size_t bytes = sizeof packed.wire_version + record_pack(packed.record, &info, sizeof info);
+
+    return rte_publish(&packed, bytes, &own_round, err) &&
            check_agreement((job.rank + job.size - 1) % job.size, err);
 }
 
 bool proc_info_look_up(int rank, struct proc_info *info, struct errmsg *err)
 {
-    if (!rte_lookup(own_round, rank, info, sizeof *info, err))
+    struct packed_info packed;
+
+    if (!rte_lookup(own_round, rank, &packed, sizeof packed, err))
         return false;
-    info->host[sizeof info->host - 1] = '\0';
-    if (info->wire_version != WIRE_VERSION)
+    if (packed.wire_version != WIRE_VERSION)
         return errmsg_set(
             err,
             "rank %d speaks version %u of the wire protocol and this rank version %d; "
             "link all ranks with the same release of QMP",
-            rank, info->wire_version, WIRE_VERSION);
+            rank, packed.wire_version, WIRE_VERSION);
+    record_unpack(info, sizeof *info, packed.record, sizeof packed.record);
+    decode_binding(&info->binding);
+    info->host[sizeof info->host - 1] = '\0';
+    return true;
+}
+
+bool proc_info_is_remote(int rank, bool *is_remote, struct errmsg *err)
+{
+    struct proc_info info;
+
+    if (!proc_info_look_up(rank, &info, err))
+        return false;
+    *is_remote = info.host_identity != host_identity();
     return true;
 }
 

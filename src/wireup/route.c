@@ -1,23 +1,27 @@
 #include "wireup/route.h"
 
 #include "wireup/proc_info.h"
+#include "wireup/record.h"
 
 #include <string.h>
 
 static bool look_up(const struct transport_state *state, int rank, struct address_record *record,
-                    const char *addresses[PORTS_OPEN_MAX], struct errmsg *err)
+                    struct rail rails[PORTS_OPEN_MAX], const char *addresses[PORTS_OPEN_MAX],
+                    struct errmsg *err)
 {
     size_t bytes = 0;
 
-    if (!rte_lookup(state->round, rank, record, sizeof *record, err))
+    if (!record_lookup(state->round, rank, record, sizeof *record, err))
         return false;
     for (size_t i = 0; i < record->rail_count; i++) {
-        if (i == PORTS_OPEN_MAX ||
-            record->rails[i].address_bytes > sizeof record->addresses - bytes)
+        if (i == PORTS_OPEN_MAX || bytes + sizeof *rails > sizeof record->rails)
             return errmsg_set(err, "the launcher holds a garbled address for that rank");
-        addresses[i] = record->addresses + bytes;
-        bytes += align_up(record->rails[i].address_bytes, 8);
+        memcpy(&rails[i], record->rails + bytes, sizeof *rails);
+        addresses[i] = record->rails + bytes + sizeof *rails;
+        bytes += sizeof *rails + align_up(rails[i].address_bytes, 8);
     }
+    if (bytes > sizeof record->rails)
+        return errmsg_set(err, "the launcher holds a garbled address for that rank");
     return record->rail_count ||
            errmsg_set(err, "that rank has not opened it (with QMP_TRANSPORT=%s it says why)",
                       state->name);
@@ -27,16 +31,17 @@ bool route_by(const struct transport_state *state, int rank, struct route *route
               struct errmsg *err)
 {
     const char *addresses[PORTS_OPEN_MAX] = {NULL};
+    struct rail rails[PORTS_OPEN_MAX];
     size_t own = job.rank > rank, its = 1 - own;
     struct rail_match match = {0};
 
     if (!state->count)
         return errmsg_set(err, "%s", state->why_not.text);
-    if (!look_up(state, rank, &route->record, addresses, err))
+    if (!look_up(state, rank, &route->record, rails, addresses, err))
         return false;
     match.rails[own] = state->rails;
     match.rail_count[own] = state->count;
-    match.rails[its] = route->record.rails;
+    match.rails[its] = rails;
     match.rail_count[its] = route->record.rail_count;
     for (size_t i = 0; i < state->count; i++) {
         struct iface *iface = state->ifaces[i];
@@ -99,13 +104,14 @@ bool route_find(int rank, struct route *route, struct errmsg *err)
 static bool has_rank_0_warned(const struct iface *iface)
 {
     struct address_record first;
+    struct rail rails[PORTS_OPEN_MAX] = {{0}};
+    const char *addresses[PORTS_OPEN_MAX];
     struct errmsg ignored;
 
     for (const struct transport_state *each = transport_states;
          each < transport_states + TRANSPORT_CHOICES; each++)
         if (each->count && each->ifaces[0]->transport == iface->transport)
-            return rte_lookup(each->round, 0, &first, sizeof first, &ignored) &&
-                   first.rails[0].has_warning;
+            return look_up(each, 0, &first, rails, addresses, &ignored) && rails[0].has_warning;
     return false;
 }
 
