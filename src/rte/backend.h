@@ -4,7 +4,7 @@
 #include "base/errmsg.h"
 #include "base/parse.h"
 
-enum { RTE_VALUE_BYTES = 8192, RTE_ROUNDS_MAX = 32 };
+enum { RTE_VALUE_BYTES = 8192, RTE_ROUNDS_MAX = 64 };
 
 struct rte_backend {
     const char *name;
