@@ -1,6 +1,7 @@
 #include "port_list.h"
 
 #include "base/heap.h"
+#include "port_probe.h"
 #include "state.h"
 #include "sys/fabric.h"
 
@@ -99,6 +100,9 @@ static void examine(const struct port_scan *scan, struct port *port, struct port
     summary->score = score_of(port);
     if (!is_capable(port, summary))
         return;
+    if (port->device.max_srq_wr <= 0)
+        summary->handicap = ", as it has no shared receive queue";
+    summary->is_candidate = !scan->settings->verbs_device[0];
     summary->is_eligible =
         is_wanted(scan->settings->verbs_device, port->context->device->name, port->number);
     if (!summary->is_eligible)
@@ -158,9 +162,7 @@ static void keep_the_best(const struct port_scan *scan)
             best = port;
     for (struct port_summary *port = scan->ports; best && port < end; port++)
         if (port->is_eligible && port->score < best->score)
-            port->is_eligible = errmsg_set(
-                &port->problem, "%s is preferred to it; name it in QMP_VERBS_DEVICE to use it",
-                best->name);
+            port->is_eligible = port_yield(port, best);
 }
 
 static int by_name(const void *a, const void *b)
@@ -221,4 +223,5 @@ struct port_summary *port_list(const struct settings *settings, size_t *count, s
     return scan.ports;
 }
 
-const struct port_ops verbs_ports = {port_list};
+const struct port_ops verbs_ports = {port_list, prober_open, prober_send, prober_collect,
+                                     prober_close};

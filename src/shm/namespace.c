@@ -13,14 +13,15 @@ bool shm_namespace_get(struct shm_namespace *namespace, struct errmsg *err)
         return errmsg_set(err, "it needs /proc: %s", strerror(errno));
     if (!proc_has_our_numbers())
         return errmsg_set(err, "/proc shows another process namespace; mount it anew in this one");
-    *namespace = (struct shm_namespace){host_identity(), namespace_identity("pid"),
-                                        namespace_identity("ipc")};
+    *namespace = (struct shm_namespace){host_identity(), (uint32_t)namespace_identity("pid"),
+                                        (uint32_t)namespace_identity("ipc")};
     return true;
 }
 
 uint64_t shm_namespace_id(const struct shm_namespace *namespace)
 {
-    return (namespace->host + (namespace->pid_namespace << 32) + (namespace->ipc_namespace << 1)) |
+    return (namespace->host + ((uint64_t) namespace->pid_namespace << 32) +
+            ((uint64_t) namespace->ipc_namespace << 1)) |
            1;
 }
 

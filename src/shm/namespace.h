@@ -4,16 +4,16 @@
 #include "base/errmsg.h"
 
 struct shm_namespace {
-    uint64_t host; /* a hash of the host's name and boot id */
-    uint64_t pid_namespace;
-    uint64_t ipc_namespace;
+    uint64_t host;          /* a hash of the host's name and boot id */
+    uint32_t pid_namespace; /* the kernel numbers them with 32 bits */
+    uint32_t ipc_namespace;
 };
 
 bool shm_namespace_get(struct shm_namespace *namespace, struct errmsg *err);
 
-/* If they do not, `err` says what separates them. */
 /* A hash that is never 0. */
 uint64_t shm_namespace_id(const struct shm_namespace *namespace);
 
+/* If they do not, `err` says what separates them. */
 bool shm_namespaces_match(const struct shm_namespace *a, const struct shm_namespace *b,
                           struct errmsg *err);

@@ -27,7 +27,7 @@ struct shm_address {
     struct shm_namespace namespace;
     struct rx_fifos_address fifos;
     int32_t pid;
-    int32_t wakeup; /* a descriptor of that process, or -1 */
+    int32_t wakeup; /* a descriptor of that process plus 1, or 0, which takes no room */
 };
 
 struct shm_conn {
@@ -89,7 +89,8 @@ static struct iface *shm_open_iface(const struct iface_params *params, struct er
     }
     shm->address.fifos = shm->fifos.address;
     shm->address.pid = getpid();
-    shm->address.wakeup = shm->base.descriptor = params->may_sleep ? wakeup_create() : -1;
+    shm->base.descriptor = params->may_sleep ? wakeup_create() : -1;
+    shm->address.wakeup = shm->base.descriptor + 1;
     shm->base.transport = &shm_transport;
     shm->base.capabilities = (struct capabilities){
         .packet_payload = PACKET_PAYLOAD,
@@ -129,7 +130,7 @@ static void shm_close(struct iface *iface)
 {
     struct shm_iface *shm = shm_of(iface);
 
-    wakeup_close(shm->address.wakeup);
+    wakeup_close(shm->base.descriptor);
     rx_fifos_destroy(&shm->fifos);
     slab_destroy(&shm->regions);
     free(shm->sources);
@@ -164,7 +165,7 @@ static struct conn *shm_connect(struct iface *iface, int rank, const void *addre
     }
     conn->base = (struct conn){iface, rank};
     conn->pid = peer.pid;
-    conn->wakeup = (struct remote_wakeup){conn->pid, peer.wakeup, -1};
+    conn->wakeup = (struct remote_wakeup){conn->pid, peer.wakeup - 1, -1};
     conn->next = shm->conns;
     shm->conns = conn;
     counter_add(COUNTER_CONNECTIONS, 1);

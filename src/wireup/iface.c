@@ -105,6 +105,9 @@ static bool open_ports(struct transport_state *state, const struct transport *tr
     size_t failures = 0;
 
     state->why_not = plan.why_none;
+    state->warning = plan.warning;
+    state->is_cut_off_here = plan.is_cut_off_here;
+    state->is_cut_off_elsewhere = plan.is_cut_off_elsewhere;
     for (size_t i = 0; is_planned && i < choice->count; i++)
         failures += !open_port(state, transport, &plan, choice->options[i],
                                choice->has_fallback && i + 1 == choice->count);
@@ -115,8 +118,8 @@ static bool open_ports(struct transport_state *state, const struct transport *tr
         log_warning("going on without a port: %s", state->why_not.text);
     for (size_t i = 0; i < plan.port_count; i++)
         state->has_ports |= plan.ports[i].is_supported;
-    state->is_missed =
-        !state->count && (plan.port_count || fabric_find_device(FABRIC_CLASSES, device));
+    state->is_missed = !state->count && !plan.is_cut_off_elsewhere &&
+                       (plan.port_count || fabric_find_device(FABRIC_CLASSES, device));
     free(plan.ports);
     return is_planned;
 }
@@ -186,6 +189,7 @@ static void merge_reachability(const struct boot_reduction *reduction, const voi
     }
     own->needs_thread |= other->needs_thread;
     boot_keep_lowest_rank(&own->first_misspeller, other->first_misspeller);
+    boot_keep_lowest_rank(&own->first_with_warning, other->first_with_warning);
     for (size_t i = 0; i < TRANSPORT_CHOICES; i++) {
         struct availability *ours = &own->transports[i];
 
@@ -200,6 +204,8 @@ static void settle(const struct reachability *all)
 {
     if (job.rank && all->first_misspeller == boot_rank_mark())
         log_warning("%s", job.settings.misspellings.text);
+    if (all->first_with_warning == boot_rank_mark())
+        log_warning("%s", state_with(TRANSPORT_HAS_PORTS)->warning.text);
     job.needs_threads |= all->needs_thread;
     for (size_t i = 0; i < TRANSPORT_CHOICES; i++) {
         const struct availability *each = &all->transports[i];
@@ -243,8 +249,14 @@ static bool try_transport(size_t choice, const struct transport *transport,
 
     if (!open_transport(state, transport, err))
         return false;
-    if (!state->count && __builtin_popcountll((uint64_t)job.settings.transport) == 1)
+    /* A rank that does not know the cause leaves it to one that does to end the job. */
+    if (!state->count && !state->is_cut_off_elsewhere &&
+        __builtin_popcountll((uint64_t)job.settings.transport) == 1)
         return errmsg_set(err, "QMP_TRANSPORT is %s, but %s", state->name, state->why_not.text);
+    if (state->is_cut_off_here && is_last_allowed(choice))
+        return errmsg_set(err, "QMP_TRANSPORT allows nothing after %s, but %s", state->name,
+                          state->why_not.text);
+    unreduced->first_with_warning = state->warning.text[0] ? boot_rank_mark() : 0;
     unreduced->is_apart = !state->count;
     unreduced->needs_thread |= state->count && transport->needs_thread;
     unreduced->transports[choice] = (struct availability){

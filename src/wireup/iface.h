@@ -12,7 +12,7 @@
 struct reachability {
     bool is_apart; /* the latest transport does not take every rank to every other */
     bool needs_thread;
-    uint32_t first_misspeller;
+    uint32_t first_misspeller, first_with_warning;
     struct availability {
         uint32_t first_with, first_without;
         uint32_t first_missing; /* it knows why the transport falls short, and the user may not */
@@ -34,10 +34,12 @@ struct transport_state {
     bool is_published; /* by all ranks, in this round */
     bool is_missed;    /* this rank is the one to tell the user that the job goes without it */
     bool has_ports;    /* of a kind that the transport drives, even if none can be used */
+    bool is_cut_off_here, is_cut_off_elsewhere; /* see struct port_plan */
     struct iface *ifaces[PORTS_OPEN_MAX];
     struct rail rails[PORTS_OPEN_MAX];
     size_t count;
     struct errmsg why_not; /* if there are none, or they do not reach all ranks */
+    struct errmsg warning; /* of a lost port; only the first rank that has one prints it */
 };
 
 extern struct transport_state transport_states[TRANSPORT_CHOICES];

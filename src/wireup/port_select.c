@@ -3,6 +3,7 @@
 #include "job/job.h"
 #include "wireup/boot_reduce.h"
 #include "wireup/host.h"
+#include "wireup/port_verdict.h"
 
 enum { SUBNETS_MAX = 16 };
 
@@ -42,31 +43,25 @@ static void intersect(const struct boot_reduction *reduction, const void *value,
     own->subnet_count = kept;
 }
 
-static struct common_ports list_options(const struct transport *transport, struct port_plan *plan)
+static struct port_option option_for(const struct port_plan *plan, const struct port_summary *port)
 {
-    struct common_ports own = {0};
+    return (struct port_option){port->name, port->subnet, (uint8_t)(port - plan->ports)};
+}
 
-    errmsg_set(&plan->why_none, "this build of QMP does not include it");
-    if (transport)
-        plan->ports = transport->ports->list(&job.settings, &plan->port_count, &plan->why_none);
-    for (size_t i = 0; i < plan->port_count && plan->option_count < PORT_OPTIONS_MAX; i++) {
+/* There is room left for a fallback. */
+static void list_options(struct port_plan *plan)
+{
+    for (size_t i = 0; i < plan->port_count && plan->option_count < PORT_OPTIONS_MAX - 1; i++) {
         const struct port_summary *port = &plan->ports[i];
 
         if (!port->is_eligible)
             continue;
-        if (!host_has_kept_port(port->name)) {
+        if (host_has_kept_port(port->name))
+            plan->options[plan->option_count++] = option_for(plan, port);
+        else
             errmsg_set(&plan->why_none,
                        "the program has narrowed its resources to no port that can be used");
-            continue;
-        }
-        plan->options[plan->option_count++] =
-            (struct port_option){port->name, port->subnet, (uint8_t)i};
-        own.has_ports = true;
-        own.ordinals |= i < 64 ? UINT64_C(1) << i : 0;
-        if (own.subnet_count < SUBNETS_MAX && !has_subnet(&own, port->subnet))
-            own.subnets[own.subnet_count++] = port->subnet;
     }
-    return own;
 }
 
 /* Without a common subnet the network must be routed, and like ports are the best bet. */
@@ -80,14 +75,66 @@ static size_t find_fallback(const struct port_plan *plan, const struct common_po
     return 0;
 }
 
-bool ports_plan(const struct transport *transport, const struct gpu_driver *gpus,
-                struct port_plan *plan, struct errmsg *err)
+/* Without a trial, the ranks go by what the ports' addresses suggest. */
+static bool agree_on_fallback(const struct port_plan *plan, size_t *fallback, struct errmsg *err)
 {
-    *plan = (struct port_plan){0};
-    struct common_ports common = list_options(transport, plan);
+    struct common_ports common = {plan->option_count > 0};
 
+    for (size_t i = 0; i < plan->option_count; i++) {
+        const struct port_option *option = &plan->options[i];
+
+        common.ordinals |= option->ordinal < 64 ? UINT64_C(1) << option->ordinal : 0;
+        if (common.subnet_count < SUBNETS_MAX && !has_subnet(&common, option->subnet))
+            common.subnets[common.subnet_count++] = option->subnet;
+    }
     if (!boot_reduce(&(struct boot_reduction){&common, sizeof common, intersect}, err))
         return false;
+    *fallback = find_fallback(plan, &common);
+    return true;
+}
+
+/* It is not among the options if only a worse network joins all hosts; then it follows them. */
+static size_t fallback_on_common_network(struct port_plan *plan, const struct port_trial *trial)
+{
+    for (const struct tried_port *port = trial->ports; port < trial->ports + trial->count; port++) {
+        size_t option = 0;
+
+        if (port->network == NO_NETWORK || port->network != trial->common_network ||
+            !host_has_kept_port(port->summary->name))
+            continue;
+        while (option < plan->option_count && plan->options[option].name != port->summary->name)
+            option++;
+        plan->options[option] = option_for(plan, port->summary);
+        return option;
+    }
+    return 0;
+}
+
+static bool find_options(const struct transport *transport, struct port_plan *plan,
+                         size_t *fallback, struct errmsg *err)
+{
+    struct port_trial trial;
+
+    errmsg_set(&plan->why_none, "this build of QMP does not include it");
+    if (transport)
+        plan->ports = transport->ports->list(&job.settings, &plan->port_count, &plan->why_none);
+    if (!ports_try(transport ? transport->ports : NULL, plan->ports, plan->port_count, &trial, err))
+        return false;
+    if (!trial.is_conclusive) {
+        list_options(plan);
+        return agree_on_fallback(plan, fallback, err);
+    }
+    if (!ports_judge(&trial, &plan->why_none, &plan->warning)) {
+        plan->is_cut_off_here = trial.lacks_network;
+        plan->is_cut_off_elsewhere = !trial.lacks_network;
+    }
+    list_options(plan);
+    *fallback = fallback_on_common_network(plan, &trial);
+    return true;
+}
+
+static bool choose(const struct gpu_driver *gpus, struct port_plan *plan, struct errmsg *err)
+{
     plan->choice.count = plan->option_count;
     if (plan->option_count < 2)
         return true;
@@ -102,6 +149,18 @@ bool ports_plan(const struct transport *transport, const struct gpu_driver *gpus
         host_choose_gpu(gpu->name);
     plan->choice = choose_ports(hw_topo, &here->local_ranks, plan->options, plan->option_count,
                                 job.settings.rails);
-    choose_fallback(&plan->choice, plan->options, find_fallback(plan, &common));
+    return true;
+}
+
+bool ports_plan(const struct transport *transport, const struct gpu_driver *gpus,
+                struct port_plan *plan, struct errmsg *err)
+{
+    size_t fallback;
+
+    *plan = (struct port_plan){0};
+    if (!find_options(transport, plan, &fallback, err) || !choose(gpus, plan, err))
+        return false;
+    if (plan->choice.count)
+        choose_fallback(&plan->choice, plan->options, fallback);
     return true;
 }

@@ -12,10 +12,13 @@ struct port_plan {
     size_t option_count;
     struct port_choice choice;
     struct errmsg why_none;
+    struct errmsg warning;     /* or "" */
+    bool is_cut_off_elsewhere; /* a trial has left it no port, and another rank knows why */
+    bool is_cut_off_here;
 };
 
 /*
- * Every rank calls it, also one whose build lacks the transport: ports on different subnets may not
+ * Every rank calls it, also one whose build lacks the transport: ports on different networks do not
  * reach each other, so the ranks agree on one that all of them have. False if the launcher fails.
  */
 bool ports_plan(const struct transport *transport, const struct gpu_driver *gpus,

@@ -15,7 +15,7 @@ struct packed_info {
 };
 
 static unsigned own_round;
-static uint64_t own_pid_namespace;
+static uint32_t own_pid_namespace;
 
 static const struct setting *next_job_wide(const struct setting *setting)
 {
@@ -73,7 +73,8 @@ bool proc_info_publish(const cpu_set_t *binding, struct errmsg *err)
     memset(&info, 0, sizeof info);
     snprintf(info.host, sizeof info.host, "%s", host_name());
     info.host_identity = host_identity();
-    info.pid_namespace = own_pid_namespace = proc_has_our_numbers() ? namespace_identity("pid") : 0;
+    info.pid_namespace = own_pid_namespace =
+        proc_has_our_numbers() ? (uint32_t)namespace_identity("pid") : 0;
     info.pid = getpid();
     info.binding = *binding;
     encode_binding(&info.binding);
@@ -91,12 +92,13 @@ bool proc_info_look_up(int rank, struct proc_info *info, struct errmsg *err)
 
     if (!rte_lookup(own_round, rank, &packed, sizeof packed, err))
         return false;
-    if (packed.wire_version != WIRE_VERSION)
-        return errmsg_set(
-            err,
-            "rank %d speaks version %u of the wire protocol and this rank version %d; "
-            "link all ranks with the same release of QMP",
-            rank, packed.wire_version, WIRE_VERSION);
+    if (packed.wire_version != WIRE_VERSION) {
+        errmsg_set(err,
+                   "rank %d speaks version %u of the wire protocol and this rank version %d; "
+                   "link all ranks with the same release of QMP",
+                   rank, packed.wire_version, WIRE_VERSION);
+        return false;
+    }
     record_unpack(info, sizeof *info, packed.record, sizeof packed.record);
     decode_binding(&info->binding);
     info->host[sizeof info->host - 1] = '\0';

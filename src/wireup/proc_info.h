@@ -13,9 +13,9 @@ enum { JOB_WIDE_SETTINGS_MAX = 8 };
 
 struct proc_info {
     uint64_t host_identity;
-    uint64_t pid_namespace; /* 0 if its process cannot be watched */
-    int32_t pid;
+    uint32_t pid_namespace; /* 0 if its process cannot be watched */
     char host[HOST_NAME_BYTES];
+    int32_t pid;
     int64_t job_wide[JOB_WIDE_SETTINGS_MAX];
     cpu_set_t binding;
 };

@@ -4,8 +4,11 @@
 
 #include <string.h>
 
-/* A token without literals counts its predicted bytes in long runs. So a token of 0 is the end. */
-enum { LITERAL_BITS = 3, LITERALS_MAX = 7, PREDICTED_MAX = 31, LONG_RUN = 32, STRIDE_MAX = 128 };
+/*
+ * A token without literals counts its predicted bytes in long runs, so a token of 0 is the end. If
+ * its field for literals is full, the next byte is their number.
+ */
+enum { LITERAL_BITS = 3, MANY_LITERALS = 7, PREDICTED_MAX = 31, LONG_RUN = 32, STRIDE_MAX = 128 };
 
 static uint8_t prediction(const uint8_t *record, size_t at, size_t stride)
 {
@@ -31,10 +34,14 @@ static size_t pack_with(uint8_t *packed, const uint8_t *record, size_t bytes, si
         for (size_t runs; (runs = min_size(predicted / LONG_RUN, PREDICTED_MAX));
              predicted -= runs * LONG_RUN)
             *end++ = (uint8_t)(runs << LITERAL_BITS);
-        while (literals < LITERALS_MAX && at < bytes && !is_predicted(record, bytes, at, stride))
-            end[++literals] = record[at++];
-        *end = (uint8_t)(predicted << LITERAL_BITS | literals);
-        end += 1 + literals;
+        while (literals < UINT8_MAX && at + literals < bytes &&
+               !is_predicted(record, bytes, at + literals, stride))
+            literals++;
+        *end++ = (uint8_t)(predicted << LITERAL_BITS | min_size(literals, MANY_LITERALS));
+        if (literals >= MANY_LITERALS)
+            *end++ = (uint8_t)literals;
+        end = mempcpy(end, record + at, literals);
+        at += literals;
     }
     return (size_t)(end - packed);
 }
@@ -61,9 +68,11 @@ void record_unpack(void *record, size_t room, const uint8_t *packed, size_t pack
     uint8_t *all = memset(record, 0, room);
 
     for (size_t in = 1, at = 0; in < packed_bytes && packed[in] && at < room;) {
-        size_t literals = packed[in] & LITERALS_MAX;
+        size_t literals = packed[in] & MANY_LITERALS;
         size_t predicted = (size_t)(packed[in++] >> LITERAL_BITS) * (literals ? 1 : LONG_RUN);
 
+        if (literals == MANY_LITERALS && in < packed_bytes)
+            literals = packed[in++];
         for (; predicted && at < room; predicted--, at++)
             all[at] = prediction(all, at, packed[0]);
         for (; literals && at < room && in < packed_bytes; literals--)

@@ -27,6 +27,20 @@ static bool look_up(const struct transport_state *state, int rank, struct addres
                       state->name);
 }
 
+/* No two rails reach each other. Like ports were most likely meant to, so their reason is given. */
+static bool explain_failure(const struct transport_state *state, const struct rail rails[],
+                            const char *const addresses[], size_t count, struct errmsg *err)
+{
+    struct iface *iface = state->ifaces[0];
+    size_t like = 0;
+
+    for (size_t i = 0; i < count; i++)
+        if (rails[i].ordinal == state->rails[0].ordinal)
+            like = i;
+    iface->transport->reaches(iface, addresses[like]);
+    return errmsg_set(err, "%s", iface->err.text);
+}
+
 bool route_by(const struct transport_state *state, int rank, struct route *route,
               struct errmsg *err)
 {
@@ -48,15 +62,15 @@ bool route_by(const struct transport_state *state, int rank, struct route *route
 
         for (size_t j = 0; j < route->record.rail_count; j++)
             match.is_possible[own ? j : i][own ? i : j] =
-                iface->transport->reaches(iface, addresses[j]) ||
-                errmsg_set(err, "%s", iface->err.text);
+                iface->transport->reaches(iface, addresses[j]);
     }
     rail_match_solve(&match);
     route->path_count = match.pair_count;
     for (size_t i = 0; i < match.pair_count; i++)
         route->paths[i] =
             (struct path){state->ifaces[match.pairs[i][own]], addresses[match.pairs[i][its]]};
-    return route->path_count > 0;
+    return route->path_count > 0 ||
+           explain_failure(state, rails, addresses, match.rail_count[its], err);
 }
 
 static void pass_on_warning(const struct iface *iface)

@@ -5,6 +5,9 @@
 #include "memory.h"
 
 #include <dlfcn.h>
+#include <glob.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { PRETENDED_LID = 77 };
@@ -12,6 +15,35 @@ enum { PRETENDED_LID = 77 };
 struct port_calls real_port_calls;
 
 static bool is_infiniband, is_pretending_infiniband;
+
+static bool is_active(const char *state_file)
+{
+    FILE *file = fopen(state_file, "r");
+    char state[32] = "";
+    bool is_read = file && fgets(state, sizeof state, file);
+
+    CHECK(!file || fclose(file) == 0);
+    return is_read && strstr(state, "ACTIVE");
+}
+
+/* The layer watches one interface, and a port that is named is not probed; networks.c tests that.
+ */
+__attribute__((constructor)) static void name_one_port(void)
+{
+    char device[64];
+    glob_t states;
+
+    if (getenv("FABRIC_FILE")) {
+        setenv("QMP_VERBS_DEVICE", "model0", false);
+        return;
+    }
+    if (glob("/sys/class/infiniband/*/ports/*/state", 0, NULL, &states) != 0)
+        return;
+    for (char **path = states.gl_pathv; *path; path++)
+        if (is_active(*path) && sscanf(*path, "/sys/class/infiniband/%63[^/]", device) == 1)
+            setenv("QMP_VERBS_DEVICE", device, false);
+    globfree(&states);
+}
 
 bool ports_are_infiniband(void)
 {
