@@ -5,6 +5,7 @@
 #include "init/init.h"
 #include "place/hw_topo.h"
 #include "wireup/host.h"
+#include "wireup/port_verdict.h"
 
 #include <sys/resource.h>
 
@@ -32,6 +33,7 @@ static void try_transport(struct report *report, size_t choice)
     if (transport->ports) {
         report->ports =
             transport->ports->list(&report->settings, &report->port_count, &state->detail);
+        ports_recall_verdicts(report->ports, report->port_count);
         for (size_t i = 0; i < report->port_count && !params.port; i++)
             params.port = report->ports[i].is_eligible ? report->ports[i].name : NULL;
         if (!params.port)
