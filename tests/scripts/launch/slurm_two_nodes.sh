@@ -19,7 +19,7 @@ echo CgroupPlugin=cgroup/v1 >"$scratch/cgroup.conf"
 
 # Before a host and a command.
 # shellcheck disable=SC2016 # the inner shell expands it
-as_host=(sh -c 'exec nsenter --net="$TEST_HOSTS/$0" unshare -u sh -c "hostname $0; exec \"\$@\"" sh "$@"')
+as_host=(sh -c 'exec nsenter --net="$TEST_NAMESPACES/$0" unshare -u sh -c "hostname $0; exec \"\$@\"" sh "$@"')
 "${as_host[@]}" A slurmctld -D 2>"$scratch/c.log" &
 mkdir "$scratch"/{A,B}.d
 start_nodes() {

@@ -11,7 +11,7 @@ source "$(dirname "$0")/../lib/common.sh"
 source "$(dirname "$0")/../lib/cleanup_check.sh"
 need_root
 unset UCX_TLS UCX_NET_DEVICES QMP_TCP_INTERFACE
-export TEST_HOSTS=$scratch
+export TEST_NAMESPACES=$scratch
 trap 'umount "$scratch"/{A,B,sys}; rm -rf --one-file-system "$scratch"' EXIT
 
 # on HOST COMMAND...
@@ -53,7 +53,7 @@ set_fabric ''
 cat >"$scratch/on_two_hosts" <<'SCRIPT'
 #!/bin/sh
 [ $((2 * PMI_RANK)) -lt "$PMI_SIZE" ] && host=A || host=B
-exec nsenter --net="$TEST_HOSTS/$host" unshare -u sh -c 'hostname "$0"; exec "$@"' $host "$@"
+exec nsenter --net="$TEST_NAMESPACES/$host" unshare -u sh -c 'hostname "$0"; exec "$@"' $host "$@"
 SCRIPT
 chmod +x "$scratch/on_two_hosts"
 PATH=$scratch:$PATH
