@@ -2,6 +2,7 @@
 target_sources(unit PRIVATE unit/records.c)
 
 if(with_verbs)
+    target_sources(unit PRIVATE unit/port_match.c)
     add_qmp_test(verbs.probes COMMAND "${scripts}/network/probes.sh" LABELS guest)
 endif()
 

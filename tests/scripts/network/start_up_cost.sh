@@ -35,7 +35,7 @@ takes 0 7 '[0-9]+'
 publishes_little "8 named rails"
 
 # Five hosts of 16 ranks make a reduction of two levels. Rank 0 merges 64 values, and rank 64
-# merges 15. In base 4, the ranks below are 0, 1, 100, 111 and 1000.
+# merges 15. In base 4, the ranks below are 0, 1, 100, 111, 1000 and 1033.
 levels=2
 on_hosts 0 5 16 net=1
 publishes_little "80 ranks on verbs"
@@ -45,6 +45,7 @@ takes 1 $fences $((11 + 1))
 takes 16 $fences $((11 + 1 + 6))
 takes 21 $fences $((11 + 3))
 takes 64 $fences $((11 + 1 + 6 + 3 * 15))
+takes 79 $fences $((11 + 3 + 1)) # the next rank is on another host
 
 on_hosts 0 5 16 ""
 publishes_little "80 ranks on TCP"
