@@ -158,6 +158,7 @@ struct iface_params {
     size_t port_count;     /* how many this rank opens, and shares its limits among */
     bool may_sleep;        /* whether `arm` may be called */
     bool has_native_ports; /* on this host, even if none can be used */
+    size_t host_ranks;     /* the best guess at how many are on this host, and share its ports */
 };
 
 struct transport {

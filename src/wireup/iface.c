@@ -36,6 +36,17 @@ static size_t count_nearby_ranks(void)
     return min_size((size_t)job.size, max_size(nearby, ASSUMED));
 }
 
+/* A launcher that cannot tell says that all ranks are on this host. */
+static size_t count_host_ranks(void)
+{
+    enum { LARGE_HOST = 256 };
+    static size_t count;
+
+    if (!count)
+        free(rte_nearby_ranks(&count));
+    return count == (size_t)job.size ? min_size(count, LARGE_HOST) : count;
+}
+
 static struct iface *open_iface(const struct transport *transport, const char *port,
                                 size_t port_count, struct errmsg *err)
 {
@@ -47,7 +58,8 @@ static struct iface *open_iface(const struct transport *transport, const char *p
                                   port_count,
                                   .may_sleep = job.settings.worker_wakeup == WAKEUP_EVENT &&
                                                (may_have_thread || transport->needs_thread),
-                                  .has_native_ports = state_with(TRANSPORT_HAS_PORTS)->has_ports};
+                                  .has_native_ports = state_with(TRANSPORT_HAS_PORTS)->has_ports,
+                                  .host_ranks = count_host_ranks()};
     struct iface *iface = transport->open(&params, err);
 
     if (!iface)
