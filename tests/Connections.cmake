@@ -1,3 +1,42 @@
 # Verbs connections: their number, their credits, and links that are slow or down.
+if(NOT with_verbs)
+    return()
+endif()
+target_sources(strict_layer PRIVATE strict/outage.c)
+add_test_program(connections programs/connections.c support/job_main.c)
+add_test_program(strict_generate $<TARGET_OBJECTS:generator>)
+foreach(program connections strict_generate)
+    target_link_libraries(${program} PRIVATE strict_layer)
+endforeach()
+
 add_fabric_test(windows.lock_step COMMAND ${run} 32 "${bin}/windows" packets_in_lock_step_carry_all_credits
     a_peer_that_streams_gets_a_spare_window LABELS root)
+
+set(crowded unanswered_requests_make_room connections_to_busy_peers_make_room one_rank_gathers_from_all
+    all_ranks_exchange_long_blocks_with_all)
+add_fabric_test(connections.few_queue_pairs COMMAND ${run} 16 "${bin}/connections" ${crowded}
+    ENVIRONMENT TEST_ADAPTER=max_qp=192)
+add_fabric_test(connections.adapter_is_full COMMAND ${run} 12 "${bin}/connections" ${crowded}
+    ENVIRONMENT TEST_ADAPTER=qps_left=7 QMP_REGISTRATION_CACHE=0)
+add_fabric_test(connections.small_adapter COMMAND ${run} 16 "${bin}/connections" ${crowded}
+    all_peers_may_use_their_credits_while_a_rank_is_busy ENVIRONMENT TEST_ADAPTER=small)
+add_fabric_test(connections.many_to_one COMMAND ${run} 104 "${bin}/connections"
+    many_ranks_that_ask_a_busy_one_send_few_datagrams)
+add_fabric_test(connections.idle COMMAND ${run} 54 "${bin}/connections"
+    idle_connections_are_closed_only_while_others_are_busy LABELS root)
+add_fabric_test(connections.generator COMMAND ${run} 8 "${bin}/strict_generate" 0 5 131072
+    ENVIRONMENT QMP_VERBS_CONNECTIONS=4)
+foreach(fault arp outage)
+    add_fabric_test(slow_links.${fault} COMMAND "${scripts}/faults/slow_links.sh" ${fault})
+endforeach()
+
+set(methods ud)
+if(with_rdmacm)
+    list(APPEND methods rdmacm)
+    add_qmp_test(verbs.rdmacm.slow_arp COMMAND "${scripts}/faults/slow_links.sh" arp
+        LABELS rdma ENVIRONMENT QMP_TRANSPORT=verbs QMP_VERBS_CONNECT=rdmacm)
+endif()
+foreach(method IN LISTS methods)
+    add_qmp_test(verbs.connections.${method} COMMAND ${run} 7 "${bin}/connections" ${crowded}
+        LABELS rdma ENVIRONMENT QMP_TRANSPORT=verbs QMP_VERBS_CONNECT=${method} QMP_VERBS_CONNECTIONS=4)
+endforeach()

@@ -6,7 +6,6 @@
 #include "bulk.h"
 
 #include "conn.h"
-#include "queues.h"
 #include "sending.h"
 
 static void offer(struct verbs_conn *conn)
@@ -20,7 +19,7 @@ static void offer(struct verbs_conn *conn)
 static COLD void create(struct verbs_conn *conn)
 {
     conn->has_tried_bulk = true;
-    if (queues_admit_bulk(conn->verbs) && (conn->bulk = conn_create_bulk(conn)))
+    if (conn_acquire_bulk(conn))
         offer(conn);
 }
 
@@ -30,21 +29,42 @@ void bulk_want(struct verbs_conn *conn)
         create(conn);
 }
 
-bool bulk_on_offer(struct verbs_conn *conn, uint32_t offered)
+static bool take_offer(struct verbs_conn *conn)
 {
-    if (!conn->has_tried_bulk)
-        create(conn);
-    if (!conn->bulk)
-        return true;
-    if (conn->bulk->state == CONN_NEW) {
-        struct conn_request request = {.qp_number = offered & CONTROL_QP_NUMBER,
-                                       .reads_served = conn->reads_served};
+    struct verbs_conn *bulk = conn->bulk;
 
-        if (!conn_begin_receiving(conn->bulk, &request, &conn->route))
+    if (bulk->state == CONN_NEW) {
+        if (!conn_begin_receiving(bulk, &conn->route))
             return false;
+        if (bulk->state == CONN_NEW)
+            return true;
         offer(conn);
     }
-    if (offered & CONTROL_RECEIVING)
-        conn->bulk->state = CONN_UP;
+    bulk->has_request = false;
+    if (bulk->request.state == CONN_RECEIVING)
+        bulk->state = CONN_UP;
     return true;
+}
+
+bool bulk_on_offer(struct verbs_conn *conn, uint32_t offered)
+{
+    if (!conn->has_tried_bulk && conn->state == CONN_UP)
+        create(conn);
+    if (!conn->bulk || !conn->bulk->qp)
+        return true;
+    conn->bulk->has_request = true;
+    conn->bulk->request = (struct conn_request){
+        .qp_number = offered & CONTROL_QP_NUMBER,
+        .reads_served = conn->partner.reads_served,
+        .state = offered & CONTROL_RECEIVING ? CONN_RECEIVING : CONN_NEW,
+    };
+    return take_offer(conn);
+}
+
+bool bulk_resume(struct verbs_conn *conn)
+{
+    if (!conn->bulk || conn->state != CONN_UP)
+        return true;
+    bulk_want(conn);
+    return !conn->bulk->qp || !conn->bulk->has_request || take_offer(conn);
 }

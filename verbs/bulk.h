@@ -13,3 +13,6 @@ void bulk_want(struct verbs_conn *conn);
 
 /* For a control word with CONTROL_BULK. */
 bool bulk_on_offer(struct verbs_conn *conn, uint32_t offered);
+
+/* Begins it again after its owner has been closed, or goes on if its path was not known. */
+bool bulk_resume(struct verbs_conn *conn);

@@ -6,24 +6,46 @@
 #include "diagnosis.h"
 #include "health.h"
 #include "queues.h"
+#include "region.h"
 #include "sending.h"
+#include "sys/random.h"
+#include "transfer.h"
+#include "window.h"
 
 #include <errno.h>
 #include <string.h>
 
 #define FIRST_RETRY (10 * MILLISECOND)
-#define RETRY_INTERVAL_MAX (500 * MILLISECOND)
+
+/* The longest interval grows with the job, so that all ranks together do not flood a busy one. */
+#define RETRY_TIME_PER_RANK (10 * MILLISECOND)
+#define RETRY_CAP_MIN (500 * MILLISECOND)
+#define RETRY_CAP_MAX (8 * SECOND)
+enum { RETRY_DOUBLINGS_MAX = 10 };
+
+/* It may have been this rank that was away, so time alone does not show that a path is lost. */
+enum { PATH_ERRORS_MIN = 4 };
 
 /* An empty receive queue only means that the peer is busy: try again in 0.64 ms, for ever. */
 enum { RNR_TIMER = 12, RNR_RETRY_FOR_EVER = 7 };
 
+static int try_to_modify(struct verbs_conn *conn, struct ibv_qp_attr attributes, int mask)
+{
+    conn->verbs->base.err_rank = conn->base.rank;
+    return conn->verbs->api.ibv_modify_qp(conn->qp, &attributes, IBV_QP_STATE | mask);
+}
+
 static bool modify(struct verbs_conn *conn, struct ibv_qp_attr attributes, int mask,
                    const char *attempt)
 {
-    int error = conn->verbs->api.ibv_modify_qp(conn->qp, &attributes, IBV_QP_STATE | mask);
+    int error = try_to_modify(conn, attributes, mask);
 
-    conn->verbs->base.err_rank = conn->base.rank;
     return !error || diagnose_call(conn->verbs, attempt, error);
+}
+
+static bool stop(struct verbs_conn *conn)
+{
+    return try_to_modify(conn, (struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, 0) == 0;
 }
 
 static bool initialise(struct verbs_conn *conn, uint16_t pkey_index)
@@ -43,57 +65,41 @@ static bool initialise(struct verbs_conn *conn, uint16_t pkey_index)
 
 bool conn_reset(struct verbs_conn *conn, uint16_t pkey_index)
 {
-    return modify(conn, (struct ibv_qp_attr){.qp_state = IBV_QPS_RESET}, 0, "reset a queue pair") &&
-           initialise(conn, pkey_index);
+    assert(conn->state < CONN_UP);
+    if (!modify(conn, (struct ibv_qp_attr){.qp_state = IBV_QPS_RESET}, 0, "reset a queue pair"))
+        return false;
+    *conn->gate = (struct gate){.is_in_use = true};
+    return initialise(conn, pkey_index);
 }
 
-static void add_conn(struct verbs *verbs, struct verbs_conn *conn, int rank)
+static struct verbs_conn *create(struct verbs *verbs, int rank)
 {
+    struct verbs_conn **conns =
+        heap_make_room(verbs->conns, verbs->conn_count, sizeof(struct verbs_conn *));
+    struct verbs_conn *conn = conns ? heap_allocate(1, sizeof *conn) : NULL;
+
+    if (conns)
+        verbs->conns = conns;
+    if (!conn) {
+        verbs->base.err_rank = rank;
+        errmsg_set(&verbs->base.err, "out of memory");
+        return NULL;
+    }
     conn->base = (struct conn){&verbs->base, rank};
     conn->verbs = verbs;
     conn->owner = conn->carrier = conn;
     conn->work_id = work_id(WORK_SEND, verbs->conn_count, 0);
     conn->posted = conn->signaled = conn->retired = FIRST_SERIAL;
+    conn->generation = conn->request.generation = FIRST_SERIAL;
     sending_prepare(conn);
     list_init(&conn->pending_puts);
     list_init(&conn->pending_gets);
     list_init(&conn->posted_transfers);
+    list_init(&conn->held_transfers);
     list_init(&conn->in_flush_list);
-    verbs->conns[verbs->conn_count++] = conn;
-    hash_insert(&verbs->by_qp_number, &conn->by_qp_number, conn->qp->qp_num);
-}
-
-static struct verbs_conn *create(struct verbs *verbs, int rank, uint16_t pkey_index)
-{
-    struct qp_caps caps = verbs->caps;
-    struct verbs_conn **conns =
-        heap_make_room(verbs->conns, verbs->conn_count, sizeof(struct verbs_conn *));
-    struct verbs_conn *conn = conns ? heap_allocate(1, sizeof *conn) : NULL;
-
-    verbs->base.err_rank = rank;
-    if (conns)
-        verbs->conns = conns;
-    if (!conn)
-        errmsg_set(&verbs->base.err, "out of memory");
-    else if (queues_admit_conn(verbs) && !(conn->qp = queues_create_qp(verbs, &caps)))
-        diagnose_call(verbs, "create a queue pair", errno);
-    if (!conn || !conn->qp) {
-        free(conn);
-        return NULL;
-    }
-    add_conn(verbs, conn, rank);
-    return initialise(conn, pkey_index) ? conn : NULL;
-}
-
-static void begin_connecting(struct verbs *verbs, struct verbs_conn *conn)
-{
-    conn->granted_credits = verbs->sizing.initial_credits;
-    conn->warning_time = clock_now() + (uint64_t)verbs->settings->connect_timeout * SECOND;
-    conn->retry_interval = FIRST_RETRY;
-    conn->retry_time = clock_now() + FIRST_RETRY;
-    list_append(&verbs->connecting, &conn->in_connecting);
-    hash_insert(&verbs->by_rank, &conn->by_rank, (uint64_t)conn->base.rank);
-    counter_add(COUNTER_CONNECTIONS, 1);
+    list_init(&conn->in_connecting);
+    list_init(&conn->in_queue);
+    return verbs->conns[verbs->conn_count++] = conn;
 }
 
 struct verbs_conn *conn_to_rank(struct verbs *verbs, int rank)
@@ -102,28 +108,140 @@ struct verbs_conn *conn_to_rank(struct verbs *verbs, int rank)
 
     if (node)
         return container_of(node, struct verbs_conn, by_rank);
-    struct verbs_conn *conn = create(verbs, rank, verbs->port.pkey_index);
+    struct verbs_conn *conn = create(verbs, rank);
 
     if (conn)
-        begin_connecting(verbs, conn);
+        hash_insert(&verbs->by_rank, &conn->by_rank, (uint64_t)rank);
     return conn;
 }
 
-struct verbs_conn *conn_create_bulk(struct verbs_conn *owner)
+static void destroy_qp(struct verbs_conn *conn)
 {
-    struct verbs_conn *conn = create(owner->verbs, owner->base.rank, owner->pkey_index);
-
-    if (!conn)
-        return NULL;
-    conn->owner = owner;
-    conn->peer = owner->peer;
-    conn->verbs->bulk_count++;
-    return conn;
+    hash_remove(&conn->verbs->by_qp_number, &conn->by_qp_number);
+    conn->verbs->api.ibv_destroy_qp(conn->qp);
+    conn->qp = NULL;
+    conn->state = CONN_CLOSED;
 }
 
-bool conn_begin_receiving(struct verbs_conn *conn, const struct conn_request *request,
-                          const struct route_to_peer *route)
+static bool create_qp(struct verbs_conn *conn, uint16_t pkey_index)
 {
+    struct verbs *verbs = conn->verbs;
+    struct qp_caps caps = verbs->caps;
+
+    if (!(conn->qp = queues_create_qp(verbs, &caps))) {
+        int error = errno;
+
+        verbs->base.err_rank = conn->base.rank;
+        diagnose_call(verbs, "create a queue pair", error);
+        errno = error;
+        return false;
+    }
+    hash_insert(&verbs->by_qp_number, &conn->by_qp_number, conn->qp->qp_num);
+    if (initialise(conn, pkey_index))
+        return true;
+    destroy_qp(conn);
+    errno = EINVAL;
+    return false;
+}
+
+bool conn_acquire(struct verbs_conn *conn)
+{
+    struct verbs *verbs = conn->verbs;
+
+    assert(conn->state == CONN_CLOSED && verbs->open_count < verbs->sizing.conns);
+    if (!create_qp(conn, verbs->port.pkey_index))
+        return false;
+    for (conn->gate = verbs->gates; conn->gate->is_in_use;)
+        conn->gate++;
+    *conn->gate = (struct gate){.is_in_use = true};
+    conn->generation++;
+    conn->received = conn->empty_packets = conn->attempts = 0;
+    conn->has_been_up = conn->has_tried_bulk = conn->closing.is_peer_gone = false;
+    window_open(conn);
+    list_append(&verbs->open, &conn->in_open);
+    list_append(&verbs->connecting, &conn->in_connecting);
+    verbs->open_count++;
+    counter_add(COUNTER_CONNECTIONS, 1);
+    return true;
+}
+
+bool conn_acquire_bulk(struct verbs_conn *owner)
+{
+    struct verbs *verbs = owner->verbs;
+
+    if (verbs->bulk_count == verbs->sizing.bulk_conns_max ||
+        (!owner->bulk && !(owner->bulk = create(verbs, owner->base.rank))))
+        return false;
+    owner->bulk->owner = owner;
+    owner->bulk->has_request = false;
+    if (!lock_charge_for_bulk(verbs))
+        return false;
+    if (create_qp(owner->bulk, owner->pkey_index)) {
+        verbs->bulk_count++;
+        return true;
+    }
+    lock_refund_for_bulk(verbs);
+    return false;
+}
+
+/* It holds no receive, so there is no need to wait until it has drained. */
+static void release_qp(struct verbs_conn *conn)
+{
+    assert(!conn->first);
+    stop(conn);
+    destroy_qp(conn);
+    conn->signaled = conn->posted;
+    sending_retire(conn, conn->posted);
+}
+
+void conn_release(struct verbs_conn *conn)
+{
+    struct verbs *verbs = conn->verbs;
+
+    assert(!conn_has_pending_transfers(conn));
+    if (conn->bulk && conn->bulk->qp) {
+        release_qp(conn->bulk);
+        lock_refund_for_bulk(verbs);
+        verbs->bulk_count--;
+    }
+    release_qp(conn);
+    verbs->setup->forget(conn);
+    window_close(conn);
+    conn->carrier = conn;
+    conn->control = 0;
+    conn->gate->is_in_use = false;
+    conn->gate = NULL;
+    list_remove(&conn->in_open);
+    list_remove(&conn->in_connecting);
+    verbs->open_count--;
+    counter_add(COUNTER_DISCONNECTIONS, 1);
+    if (conn->has_request)
+        list_append(&verbs->requested, &conn->in_queue);
+    else if (!list_is_empty(&conn->held_transfers))
+        conn_want(conn);
+}
+
+/* On RoCE the kernel resolves the peer's MAC address, and waits only a second for the answer. */
+bool conn_on_path_error(struct verbs_conn *conn, int error)
+{
+    struct verbs *verbs = conn->verbs;
+    uint64_t now = clock_now(), patience = (uint64_t)verbs->settings->connect_timeout * SECOND;
+
+    verbs->base.err_rank = conn->base.rank;
+    if (error != ETIMEDOUT && error != EHOSTUNREACH && error != ENETUNREACH)
+        return diagnose_call(verbs, "find a path to the peer", error);
+    if (!conn->path_errors++) {
+        conn->first_path_error_time = now;
+        log_detail(1, "%s has not found a path to rank %d yet: %s", verbs->base.device,
+                   conn->base.rank, strerror(error));
+    }
+    return conn->path_errors < PATH_ERRORS_MIN || now - conn->first_path_error_time < patience ||
+           diagnose_path(verbs, error);
+}
+
+bool conn_begin_receiving(struct verbs_conn *conn, const struct route_to_peer *route)
+{
+    const struct conn_request *request = &conn->request;
     const struct verbs *verbs = conn->verbs;
     struct ibv_qp_attr receiving = {
         .qp_state = IBV_QPS_RTR,
@@ -145,11 +263,13 @@ bool conn_begin_receiving(struct verbs_conn *conn, const struct conn_request *re
     };
 
     assert(conn->state == CONN_NEW);
-    if (!modify(conn, receiving,
-                IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                    IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
-                "find a path to the peer") ||
-        !modify(conn, sending,
+    int error = try_to_modify(conn, receiving,
+                              IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                                  IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+
+    if (error)
+        return conn_on_path_error(conn, error);
+    if (!modify(conn, sending,
                 IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
                     IBV_QP_MAX_QP_RD_ATOMIC,
                 "make a queue pair ready to send"))
@@ -157,45 +277,62 @@ bool conn_begin_receiving(struct verbs_conn *conn, const struct conn_request *re
     conn->state = CONN_RECEIVING;
     conn->credits = request->credits;
     conn->route = *route;
-    conn->reads_served = request->reads_served;
+    conn->partner = *request;
+    conn->attempts = conn->path_errors = 0;
     conn->read_lead_max = (sending.max_rd_atomic + 1U) / 2;
     return true;
+}
+
+void conn_confirm(struct verbs_conn *conn)
+{
+    assert(conn->state == CONN_RECEIVING);
+    conn->state = CONN_CONFIRMED;
+    conn->attempts = 0;
 }
 
 void conn_established(struct verbs_conn *conn, bool notify_peer)
 {
     conn->state = CONN_UP;
+    conn->has_been_up = true;
+    conn->unanswered_time = 0;
     conn->control |= notify_peer ? CONTROL_RECEIVING : 0;
     list_remove(&conn->in_connecting);
+    transfers_resume(conn);
     conn_schedule_flush(conn);
 }
 
-struct conn *conn_open(struct iface *iface, int rank, const void *address)
+/* From half of the interval to one and a half, so that ranks which began together drift apart. */
+uint64_t retry_delay(unsigned attempt, int job_size, uint64_t random)
 {
-    struct verbs *verbs = verbs_of(iface);
-    struct verbs_conn *conn = conn_to_rank(verbs, rank);
+    uint64_t cap = min_size((uint64_t)job_size * RETRY_TIME_PER_RANK, RETRY_CAP_MAX);
+    uint64_t interval = min_size(FIRST_RETRY << min_size(attempt, RETRY_DOUBLINGS_MAX),
+                                 max_size(cap, RETRY_CAP_MIN));
 
-    if (!conn)
-        return NULL;
-    conn->peer = address_unpack(address);
-    conn->knows_address = true;
-    return conn->state != CONN_NEW || verbs->setup->send_request(conn) ? &conn->base : NULL;
+    return interval / 2 + random % interval;
 }
 
-bool conns_retry(struct verbs *verbs, uint64_t now)
+bool conn_send_request(struct verbs_conn *conn)
 {
-    list_for_each(node, &verbs->connecting) {
+    struct verbs *verbs = conn->verbs;
+
+    verbs->base.err_rank = conn->base.rank;
+    if (!verbs->setup->send_request(conn))
+        return false;
+    conn->retry_time = clock_now() + retry_delay(conn->attempts++, verbs->size, random_number());
+    return true;
+}
+
+bool conns_retry(struct verbs *verbs, uint64_t time_passed)
+{
+    list_for_each_safe(node, &verbs->connecting) {
         struct verbs_conn *conn = container_of(node, struct verbs_conn, in_connecting);
 
-        if (now < conn->retry_time || !conn->knows_address)
-            continue;
-        /* Only after several attempts, since it may have been this rank that was away. */
-        if (now >= conn->warning_time && conn->retry_interval == RETRY_INTERVAL_MAX)
+        conn->unanswered_time += time_passed;
+        if (conn->knows_address &&
+            conn->unanswered_time >= (uint64_t)verbs->settings->connect_timeout * SECOND)
             diagnose_silence(conn);
-        conn->retry_interval = min_size(2 * conn->retry_interval, RETRY_INTERVAL_MAX);
-        conn->retry_time = now + conn->retry_interval;
-        verbs->base.err_rank = conn->base.rank;
-        if (!verbs->setup->send_request(conn))
+        if (verbs->tick_time >= conn->retry_time && conn_is_connecting(conn) &&
+            !conn_send_request(conn))
             return false;
     }
     return true;
@@ -207,12 +344,12 @@ void conns_destroy(struct verbs *verbs)
     uint32_t draining = 0;
 
     for (uint32_t i = 0; i < verbs->conn_count; i++)
-        draining += modify(verbs->conns[i], (struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, 0,
-                           "stop a queue pair");
+        draining += verbs->conns[i]->qp && stop(verbs->conns[i]);
     health_await_drained(verbs, draining);
     for (uint32_t i = 0; i < verbs->conn_count; i++) {
         verbs->setup->forget(verbs->conns[i]);
-        verbs->api.ibv_destroy_qp(verbs->conns[i]->qp);
+        if (verbs->conns[i]->qp)
+            verbs->api.ibv_destroy_qp(verbs->conns[i]->qp);
         free(verbs->conns[i]);
     }
     free(verbs->conns);

@@ -7,6 +7,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #define COMFORTABLE_LOCK_LIMIT (256 * MIB)
 
@@ -32,10 +33,19 @@ bool diagnose_registration(struct verbs *verbs, size_t bytes, int error)
     return false;
 }
 
+bool diagnose_path(struct verbs *verbs, int error)
+{
+    return errmsg_set(&verbs->base.err,
+                      "%s has found no path to the peer for %d seconds: %s. Most likely the two "
+                      "ports are not on one IP network, or ARP does not get through",
+                      verbs->base.device, (int)verbs->settings->connect_timeout, strerror(error));
+}
+
 bool diagnose_lock_shortage(struct verbs *verbs, size_t buffer_bytes)
 {
-    size_t needed = verbs->port_count *
-                    (align_up(buffer_bytes, 64 * KIB) + lock_reserve_for_queues(&verbs->sizing));
+    size_t page = (size_t)getpagesize(); /* for the gates */
+    size_t needed = verbs->port_count * (align_up(buffer_bytes + page, 64 * KIB) +
+                                         lock_reserve_for_queues(&verbs->sizing));
 
     if (needed <= verbs->lock_limit)
         return diagnose_registration(verbs, buffer_bytes, errno);

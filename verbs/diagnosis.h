@@ -6,6 +6,9 @@
 COLD bool diagnose_call(struct verbs *verbs, const char *attempt, int error);
 COLD bool diagnose_registration(struct verbs *verbs, size_t bytes, int error);
 
+/* The kernel has not resolved the peer's address for QMP_VERBS_PATIENCE. */
+COLD bool diagnose_path(struct verbs *verbs, int error);
+
 /* The packet slots, at their fewest, could not be registered. */
 COLD bool diagnose_lock_shortage(struct verbs *verbs, size_t buffer_bytes);
 

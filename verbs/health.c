@@ -101,16 +101,22 @@ static bool check_requests(struct verbs_conn *conn, uint64_t now)
         (double)outage / (double)SECOND);
 }
 
+static bool probe_if_silent(struct verbs_conn *conn, uint64_t now)
+{
+    bool is_silent = !(conn->heard & HEARD_SINCE_PROBE);
+
+    conn->heard &= (uint8_t)~HEARD_SINCE_PROBE;
+    return !is_silent || (check_requests(conn, now) && sending_probe(conn));
+}
+
 /* Only a sender learns that its peer has died. */
 static bool probe_silent_conns(struct verbs *verbs, uint64_t now)
 {
-    for (uint32_t i = 0; i < verbs->conn_count; i++) {
-        struct verbs_conn *conn = verbs->conns[i];
+    list_for_each(node, &verbs->open) {
+        struct verbs_conn *conn = container_of(node, struct verbs_conn, in_open);
 
-        if (!(conn->heard & HEARD_SINCE_PROBE) &&
-            !(check_requests(conn, now) && sending_probe(conn)))
+        if (!probe_if_silent(conn, now) || (conn->bulk && !probe_if_silent(conn->bulk, now)))
             return false;
-        conn->heard &= (uint8_t)~HEARD_SINCE_PROBE;
     }
     return true;
 }

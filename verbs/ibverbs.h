@@ -24,7 +24,6 @@
     X(ibv_get_cq_event)         \
     X(ibv_ack_cq_events)        \
     X(ibv_create_cq)            \
-    X(ibv_resize_cq)            \
     X(ibv_destroy_cq)           \
     X(ibv_create_srq)           \
     X(ibv_destroy_srq)          \

@@ -1,8 +1,10 @@
 /* Opens and closes the verbs interface, and ties the transport's parts together. */
+#include "base/clock.h"
 #include "base/heap.h"
 #include "base/log.h"
 #include "bulk.h"
 #include "conn.h"
+#include "conn_cache.h"
 #include "diagnosis.h"
 #include "health.h"
 #include "polling.h"
@@ -108,6 +110,8 @@ static void describe(struct verbs *verbs)
                verbs->base.device, verbs->port.address.is_ethernet ? "RoCE" : "InfiniBand",
                verbs->port.gid_index, verbs->sizing.credits, verbs->caps.depth,
                verbs->caps.inline_bytes, verbs->caps.sges, verbs->buffer_bytes / KIB);
+    log_detail(2, "%s: at most %u connections, and %u further queue pairs for neighbours",
+               verbs->base.device, verbs->sizing.conns_max, verbs->sizing.bulk_conns_max);
     log_detail(
         2, "%s: sends without a copy from %zu bytes on, puts from %zu, and gathers blocks of %zu",
         verbs->base.device, verbs->thresholds.zcopy_bytes, verbs->thresholds.put_bytes,
@@ -127,6 +131,7 @@ static struct iface *verbs_open(const struct iface_params *params, struct errmsg
     verbs->rank = params->rank;
     verbs->size = params->size;
     verbs->port_count = params->port_count;
+    verbs->host_ranks = params->host_ranks;
     verbs->base.descriptor = -1;
     verbs->regions = (struct slab)SLAB_OF(struct verbs_region);
     verbs->transfers = (struct slab)SLAB_OF(struct transfer);
@@ -134,7 +139,11 @@ static struct iface *verbs_open(const struct iface_params *params, struct errmsg
     hash_reset(&verbs->by_rank);
     list_init(&verbs->flush_list);
     list_init(&verbs->finished_transfers);
+    list_init(&verbs->open);
     list_init(&verbs->connecting);
+    list_init(&verbs->wanted);
+    list_init(&verbs->requested);
+    verbs->tick_time = clock_now();
     if (!start(verbs, params)) {
         *err = verbs->base.err;
         verbs_close(&verbs->base);
@@ -149,7 +158,7 @@ static bool verbs_tick(struct iface *iface, uint64_t now)
     struct verbs *verbs = verbs_of(iface);
 
     windows_rebalance(verbs, now);
-    return (!verbs->setup->tick || verbs->setup->tick(verbs)) && conns_retry(verbs, now) &&
+    return (!verbs->setup->tick || verbs->setup->tick(verbs)) && conn_cache_tick(verbs, now) &&
            health_check(verbs, now);
 }
 
@@ -167,7 +176,7 @@ const struct transport verbs_transport = {
     .close = verbs_close,
     .disown = verbs_disown,
     .reaches = address_reaches,
-    .connect = conn_open,
+    .connect = conn_cache_connect,
     .promote = window_promote,
     .reserve = sending_reserve,
     .commit = sending_commit,

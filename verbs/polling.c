@@ -1,6 +1,7 @@
 #include "polling.h"
 
 #include "bulk.h"
+#include "closing.h"
 #include "conn.h"
 #include "diagnosis.h"
 #include "queues.h"
@@ -39,19 +40,20 @@ static ALWAYS_INLINE void owe_credit(struct verbs_conn *conn)
         on_credits_due(conn);
 }
 
-/* A packet can overtake the last step of set-up, and also proves that the peer is receiving. */
+/* A packet proves that the peer has confirmed, even if we have begun to close in the meantime. */
 static COLD NOINLINE void on_first_packet(struct verbs_conn *conn)
 {
     if (conn->owner != conn) /* a bulk connection waits for the last offer, which is on its way */
         return;
-    if (conn->verbs->setup->first_packet)
-        conn->verbs->setup->first_packet(conn);
-    conn_established(conn, false);
+    if (conn->state != CONN_CLOSING)
+        conn_established(conn, false);
+    conn->has_been_up = true;
 }
 
 /* One that only returns credits has cost none. */
 static NOINLINE void on_empty_packet(struct verbs_conn *conn, uint32_t immediate)
 {
+    conn->empty_packets++;
     if (immediate > CONTROL_QP_NUMBER) {
         conn->has_failed |= immediate & CONTROL_BULK && !bulk_on_offer(conn, immediate);
         window_on_control(conn, immediate);
@@ -78,11 +80,13 @@ static ALWAYS_INLINE bool on_receive(struct verbs *verbs, const struct ibv_wc *c
     conn->heard = HEARD_NOW;
     event->rank = conn->base.rank;
     if (completion->opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
+        conn->owner->received++;
         owe_credit(conn->owner);
         event->type = EVENT_IMMEDIATE;
         event->imm = immediate;
         return true;
     }
+    conn->received++;
     if (unlikely(!completion->byte_len)) {
         on_empty_packet(conn, immediate);
         return false;
@@ -97,13 +101,18 @@ static ALWAYS_INLINE bool on_receive(struct verbs *verbs, const struct ibv_wc *c
     return true;
 }
 
-static COLD bool on_failure(struct verbs *verbs, const struct ibv_wc *completion)
+/* One of an earlier generation may still be in the queue. */
+static inline bool on_send(struct verbs *verbs, const struct ibv_wc *completion)
 {
-    const struct verbs_conn *conn = work_kind_of(completion->wr_id) == WORK_SEND
-                                        ? verbs->conns[work_index_of(completion->wr_id)]
-                                        : conn_by_qp_number(verbs, completion->qp_num);
+    struct verbs_conn *conn = verbs->conns[work_index_of(completion->wr_id)];
+    uint32_t serial = (uint32_t)completion->wr_id;
 
-    return diagnose_completion(verbs, conn, completion);
+    if (unlikely(!serial_before(conn->retired, serial)))
+        return true;
+    if (unlikely(completion->status != IBV_WC_SUCCESS))
+        return closing_on_peer_gone(conn->owner) || diagnose_completion(verbs, conn, completion);
+    sending_retire(conn, serial);
+    return true;
 }
 
 static NOINLINE int report_transfers(struct verbs *verbs, struct event *events, int count)
@@ -150,15 +159,17 @@ static NOINLINE int take_completions(struct verbs *verbs, const struct ibv_wc co
         return -1;
     for (const struct ibv_wc *each = completions; each < completions + completed; each++) {
         enum work_kind kind = work_kind_of(each->wr_id);
+        bool is_healthy = true;
 
-        if (unlikely(each->status != IBV_WC_SUCCESS) && kind != WORK_SETUP &&
-            !on_failure(verbs, each))
-            return -1;
-        if (kind == WORK_RECEIVE)
+        if (kind == WORK_SEND)
+            is_healthy = on_send(verbs, each);
+        else if (unlikely(kind == WORK_SETUP))
+            is_healthy = verbs->setup->completed(verbs, each);
+        else if (likely(each->status == IBV_WC_SUCCESS))
             count += on_receive(verbs, each, &events[count]);
-        else if (kind == WORK_SEND)
-            sending_retire(verbs->conns[work_index_of(each->wr_id)], (uint32_t)each->wr_id);
-        else if (!verbs->setup->completed(verbs, each))
+        else
+            is_healthy = diagnose_completion(verbs, conn_by_qp_number(verbs, each->qp_num), each);
+        if (unlikely(!is_healthy))
             return -1;
     }
     return finish_poll(verbs, events, count);
@@ -207,11 +218,12 @@ void polling_arm(struct iface *iface)
     ibv_req_notify_cq(verbs->cq, 0);
 }
 
-/* A connection that is connecting has a timer. */
+/* A connection that is connecting or closing has a timer. */
 bool polling_is_quiet(struct iface *iface)
 {
     const struct verbs *verbs = verbs_of(iface);
 
     return verbs->was_cq_empty && list_is_empty(&verbs->flush_list) &&
-           list_is_empty(&verbs->finished_transfers) && list_is_empty(&verbs->connecting);
+           list_is_empty(&verbs->finished_transfers) && list_is_empty(&verbs->connecting) &&
+           !verbs->needs_scan;
 }

@@ -15,23 +15,44 @@ enum { DEPTH = 64, DEPTH_MAX = 128, INLINE_MAX = 220, SGES_MAX = 12 };
 /* A site of a 4-D grid has 8 neighbours across faces, and 80 with edges and corners. */
 enum { NEIGHBOURS = 8, NEIGHBOURS_MAX = 80 };
 
-/* Those neighbours, and the partners in the collectives of a large job. */
-enum { FIRST_CONNS = 48 };
+enum { CONNS_PER_EXTENSION = 8 };
 
 /* Under a lower memory-lock limit, the longer queues would crowd out the program's buffers. */
 #define LOCK_SHARE_TO_EXTEND (32 * MIB)
 
-struct queue_sizes queue_sizes_for(int job_size, uint32_t credits)
+/* Half of the adapter's queue pairs are left to others, such as MPI and the file system. */
+struct queue_limits queue_limits_for(int job_size, int64_t conns_setting, int max_qp,
+                                     size_t sharers)
 {
-    uint32_t others = job_size > 1 ? (uint32_t)job_size - 1 : 1;
-    uint32_t conns = (uint32_t)min_size(others, FIRST_CONNS);
-    uint32_t windows = (uint32_t)min_size(others, NEIGHBOURS + floor_log2(others) + 2);
-    uint32_t initial = windows == others ? credits : (uint32_t)min_size(credits, CREDITS_INITIAL);
+    size_t others = job_size > 1 ? (size_t)job_size - 1 : 1;
+    size_t share = max_size((size_t)max_qp / 2 / sharers, 1) - 1; /* one is for set-up */
+    size_t conns = conns_setting == SETTING_AUTO
+                       ? min_size(max_size(share - share / 4, CONNS_MIN), CONNS_MAX)
+                       : (size_t)conns_setting;
+
+    conns = min_size(conns, others);
+    size_t bulk = min_size(share - min_size(share, conns), min_size(conns, NEIGHBOURS_MAX));
+
+    return (struct queue_limits){(uint32_t)others, (uint32_t)conns, (uint32_t)bulk};
+}
+
+static uint32_t slots_for(uint32_t conns, uint32_t windows, uint32_t initial, uint32_t credits)
+{
     uint32_t promised = conns * (initial + UNCREDITED_SLOTS) + windows * (credits - initial);
+
     /* A credit goes back at once, but its slot stays out of the queue until a later poll. */
-    uint32_t slots =
-        promised + refill_threshold(credits) + (uint32_t)min_size(promised, COMPLETIONS_PER_POLL);
-    uint32_t further = (uint32_t)min_size(others - windows, NEIGHBOURS_MAX - NEIGHBOURS);
+    return promised + refill_threshold(credits) +
+           (uint32_t)min_size(promised, COMPLETIONS_PER_POLL);
+}
+
+struct queue_sizes queue_sizes_for(struct queue_limits limits, uint32_t credits)
+{
+    uint32_t spare = floor_log2(limits.others) + 2;
+    uint32_t conns = (uint32_t)min_size(limits.conns, FIRST_CONNS);
+    uint32_t windows = (uint32_t)min_size(conns, NEIGHBOURS + spare);
+    uint32_t windows_max = (uint32_t)min_size(limits.conns, NEIGHBOURS_MAX + spare);
+    uint32_t initial =
+        windows == limits.others ? credits : (uint32_t)min_size(credits, CREDITS_INITIAL);
 
     return (struct queue_sizes){
         .depth = DEPTH,
@@ -39,10 +60,12 @@ struct queue_sizes queue_sizes_for(int job_size, uint32_t credits)
         .initial_credits = initial,
         .conns = conns,
         .windows = windows,
-        .spare_windows = windows < others ? windows - NEIGHBOURS : 0,
-        .bulk_conns = (uint32_t)min_size(others, NEIGHBOURS),
-        .receive_slots = slots,
-        .receive_slots_max = slots + further * (credits - initial),
+        .conns_max = limits.conns,
+        .windows_max = windows_max,
+        .bulk_conns_max = limits.bulk_conns,
+        .spare_windows = windows == conns ? windows : spare,
+        .receive_slots = slots_for(conns, windows, initial, credits),
+        .receive_slots_max = slots_for(limits.conns, windows_max, initial, credits),
         .send_slots = (uint32_t)min_size(windows, 4) * credits,
     };
 }
@@ -57,21 +80,21 @@ static uint32_t completions_for(const struct verbs *verbs, uint32_t conns)
     return verbs->sizing.receive_slots_max + SETUP_COMPLETIONS_MAX + conns * verbs->caps.depth;
 }
 
-static struct ibv_mr *map_slots(struct verbs *verbs, size_t bytes)
+static struct ibv_mr *map_and_pin(struct verbs *verbs, size_t bytes, unsigned access)
 {
     char *start = pages_map(bytes);
 
     if (!start)
         return NULL;
     madvise(start, bytes, MADV_DONTFORK);
-    struct ibv_mr *mr = region_pin(verbs, start, bytes, ACCESS_LOCAL_WRITE);
+    struct ibv_mr *mr = region_pin(verbs, start, bytes, access);
 
     if (!mr)
         munmap(start, bytes);
     return mr;
 }
 
-static void unmap_slots(struct verbs *verbs, struct ibv_mr *mr)
+static void unpin_and_unmap(struct verbs *verbs, struct ibv_mr *mr)
 {
     void *start = mr->addr;
     size_t bytes = mr->length;
@@ -80,43 +103,69 @@ static void unmap_slots(struct verbs *verbs, struct ibv_mr *mr)
     munmap(start, bytes);
 }
 
+static size_t gate_bytes_for(const struct queue_sizes *sizing)
+{
+    return sizing->conns_max * sizeof(struct gate);
+}
+
 static bool register_buffers(struct verbs *verbs)
 {
     verbs->buffer_bytes = buffer_bytes_for(&verbs->sizing);
-    verbs->buffers_mr = map_slots(verbs, verbs->buffer_bytes);
-    verbs->buffers = verbs->buffers_mr ? verbs->buffers_mr->addr : NULL;
-    return verbs->buffers != NULL;
+    verbs->buffers_mr = map_and_pin(verbs, verbs->buffer_bytes, ACCESS_LOCAL_WRITE);
+    if (!verbs->buffers_mr)
+        return false;
+    verbs->gates_mr =
+        map_and_pin(verbs, gate_bytes_for(&verbs->sizing), ACCESS_ALL | ACCESS_IN_ORDER);
+    if (!verbs->gates_mr) {
+        unpin_and_unmap(verbs, verbs->buffers_mr);
+        return false;
+    }
+    verbs->buffers = verbs->buffers_mr->addr;
+    verbs->gates = verbs->gates_mr->addr;
+    return true;
 }
 
-/* Halves the credits until the slots fit the device, and half of the lock limit. */
+/* Returns whether the slots fit the device, and half of the lock limit. */
+static bool choose_sizes(struct verbs *verbs, struct queue_limits limits, uint32_t credits)
+{
+    const struct ibv_device_attr *device = &verbs->port.device;
+    struct queue_sizes *sizing = &verbs->sizing;
+    size_t room = min_size((size_t)device->max_srq_wr, (size_t)device->max_cqe / 2);
+
+    *sizing = queue_sizes_for(limits, credits);
+    if (sizing->receive_slots_max > room || verbs->lock_share < LOCK_SHARE_TO_EXTEND) {
+        sizing->receive_slots_max = sizing->receive_slots;
+        sizing->conns_max = sizing->conns;
+        sizing->windows_max = sizing->windows;
+        sizing->bulk_conns_max = (uint32_t)min_size(sizing->bulk_conns_max, sizing->windows);
+    }
+    if (verbs->lock_share >= LOCK_SHARE_TO_EXTEND)
+        sizing->depth = DEPTH_MAX;
+    return sizing->receive_slots <= room && buffer_bytes_for(sizing) <= verbs->lock_share / 2;
+}
+
+/* Halves the credits until the slots fit, and after that takes fewer connections. */
 static bool provide_buffers(struct verbs *verbs)
 {
     const struct ibv_device_attr *device = &verbs->port.device;
+    size_t sharers = verbs->host_ranks * min_size(verbs->port_count, device->phys_port_cnt);
+    struct queue_limits limits = queue_limits_for(verbs->size, verbs->settings->verbs_connections,
+                                                  device->max_qp, max_size(sharers, 1));
+    uint32_t credits = CREDITS_MAX;
 
-    for (uint32_t credits = CREDITS_MAX; credits >= CREDITS_MIN; credits /= 2) {
-        struct queue_sizes *sizing = &verbs->sizing;
-
-        *sizing = queue_sizes_for(verbs->size, credits);
-        bool is_too_much = sizing->receive_slots > (uint32_t)device->max_srq_wr ||
-                           sizing->receive_slots > (uint32_t)device->max_cqe / 2 ||
-                           buffer_bytes_for(sizing) > verbs->lock_share / 2;
-
-        if (is_too_much && credits > CREDITS_MIN)
-            continue;
-        /* A queue too short for the fewest credits still works, by receiver-not-ready retries. */
-        sizing->receive_slots =
-            (uint32_t)min_size(sizing->receive_slots, (size_t)device->max_srq_wr);
-        size_t room = min_size((size_t)device->max_srq_wr, (size_t)device->max_cqe / 2);
-
-        if (is_too_much || sizing->receive_slots_max > room ||
-            verbs->lock_share < LOCK_SHARE_TO_EXTEND)
-            sizing->receive_slots_max = sizing->receive_slots;
-        if (verbs->lock_share >= LOCK_SHARE_TO_EXTEND)
-            sizing->depth = DEPTH_MAX;
-        if (register_buffers(verbs))
-            return true;
+    while (!choose_sizes(verbs, limits, credits) || !register_buffers(verbs)) {
+        if (credits > CREDITS_MIN)
+            credits /= 2;
+        else if (verbs->sizing.conns > CONNS_MIN)
+            limits.conns = verbs->sizing.conns - 1;
+        else if (verbs->sizing.receive_slots > (uint32_t)device->max_srq_wr)
+            return errmsg_set(&verbs->base.err, "the receive queue of %s has only %d entries",
+                              verbs->base.device, device->max_srq_wr);
+        else
+            return register_buffers(verbs) ||
+                   diagnose_lock_shortage(verbs, buffer_bytes_for(&verbs->sizing));
     }
-    return diagnose_lock_shortage(verbs, buffer_bytes_for(&verbs->sizing));
+    return true;
 }
 
 static struct ibv_sge slot_sge(const struct ibv_mr *mr, size_t slot)
@@ -168,12 +217,12 @@ static bool add_slots(struct verbs *verbs, uint32_t count)
     size_t bytes = count * SLOT_BYTES;
     struct ibv_recv_wr *rejected;
 
-    if (sizing->receive_slots + count > sizing->receive_slots_max ||
-        verbs->locked_bytes + bytes > verbs->lock_share / 2)
+    assert(sizing->receive_slots + count <= sizing->receive_slots_max);
+    if (verbs->locked_bytes + bytes > verbs->lock_share / 2)
         return false;
     struct slot_extension *extension = heap_allocate(1, sizeof *extension);
 
-    if (!extension || !(extension->mr = map_slots(verbs, bytes))) {
+    if (!extension || !(extension->mr = map_and_pin(verbs, bytes, ACCESS_LOCAL_WRITE))) {
         free(extension);
         return false;
     }
@@ -188,10 +237,22 @@ static bool add_slots(struct verbs *verbs, uint32_t count)
 
 bool queues_add_window(struct verbs *verbs)
 {
-    if (!add_slots(verbs, verbs->sizing.credits - verbs->sizing.initial_credits))
-        return false;
-    verbs->sizing.windows++;
-    return true;
+    struct queue_sizes *sizing = &verbs->sizing;
+    bool is_added = sizing->windows < sizing->windows_max &&
+                    add_slots(verbs, sizing->credits - sizing->initial_credits);
+
+    sizing->windows += is_added;
+    return is_added;
+}
+
+bool queues_add_conns(struct verbs *verbs)
+{
+    struct queue_sizes *sizing = &verbs->sizing;
+    uint32_t count = (uint32_t)min_size(sizing->conns_max - sizing->conns, CONNS_PER_EXTENSION);
+    bool is_added = add_slots(verbs, count * (sizing->initial_credits + UNCREDITED_SLOTS));
+
+    sizing->conns += is_added ? count : 0;
+    return is_added;
 }
 
 char *queues_setup_buffer(const struct verbs *verbs)
@@ -263,18 +324,27 @@ static bool probe_caps(struct verbs *verbs)
     return diagnose_call(verbs, "create a queue pair", errno);
 }
 
-static bool create_shared_queues(struct verbs *verbs)
+/* Once and for all, since not every provider can resize it: all requests may fail at once. */
+static uint32_t size_completion_queue(struct verbs *verbs)
 {
     const struct ibv_device_attr *device = &verbs->port.device;
-    uint32_t conns = verbs->sizing.conns;
+    struct queue_sizes *sizing = &verbs->sizing;
+    uint32_t most = (uint32_t)device->max_cqe;
+
+    verbs->caps.depth = (uint32_t)min_size((size_t)device->max_qp_wr, sizing->depth);
+    while (verbs->caps.depth > 2 && completions_for(verbs, sizing->conns_max) > most)
+        verbs->caps.depth /= 2;
+    while (sizing->bulk_conns_max &&
+           completions_for(verbs, sizing->conns_max + sizing->bulk_conns_max) > most)
+        sizing->bulk_conns_max--;
+    return completions_for(verbs, sizing->conns_max + sizing->bulk_conns_max);
+}
+
+static bool create_shared_queues(struct verbs *verbs)
+{
     struct ibv_srq_init_attr srq = {
         .attr = {.max_wr = verbs->sizing.receive_slots_max, .max_sge = 1}};
-
-    verbs->caps.depth = (uint32_t)min_size((size_t)device->max_qp_wr, verbs->sizing.depth);
-    while (verbs->caps.depth > 2 && completions_for(verbs, conns) > (uint32_t)device->max_cqe)
-        verbs->caps.depth /= 2;
-    int completions = (int)min_size(completions_for(verbs, conns + verbs->sizing.bulk_conns),
-                                    (size_t)device->max_cqe);
+    int completions = (int)size_completion_queue(verbs);
 
     verbs->cq = verbs->api.ibv_create_cq(verbs->port.context, completions, NULL, verbs->channel, 0);
     if (!verbs->cq)
@@ -300,30 +370,6 @@ bool queues_create(struct verbs *verbs)
     return build_slots(verbs) && create_shared_queues(verbs) && probe_caps(verbs);
 }
 
-bool queues_admit_bulk(struct verbs *verbs)
-{
-    return verbs->bulk_count < NEIGHBOURS_MAX &&
-           completions_for(verbs, verbs->conn_count + 1) <=
-               (size_t)verbs->port.device.max_cqe / 2 &&
-           lock_charge_for_bulk(verbs);
-}
-
-bool queues_admit_conn(struct verbs *verbs)
-{
-    size_t needed = completions_for(verbs, verbs->conn_count + 1);
-    size_t most = (size_t)verbs->port.device.max_cqe;
-
-    if (needed <= (size_t)verbs->cq->cqe)
-        return true;
-    if (needed > most)
-        return errmsg_set(&verbs->base.err,
-                          "the device's largest completion queue serves only %u connections",
-                          verbs->conn_count);
-    int error = verbs->api.ibv_resize_cq(verbs->cq, (int)min_size(2 * needed, most));
-
-    return !error || diagnose_call(verbs, "enlarge the completion queue", error);
-}
-
 void queues_destroy(struct verbs *verbs)
 {
     if (verbs->srq)
@@ -332,11 +378,13 @@ void queues_destroy(struct verbs *verbs)
         verbs->api.ibv_destroy_cq(verbs->cq);
     if (verbs->channel)
         verbs->api.ibv_destroy_comp_channel(verbs->channel);
-    if (verbs->buffers)
-        unmap_slots(verbs, verbs->buffers_mr);
+    if (verbs->buffers) {
+        unpin_and_unmap(verbs, verbs->buffers_mr);
+        unpin_and_unmap(verbs, verbs->gates_mr);
+    }
     for (struct slot_extension *extension; (extension = verbs->extensions); free(extension)) {
         verbs->extensions = extension->next;
-        unmap_slots(verbs, extension->mr);
+        unpin_and_unmap(verbs, extension->mr);
     }
     if (verbs->unlocked_pd != verbs->pd)
         verbs->api.ibv_dealloc_pd(verbs->unlocked_pd);

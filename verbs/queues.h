@@ -24,20 +24,31 @@ static inline uint32_t refill_threshold(uint32_t credits)
     return credits / 4;
 }
 
-struct queue_sizes queue_sizes_for(int job_size, uint32_t credits);
+/*
+ * The first connections are for 8 neighbours and the partners in the collectives of a large job,
+ * and the most for 80 neighbours. With the fewest, conn_cache.c still has room for each of its
+ * purposes.
+ */
+enum { CONNS_MIN = 4, FIRST_CONNS = 48, CONNS_MAX = 128 };
+
+struct queue_limits {
+    uint32_t others;            /* ranks */
+    uint32_t conns, bulk_conns; /* that may be open */
+};
+
+/* `conns_setting` may be SETTING_AUTO. `sharers` interfaces may be open on the adapter. */
+struct queue_limits queue_limits_for(int job_size, int64_t conns_setting, int max_qp,
+                                     size_t sharers);
+
+struct queue_sizes queue_sizes_for(struct queue_limits limits, uint32_t credits);
 
 /* `queues_destroy` follows even if this fails. */
 bool queues_create(struct verbs *verbs);
 void queues_destroy(struct verbs *verbs);
 
-/* Enlarges the completion queue, if need be, so that all requests of all connections can fail. */
-bool queues_admit_conn(struct verbs *verbs);
-
-/* A bulk connection must not take what a first connection to some other rank will need. */
-bool queues_admit_bulk(struct verbs *verbs);
-
-/* Posts the slots for one more full window. False past a limit is no failure. */
+/* These post the slots for one more full window, or for more connections. False is no failure. */
 bool queues_add_window(struct verbs *verbs);
+bool queues_add_conns(struct verbs *verbs);
 
 /* NULL with errno set. `caps` is what is asked for, and becomes what was granted. */
 struct ibv_qp *queues_create_qp(struct verbs *verbs, struct qp_caps *caps);

@@ -19,11 +19,9 @@
     X(rdma_accept)                \
     X(rdma_reject)                \
     X(rdma_establish)             \
-    X(rdma_notify)                \
     X(rdma_init_qp_attr)          \
     X(rdma_get_cm_event)          \
-    X(rdma_ack_cm_event)          \
-    X(rdma_event_str)
+    X(rdma_ack_cm_event)
 
 struct rdmacm {
     RDMACM_FUNCTIONS(LIBRARY_POINTER)

@@ -15,15 +15,16 @@ enum { SEND_ENTRY_BYTES = 512, COMPLETION_BYTES = 2 * 64, RECEIVE_ENTRY_BYTES = 
 
 static size_t charge_for_conn(const struct queue_sizes *sizing)
 {
-    return sizing->depth * (size_t)(SEND_ENTRY_BYTES + COMPLETION_BYTES) + 8 * KIB;
+    return sizing->depth * (size_t)SEND_ENTRY_BYTES + 8 * KIB;
 }
 
 size_t lock_reserve_for_queues(const struct queue_sizes *sizing)
 {
     size_t further_slots = sizing->receive_slots_max - sizing->receive_slots;
+    size_t requests = (size_t)(sizing->conns_max + sizing->bulk_conns_max) * sizing->depth;
 
     return 128 * KIB + further_slots * (RECEIVE_ENTRY_BYTES + COMPLETION_BYTES) +
-           sizing->conns * charge_for_conn(sizing);
+           requests * COMPLETION_BYTES + sizing->conns * charge_for_conn(sizing);
 }
 
 /* Every registration is charged for whole pages, even those that another has pinned already. */
@@ -37,7 +38,7 @@ static size_t charge_for(const void *start, size_t bytes)
 /* We learn of data only through completions, which relaxed ordering does not weaken. */
 static unsigned flags_for(unsigned access)
 {
-    return IBV_ACCESS_RELAXED_ORDERING |
+    return (access & ACCESS_IN_ORDER ? 0 : IBV_ACCESS_RELAXED_ORDERING) |
            (access & ACCESS_LOCAL_WRITE ? IBV_ACCESS_LOCAL_WRITE : 0) |
            (access & ACCESS_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0) |
            (access & ACCESS_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0);
@@ -67,11 +68,11 @@ void region_unpin(struct verbs *verbs, struct ibv_mr *mr)
     verbs->api.ibv_dereg_mr(mr);
 }
 
-/* File I/O may connect one rank to all others, and a connection that cannot be made is fatal. */
+/* File I/O may open as many connections as there may be. */
 static bool leaves_room_for_all_conns(const struct verbs *verbs, size_t bytes)
 {
     size_t reserve =
-        min_size((size_t)verbs->size * charge_for_conn(&verbs->sizing), verbs->lock_share / 2);
+        min_size(verbs->sizing.conns_max * charge_for_conn(&verbs->sizing), verbs->lock_share / 2);
 
     return verbs->locked_bytes + bytes <= verbs->lock_share - reserve;
 }
@@ -85,6 +86,11 @@ bool lock_charge_for_bulk(struct verbs *verbs)
 
     verbs->locked_bytes += fits ? charge_for_conn(&verbs->sizing) : 0;
     return fits;
+}
+
+void lock_refund_for_bulk(struct verbs *verbs)
+{
+    verbs->locked_bytes -= charge_for_conn(&verbs->sizing);
 }
 
 /* An adapter that supports DMA-BUF objects only to the bad descriptor. */

@@ -21,6 +21,10 @@ size_t lock_reserve_for_queues(const struct queue_sizes *sizing);
 
 /* Takes the queues of a bulk connection from the limit, if that can spare them. */
 bool lock_charge_for_bulk(struct verbs *verbs);
+void lock_refund_for_bulk(struct verbs *verbs);
+
+/* Beside `enum access`, for memory that the processor looks at without a completion. */
+enum { ACCESS_IN_ORDER = ACCESS_ALL + 1 };
 
 /* NULL with errno set. Leaves enough of the limit for the queues of later connections. */
 struct ibv_mr *region_pin(struct verbs *verbs, void *start, size_t bytes, unsigned access);

@@ -13,9 +13,14 @@ enum { INLINE_PACKETS_MAX = 8 };
 /* The adapter learns of a chain only when the provider has written all of it. */
 enum { CHAIN_MAX = 16 };
 
-static inline bool may_send(const struct verbs_conn *conn)
+/* Whether a packet may be sent, which it then must be. */
+static ALWAYS_INLINE bool take_turn(struct verbs_conn *conn)
 {
-    return conn->state == CONN_UP && conn->credits > 0 && conn_has_queue_room(conn);
+    if (likely(conn->credits > 0 && conn_has_queue_room(conn)))
+        return conn_pass_gate(conn);
+    if (conn->state == CONN_CLOSED || gate_is_shut(conn->gate))
+        conn_want(conn);
+    return false;
 }
 
 /* Short packets are on the wire while the next are filled, but each of them costs a credit. */
@@ -35,7 +40,7 @@ void *sending_reserve(struct conn *base, size_t bytes, size_t *room)
     struct verbs_conn *conn = conn_of(base);
     struct send_slot *slot = conn->verbs->free_slots;
 
-    if (unlikely(!may_send(conn) || !slot))
+    if (unlikely(!slot || !take_turn(conn)))
         return NULL;
     conn->verbs->free_slots = slot->next;
     conn->reserved = slot;
@@ -135,7 +140,7 @@ enum send_status sending_short(struct conn *base, struct packet_head head, const
     struct ibv_send_wr *rejected;
 
     assert(!conn->first && sizeof head + bytes <= conn->verbs->caps.inline_bytes);
-    if (unlikely(!may_send(conn)))
+    if (unlikely(!take_turn(conn)))
         return SEND_AGAIN;
     conn->credits--;
     wr->head.words[0] = head.words[0];
@@ -211,6 +216,7 @@ static struct ibv_send_wr *chain_empty_packet(struct verbs_conn *conn)
     if (conn->first)
         conn->owner->has_failed |= !post_chain(conn, false);
     conn->empty_request = (struct ibv_send_wr){.opcode = IBV_WR_SEND_WITH_IMM};
+    conn->empty_packets++;
     chain_append(conn, &conn->empty_request);
     return &conn->empty_request;
 }
@@ -218,7 +224,7 @@ static struct ibv_send_wr *chain_empty_packet(struct verbs_conn *conn)
 /* A yield must not overtake an immediate on the bulk connection. */
 static void chain_control(struct verbs_conn *conn)
 {
-    if (!may_send(conn) || (conn->recalled_credits && conn->carrier->backlog))
+    if ((conn->recalled_credits && conn->carrier->backlog) || !take_turn(conn))
         return;
     chain_empty_packet(conn)->imm_data = htonl(conn->control);
     conn->credits -= 1 + conn->recalled_credits;
@@ -228,10 +234,10 @@ static void chain_control(struct verbs_conn *conn)
 
 static NOINLINE void chain_pending(struct verbs_conn *conn)
 {
-    if (conn->state != CONN_UP)
+    if (conn->state < CONN_UP || !conn->has_been_up)
         return;
     /* Credits first: the peer's progress must not wait for our long transfers. */
-    if (conn_must_return_credits(conn) && conn_has_queue_room(conn))
+    if (conn_must_return_credits(conn) && conn_has_queue_room(conn) && gate_pass(conn->gate))
         return_credits(conn, chain_empty_packet(conn));
     if (unlikely(conn->control))
         chain_control(conn);
@@ -279,7 +285,7 @@ void sending_retire(struct verbs_conn *conn, uint32_t serial)
 bool sending_probe(struct verbs_conn *conn)
 {
     /* Also behind requests that are still out: the doorbell wakes a queue that has stalled. */
-    if (conn->state != CONN_UP || !conn_has_queue_room(conn))
+    if (conn->state < CONN_UP || !conn_has_queue_room(conn) || gate_is_closed(conn->owner->gate))
         return true;
     /* A WRITE of no bytes needs no key and takes no receive slot. */
     conn->empty_request = (struct ibv_send_wr){.opcode = IBV_WR_RDMA_WRITE};
@@ -293,7 +299,7 @@ bool sending_ping(struct conn *base)
     struct verbs_conn *conn = conn_of(base);
 
     if (conn->state != CONN_UP || !conn_has_queue_room(conn) || conn->backlog ||
-        conn->carrier->backlog)
+        conn->carrier->backlog || gate_is_shut(conn->gate))
         return true;
     base->is_pinging = true;
     conn->ping_serial = conn->posted + 1;

@@ -36,6 +36,28 @@ static inline bool conn_has_pending_transfers(const struct verbs_conn *conn)
     return !list_is_empty(&conn->pending_puts) || !list_is_empty(&conn->pending_gets);
 }
 
+static inline bool conn_has_transfers(const struct verbs_conn *conn)
+{
+    return conn_has_pending_transfers(conn) || conn->backlog || conn->carrier->backlog;
+}
+
+/* There is something to send, and the connection is not up. A later tick sees to that. */
+static inline void conn_want(struct verbs_conn *conn)
+{
+    if (conn->state == CONN_CLOSED && !list_is_linked(&conn->in_queue))
+        list_append(&conn->verbs->wanted, &conn->in_queue);
+    conn->verbs->needs_scan = true;
+}
+
+/* Whether something new may be sent, which it then must be. */
+static inline bool conn_pass_gate(struct verbs_conn *conn)
+{
+    if (likely(conn->state == CONN_UP && gate_pass(conn->gate)))
+        return true;
+    conn_want(conn);
+    return false;
+}
+
 /* Smaller amounts ride on packets that go anyway. */
 static inline bool conn_must_return_credits(const struct verbs_conn *conn)
 {

@@ -1,10 +1,10 @@
 /*
  * Connection set-up over an unreliable-datagram queue pair, which needs no IP address.
  *
- * There is one message, and it is repeated until the connection is up. Whoever gets it connects its
- * own queue pair, and answers if the sender has not connected yet. A message from a side that is
- * receiving brings the connection up. Each side has only one queue pair for the other, so when both
- * begin at once nobody has to give way.
+ * There is one message, which says how far its sender has got, and is repeated until the connection
+ * is up. Whoever gets it goes one state further than that, and answers. Each side has only one
+ * queue pair for the other, so when both begin at once nobody has to give way. If the peer has gone
+ * on to a new generation, ours is connected afresh, and stays the same generation.
  *
  * Anybody on the fabric can send to such a queue pair. Its Q_Key is random, so that the adapter
  * drops nearly all strays, and a receive takes the longest datagram that there is: one that is too
@@ -12,6 +12,7 @@
  */
 #include "base/heap.h"
 #include "conn.h"
+#include "conn_cache.h"
 #include "diagnosis.h"
 #include "queues.h"
 
@@ -19,7 +20,7 @@
 #include <string.h>
 
 enum { INBOUND_MAX = 48, OUTBOUND_MAX = 16, DATAGRAM_SLOT = 192, GRH_BYTES = 40 };
-enum { DATAGRAM_MAX = 4096, PSN_MASK = 0xffffff };
+enum { DATAGRAM_MAX = 4096 };
 
 struct datagram {
     struct conn_request request;
@@ -36,7 +37,11 @@ _Static_assert((size_t)(INBOUND_MAX + OUTBOUND_MAX) * DATAGRAM_SLOT + DATAGRAM_M
 struct datagram_port {
     struct ibv_qp *qp;
     uint32_t outbound_count;
-    uint32_t sent, completed;
+    uint64_t sent, completed;
+    struct outbound {
+        struct ibv_ah *handle; /* which must outlive the request */
+        bool is_orphan;        /* its connection has been released */
+    } outbound[OUTBOUND_MAX];
 };
 
 static char *slot_memory(const struct verbs *verbs, uint32_t slot)
@@ -102,36 +107,41 @@ static bool datagram_open(struct verbs *verbs)
     return true;
 }
 
+static void complete_oldest(struct verbs *verbs)
+{
+    struct datagram_port *port = verbs->setup_state;
+    const struct outbound *oldest = &port->outbound[port->completed++ % port->outbound_count];
+
+    if (oldest->is_orphan)
+        verbs->api.ibv_destroy_ah(oldest->handle);
+}
+
 static void datagram_close(struct verbs *verbs)
 {
     struct datagram_port *port = verbs->setup_state;
 
     if (port && port->qp)
         verbs->api.ibv_destroy_qp(port->qp);
+    while (port && port->completed < port->sent)
+        complete_oldest(verbs);
     free(port);
 }
 
-static struct ibv_ah *address_handle(struct verbs_conn *conn)
-{
-    struct verbs *verbs = conn->verbs;
-    struct ibv_ah_attr path = port_path_to(&verbs->port, &conn->peer.port);
-
-    if (!conn->setup_state && !(conn->setup_state = verbs->api.ibv_create_ah(verbs->pd, &path)))
-        diagnose_call(verbs, "find a path to the peer", errno);
-    return conn->setup_state;
-}
-
-static bool datagram_send_request(struct verbs_conn *conn)
+static bool send_datagram(struct verbs_conn *conn)
 {
     struct verbs *verbs = conn->verbs;
     struct datagram_port *port = verbs->setup_state;
+    struct ibv_ah_attr path = port_path_to(&verbs->port, &conn->peer.port);
 
     /* With no slot free it is as if lost, and the next retry makes up for it. */
     if (port->sent - port->completed == port->outbound_count)
         return true;
-    if (!address_handle(conn))
-        return false;
-    uint32_t slot = INBOUND_MAX + port->sent++ % port->outbound_count;
+    if (!conn->setup_state) {
+        if (!(conn->setup_state = verbs->api.ibv_create_ah(verbs->pd, &path)))
+            return conn_on_path_error(conn, errno);
+        conn->path_errors = 0;
+    }
+    uint32_t slot = INBOUND_MAX + (uint32_t)(port->sent++ % port->outbound_count);
     struct datagram datagram = {conn_request_for(conn, conn->peer.job_key), verbs->address};
     struct ibv_sge sge = {(uintptr_t)slot_memory(verbs, slot), sizeof datagram,
                           verbs->buffers_mr->lkey};
@@ -145,6 +155,7 @@ static bool datagram_send_request(struct verbs_conn *conn)
             .wr.ud = {conn->setup_state, conn->peer.datagram_qp, conn->peer.qkey},
         };
 
+    port->outbound[slot - INBOUND_MAX] = (struct outbound){conn->setup_state};
     memcpy(slot_memory(verbs, slot), &datagram, sizeof datagram);
     int error = ibv_post_send(port->qp, &request, &rejected);
 
@@ -153,44 +164,89 @@ static bool datagram_send_request(struct verbs_conn *conn)
 
 static void datagram_forget(struct verbs_conn *conn)
 {
-    if (conn->setup_state)
-        conn->verbs->api.ibv_destroy_ah(conn->setup_state);
+    struct datagram_port *port = conn->verbs->setup_state;
+    struct ibv_ah *handle = conn->setup_state;
+
+    conn->setup_state = NULL;
+    for (uint64_t i = port->sent; handle && i > port->completed; i--) {
+        struct outbound *each = &port->outbound[(i - 1) % port->outbound_count];
+
+        if (each->handle == handle) {
+            each->is_orphan = true;
+            return;
+        }
+    }
+    if (handle)
+        conn->verbs->api.ibv_destroy_ah(handle);
 }
 
-static bool connect_to_sender(struct verbs_conn *conn, const struct datagram *datagram)
+/* Adapters reuse the numbers of queue pairs, so a late packet must not fit a later generation. */
+static uint32_t first_psn(uint64_t sender_key, uint32_t sender, uint32_t receiver)
+{
+    return (uint32_t)((sender_key + ((uint64_t)sender << 32 | receiver)) *
+                          UINT64_C(0x9e3779b97f4a7c15) >>
+                      40);
+}
+
+static bool connect_to_sender(struct verbs_conn *conn)
 {
     const struct verbs *verbs = conn->verbs;
     struct route_to_peer route = {
-        .path = port_path_to(&verbs->port, &datagram->sender.port),
-        .mtu = (enum ibv_mtu)min_size(verbs->port.address.mtu, datagram->sender.port.mtu),
-        .send_psn = verbs->address.job_key & PSN_MASK,
-        .receive_psn = datagram->sender.job_key & PSN_MASK,
+        .path = port_path_to(&verbs->port, &conn->peer.port),
+        .mtu = (enum ibv_mtu)min_size(verbs->port.address.mtu, conn->peer.port.mtu),
+        .send_psn = first_psn(verbs->address.job_key, conn->generation, conn->request.generation),
+        .receive_psn = first_psn(conn->peer.job_key, conn->request.generation, conn->generation),
     };
 
-    conn->peer = datagram->sender;
-    conn->knows_address = true;
-    return conn_begin_receiving(conn, &datagram->request, &route);
+    return (conn->state == CONN_NEW || conn_reset(conn, conn->pkey_index)) &&
+           conn_begin_receiving(conn, &route);
+}
+
+static bool datagram_send_request(struct verbs_conn *conn)
+{
+    const struct conn_request *request = &conn->request;
+
+    if (!conn->has_request)
+        return send_datagram(conn);
+    if ((conn->state == CONN_NEW || request->generation != conn->partner.generation) &&
+        !connect_to_sender(conn))
+        return false;
+    if (conn->state == CONN_NEW)
+        return true;
+    bool is_connected_to_us =
+        request->state >= CONN_RECEIVING && request->partner_generation == conn->generation;
+
+    conn->has_request = false;
+    if (is_connected_to_us && request->state >= CONN_CONFIRMED) {
+        conn_established(conn, true);
+        return true;
+    }
+    if (is_connected_to_us && conn->state == CONN_RECEIVING)
+        conn_confirm(conn);
+    return send_datagram(conn);
 }
 
 static bool on_datagram(struct verbs *verbs, const struct datagram *datagram)
 {
     struct verbs_conn *conn = conn_to_rank(verbs, datagram->request.rank);
+    uint32_t generation = datagram->request.generation;
 
-    if (!conn || (conn->state == CONN_NEW && !connect_to_sender(conn, datagram)))
+    if (!conn)
         return false;
-    if (conn->state == CONN_UP)
+    bool is_past_set_up =
+        conn->state == CONN_CLOSED ? conn->has_been_up : !conn_is_connecting(conn);
+
+    if (serial_before(generation, conn->request.generation) ||
+        (is_past_set_up && generation == conn->partner.generation))
         return true;
-    if (datagram->request.is_receiving) {
-        conn_established(conn, true);
-        return true;
-    }
-    verbs->base.err_rank = conn->base.rank;
-    return datagram_send_request(conn);
+    conn->peer = datagram->sender;
+    conn->knows_address = true;
+    conn->request = datagram->request;
+    return conn_cache_on_request(conn);
 }
 
 static bool datagram_completed(struct verbs *verbs, const struct ibv_wc *completion)
 {
-    struct datagram_port *port = verbs->setup_state;
     uint32_t slot = work_index_of(completion->wr_id);
     struct datagram datagram;
     bool has_failed = completion->status != IBV_WC_SUCCESS;
@@ -198,7 +254,7 @@ static bool datagram_completed(struct verbs *verbs, const struct ibv_wc *complet
     if (has_failed && (slot >= INBOUND_MAX || completion->status == IBV_WC_WR_FLUSH_ERR))
         return diagnose_completion(verbs, NULL, completion);
     if (slot >= INBOUND_MAX) {
-        port->completed++;
+        complete_oldest(verbs);
         return true;
     }
     memcpy(&datagram, slot_memory(verbs, slot) + GRH_BYTES, sizeof datagram);

@@ -3,18 +3,22 @@
  * The queue pairs stay ours. When both sides connect at once, the lower rank's request wins. A
  * request that times out, because the peer is computing, is simply sent again.
  *
- * A connection's set-up state is its rdma_cm_id. With one, the connection has a request outstanding
- * while it is CONN_NEW, and has accepted the peer's while it is CONN_RECEIVING.
+ * A connection's set-up state is its rdma_cm_id. With `has_request` that is the peer's, and still
+ * to be accepted. Else the connection has a request outstanding while it is CONN_NEW, has accepted
+ * the peer's while it is CONN_RECEIVING, and has had its own accepted while it is CONN_CONFIRMED.
  */
 #include "base/heap.h"
+#include "closing.h"
 #include "conn.h"
+#include "conn_cache.h"
 #include "diagnosis.h"
 #include "rdmacm.h"
+#include "sending.h"
 
 #include <errno.h>
 #include <string.h>
 
-enum { RESOLVE_TIMEOUT_MS = 10000, RETRY_MAX = 7 };
+enum { RESOLVE_TIMEOUT_MS = 10000, RETRY_MAX = 7, CONFIRMED_ATTEMPTS_MAX = 8 };
 
 /* The reason that a peer's kernel gives when nobody listens on the port any more. */
 enum { REJECTED_NO_LISTENER = 8 };
@@ -55,15 +59,26 @@ static void rdmacm_forget(struct verbs_conn *conn)
     if (conn->setup_state)
         cm->rdma_destroy_id(conn->setup_state);
     conn->setup_state = NULL;
+    conn->has_request = false;
 }
 
 static bool start_over(struct verbs_conn *conn)
 {
     rdmacm_forget(conn);
-    return conn_reset(conn, conn->verbs->port.pkey_index);
+    if (conn->state != CONN_CLOSED)
+        return conn_reset(conn, conn->verbs->port.pkey_index);
+    list_remove(&conn->in_queue);
+    if (!list_is_empty(&conn->held_transfers))
+        conn_want(conn);
+    return true;
 }
 
-static bool rdmacm_send_request(struct verbs_conn *conn)
+static bool on_path_error(struct verbs_conn *conn, int error)
+{
+    return conn_on_path_error(conn, error) && start_over(conn);
+}
+
+static bool resolve_address(struct verbs_conn *conn)
 {
     struct verbs *verbs = conn->verbs;
     const struct rdmacm *cm = verbs->setup_state;
@@ -71,13 +86,11 @@ static bool rdmacm_send_request(struct verbs_conn *conn)
     union socket_address target = socket_address_of(conn->peer.ip, conn->peer.tcp_port);
     struct rdma_cm_id *id;
 
-    if (conn->setup_state)
-        return true;
     if (cm->rdma_create_id(cm->channel, &id, conn, RDMA_PS_TCP) != 0)
         return diagnose_call(verbs, "create a librdmacm identifier", errno);
     conn->setup_state = id;
     return cm->rdma_resolve_addr(id, &source.any, &target.any, RESOLVE_TIMEOUT_MS) == 0 ||
-           diagnose_call(verbs, "resolve the peer's IP address", errno);
+           on_path_error(conn, errno);
 }
 
 static struct rdma_conn_param parameters_for(const struct verbs_conn *conn,
@@ -120,19 +133,47 @@ static bool ask_for_route(const struct verbs_conn *conn, struct route_to_peer *r
 }
 
 /* Takes only the path from librdmacm: its receiver-not-ready timer, for one, is 655 ms. */
-static bool connect_queue_pair(struct verbs_conn *conn, const struct conn_request *request)
+static bool connect_queue_pair(struct verbs_conn *conn)
 {
     struct route_to_peer route;
     uint16_t pkey_index;
 
-    if (!ask_for_route(conn, &route, &pkey_index))
-        return start_over(conn);
-    return conn_reset(conn, pkey_index) && conn_begin_receiving(conn, request, &route);
+    if (ask_for_route(conn, &route, &pkey_index) &&
+        !(conn_reset(conn, pkey_index) && conn_begin_receiving(conn, &route)))
+        return false;
+    return conn->state == CONN_RECEIVING || start_over(conn);
 }
 
+static bool accept_request(struct verbs_conn *conn)
+{
+    const struct rdmacm *cm = conn->verbs->setup_state;
+
+    conn->has_request = false;
+    if (!connect_queue_pair(conn))
+        return false;
+    struct private_data reply = {conn_request_for(conn, conn->peer.job_key), 0};
+    struct rdma_conn_param parameters = parameters_for(conn, &reply);
+
+    return conn->state == CONN_NEW || cm->rdma_accept(conn->setup_state, &parameters) == 0 ||
+           start_over(conn);
+}
+
+static bool rdmacm_send_request(struct verbs_conn *conn)
+{
+    if (conn->has_request)
+        return accept_request(conn);
+    /* If our confirmation came so late that the peer's kernel had given up, nothing says so. */
+    if (conn->state == CONN_CONFIRMED && conn->attempts >= CONFIRMED_ATTEMPTS_MAX)
+        closing_begin(conn);
+    return conn->setup_state || !conn->knows_address || resolve_address(conn);
+}
+
+/* One that is closing is rejected too, and sent again. */
 static bool our_request_wins(const struct verbs_conn *conn)
 {
-    return conn->state == CONN_UP ||
+    if (conn->state == CONN_CLOSED)
+        return false;
+    return conn->state >= CONN_CONFIRMED || !conn_is_connecting(conn) ||
            (conn->state == CONN_NEW && conn->setup_state && conn->verbs->rank < conn->base.rank);
 }
 
@@ -147,16 +188,14 @@ static bool on_request(struct verbs *verbs, const struct cm_event *event)
         cm->rdma_destroy_id(event->id);
         return conn || !is_ours;
     }
+    if (conn->state == CONN_RECEIVING && !start_over(conn))
+        return false;
     rdmacm_forget(conn);
     conn->setup_state = event->id;
     event->id->context = conn;
-    if (!connect_queue_pair(conn, &event->data.request))
-        return false;
-    struct private_data reply = {conn_request_for(conn, event->data.sender_job_key), 0};
-    struct rdma_conn_param parameters = parameters_for(conn, &reply);
-
-    return conn->state == CONN_NEW || cm->rdma_accept(event->id, &parameters) == 0 ||
-           start_over(conn);
+    conn->request = event->data.request;
+    conn->peer.job_key = event->data.sender_job_key;
+    return conn_cache_on_request(conn);
 }
 
 static bool on_route(struct verbs_conn *conn)
@@ -176,13 +215,14 @@ static bool on_response(struct verbs_conn *conn, const struct conn_request *requ
 
     if (!conn_request_is_for_us(conn->verbs, request))
         return start_over(conn);
-    if (!connect_queue_pair(conn, request))
+    conn->request = *request;
+    if (!connect_queue_pair(conn))
         return false;
     if (conn->state == CONN_NEW)
         return true;
     if (cm->rdma_establish(conn->setup_state) != 0)
         return start_over(conn);
-    conn_established(conn, true);
+    conn_confirm(conn);
     return true;
 }
 
@@ -195,27 +235,28 @@ static bool on_conn_event(struct verbs_conn *conn, const struct cm_event *event)
     switch (event->type) {
     case RDMA_CM_EVENT_ADDR_RESOLVED:
         return cm->rdma_resolve_route(event->id, RESOLVE_TIMEOUT_MS) == 0 ||
-               diagnose_call(verbs, "resolve the route to the peer", errno);
+               on_path_error(conn, errno);
     case RDMA_CM_EVENT_ROUTE_RESOLVED:
+        conn->path_errors = 0;
         return on_route(conn);
     case RDMA_CM_EVENT_CONNECT_RESPONSE:
         return on_response(conn, &event->data.request);
     case RDMA_CM_EVENT_ESTABLISHED:
-        conn_established(conn, false);
+        conn_established(conn, true);
         return true;
     case RDMA_CM_EVENT_REJECTED:
         if (event->status == REJECTED_NO_LISTENER)
             return errmsg_set(&verbs->base.err, "nobody listens there. Most likely it has died");
         return start_over(conn);
+    case RDMA_CM_EVENT_DISCONNECTED:
+        return start_over(conn);
     case RDMA_CM_EVENT_UNREACHABLE:
     case RDMA_CM_EVENT_CONNECT_ERROR:
-        /* A busy peer may yet act on our accept, so only its next request replaces that. */
+        /* A busy peer may yet act on our accept, and will then close the connection. */
         return conn->state == CONN_RECEIVING || start_over(conn);
     case RDMA_CM_EVENT_ADDR_ERROR:
     case RDMA_CM_EVENT_ROUTE_ERROR:
-        return errmsg_set(&verbs->base.err,
-                          "%s (status %d). Most likely the two ports are not on one IP network",
-                          cm->rdma_event_str(event->type), event->status);
+        return on_path_error(conn, abs(event->status));
     default:
         return true;
     }
@@ -245,18 +286,13 @@ static bool rdmacm_tick(struct verbs *verbs)
 
         if (event.type == RDMA_CM_EVENT_CONNECT_REQUEST)
             healthy = on_request(verbs, &event);
-        else if (conn && conn->state != CONN_UP)
+        else if (conn && (conn->state == CONN_CLOSED || conn_is_connecting(conn)))
             healthy = on_conn_event(conn, &event);
+        else if (conn &&
+                 (event.type == RDMA_CM_EVENT_DISCONNECTED || event.type == RDMA_CM_EVENT_REJECTED))
+            closing_on_peer_gone(conn);
     }
     return healthy;
-}
-
-static void rdmacm_first_packet(struct verbs_conn *conn)
-{
-    const struct rdmacm *cm = conn->verbs->setup_state;
-
-    if (conn->setup_state)
-        cm->rdma_notify(conn->setup_state, IBV_EVENT_COMM_EST);
 }
 
 const struct setup setup_by_rdmacm = {
@@ -265,5 +301,4 @@ const struct setup setup_by_rdmacm = {
     .send_request = rdmacm_send_request,
     .forget = rdmacm_forget,
     .tick = rdmacm_tick,
-    .first_packet = rdmacm_first_packet,
 };

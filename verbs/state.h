@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/list.h"
 #include "base/slab.h"
+#include "gate.h"
 #include "port.h"
 #include "thresholds.h"
 #include "transport.h"
@@ -72,10 +73,33 @@ enum {
 
 enum { HEARD_SINCE_PROBE = 1, HEARD_SINCE_REBALANCE = 2, HEARD_NOW = 3 };
 
+/*
+ * In set-up, each side goes one state further than the peer is known to be. A side may give up
+ * until it has confirmed, and the other sends nothing before it knows that this is over.
+ */
 enum conn_state {
+    CONN_CLOSED,    /* it has no queue pair */
     CONN_NEW,       /* the peer's queue pair is not known yet */
     CONN_RECEIVING, /* ours is connected, but the peer's may not be, and would drop a packet */
+    CONN_CONFIRMED, /* both are connected, so ours is not destroyed without closing */
     CONN_UP,
+    CONN_CLOSING, /* by this side; what has begun goes on */
+};
+
+enum close_step { CLOSE_DRAINING, CLOSE_SHUTTING, CLOSE_WAITING, CLOSE_READING, CLOSE_TELLING };
+
+/* What one side tells the other in set-up. Each queue pair of a connection is a new generation. */
+struct conn_request {
+    uint64_t job_key; /* the receiver's */
+    int32_t rank;
+    uint32_t qp_number;
+    uint32_t generation;
+    uint32_t partner_generation; /* the one that it is connected to, from CONN_RECEIVING on */
+    uint64_t gate_address;
+    uint32_t gate_key;
+    uint16_t credits;
+    uint8_t reads_served;
+    uint8_t state;
 };
 
 struct verbs_conn {
@@ -84,7 +108,9 @@ struct verbs_conn {
     struct ibv_qp *qp;
     uint64_t work_id; /* of its requests, without the sequence number */
     struct hash_node by_qp_number;
+    struct gate *gate;
     enum conn_state state;
+    uint32_t received; /* the counterpart of the peer's `gate->sent` */
 
     /* One credit stands for one receive slot of the other side. */
     int32_t credits; /* negative if more have been recalled than were at hand */
@@ -114,12 +140,13 @@ struct verbs_conn {
 
     struct list pending_puts, pending_gets; /* also those that are for the bulk connection */
     struct list posted_transfers;
+    struct list held_transfers;        /* until the connection is up again */
     size_t backlog, chained_bytes;     /* of transfers that are under way; of those in the chain */
     uint32_t read_lead, read_lead_max; /* READs that have gone ahead of WRITEs */
 
     /* See bulk.h. */
     struct verbs_conn *owner;   /* of a bulk connection; else itself */
-    struct verbs_conn *bulk;    /* or NULL */
+    struct verbs_conn *bulk;    /* NULL until it has first been open */
     struct verbs_conn *carrier; /* of its transfers: itself, or the bulk connection */
 
     struct short_send_request short_send;
@@ -129,12 +156,35 @@ struct verbs_conn {
     struct verbs_address peer;
     struct route_to_peer route;
     uint16_t pkey_index;
-    uint8_t reads_served;
     bool knows_address; /* a connection that the peer began through librdmacm starts without it */
 
-    struct list in_connecting;
-    uint64_t retry_time, retry_interval, warning_time;
+    uint32_t generation;
+    struct conn_request partner; /* the request that the queue pair is connected by */
+    struct conn_request request; /* the peer's latest */
+    bool has_request;            /* which is still to be acted on */
+    bool has_been_up;            /* in this generation */
+    struct list in_open, in_connecting, in_queue;
+    uint64_t retry_time, unanswered_time;
+    unsigned attempts;
+    unsigned path_errors; /* in a row */
+    uint64_t first_path_error_time;
     void *setup_state;
+
+    /* See conn_cache.c. */
+    uint32_t empty_packets; /* of those sent and received */
+    struct {
+        uint32_t traffic;
+        uint64_t last_time, last_busy_time;
+        unsigned failures; /* generations in a row that were evicted unused */
+        bool is_ours;      /* this generation began without a request of the peer's */
+    } use;
+
+    struct {
+        enum close_step step;
+        uint32_t serial; /* of the step's last request */
+        uint64_t start_time, read_time;
+        bool is_peer_gone;
+    } closing;
 };
 
 /* What this device's queue pairs were found to allow. */
@@ -150,10 +200,10 @@ struct queue_sizes {
     uint32_t credits;         /* of a connection that has a full window */
     uint32_t initial_credits; /* of any other */
     uint32_t conns, windows;  /* that there are receive slots for */
-    uint32_t spare_windows;   /* of those, how many more may go to peers that are no neighbours */
-    uint32_t bulk_conns;      /* that the completion queue has room for from the start */
+    uint32_t conns_max, windows_max, bulk_conns_max;
+    uint32_t spare_windows; /* how many more may go to peers that are no neighbours */
     uint32_t receive_slots, send_slots;
-    uint32_t receive_slots_max; /* with those that further neighbours may be given */
+    uint32_t receive_slots_max; /* with those for `conns_max` and `windows_max` */
 };
 
 /* Receive slots that have been added later. */
@@ -175,8 +225,8 @@ struct verbs {
     int refill_countdown;         /* arrivals until a refill, even if more are waiting */
     struct list flush_list;       /* connections that a poll has given something to send */
     struct list finished_transfers;
-    struct verbs_conn **conns;
-    uint32_t conn_count, window_count, bulk_count; /* the last two are of the first */
+    struct verbs_conn **conns; /* all that there have been */
+    uint32_t conn_count;
     struct hash_table by_qp_number, by_rank;
 
     struct ibverbs api;
@@ -195,13 +245,23 @@ struct verbs {
     struct ibv_mr *buffers_mr;
     struct slot_extension *extensions;
     size_t lock_limit, lock_share, locked_bytes; /* the process's limit; this port's part of it */
-    size_t port_count;
+    size_t port_count, host_ranks;
     struct ibv_comp_channel *channel; /* NULL unless a progress thread sleeps on it */
     struct slab regions, transfers;
 
     const struct setup *setup;
     void *setup_state;
-    struct list connecting;
+    struct gate *gates; /* one for each connection that may be open */
+    struct ibv_mr *gates_mr;
+    struct list open, connecting;  /* both without bulk connections */
+    struct list wanted, requested; /* closed ones that wait for room, for us or for the peer */
+    uint32_t open_count, window_count, bulk_count;
+    bool needs_scan; /* at the next tick */
+
+    /* The first clock stands while the program computes, and the second without traffic too. */
+    uint64_t polled_time, busy_time;
+    uint64_t scan_time, admission_time; /* by the first */
+    uint64_t tick_time;
     uint64_t next_event_check, next_probe, next_rebalance;
     uint64_t port_down_time; /* 0 while it is active */
     bool is_fork_safe, has_warned_of_silence;

@@ -213,6 +213,29 @@ static void start_idle_link(struct verbs_conn *conn)
         sending_post(conn->carrier);
 }
 
+static ALWAYS_INLINE void enqueue(struct verbs_conn *conn, struct transfer *transfer)
+{
+    if (unlikely(!conn_pass_gate(conn))) {
+        list_append(&conn->held_transfers, &transfer->node);
+        return;
+    }
+    /* All requests of a transfer must be in one queue, for its last to vouch for the others. */
+    if (conn->bulk && conn->bulk->state == CONN_UP && !conn_has_pending_transfers(conn))
+        conn->carrier = conn->bulk;
+    list_append(transfer->direction == DIRECTION_PUT ? &conn->pending_puts : &conn->pending_gets,
+                &transfer->node);
+}
+
+void transfers_resume(struct verbs_conn *conn)
+{
+    while (!list_is_empty(&conn->held_transfers) && !gate_is_shut(conn->gate)) {
+        struct transfer *transfer = first_of(&conn->held_transfers);
+
+        list_remove(&transfer->node);
+        enqueue(conn, transfer);
+    }
+}
+
 static bool post(struct transfer *transfer, const struct remote_buffer *remote, size_t bytes)
 {
     struct verbs_conn *conn = transfer->conn;
@@ -226,11 +249,7 @@ static bool post(struct transfer *transfer, const struct remote_buffer *remote, 
     transfer->next_request = transfer->requests;
     transfer->length = transfer->left = bytes;
     counter_add(COUNTER_SPLIT_MESSAGES, bytes > transfer->request_bytes_max);
-    /* All requests of a transfer must be in one queue, for its last to vouch for the others. */
-    if (conn->bulk && conn->bulk->state == CONN_UP && !conn_has_pending_transfers(conn))
-        conn->carrier = conn->bulk;
-    list_append(transfer->direction == DIRECTION_PUT ? &conn->pending_puts : &conn->pending_gets,
-                &transfer->node);
+    enqueue(conn, transfer);
     if (conn->carrier != conn && !conn->carrier->backlog)
         start_idle_link(conn);
     return true;
@@ -276,6 +295,8 @@ void transfers_retire(struct verbs_conn *conn, uint32_t serial)
         if (serial_before(serial, transfer->last_serial))
             return;
         conn->backlog -= transfer->length;
+        if (transfer->direction == DIRECTION_GET)
+            gate_count(conn->owner->gate, -1);
         list_remove(node);
         list_append(&conn->verbs->finished_transfers, node);
     }

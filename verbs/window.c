@@ -50,8 +50,30 @@ void window_promote(struct conn *base)
 
     conn->is_neighbour = true;
     return_spare_window(conn);
-    if (!has_full_window(conn))
+    if (conn->state != CONN_CLOSED && !has_full_window(conn))
         widen(conn);
+}
+
+void window_open(struct verbs_conn *conn)
+{
+    conn->granted_credits = conn->verbs->sizing.initial_credits;
+    if (conn->is_neighbour)
+        window_promote(&conn->base);
+}
+
+static void narrow(struct verbs_conn *conn)
+{
+    conn->verbs->window_count -= conn->granted_credits > conn->verbs->sizing.initial_credits;
+    conn->granted_credits = conn->verbs->sizing.initial_credits;
+    conn->is_recalling = false;
+    return_spare_window(conn);
+}
+
+void window_close(struct verbs_conn *conn)
+{
+    narrow(conn);
+    conn->credits = conn->recalled_credits = 0;
+    conn->credits_to_return = 0;
 }
 
 static void recall(struct verbs_conn *conn)
@@ -68,11 +90,8 @@ static void recall(struct verbs_conn *conn)
 void window_on_control(struct verbs_conn *conn, uint32_t control)
 {
     if (control & CONTROL_YIELD && conn->is_recalling) {
-        conn->is_recalling = false;
         conn->heard &= (uint8_t)~HEARD_SINCE_REBALANCE; /* or it would get the window back */
-        conn->granted_credits = conn->verbs->sizing.initial_credits;
-        conn->verbs->window_count--;
-        return_spare_window(conn);
+        narrow(conn);
     }
     if (control >> CONTROL_RECALL_SHIFT) {
         conn->recalled_credits = (int32_t)(control >> CONTROL_RECALL_SHIFT);
@@ -82,17 +101,19 @@ void window_on_control(struct verbs_conn *conn, uint32_t control)
 
 void windows_rebalance(struct verbs *verbs, uint64_t now)
 {
-    struct verbs_conn **end = verbs->conns + verbs->conn_count;
     size_t wanted = 0;
 
     if (!verbs->lacks_windows || now < verbs->next_rebalance)
         return;
     verbs->next_rebalance = now + REBALANCE_INTERVAL;
-    for (struct verbs_conn **each = verbs->conns; each < end; each++)
-        wanted += (*each)->is_neighbour && (*each)->heard & HEARD_SINCE_REBALANCE &&
-                  !has_full_window(*each) && !widen(*each);
-    for (struct verbs_conn **each = verbs->conns; each < end; each++) {
-        struct verbs_conn *conn = *each;
+    list_for_each(node, &verbs->open) {
+        struct verbs_conn *conn = container_of(node, struct verbs_conn, in_open);
+
+        wanted += conn->is_neighbour && conn->heard & HEARD_SINCE_REBALANCE &&
+                  !has_full_window(conn) && !widen(conn);
+    }
+    list_for_each(node, &verbs->open) {
+        struct verbs_conn *conn = container_of(node, struct verbs_conn, in_open);
 
         if (wanted && !(conn->heard & HEARD_SINCE_REBALANCE) && has_full_window(conn) &&
             !conn->is_recalling) {

@@ -7,6 +7,10 @@
 
 #include "state.h"
 
+/* At the start and the end of each generation. */
+void window_open(struct verbs_conn *conn);
+void window_close(struct verbs_conn *conn);
+
 void window_promote(struct conn *base);
 
 /* The peer has used more than half of its credits since our last packet. */

@@ -42,6 +42,7 @@ struct settings {
     char verbs_device[SETTING_TEXT_BYTES];
     int64_t rails;
     int64_t verbs_connect; /* enum connect_choice */
+    int64_t verbs_connections;
     int64_t verbs_gid_index;
     int64_t verbs_pkey;
     int64_t verbs_service_level;

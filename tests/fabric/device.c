@@ -102,7 +102,7 @@ int ibv_query_device(UNUSED struct ibv_context *context, struct ibv_device_attr 
         .node_guid = htobe64((uint64_t)own_port + 1),
         .max_mr_size = UINT64_MAX,
         .page_size_cap = ~0xfffULL,
-        .max_qp = QPS_MAX,
+        .max_qp = 131072,
         .max_qp_wr = 32768,
         .max_sge = PIECES_MAX,
         .max_sge_rd = PIECES_MAX,

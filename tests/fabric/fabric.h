@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 #include <sys/types.h>
 
-enum { RANKS_MAX = 256, QPS_MAX = 1 << 14, CQS_MAX = 1 << 12 };
+enum { RANKS_MAX = 256, QPS_MAX = 1 << 20, CQS_MAX = 1 << 12 };
 enum { KEYS_MAX = 1 << 18, REQUESTS_MAX = 1 << 22 };
 enum { MTU = 4096, INLINE_MAX = 220, PIECES_MAX = 30, READS_MAX = 16 };
 enum { GRH_BYTES = 40, FIRST_QP = 64 };

@@ -2,6 +2,7 @@
 
 #include "check.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,7 +11,7 @@
 
 enum { SENDS_BEFORE_FAULT = 20, DOORBELLS_LOST = 2, DELAY_SECONDS = 4, SLOTS_MAX = 4096 };
 
-static unsigned sends;
+static unsigned sends, datagrams_sent;
 static struct {
     uint64_t id;
     char *memory;
@@ -21,6 +22,28 @@ bool adapter_is(const char *trait)
     const char *traits = getenv("TEST_ADAPTER");
 
     return traits && strstr(traits, trait);
+}
+
+unsigned adapter_number(const char *trait, unsigned otherwise)
+{
+    const char *traits = getenv("TEST_ADAPTER");
+    const char *found = traits ? strstr(traits, trait) : NULL;
+
+    return found ? (unsigned)strtoul(found + strlen(trait), NULL, 10) : otherwise;
+}
+
+int inject_path_error(unsigned *attempts)
+{
+    static const int errors[] = {ETIMEDOUT, EHOSTUNREACH, ENETUNREACH};
+    static unsigned failures;
+    bool fails = adapter_is("no_arp") || (adapter_is("slow_arp") && ++*attempts % 3);
+
+    return fails ? errors[failures++ % COUNT_OF(errors)] : 0;
+}
+
+unsigned inject_datagram_count(void)
+{
+    return datagrams_sent;
 }
 
 static bool is_injected_here(const char *trait)
@@ -60,12 +83,13 @@ bool inject_before_send(const struct ibv_qp *qp, const struct ibv_send_wr *chain
     if (qp->qp_type == IBV_QPT_UD) {
         inject_before_conn_request((const void *)(uintptr_t)chain->sg_list->addr);
         make_stray(chain->sg_list);
+        datagrams_sent++;
         return false;
     }
     return ++sends == SENDS_BEFORE_FAULT && is_injected_here("broken_queue_pair");
 }
 
-static bool has_been_injected(const char *trait)
+bool has_been_injected(const char *trait)
 {
     return sends >= SENDS_BEFORE_FAULT && is_injected_here(trait);
 }

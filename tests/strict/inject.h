@@ -12,6 +12,9 @@
  *   stray_datagrams      the first are as long as can be, or of one byte (on all ranks)
  *   no_fork_protection   it is needed, and cannot be had any more (on all ranks)
  *   failed_datagrams     the first that come are reported as too long for their receive
+ *   slow_arp             each path is found only at the third attempt (on all ranks)
+ *   no_arp               no path is ever found (on all ranks)
+ *   link_down=SECONDS    see outage.h
  */
 #pragma once
 
@@ -21,6 +24,18 @@
 enum { GRH_BYTES = 40, DATAGRAM_MAX = 4096 };
 
 bool adapter_is(const char *trait);
+
+/* For a trait that ends in "=". */
+unsigned adapter_number(const char *trait, unsigned otherwise);
+
+/* Whether this is rank 1, and the traffic is well under way. */
+bool has_been_injected(const char *trait);
+
+/* The error with which the kernel fails to resolve a path, or 0. `attempts` is for one path. */
+int inject_path_error(unsigned *attempts);
+
+/* Those that this rank has sent. */
+unsigned inject_datagram_count(void);
 
 /* Returns whether the queue pair is to be broken now. */
 bool inject_before_send(const struct ibv_qp *qp, const struct ibv_send_wr *chain);

@@ -64,6 +64,14 @@ static bool is_in_pool(const void *start, size_t bytes)
 
 void memory_check_rights(const void *start, size_t bytes, unsigned access)
 {
+    static bool has_gates;
+
+    /* The one region that the processor reads without a completion comes after the slots. */
+    if (!(access & IBV_ACCESS_RELAXED_ORDERING) && access & REMOTE) {
+        CHECK(last.start && !has_gates && bytes <= 64 * KIB);
+        has_gates = true;
+        return;
+    }
     access &= ~(unsigned)IBV_ACCESS_RELAXED_ORDERING;
     CHECK(!(access & ~(unsigned)(REMOTE | IBV_ACCESS_LOCAL_WRITE)));
     CHECK(!adapter_is("no_fork_protection") || !last.start || is_in_pool(start, bytes));

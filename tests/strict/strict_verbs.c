@@ -6,6 +6,8 @@
  *   infiniband  has a LID, and takes no GRH within its subnet
  *   short_srq   has a receive queue of only 600 entries
  *   lossy       loses most connection requests
+ *   max_qp=N    has so many queue pairs for all ranks, and no rank may take more than its share
+ *   qps_left=N  has only so many left for each rank, although it reports more
  *
  * or one of the faults in inject.h.
  */
@@ -13,6 +15,7 @@
 #include "inject.h"
 #include "memory.h"
 #include "mocks.h"
+#include "outage.h"
 #include "payload.h"
 #include "ports.h"
 
@@ -27,7 +30,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { QPS_MAX = 64, DEPTH_MAX = 1024 };
+enum { QPS_MAX = 256, DEPTH_MAX = 1024, NO_SUCH_QP = 0xfffffe };
 
 /* What the entries of queues take on a ConnectX. */
 enum { SEND_ENTRY_BYTES = 512, RECEIVE_ENTRY_BYTES = 32, COMPLETION_BYTES = 64 };
@@ -43,7 +46,7 @@ enum {
 };
 
 #if WITH_RDMACM
-#define WRAPPED_OF_RDMACM(X) X(rdma_connect)
+#define WRAPPED_OF_RDMACM(X) X(rdma_connect) X(rdma_get_cm_event)
 #else
 #define WRAPPED_OF_RDMACM(X)
 #endif
@@ -58,6 +61,7 @@ enum {
     X(ibv_dereg_mr)            \
     X(ibv_dealloc_pd)          \
     X(ibv_create_cq)           \
+    X(ibv_resize_cq)           \
     X(ibv_destroy_cq)          \
     X(ibv_create_srq)          \
     X(ibv_destroy_srq)         \
@@ -65,6 +69,7 @@ enum {
     X(ibv_modify_qp)           \
     X(ibv_destroy_qp)          \
     X(ibv_create_ah)           \
+    X(ibv_destroy_ah)          \
     X(ibv_get_async_event)     \
     WRAPPED_OF_RDMACM(X)
 
@@ -80,30 +85,52 @@ struct watched_qp {
     struct ibv_qp_cap limits;
     uint32_t peer;
     bool has_sent;
-    uint64_t ids[DEPTH_MAX];
-    struct payload payloads[DEPTH_MAX];
+    unsigned path_attempts;
+    struct retry_timer timer;
     size_t posted, freed;
+    struct watched_request {
+        uint64_t id;
+        struct payload payload;
+        const struct ibv_ah *handle; /* of a datagram */
+    } * requests;
 };
 
 static struct watched_qp qps[QPS_MAX];
+static size_t qp_count, qps_used; /* all from the second on are free */
 static struct ibv_cq *the_cq;
 static size_t completions_asked, receives_out;
 static int contexts, regions, queues;
 
-static struct watched_qp *watched(uint32_t number)
+static struct watched_qp *find_watched(uint32_t number)
 {
-    for (size_t i = 0; i < QPS_MAX; i++)
+    for (size_t i = 0; i < qps_used; i++)
         if (qps[i].qp && qps[i].qp->qp_num == number)
             return &qps[i];
-    test_fail(__FILE__, __LINE__, "there is no queue pair %u", number);
+    return NULL;
+}
+
+static struct watched_qp *watched(uint32_t number)
+{
+    struct watched_qp *watch = find_watched(number);
+
+    if (!watch)
+        test_fail(__FILE__, __LINE__, "there is no queue pair %u", number);
+    return watch;
+}
+
+static struct watched_request *request_at(const struct watched_qp *watch, size_t serial)
+{
+    return &watch->requests[serial % watch->limits.max_send_wr];
 }
 
 /* All ranks are on one host, so a file can tell whether the peer's queue pair is receiving. */
 static const char *receiving_mark(uint32_t number)
 {
-    static char path[64];
+    static char path[256];
+    const char *folder = getenv("TEST_MARKS"); /* for jobs that end without removing them */
 
-    snprintf(path, sizeof path, "/dev/shm/strict-verbs-%d-%u", (int)getppid(), number);
+    snprintf(path, sizeof path, "%s/strict-verbs-%d-%u", folder ? folder : "/dev/shm",
+             (int)getppid(), number);
     return path;
 }
 
@@ -112,7 +139,7 @@ static void check_no_overrun(void)
 {
     size_t outstanding = receives_out;
 
-    for (size_t i = 0; i < QPS_MAX; i++)
+    for (size_t i = 0; i < qps_used; i++)
         outstanding += qps[i].qp ? qps[i].posted - qps[i].freed : 0;
     CHECK(outstanding <= (size_t)the_cq->cqe);
     CHECK(!adapter_is("small") || outstanding <= completions_asked);
@@ -139,9 +166,20 @@ static void check_request(struct watched_qp *watch, const struct ibv_send_wr *re
           bytes <= 8 * KIB);
     /* Some Broadcom providers would give the second the length of the first. */
     CHECK(ports_are_infiniband() || !bytes || !request->next || request->next->num_sge);
+    struct watched_request *kept = request_at(watch, watch->posted++);
+
+    *kept = (struct watched_request){request->wr_id};
     if (watch->qp->qp_type == IBV_QPT_RC) /* the layer itself tampers with datagrams */
-        watch->payloads[watch->posted % DEPTH_MAX] = payload_of(request);
-    watch->ids[watch->posted++ % DEPTH_MAX] = request->wr_id;
+        kept->payload = payload_of(request);
+    else
+        kept->handle = request->wr.ud.ah;
+}
+
+/* A probe, or an access to the peer's gate. The transport expects that these may find nobody. */
+static bool is_control_access(const struct ibv_send_wr *request)
+{
+    return (request->opcode == IBV_WR_RDMA_WRITE || request->opcode == IBV_WR_RDMA_READ) &&
+           (!request->num_sge || (request->num_sge == 1 && request->sg_list->length <= 8));
 }
 
 static int strict_post_send(struct ibv_qp *qp, struct ibv_send_wr *chain, struct ibv_send_wr **bad)
@@ -153,14 +191,17 @@ static int strict_post_send(struct ibv_qp *qp, struct ibv_send_wr *chain, struct
     for (const struct ibv_send_wr *request = chain; request; request = request->next)
         check_request(watch, request);
     check_no_overrun();
-    if (qp->qp_type == IBV_QPT_RC && !watch->has_sent)
+    if (qp->qp_type == IBV_QPT_RC && !watch->has_sent && !is_control_access(chain)) {
         CHECK(access(receiving_mark(watch->peer), F_OK) == 0);
-    watch->has_sent = true;
+        watch->has_sent = true;
+    }
     if (inject_before_send(qp, chain))
         real.ibv_modify_qp(qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);
+    if (qp->qp_type == IBV_QPT_RC)
+        outage_on_send(&watch->timer);
     rng += (uint64_t)getpid();
     if (qp->qp_type == IBV_QPT_UD && adapter_is("lossy") && random_below(&rng, 3))
-        chain->wr.ud.remote_qkey++;
+        chain->wr.ud.remote_qpn = NO_SUCH_QP;
     if (qp->qp_type == IBV_QPT_UD)
         ports_before_datagram(qp, chain);
     return inject_post_send(real.ops.post_send, qp, chain, bad);
@@ -196,22 +237,51 @@ static int strict_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *chain, struct
     return real.ops.post_recv(qp, chain, bad);
 }
 
+/* Returns the number of failures that it has made up, or -1 if the link is up. */
+static int poll_in_outage(struct ibv_wc *completion)
+{
+    bool is_delayed = outage_is_on();
+
+    for (struct watched_qp *watch = qps; watch < qps + qps_used; watch++) {
+        enum outage_effect effect = watch->qp ? outage_effect_on(&watch->timer) : OUTAGE_NONE;
+
+        is_delayed |= effect == OUTAGE_DELAYS;
+        if (effect == OUTAGE_FAILS) {
+            *completion = (struct ibv_wc){request_at(watch, watch->freed)->id, IBV_WC_RETRY_EXC_ERR,
+                                          .qp_num = watch->qp->qp_num};
+            return 1;
+        }
+    }
+    if (is_delayed)
+        test_sleep(1000);
+    return is_delayed ? 0 : -1;
+}
+
+/* Some providers drop the completions of a destroyed queue pair, and so would lose a receive. */
 static int strict_poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *completions)
 {
-    int count = inject_delays_completions() ? 0 : real.ops.poll_cq(cq, room, completions);
+    int count = adapter_is("link_down=") ? poll_in_outage(completions) : -1;
 
-    for (int i = 0; i < count && completions[i].status == IBV_WC_SUCCESS; i++) {
-        struct watched_qp *watch = watched(completions[i].qp_num);
+    if (count >= 0)
+        return count;
+    count = inject_delays_completions() ? 0 : real.ops.poll_cq(cq, room, completions);
+    for (struct ibv_wc *each = completions; each < completions + count; each++) {
+        struct watched_qp *watch = find_watched(each->qp_num);
 
-        if (completions[i].opcode & IBV_WC_RECV) {
+        if (each->status != IBV_WC_SUCCESS)
+            continue;
+        if (each->opcode & IBV_WC_RECV) {
             receives_out--;
-            inject_after_receive(watch->qp, &completions[i]);
+            inject_after_receive(watched(each->qp_num)->qp, each);
             continue;
         }
-        do {
+        for (bool is_found = !watch; !is_found;) {
             CHECK(watch->freed < watch->posted);
-            CHECK(payload_is_unchanged(&watch->payloads[watch->freed % DEPTH_MAX]));
-        } while (watch->ids[watch->freed++ % DEPTH_MAX] != completions[i].wr_id);
+            const struct watched_request *request = request_at(watch, watch->freed++);
+
+            CHECK(payload_is_unchanged(&request->payload));
+            is_found = request->id == each->wr_id;
+        }
     }
     return count;
 }
@@ -250,14 +320,27 @@ static int strict_ibv_query_device(struct ibv_context *context, struct ibv_devic
     }
     if (adapter_is("short_srq"))
         limits->max_srq_wr = 600;
+    limits->max_qp = (int)adapter_number("max_qp=", (unsigned)limits->max_qp);
     ports_adjust_device(context, limits);
     return error;
 }
 
 static struct ibv_ah *strict_ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *path)
 {
+    static unsigned attempts;
+
+    if ((errno = inject_path_error(&attempts)))
+        return NULL;
     ports_resolve_path(pd->context, path);
     return real.ibv_create_ah(pd, path);
+}
+
+static int strict_ibv_destroy_ah(struct ibv_ah *handle)
+{
+    for (const struct watched_qp *watch = qps; watch < qps + qps_used; watch++)
+        for (size_t i = watch->freed; watch->qp && i < watch->posted; i++)
+            CHECK(request_at(watch, i)->handle != handle);
+    return real.ibv_destroy_ah(handle);
 }
 
 static enum ibv_fork_status strict_ibv_is_fork_initialized(void)
@@ -315,6 +398,12 @@ static struct ibv_cq *strict_ibv_create_cq(struct ibv_context *context, int entr
     return the_cq = real.ibv_create_cq(context, entries, owner, channel, vector);
 }
 
+/* As with Broadcom's older providers, and some others. */
+static int strict_ibv_resize_cq(UNUSED struct ibv_cq *cq, UNUSED int entries)
+{
+    return EOPNOTSUPP;
+}
+
 static int strict_ibv_destroy_cq(struct ibv_cq *cq)
 {
     queues--;
@@ -343,6 +432,13 @@ static int strict_ibv_dealloc_pd(struct ibv_pd *pd)
     return 0;
 }
 
+static long job_size(void)
+{
+    const char *size = getenv("PMI_SIZE");
+
+    return size ? strtol(size, NULL, 10) : 1;
+}
+
 static struct ibv_qp *strict_ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *wanted)
 {
     struct ibv_qp_cap asked = wanted->cap;
@@ -354,12 +450,19 @@ static struct ibv_qp *strict_ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init
         errno = EINVAL;
         return NULL;
     }
+    if (qp_count == adapter_number("qps_left=", QPS_MAX)) {
+        errno = ENOMEM;
+        return NULL;
+    }
     if (!memory_charge(charge_for_qp(asked)))
         return NULL;
+    CHECK(++qp_count * (size_t)job_size() <= adapter_number("max_qp=", UINT32_MAX));
     while (watch->qp)
-        CHECK(++watch < qps + QPS_MAX);
+        watch++;
+    qps_used = max_size(qps_used, (size_t)(watch - qps) + 1);
     CHECK(asked.max_send_wr <= DEPTH_MAX && (wanted->qp_type != IBV_QPT_RC || wanted->srq));
     *watch = (struct watched_qp){real.ibv_create_qp(pd, wanted), asked};
+    watch->requests = test_allocate(asked.max_send_wr * sizeof *watch->requests);
     wanted->cap = asked; /* nothing is granted beyond what was asked for */
     return watch->qp;
 }
@@ -373,10 +476,15 @@ static int strict_ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *wanted, i
     CHECK(!(mask & IBV_QP_MIN_RNR_TIMER) || wanted->min_rnr_timer != 0); /* 0 is 655 ms */
     CHECK(!(mask & IBV_QP_ACCESS_FLAGS) || !(wanted->qp_access_flags & IBV_ACCESS_REMOTE_ATOMIC));
     CHECK(!(mask & IBV_QP_QKEY) || wanted->qkey >> 31 == 0); /* others need privilege */
-    /* So a packet that finds no receive fails. Only a queue that is too short may rely on them. */
-    if (mask & IBV_QP_RNR_RETRY && !adapter_is("small"))
-        wanted->rnr_retry = 0;
+    if (mask & IBV_QP_RNR_RETRY)
+        wanted->rnr_retry = 0; /* so a packet that finds no receive fails */
+    if (mask & IBV_QP_TIMEOUT)
+        watched(qp->qp_num)->timer = (struct retry_timer){wanted->timeout, wanted->retry_cnt};
     if (mask & IBV_QP_AV) {
+        int path_error = inject_path_error(&watched(qp->qp_num)->path_attempts);
+
+        if (path_error)
+            return path_error;
         inject_before_connecting();
         ports_resolve_path(qp->context, &wanted->ah_attr);
     }
@@ -396,14 +504,17 @@ static int strict_ibv_destroy_qp(struct ibv_qp *qp)
     CHECK(!qp->srq || qp->state == IBV_QPS_ERR || qp->state == IBV_QPS_RESET);
     unlink(receiving_mark(qp->qp_num));
     memory_uncharge(charge_for_qp(watched(qp->qp_num)->limits));
+    free(watched(qp->qp_num)->requests);
     watched(qp->qp_num)->qp = NULL;
+    qp_count--;
     CHECK(real.ibv_destroy_qp(qp) == 0);
     return 0;
 }
 
 static int strict_ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 {
-    return inject_event(event) ? 0 : real.ibv_get_async_event(context, event);
+    return inject_event(event) || outage_event(event) ? 0
+                                                      : real.ibv_get_async_event(context, event);
 }
 
 #if WITH_RDMACM
@@ -411,6 +522,21 @@ static int strict_rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *pa
 {
     inject_before_conn_request(parameters->private_data);
     return real.rdma_connect(id, parameters);
+}
+
+/* Each attempt resolves the address anew, so only the first two fail that are slow. */
+static int strict_rdma_get_cm_event(struct rdma_event_channel *channel,
+                                    struct rdma_cm_event **event)
+{
+    static unsigned attempts;
+    int result = real.rdma_get_cm_event(channel, event);
+
+    if (result != 0 || (*event)->event != RDMA_CM_EVENT_ADDR_RESOLVED || attempts >= 2)
+        return result;
+    (*event)->status = -inject_path_error(&attempts);
+    if ((*event)->status)
+        (*event)->event = RDMA_CM_EVENT_ADDR_ERROR;
+    return 0;
 }
 #endif
 

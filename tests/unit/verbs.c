@@ -1,5 +1,7 @@
 /* The choices of the verbs transport that the test machine's one kind of port cannot show. */
+#include "base/clock.h"
 #include "check.h"
+#include "conn.h"
 #include "queues.h"
 
 #include <arpa/inet.h>
@@ -67,13 +69,61 @@ TEST(thresholds_follow_the_link_and_the_speed_of_copies)
 TEST(the_receive_queue_covers_all_credits_and_hardly_grows_with_the_job)
 {
     for (int ranks = 1; ranks < 1000000; ranks = ranks * 3 / 2 + 1) {
-        struct queue_sizes plan = queue_sizes_for(ranks, CREDITS_MAX);
+        struct queue_sizes plan =
+            queue_sizes_for(queue_limits_for(ranks, SETTING_AUTO, 131072, 128), CREDITS_MAX);
 
         test_context("%d ranks", ranks);
         CHECK(plan.receive_slots >=
               plan.windows * (plan.credits + UNCREDITED_SLOTS) +
                   (plan.conns - plan.windows) * (CREDITS_INITIAL + UNCREDITED_SLOTS));
+        CHECK(plan.receive_slots_max >=
+              plan.windows_max * (plan.credits + UNCREDITED_SLOTS) +
+                  (plan.conns_max - plan.windows_max) * (CREDITS_INITIAL + UNCREDITED_SLOTS));
         CHECK(ranks > 40 || plan.conns >= (uint32_t)ranks - 1);
-        CHECK((plan.receive_slots + plan.send_slots) * SLOT_BYTES < 11 * MIB);
+        CHECK((plan.receive_slots + plan.send_slots) * SLOT_BYTES < 10 * MIB);
+    }
+}
+
+TEST(the_queues_of_a_rank_among_128000_are_as_documented)
+{
+    struct queue_sizes plan =
+        queue_sizes_for(queue_limits_for(128000, SETTING_AUTO, 131072, 128), CREDITS_MAX);
+
+    CHECK(plan.conns_max == 128 && plan.bulk_conns_max == 80);
+    CHECK(plan.receive_slots == 1036 && plan.send_slots == 128 && plan.receive_slots_max == 3532);
+}
+
+TEST(the_ranks_of_a_host_take_at_most_half_of_the_queue_pairs)
+{
+    for (size_t sharers = 1; sharers <= 512; sharers *= 2) {
+        for (int max_qp = 10 * (int)sharers; max_qp < 1000000; max_qp += max_qp / 2) {
+            struct queue_limits limits = queue_limits_for(128000, SETTING_AUTO, max_qp, sharers);
+
+            test_context("%zu ranks, %d queue pairs", sharers, max_qp);
+            CHECK(limits.conns >= CONNS_MIN);
+            CHECK((limits.conns + limits.bulk_conns + 1) * sharers <= (size_t)max_qp / 2);
+        }
+    }
+}
+
+TEST(connection_requests_are_spread_out_and_rarer_in_a_larger_job)
+{
+    enum { DRAWS = 1000 };
+    uint64_t rng = 1;
+
+    for (int ranks = 2; ranks <= 128000; ranks *= 40) {
+        uint64_t least = UINT64_MAX, most = 0, sum = 0;
+
+        for (int i = 0; i < DRAWS; i++) {
+            uint64_t delay = retry_delay(100, ranks, random_next(&rng));
+
+            least = min_size(least, delay);
+            most = max_size(most, delay);
+            sum += delay;
+        }
+        test_context("%d ranks", ranks);
+        CHECK(most > 2 * least && most <= 12 * SECOND);
+        CHECK((uint64_t)ranks * DRAWS * SECOND / sum < 20000); /* a second, at one busy rank */
+        CHECK(retry_delay(0, ranks, random_next(&rng)) <= 15 * MILLISECOND);
     }
 }

@@ -4,9 +4,8 @@
 # shellcheck source=tests/scripts/lib/common.sh
 source "$(dirname "$0")/../lib/common.sh"
 need_root
-export QMP_VERBS_TIMEOUT=15 TEST_ROUNDS=3
+export QMP_VERBS_TIMEOUT=15 TEST_ROUNDS=3 TEST_MARKS=$scratch
 job=(passive_launcher 2 unshare -u sh -c 'hostname "host$PMI_RANK"; exec "$@"' rank strict_suite random_traffic)
-trap 'rm -rf "$scratch" /dev/shm/strict-verbs-*' EXIT
 
 both_end() {
     TEST_SECONDS=10 expect 1 "${job[@]}"

@@ -23,7 +23,8 @@ held_by_the_kernel() {
 before=$(held_by_the_kernel)
 QMP_VERBS_DEVICE=rxe_HOST1 stop_a_rank stopped qmp-run --no-bind -n 2 "${on_two_hosts[@]}"
 
-# With the default retries, which give up after about 8 seconds.
+# The retries give up after about 8 seconds.
+export QMP_VERBS_TIMEOUT=18
 begin_job outage qmp-run -n 2 "${on_two_hosts[@]}" faults endure
 impair loss 100% && sleep 2 && repair
 end_job outage

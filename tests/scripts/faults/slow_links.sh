@@ -1,0 +1,29 @@
+#!/bin/bash
+# usage: slow_links.sh arp|outage
+# Paths that are slow to resolve, and links that are down, under the strict layer.
+# shellcheck source=tests/scripts/lib/common.sh
+source "$(dirname "$0")/../lib/common.sh"
+export TEST_MARKS=$scratch
+job=(qmp-run -n 2 strict_suite halo_declared_once)
+link='the link from rank . on .* to rank . on .* over verbs .* has failed'
+
+if [[ $1 == arp ]]; then
+    TEST_ADAPTER=slow_arp QMP_VERBOSE=1 expect 0 "${job[@]}" long_messages
+    says 'has not found a path to rank . yet'
+    TEST_ADAPTER=no_arp QMP_VERBS_PATIENCE=1 TEST_SECONDS=20 expect 1 "${job[@]}"
+    says "$link: .* has found no path to the peer for 1 seconds"
+    exit
+fi
+
+# With the default settings. Both jobs only wait, so they run side by side.
+(
+    TEST_ADAPTER=link_down=20 expect 0 "${job[@]}"
+    says 'is down; the job ends unless it comes back soon'
+    ((SECONDS >= 20)) || fail "the link was not down"
+) &
+TEST_ADAPTER=link_down=1000 TEST_SECONDS=35 expect 1 "${job[@]}"
+says "$link: .*Most likely the peer has died, or the network between the two is down"
+wait $! || fail "the job has not survived an outage of 20 seconds"
+
+TEST_ADAPTER=link_down=2 QMP_VERBS_TIMEOUT=16 QMP_VERBS_RETRIES=2 TEST_SECONDS=10 expect 1 "${job[@]}"
+says "$link"
