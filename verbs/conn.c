@@ -43,9 +43,13 @@ static bool modify(struct verbs_conn *conn, struct ibv_qp_attr attributes, int m
     return !error || diagnose_call(conn->verbs, attempt, error);
 }
 
+/* Returns whether it will drain. In the error state, each of its own receives would complete. */
 static bool stop(struct verbs_conn *conn)
 {
-    return try_to_modify(conn, (struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, 0) == 0;
+    enum ibv_qp_state state = conn->verbs->srq ? IBV_QPS_ERR : IBV_QPS_RESET;
+
+    return try_to_modify(conn, (struct ibv_qp_attr){.qp_state = state}, 0) == 0 &&
+           state == IBV_QPS_ERR;
 }
 
 static bool initialise(struct verbs_conn *conn, uint16_t pkey_index)
@@ -60,7 +64,8 @@ static bool initialise(struct verbs_conn *conn, uint16_t pkey_index)
     conn->state = CONN_NEW;
     conn->pkey_index = pkey_index;
     return modify(conn, attributes, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
-                  "initialise a queue pair");
+                  "initialise a queue pair") &&
+           own_receives_post(conn, conn->granted_credits + UNCREDITED_SLOTS);
 }
 
 bool conn_reset(struct verbs_conn *conn, uint16_t pkey_index)
@@ -68,6 +73,7 @@ bool conn_reset(struct verbs_conn *conn, uint16_t pkey_index)
     assert(conn->state < CONN_UP);
     if (!modify(conn, (struct ibv_qp_attr){.qp_state = IBV_QPS_RESET}, 0, "reset a queue pair"))
         return false;
+    own_receives_reclaim(conn);
     *conn->gate = (struct gate){.is_in_use = true};
     return initialise(conn, pkey_index);
 }
@@ -88,6 +94,7 @@ static struct verbs_conn *create(struct verbs *verbs, int rank)
     conn->base = (struct conn){&verbs->base, rank};
     conn->verbs = verbs;
     conn->owner = conn->carrier = conn;
+    conn->granted_credits = verbs->sizing.initial_credits;
     conn->work_id = work_id(WORK_SEND, verbs->conn_count, 0);
     conn->posted = conn->signaled = conn->retired = FIRST_SERIAL;
     conn->generation = conn->request.generation = FIRST_SERIAL;
@@ -119,6 +126,7 @@ static void destroy_qp(struct verbs_conn *conn)
 {
     hash_remove(&conn->verbs->by_qp_number, &conn->by_qp_number);
     conn->verbs->api.ibv_destroy_qp(conn->qp);
+    own_receives_reclaim(conn);
     conn->qp = NULL;
     conn->state = CONN_CLOSED;
 }
@@ -157,7 +165,8 @@ bool conn_acquire(struct verbs_conn *conn)
     conn->generation++;
     conn->received = conn->empty_packets = conn->attempts = 0;
     conn->has_been_up = conn->has_tried_bulk = conn->closing.is_peer_gone = false;
-    window_open(conn);
+    if (conn->is_neighbour)
+        window_promote(&conn->base);
     list_append(&verbs->open, &conn->in_open);
     list_append(&verbs->connecting, &conn->in_connecting);
     verbs->open_count++;

@@ -15,8 +15,7 @@
 
 bool polling_refill(struct verbs *verbs)
 {
-    struct ibv_recv_wr *rejected;
-    int error = ibv_post_srq_recv(verbs->srq, verbs->consumed, &rejected);
+    int error = queues_post_slots(verbs, verbs->consumed);
 
     if (unlikely(error)) {
         verbs->base.err_rank = -1;
@@ -64,11 +63,17 @@ static NOINLINE void on_empty_packet(struct verbs_conn *conn, uint32_t immediate
     conn_schedule_flush(conn);
 }
 
+static inline struct receive_slot *slot_of(const struct verbs *verbs,
+                                           const struct ibv_wc *completion)
+{
+    return (void *)((char *)verbs->receive_slots + (uint32_t)completion->wr_id);
+}
+
 /* Returns whether it has made an event. */
 static ALWAYS_INLINE bool on_receive(struct verbs *verbs, const struct ibv_wc *completion,
                                      struct event *event)
 {
-    struct receive_slot *slot = (void *)((char *)verbs->receive_slots + completion->wr_id);
+    struct receive_slot *slot = slot_of(verbs, completion);
     struct verbs_conn *conn = conn_by_qp_number(verbs, completion->qp_num);
     uint32_t immediate = ntohl(completion->imm_data);
 
@@ -99,6 +104,23 @@ static ALWAYS_INLINE bool on_receive(struct verbs *verbs, const struct ibv_wc *c
     event->packet.data = (const void *)(uintptr_t)slot->sge.addr;
     event->packet.bytes = completion->byte_len;
     return true;
+}
+
+/* Before its credit can go back. */
+static NOINLINE bool replace_own_receive(struct verbs *verbs, const struct ibv_wc *completion)
+{
+    struct receive_slot *slot = slot_of(verbs, completion);
+    struct verbs_conn *conn = slot->holder;
+
+    slot->holder = NULL;
+    return own_receives_post(conn, 1);
+}
+
+/* Own receives are flushed with a queue pair that fails, for which a send or an event says why. */
+static COLD bool on_failed_receive(struct verbs *verbs, const struct ibv_wc *completion)
+{
+    return (!verbs->srq && completion->status == IBV_WC_WR_FLUSH_ERR) ||
+           diagnose_completion(verbs, conn_by_qp_number(verbs, completion->qp_num), completion);
 }
 
 /* One of an earlier generation may still be in the queue. */
@@ -165,10 +187,12 @@ static NOINLINE int take_completions(struct verbs *verbs, const struct ibv_wc co
             is_healthy = on_send(verbs, each);
         else if (unlikely(kind == WORK_SETUP))
             is_healthy = verbs->setup->completed(verbs, each);
-        else if (likely(each->status == IBV_WC_SUCCESS))
-            count += on_receive(verbs, each, &events[count]);
+        else if (unlikely(each->status != IBV_WC_SUCCESS))
+            is_healthy = on_failed_receive(verbs, each);
+        else if (unlikely(kind == WORK_OWN_RECEIVE) && !replace_own_receive(verbs, each))
+            is_healthy = false;
         else
-            is_healthy = diagnose_completion(verbs, conn_by_qp_number(verbs, each->qp_num), each);
+            count += on_receive(verbs, each, &events[count]);
         if (unlikely(!is_healthy))
             return -1;
     }

@@ -125,12 +125,18 @@ static bool register_buffers(struct verbs *verbs)
     return true;
 }
 
+static bool has_srq(const struct verbs *verbs)
+{
+    return verbs->port.device.max_srq_wr > 0;
+}
+
 /* Returns whether the slots fit the device, and half of the lock limit. */
 static bool choose_sizes(struct verbs *verbs, struct queue_limits limits, uint32_t credits)
 {
     const struct ibv_device_attr *device = &verbs->port.device;
     struct queue_sizes *sizing = &verbs->sizing;
-    size_t room = min_size((size_t)device->max_srq_wr, (size_t)device->max_cqe / 2);
+    size_t room = min_size(has_srq(verbs) ? (size_t)device->max_srq_wr : SIZE_MAX,
+                           (size_t)device->max_cqe / 2);
 
     *sizing = queue_sizes_for(limits, credits);
     if (sizing->receive_slots_max > room || verbs->lock_share < LOCK_SHARE_TO_EXTEND) {
@@ -141,6 +147,11 @@ static bool choose_sizes(struct verbs *verbs, struct queue_limits limits, uint32
     }
     if (verbs->lock_share >= LOCK_SHARE_TO_EXTEND)
         sizing->depth = DEPTH_MAX;
+    if (!has_srq(verbs)) {
+        sizing->bulk_conns_max = 0; /* each would need a second window of slots */
+        if (credits + UNCREDITED_SLOTS > (uint32_t)device->max_qp_wr)
+            return false;
+    }
     return sizing->receive_slots <= room && buffer_bytes_for(sizing) <= verbs->lock_share / 2;
 }
 
@@ -158,7 +169,7 @@ static bool provide_buffers(struct verbs *verbs)
             credits /= 2;
         else if (verbs->sizing.conns > CONNS_MIN)
             limits.conns = verbs->sizing.conns - 1;
-        else if (verbs->sizing.receive_slots > (uint32_t)device->max_srq_wr)
+        else if (has_srq(verbs) && verbs->sizing.receive_slots > (uint32_t)device->max_srq_wr)
             return errmsg_set(&verbs->base.err, "the receive queue of %s has only %d entries",
                               verbs->base.device, device->max_srq_wr);
         else
@@ -215,7 +226,6 @@ static bool add_slots(struct verbs *verbs, uint32_t count)
 {
     struct queue_sizes *sizing = &verbs->sizing;
     size_t bytes = count * SLOT_BYTES;
-    struct ibv_recv_wr *rejected;
 
     assert(sizing->receive_slots + count <= sizing->receive_slots_max);
     if (verbs->locked_bytes + bytes > verbs->lock_share / 2)
@@ -232,7 +242,7 @@ static bool add_slots(struct verbs *verbs, uint32_t count)
     extension->next = verbs->extensions;
     verbs->extensions = extension;
     sizing->receive_slots += count;
-    return ibv_post_srq_recv(verbs->srq, chain, &rejected) == 0;
+    return queues_post_slots(verbs, chain) == 0;
 }
 
 bool queues_add_window(struct verbs *verbs)
@@ -283,6 +293,8 @@ struct ibv_qp *queues_create_qp(struct verbs *verbs, struct qp_caps *caps)
         .recv_cq = verbs->cq,
         .srq = verbs->srq,
         .cap = {.max_send_wr = caps->depth,
+                .max_recv_wr = verbs->srq ? 0 : verbs->sizing.credits + UNCREDITED_SLOTS,
+                .max_recv_sge = verbs->srq ? 0 : 1,
                 .max_send_sge = caps->sges,
                 .max_inline_data = caps->inline_bytes},
         .qp_type = IBV_QPT_RC,
@@ -349,15 +361,16 @@ static bool create_shared_queues(struct verbs *verbs)
     verbs->cq = verbs->api.ibv_create_cq(verbs->port.context, completions, NULL, verbs->channel, 0);
     if (!verbs->cq)
         return diagnose_call(verbs, "create the completion queue", errno);
+    if (!has_srq(verbs))
+        return true;
     verbs->srq = verbs->api.ibv_create_srq(verbs->pd, &srq);
     return verbs->srq || diagnose_call(verbs, "create the shared receive queue", errno);
 }
 
 bool queues_create(struct verbs *verbs)
 {
-    if (verbs->port.device.max_srq_wr <= 0 || verbs->port.address.max_message < PACKET_BYTES ||
-        !verbs->port.address.reads_served)
-        return errmsg_set(&verbs->base.err, "%s lacks shared receive queues or RDMA READ",
+    if (verbs->port.address.max_message < PACKET_BYTES || !verbs->port.address.reads_served)
+        return errmsg_set(&verbs->base.err, "%s lacks RDMA READ, or takes only short messages",
                           verbs->base.device);
     verbs->pd = verbs->api.ibv_alloc_pd(verbs->port.context);
     if (!verbs->pd)

@@ -1,6 +1,7 @@
 /* What all connections share: the protection domain, the two queues and the packet slots. */
 #pragma once
 
+#include "own_receives.h"
 #include "state.h"
 
 /*
@@ -49,6 +50,17 @@ void queues_destroy(struct verbs *verbs);
 /* These post the slots for one more full window, or for more connections. False is no failure. */
 bool queues_add_window(struct verbs *verbs);
 bool queues_add_conns(struct verbs *verbs);
+
+/* For receive slots that are new or consumed. Returns an error number. */
+static inline int queues_post_slots(struct verbs *verbs, struct ibv_recv_wr *chain)
+{
+    struct ibv_recv_wr *rejected;
+
+    if (likely(verbs->srq))
+        return ibv_post_srq_recv(verbs->srq, chain, &rejected);
+    own_receives_add_spare(verbs, chain);
+    return 0;
+}
 
 /* NULL with errno set. `caps` is what is asked for, and becomes what was granted. */
 struct ibv_qp *queues_create_qp(struct verbs *verbs, struct qp_caps *caps);

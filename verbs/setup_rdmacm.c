@@ -103,7 +103,7 @@ static struct rdma_conn_param parameters_for(const struct verbs_conn *conn,
         .initiator_depth = RDMA_MAX_INIT_DEPTH,
         .retry_count = RETRY_MAX,
         .rnr_retry_count = RETRY_MAX,
-        .srq = 1,
+        .srq = conn->verbs->srq != NULL,
         .qp_num = conn->qp->qp_num,
     };
 }

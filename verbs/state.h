@@ -17,9 +17,9 @@
 /*
  * A failed completion has no valid opcode, so the work request's id says what it was: kind << 62 |
  * connection or slot << 32 | the sequence number of a request on its connection. That of a receive
- * is just its slot's offset in bytes.
+ * ends in its slot's offset in bytes.
  */
-enum work_kind { WORK_RECEIVE, WORK_SEND, WORK_SETUP };
+enum work_kind { WORK_RECEIVE, WORK_SEND, WORK_SETUP, WORK_OWN_RECEIVE };
 
 static inline uint64_t work_id(enum work_kind kind, uint32_t index, uint32_t serial)
 {
@@ -53,6 +53,7 @@ struct short_send_request {
 struct receive_slot {
     struct ibv_recv_wr request;
     struct ibv_sge sge;
+    struct verbs_conn *holder; /* in whose own receive queue it is, or NULL */
 };
 
 /* What the set-up method has found out about the way to the peer. */
@@ -215,8 +216,8 @@ struct slot_extension {
 struct verbs {
     struct iface base;
     struct ibv_cq *cq;
-    struct ibv_srq *srq;
-    bool was_cq_empty; /* at the last poll */
+    struct ibv_srq *srq; /* or NULL; see own_receives.h */
+    bool was_cq_empty;   /* at the last poll */
     struct qp_caps caps;
     struct thresholds thresholds;
     struct send_slot *free_slots;
@@ -240,6 +241,7 @@ struct verbs {
 
     struct queue_sizes sizing;
     struct send_slot *send_slots;
+    struct ibv_recv_wr *spare_receives;
     char *buffers;
     size_t buffer_bytes;
     struct ibv_mr *buffers_mr;

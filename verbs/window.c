@@ -18,9 +18,11 @@ static bool widen(struct verbs_conn *conn)
     struct verbs *verbs = conn->verbs;
 
     if (verbs->window_count == verbs->sizing.windows && !queues_add_window(verbs)) {
-        verbs->lacks_windows |= conn->is_neighbour;
+        /* Without a shared queue, a receive cannot be taken from one peer for another. */
+        verbs->lacks_windows |= conn->is_neighbour && verbs->srq;
         return false;
     }
+    conn->has_failed |= !own_receives_post(conn, verbs->sizing.credits - conn->granted_credits);
     verbs->window_count++;
     conn->credits_to_return += verbs->sizing.credits - conn->granted_credits;
     conn->granted_credits = verbs->sizing.credits;
@@ -52,13 +54,6 @@ void window_promote(struct conn *base)
     return_spare_window(conn);
     if (conn->state != CONN_CLOSED && !has_full_window(conn))
         widen(conn);
-}
-
-void window_open(struct verbs_conn *conn)
-{
-    conn->granted_credits = conn->verbs->sizing.initial_credits;
-    if (conn->is_neighbour)
-        window_promote(&conn->base);
 }
 
 static void narrow(struct verbs_conn *conn)

@@ -7,8 +7,7 @@
 
 #include "state.h"
 
-/* At the start and the end of each generation. */
-void window_open(struct verbs_conn *conn);
+/* At the end of each generation. */
 void window_close(struct verbs_conn *conn);
 
 void window_promote(struct conn *base);

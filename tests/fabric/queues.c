@@ -1,5 +1,6 @@
 /* Completion queues, shared receive queues, address handles and queue pairs. */
 #include "calls.h"
+#include "request.h"
 
 #include <errno.h>
 #include <sys/eventfd.h>
@@ -138,6 +139,8 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
         pair->fails_on_rnr = attr->rnr_retry == 0;
     if (mask & IBV_QP_STATE)
         pair->state = qp->state = attr->qp_state;
+    while (pair->state == IBV_QPS_RESET && pair->own_receives.first)
+        request_free(queue_pop(&pair->own_receives));
     if (mask & IBV_QP_STATE && pair->state == IBV_QPS_ERR) {
         network_fail(pair, now);
         if (qp->srq)

@@ -5,6 +5,7 @@
  *   small       has tiny limits
  *   infiniband  has a LID, and takes no GRH within its subnet
  *   short_srq   has a receive queue of only 600 entries
+ *   no_srq      has no shared receive queue
  *   lossy       loses most connection requests
  *   max_qp=N    has so many queue pairs for all ranks, and no rank may take more than its share
  *   qps_left=N  has only so many left for each rank, although it reports more
@@ -87,7 +88,7 @@ struct watched_qp {
     bool has_sent;
     unsigned path_attempts;
     struct retry_timer timer;
-    size_t posted, freed;
+    size_t posted, freed, receives;
     struct watched_request {
         uint64_t id;
         struct payload payload;
@@ -225,13 +226,17 @@ static int strict_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *chain,
 /* Anybody can send a datagram, and one that exceeds its receive can break the queue pair. */
 static int strict_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *chain, struct ibv_recv_wr **bad)
 {
+    struct watched_qp *watch = watched(qp->qp_num);
+
+    CHECK(!qp->srq && qp->state != IBV_QPS_RESET);
     for (const struct ibv_recv_wr *request = chain; request; request = request->next) {
         size_t room = 0;
 
         for (int i = 0; i < request->num_sge; i++)
             room += request->sg_list[i].length;
-        CHECK(room >= GRH_BYTES + DATAGRAM_MAX &&
-              (uint32_t)request->num_sge <= watched(qp->qp_num)->limits.max_recv_sge);
+        CHECK(qp->qp_type != IBV_QPT_UD || room >= GRH_BYTES + DATAGRAM_MAX);
+        CHECK((uint32_t)request->num_sge <= watch->limits.max_recv_sge);
+        CHECK(++watch->receives <= watch->limits.max_recv_wr);
     }
     count_receives(chain);
     return real.ops.post_recv(qp, chain, bad);
@@ -272,7 +277,9 @@ static int strict_poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *completion
             continue;
         if (each->opcode & IBV_WC_RECV) {
             receives_out--;
-            inject_after_receive(watched(each->qp_num)->qp, each);
+            watch = watched(each->qp_num);
+            watch->receives -= !watch->qp->srq;
+            inject_after_receive(watch->qp, each);
             continue;
         }
         for (bool is_found = !watch; !is_found;) {
@@ -320,6 +327,8 @@ static int strict_ibv_query_device(struct ibv_context *context, struct ibv_devic
     }
     if (adapter_is("short_srq"))
         limits->max_srq_wr = 600;
+    if (adapter_is("no_srq"))
+        limits->max_srq = limits->max_srq_wr = limits->max_srq_sge = 0;
     limits->max_qp = (int)adapter_number("max_qp=", (unsigned)limits->max_qp);
     ports_adjust_device(context, limits);
     return error;
@@ -413,6 +422,10 @@ static int strict_ibv_destroy_cq(struct ibv_cq *cq)
 
 static struct ibv_srq *strict_ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *wanted)
 {
+    if (adapter_is("no_srq")) {
+        errno = EOPNOTSUPP;
+        return NULL;
+    }
     if (!memory_charge(power_of_two_from(wanted->attr.max_wr + 1) * RECEIVE_ENTRY_BYTES))
         return NULL;
     CHECK(queues++ == 1 && (!adapter_is("small") || wanted->attr.max_wr <= SMALL_RECEIVES));
@@ -460,11 +473,18 @@ static struct ibv_qp *strict_ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init
     while (watch->qp)
         watch++;
     qps_used = max_size(qps_used, (size_t)(watch - qps) + 1);
-    CHECK(asked.max_send_wr <= DEPTH_MAX && (wanted->qp_type != IBV_QPT_RC || wanted->srq));
+    CHECK(asked.max_send_wr <= DEPTH_MAX);
+    CHECK(wanted->qp_type != IBV_QPT_RC || wanted->srq || adapter_is("no_srq"));
     *watch = (struct watched_qp){real.ibv_create_qp(pd, wanted), asked};
     watch->requests = test_allocate(asked.max_send_wr * sizeof *watch->requests);
     wanted->cap = asked; /* nothing is granted beyond what was asked for */
     return watch->qp;
+}
+
+static void drop_receives(struct watched_qp *watch)
+{
+    receives_out -= watch->receives;
+    watch->receives = 0;
 }
 
 static int strict_ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *wanted, int mask)
@@ -478,6 +498,8 @@ static int strict_ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *wanted, i
     CHECK(!(mask & IBV_QP_QKEY) || wanted->qkey >> 31 == 0); /* others need privilege */
     if (mask & IBV_QP_RNR_RETRY)
         wanted->rnr_retry = 0; /* so a packet that finds no receive fails */
+    if (mask & IBV_QP_STATE && wanted->qp_state == IBV_QPS_RESET)
+        drop_receives(watched(qp->qp_num));
     if (mask & IBV_QP_TIMEOUT)
         watched(qp->qp_num)->timer = (struct retry_timer){wanted->timeout, wanted->retry_cnt};
     if (mask & IBV_QP_AV) {
@@ -504,6 +526,7 @@ static int strict_ibv_destroy_qp(struct ibv_qp *qp)
     CHECK(!qp->srq || qp->state == IBV_QPS_ERR || qp->state == IBV_QPS_RESET);
     unlink(receiving_mark(qp->qp_num));
     memory_uncharge(charge_for_qp(watched(qp->qp_num)->limits));
+    drop_receives(watched(qp->qp_num));
     free(watched(qp->qp_num)->requests);
     watched(qp->qp_num)->qp = NULL;
     qp_count--;
