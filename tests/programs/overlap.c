@@ -152,12 +152,29 @@ TEST(the_later_rank_moves_both_directions)
     }
 }
 
+/* A rank that is always late never opens channels, and its announcements take several packets. */
+static void open_all_channels(struct halo *halo)
+{
+    for (int round = 0; round < 2 * ranks; round++) {
+        halo_fill(halo);
+        meet_outside();
+        if (rank == round / 2)
+            halo_start(halo);
+        meet_and_settle();
+        if (rank != round / 2)
+            halo_start(halo);
+        halo_wait(halo);
+    }
+}
+
 /* Each has looked for the other's announcements before either sends its own. */
 TEST(ranks_whose_announcements_cross_launch_their_own_sends)
 {
     for (unsigned mix = 0; mix < 3; mix++) {
         enum shape shape = mix == 2 ? LONG_STRIDED : CONTIGUOUS;
         struct halo halo = halo_create(ONE_MULTIPLE, mix == 1 ? HEAP : POOL, shape, 24 * KIB);
+
+        open_all_channels(&halo);
         uint64_t written = counter("written_bytes");
 
         test_context("mix %u", mix);
