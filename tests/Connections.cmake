@@ -29,7 +29,7 @@ add_fabric_test(connections.generator COMMAND ${run} 8 "${bin}/strict_generate" 
 add_fabric_test(no_srq.suite COMMAND ${run} 3 "${bin}/strict_suite" ${sample} ENVIRONMENT TEST_ADAPTER=no_srq)
 add_fabric_test(no_srq.connections COMMAND ${run} 16 "${bin}/connections" ${crowded}
     all_peers_may_use_their_credits_while_a_rank_is_busy ENVIRONMENT TEST_ADAPTER=no_srq QMP_VERBS_CONNECTIONS=6)
-foreach(fault arp outage)
+foreach(fault arp busy outage)
     add_fabric_test(slow_links.${fault} COMMAND "${scripts}/faults/slow_links.sh" ${fault})
 endforeach()
 

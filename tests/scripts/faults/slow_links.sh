@@ -1,6 +1,6 @@
 #!/bin/bash
-# usage: slow_links.sh arp|outage
-# Paths that are slow to resolve, and links that are down, under the strict layer.
+# usage: slow_links.sh arp|busy|outage
+# Paths that are slow to resolve, peers that do not answer, and links that are down.
 # shellcheck source=tests/scripts/lib/common.sh
 source "$(dirname "$0")/../lib/common.sh"
 export TEST_MARKS=$scratch
@@ -12,6 +12,14 @@ if [[ $1 == arp ]]; then
     says 'has not found a path to rank . yet'
     TEST_ADAPTER=no_arp QMP_VERBS_PATIENCE=1 TEST_SECONDS=20 expect 1 "${job[@]}"
     says "$link: .* has found no path to the peer for 1 seconds"
+    exit
+fi
+
+# Among so many ranks, init has not connected all neighbours in the ring.
+if [[ $1 == busy ]]; then
+    QMP_VERBS_PATIENCE=2 expect 0 qmp-run -n 10 scenario busy_at_first_contact
+    says 'warning: rank . at .* has not answered a connection request'
+    [[ -z $(cut -d' ' -f2 <<<"$output" | sort | uniq -d) ]] || fail "a rank has warned twice"
     exit
 fi
 

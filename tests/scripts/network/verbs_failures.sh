@@ -14,10 +14,6 @@ says "the link from rank 0 on $host to rank 1 on $host over verbs \\([a-z0-9_]+:
 says 'retry counter exceeded.*Most likely the peer has died'
 says 'error function on node 0: a peer or the link to it is dead'
 
-# These two are no partners in collectives, so init has not connected them.
-QMP_VERBS_PATIENCE=1 expect 0 qmp-run -n 4 scenario busy_at_first_contact
-says_times 1 'm2,n4.* warning: rank 1 at .* has not answered a connection request'
-
 QMP_VERBOSE=2 expect 0 qmp-run -n 2 scenario hello
 device=$(sed -n 's/.*reached by verbs (\(.*\))/\1/p' <<<"$output" | head -n 1)
 QMP_VERBS_DEVICE=" ${device^^} " expect 0 qmp-run -n 2 scenario hello
