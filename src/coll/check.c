@@ -7,6 +7,8 @@
 
 #define WAIT_BEFORE_CHECK SECOND
 
+enum { RANKS_PER_SECOND_OF_PATIENCE = 1000 };
+
 static bool has_checks;
 
 const char *coll_op_name(unsigned coll_op)
@@ -235,16 +237,21 @@ static void check_for_deadlock(const struct comm *comm, const struct peer *peer)
           peer->host, coll_op_name(its->signature.coll_op), its_comm.text);
 }
 
-/* A rank in init is not computing. The second more lets the transport say what it has tried. */
+/*
+ * A rank in init is not computing, but the launcher answers a large job's ranks one after another.
+ * The second more lets the transport say what it has tried.
+ */
 static void check_connect_timeout(const struct peer *peer)
 {
-    if (watchdog.quiet > (uint64_t)(job.settings.connect_timeout + 1) * SECOND)
+    int patience = (int)job.settings.connect_timeout + job.size / RANKS_PER_SECOND_OF_PATIENCE;
+
+    if (watchdog.quiet > ((uint64_t)patience + 1) * SECOND)
         fatal(QMP_CH_TIMEOUT,
               "rank %d on %s has heard nothing from rank %d on %s over %s (%s) for %d seconds in "
               "QMP_init_msg_passing. That rank, or one that it waits for, has died or cannot be "
               "reached; qmp-info tries each neighbour, and QMP_VERBS_PATIENCE sets the time",
               job.rank, host_name(), peer->rank, peer->host, peer->transport->name,
-              peer->iface->device, (int)job.settings.connect_timeout);
+              peer->iface->device, patience);
 }
 
 /*
