@@ -13,7 +13,7 @@ add_fabric_test(windows.lock_step COMMAND ${run} 32 "${bin}/windows" packets_in_
     a_peer_that_streams_gets_a_spare_window LABELS root)
 
 set(crowded unanswered_requests_make_room connections_to_busy_peers_make_room one_rank_gathers_from_all
-    all_ranks_exchange_long_blocks_with_all)
+    a_packet_that_crosses_a_close_arrives all_ranks_exchange_long_blocks_with_all)
 add_fabric_test(connections.few_queue_pairs COMMAND ${run} 16 "${bin}/connections" ${crowded}
     ENVIRONMENT TEST_ADAPTER=max_qp=192)
 add_fabric_test(connections.adapter_is_full COMMAND ${run} 12 "${bin}/connections" ${crowded}

@@ -120,6 +120,26 @@ TEST(connections_to_busy_peers_make_room)
     meet_outside();
 }
 
+static void lose_the_core(void)
+{
+    test_sleep(100000);
+}
+
+static void go_on(void)
+{
+}
+
+/* Each peer has found its connection open, but posts the packet only after the close has begun. */
+TEST(a_packet_that_crosses_a_close_arrives)
+{
+    for (int round = 0; round < 2; round++) {
+        if (rank != 0 && round == 1)
+            inject_around_next_packet(lose_the_core, go_on);
+        for (int peer = 1; peer < ranks; peer++)
+            pass(peer, 0, SHORT);
+    }
+}
+
 /* Both sides have asked for connections that the peers are too busy to finish. */
 TEST(unanswered_requests_make_room)
 {

@@ -94,7 +94,7 @@ TEST(a_silent_peer_gives_its_window_to_a_busy_one)
 static void exchange_with_group(int distance, int value)
 {
     enum { GROUP = 8 };
-    int in[GROUP];
+    int in[GROUP] = {0};
     QMP_msghandle_t handles[2 * GROUP];
     int count = 0;
 
@@ -127,7 +127,7 @@ TEST(packets_in_lock_step_carry_all_credits)
     /* Each silent connection is probed once a second. */
     uint64_t probes = counter("connections") * (uint64_t)(QMP_time() - start + 1);
 
-    CHECK(counter("work_requests") - before <= ROUNDS * PACKETS + probes);
+    CHECK(counter("work_requests") - before <= (uint64_t)ROUNDS * PACKETS + probes);
 }
 
 TEST(a_peer_that_streams_gets_a_spare_window)
