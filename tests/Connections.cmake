@@ -20,6 +20,8 @@ add_fabric_test(connections.adapter_is_full COMMAND ${run} 12 "${bin}/connection
     ENVIRONMENT TEST_ADAPTER=qps_left=7 QMP_REGISTRATION_CACHE=0)
 add_fabric_test(connections.small_adapter COMMAND ${run} 16 "${bin}/connections" ${crowded}
     all_peers_may_use_their_credits_while_a_rank_is_busy ENVIRONMENT TEST_ADAPTER=small)
+add_fabric_test(connections.lossy COMMAND ${run} 9 "${bin}/connections" unanswered_requests_make_room
+    all_ranks_exchange_long_blocks_with_all ENVIRONMENT TEST_ADAPTER=lossy QMP_VERBS_CONNECTIONS=4)
 add_fabric_test(connections.many_to_one COMMAND ${run} 104 "${bin}/connections"
     many_ranks_that_ask_a_busy_one_send_few_datagrams)
 add_fabric_test(connections.idle COMMAND ${run} 54 "${bin}/connections"
@@ -32,14 +34,18 @@ add_fabric_test(no_srq.connections COMMAND ${run} 16 "${bin}/connections" ${crow
 foreach(fault arp busy outage)
     add_fabric_test(slow_links.${fault} COMMAND "${scripts}/faults/slow_links.sh" ${fault})
 endforeach()
+if(with_fabric) # they mostly wait, so they are to start first
+    set_tests_properties(fabric.slow_links.outage fabric.connections.idle PROPERTIES COST 1000)
+endif()
 
-set(methods ud)
+set(on_few_connections QMP_TRANSPORT=verbs QMP_VERBS_CONNECTIONS=4)
+add_qmp_test(verbs.connections COMMAND ${run} 7 "${bin}/connections" ${crowded}
+    LABELS rdma slow ENVIRONMENT ${on_few_connections})
 if(with_rdmacm)
-    list(APPEND methods rdmacm)
+    add_qmp_test(verbs.rdmacm.connections COMMAND ${run} 6 "${bin}/connections" ${crowded}
+        LABELS rdma ENVIRONMENT ${on_few_connections} QMP_VERBS_CONNECT=rdmacm)
+    add_qmp_test(verbs.rdmacm.no_srq COMMAND ${run} 7 "${bin}/strict_generate" 0 2 65536
+        LABELS rdma slow ENVIRONMENT ${on_few_connections} QMP_VERBS_CONNECT=rdmacm TEST_ADAPTER=no_srq)
     add_qmp_test(verbs.rdmacm.slow_arp COMMAND "${scripts}/faults/slow_links.sh" arp
         LABELS rdma ENVIRONMENT QMP_TRANSPORT=verbs QMP_VERBS_CONNECT=rdmacm)
 endif()
-foreach(method IN LISTS methods)
-    add_qmp_test(verbs.connections.${method} COMMAND ${run} 7 "${bin}/connections" ${crowded}
-        LABELS rdma ENVIRONMENT QMP_TRANSPORT=verbs QMP_VERBS_CONNECT=${method} QMP_VERBS_CONNECTIONS=4)
-endforeach()

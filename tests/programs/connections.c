@@ -152,6 +152,8 @@ TEST(unanswered_requests_make_room)
             CHECK_OK(QMP_start((messages[peer] = declare(0, peer, SHORT)).handle));
     poll_for(rank % 2 ? 0.02 : 0);
     meet_outside();
+    poll_for(rank == 0 ? 0.2 : 0);
+    meet_outside();
     pass(last, 0, LONG);
     meet_outside();
     for (int peer = 1; peer < last; peer++) {

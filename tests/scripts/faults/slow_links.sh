@@ -8,7 +8,7 @@ job=(qmp-run -n 2 strict_suite halo_declared_once)
 link='the link from rank . on .* to rank . on .* over verbs .* has failed'
 
 if [[ $1 == arp ]]; then
-    TEST_ADAPTER=slow_arp QMP_VERBOSE=1 expect 0 "${job[@]}" long_messages
+    TEST_ADAPTER=slow_arp QMP_VERBOSE=1 expect 0 "${job[@]}"
     says 'has not found a path to rank . yet'
     TEST_ADAPTER=no_arp QMP_VERBS_PATIENCE=1 TEST_SECONDS=20 expect 1 "${job[@]}"
     says "$link: .* has found no path to the peer for 1 seconds"
@@ -23,7 +23,8 @@ if [[ $1 == busy ]]; then
     exit
 fi
 
-# With the default settings. Both jobs only wait, so they run side by side.
+# With the default timeout and retries. Both jobs only wait, so they run side by side.
+export QMP_YIELD=on
 (
     TEST_ADAPTER=link_down=20 expect 0 "${job[@]}"
     says 'is down; the job ends unless it comes back soon'
