@@ -6,6 +6,8 @@
 #include "timing.h"
 
 #include <math.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
 #define FACE_BYTES_MAX ((size_t)1 << 30)
 
@@ -115,6 +117,14 @@ static void compute(uint64_t work)
     kept = value;
 }
 
+static void compute_or_sleep(const struct halo *halo)
+{
+    if (halo->options->sleep_microseconds)
+        usleep((useconds_t)halo->options->sleep_microseconds);
+    else
+        compute(halo->work);
+}
+
 static void halo_write(struct halo *halo)
 {
     halo->iteration++;
@@ -126,7 +136,7 @@ static void halo_transfer(const struct halo *halo)
 {
     library.start(halo->exchange);
     if (halo->work)
-        compute(halo->work);
+        compute_or_sleep(halo);
     library.wait(halo->exchange);
 }
 
@@ -145,7 +155,7 @@ static void halo_exchange(struct halo *halo)
 
 static void halo_compute(struct halo *halo)
 {
-    compute(halo->work);
+    compute_or_sleep(halo);
 }
 
 static void halo_declare_and_free(struct halo *halo)
@@ -263,6 +273,8 @@ struct row measure_overlap(const struct options *options, size_t face_bytes)
     halo_declare(&halo);
     figures[T_EXCHANGE] = median_microseconds(time_transfers(&halo));
     halo.work = (uint64_t)ceil(figures[T_EXCHANGE] * library_max(work_per_microsecond()));
+    if (options->sleep_microseconds) /* else the kernel adds up to 50 us as it likes */
+        prctl(PR_SET_TIMERSLACK, 1);
     figures[T_COMPUTE] = median_microseconds(time_steps(&halo, halo_compute));
     struct timing overall = time_transfers(&halo);
 

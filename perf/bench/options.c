@@ -63,6 +63,8 @@ static const struct option table[] = {
      "what a halo holds of each site (default: 96)"},
     {0, "grid", "X,Y,Z,T", FOR_PERF, EXTENTS, FIELD(grid), 1, INT32_MAX,
      "the grid of ranks, X fastest (default: -qmp-geom, or an even one)"},
+    {0, "sleep", "SECONDS", FOR_PERF, SECONDS, FIELD(sleep_microseconds), 1, 10000000,
+     "overlap sleeps so long, as beside a GPU, and does not compute; such as 1ms"},
     {0, "tolerance", "PERCENT", FOR_PERF, COUNT, FIELD(tolerance), 1, 100000000,
      "how much longer than its like a link may take (default: 100)"},
     {0, "min-bw", "BYTES", FOR_PERF, SIZE, FIELD(min_bandwidth), 1, INT64_C(1) << 40,

@@ -15,6 +15,7 @@ enum program { FOR_PERF = 1, FOR_IB = 2, FOR_BOTH = 3 };
 struct options {
     int64_t sizes[2]; /* the first and the last of a sweep that doubles */
     int64_t iterations, microseconds;
+    int64_t sleep_microseconds; /* or 0 */
     int64_t depth, post_list;
     int64_t memory; /* enum memory */
     int64_t block;
