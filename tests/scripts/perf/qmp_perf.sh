@@ -89,3 +89,7 @@ for file in "$scratch/none/r.csv" "$scratch"; do
 done
 expect 1 qmp-perf barrier -n 1 --json /dev/full
 says 'cannot write /dev/full: No space'
+
+# A sleep is never shorter than was asked for.
+report 0 qmp-run -n 2 qmp-perf overlap -s 8 -n 3 --sleep 20ms --json -
+holds '.rows[0] | .compute_us >= 19000 and .overall_us >= 19000'
