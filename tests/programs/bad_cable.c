@@ -1,8 +1,9 @@
 /*
  * Gives each rank on the fabric model a second port, model1:1, and spoils what the ranks of host B
- * send through it on their connections. TEST_CABLE says how:
+ * send through it. TEST_CABLE says how:
  *
- *   dead      nothing gets through, and nothing fails
+ *   dead      nothing gets through on a connection, and nothing fails
+ *   unplugged nor do datagrams
  *   failing   the first request fails, as when its retries are used up
  *   corrupt   a bit of each long WRITE is flipped
  *   slow      each request is held up for 100 ms
@@ -17,7 +18,7 @@
 
 #define DELAY (100 * MILLISECOND)
 
-enum { SGES_MAX = 32, INLINE_MAX = 1024 };
+enum { SGES_MAX = 32, INLINE_MAX = 1024, NO_SUCH_QP = 0xfffff0 };
 
 struct held_request {
     struct held_request *next;
@@ -91,8 +92,17 @@ static void release_until(uint64_t time)
     }
 }
 
+/* They complete as usual, but go to a queue pair that does not exist. */
+static void lose_datagrams(struct ibv_send_wr *chain)
+{
+    for (; chain; chain = chain->next)
+        chain->wr.ud.remote_qpn = NO_SUCH_QP;
+}
+
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *chain, struct ibv_send_wr **bad)
 {
+    if (qp->qp_type == IBV_QPT_UD && cable_is("unplugged"))
+        lose_datagrams(chain);
     if (qp->qp_type != IBV_QPT_RC)
         return real.post_send(qp, chain, bad);
     for (struct ibv_send_wr *each = chain; each; each = each->next) {
@@ -105,7 +115,9 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *chain, struct ibv_se
             ((char *)(uintptr_t)each->sg_list->addr)[5000] ^= 4;
     }
     failing_qp = cable_is("failing") ? qp->qp_num : 0;
-    return cable_is("dead") || cable_is("slow") ? 0 : real.post_send(qp, chain, bad);
+    return cable_is("dead") || cable_is("unplugged") || cable_is("slow")
+               ? 0
+               : real.post_send(qp, chain, bad);
 }
 
 static int poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *completions)

@@ -219,6 +219,8 @@ static void state_problem(const struct check *check, struct errmsg *problem)
                    check->has_more_bad_links ? ", and more than it can list" : "");
     else if (findings.notes[NOTE_ERROR][0].ranks)
         errmsg_set(problem, "the check has met errors");
+    else if (findings.notes[NOTE_WARNING][0].ranks) /* as of a port that init has found dead */
+        errmsg_set(problem, "the links that were tried work, but there are warnings");
 }
 
 void check_job(struct check *check, const struct check_limits *limits, struct errmsg *problem)

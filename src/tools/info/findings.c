@@ -17,7 +17,7 @@ _Static_assert(sizeof(struct findings) <= GATHER_BYTES_MAX, "they can be gathere
 struct findings findings;
 
 /* This rank's texts, as lines of the form "\nNAME TEXT". */
-static char texts[RTE_VALUE_BYTES];
+static char texts[GATHER_BYTES_MAX];
 static unsigned round_of_texts;
 static bool is_gathered;
 static char last_error[1024];

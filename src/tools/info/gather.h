@@ -17,8 +17,8 @@ void gather_look_up(unsigned round, int rank, void *value, size_t room);
 
 /*
  * Every rank calls it, and rank 0 ends up with the values of all merged into its own, in the order
- * of the ranks. Each looks up 63 others for each level of a tree that it is on. Only the words that
- * are not zero are published, so a value may have room for much that rarely happens.
+ * of the ranks. Each looks up 63 others for each level of a tree that it is on. Values are
+ * compressed, so one may have room for much that rarely happens.
  */
 void gather_merged(void *value, size_t bytes, void (*merge)(void *value, const void *other));
 

@@ -159,6 +159,5 @@ void print_text(const struct report *report)
     if (report->problem.text[0])
         printf("\nProblem: %s\n", report->problem.text);
     else if (report->check)
-        printf("\nAll links and paths that were tried work%s\n",
-               findings.notes[NOTE_WARNING][0].ranks ? ", but see the warnings above" : "");
+        printf("\nAll links and paths that were tried work\n");
 }

@@ -16,9 +16,10 @@ says '^All links and paths that were tried work$'
 report 0 qmp-info --check --json
 holds '.problem == null and .check.within_hosts.links == 0 and .check.ranks_with_right_collectives == 1'
 
-QMP_TRANSPORT=tcp QMP_WORKERS=1 QMP_WORKRS=1@1 report 0 qmp-run -n 2 "${check[@]}" --json
+QMP_TRANSPORT=tcp QMP_WORKERS=1 QMP_WORKRS=1@1 report 1 qmp-run -n 2 "${check[@]}" --json
 holds '.check.within_hosts.paths | [.[].intact] == [range(9) | 6] and .["long blocks"].chunked_bytes == 1572864'
 holds '.check.notes[0] | .kind == "warning" and (.text | test("QMP_WORKRS"))'
+holds '.problem == "the links that were tried work, but there are warnings"'
 if [[ -n ${TEST_WITH_UCX:-} ]]; then
     QMP_TRANSPORT=ucx report 0 qmp-run -n 3 "${check[@]}" --json
     holds '.check.within_hosts.paths | [.[].intact] == [range(9) | 18]'

@@ -52,6 +52,7 @@ begin neighbours qmp-run -n 4 on_two_hosts qmp-info --json --rows 1
 
 if [[ -n ${TEST_WITH_FABRIC:-} ]]; then
     TEST_CABLE=dead begin dead on_fabric ABC "${any_speed[@]}"
+    TEST_CABLE=unplugged begin unplugged on_fabric ABC "${any_speed[@]}"
     TEST_CABLE=failing begin failing on_fabric AB "${any_speed[@]}"
     TEST_CABLE=failing QMP_WORKERS=1 begin failing_in_thread on_fabric AB "${any_speed[@]}"
 
@@ -67,7 +68,7 @@ if [[ -n ${TEST_WITH_FABRIC:-} ]]; then
         report 0 on_fabric $hosts "${any_speed[@]}"
         holds '.check | [.notes[].kind] == ["system"] and .between_hosts.paths.short.intact == 6 * .between_hosts.links'
     done
-    QMP_STRIPE_MIN=1G report 0 on_fabric AB "${any_speed[@]}"
+    QMP_STRIPE_MIN=1G report 1 on_fabric AB "${any_speed[@]}"
     holds '.check.notes[0] | .ranks == 2 and (.text | test("sent nothing .* port model1:1"))'
 
     TEST_CABLE=corrupt report 1 on_fabric ABC "${any_speed[@]}"
@@ -79,6 +80,9 @@ if [[ -n ${TEST_WITH_FABRIC:-} ]]; then
     await_failure_of dead
     holds "$bad_pairs"' == [["dead", "A verbs model1:1", "B verbs model1:1"], ["dead", "B verbs model1:1", "C verbs model1:1"]]'
     holds '.check.between_hosts.paths["short blocks"].intact == 6 and .check.seconds < 60'
+    # Init may find it, and go on without.
+    await_failure_of unplugged
+    holds '[.check | (.notes[] | select(.kind == "warning")), .bad_links[] | tostring] | any(test("model1:1"))'
     for name in failing failing_in_thread; do
         await_failure_of $name
         holds "$bad_pairs"' == [["dead", "A verbs model1:1", "B verbs model1:1"]]'
