@@ -1,5 +1,6 @@
 #include "thread/policy.h"
 
+#include "accel/memory.h"
 #include "job/lock.h"
 #include "thread/progress_thread.h"
 #include "wireup/host.h"
@@ -36,6 +37,38 @@ static bool is_surely_full(void)
     return nearby * thread_policy.program_threads >= (size_t)sysconf(_SC_NPROCESSORS_CONF);
 }
 
+/* One of the rank's hardware threads on each of its cores. */
+static cpu_set_t one_thread_per_core(const struct hw_topo *topo)
+{
+    const struct resource_list *cores = &topo->kinds[RESOURCE_CORE];
+    cpu_set_t threads;
+
+    CPU_ZERO(&threads);
+    for (const struct resource *core = cores->items; core < cores->items + cores->count; core++) {
+        for (size_t cpu = 0; core->is_nearest && cpu < CPU_SETSIZE; cpu++) {
+            if (CPU_ISSET(cpu, &core->threads) && CPU_ISSET(cpu, &topo->binding)) {
+                CPU_SET(cpu, &threads);
+                break;
+            }
+        }
+    }
+    return threads;
+}
+
+/* A program's threads take a core each before they share any. Only hwloc tells cores apart. */
+static size_t count_spare_cores(void)
+{
+    const struct hw_topo *topo = thread_policy.spare_threads ? host_topo(CORES_AND_MEMORY) : NULL;
+
+    if (!topo || topo->no_layout_reason.text[0])
+        return 0;
+    cpu_set_t cores = one_thread_per_core(topo);
+    size_t share = (thread_policy.program_threads + thread_policy.spare_threads) *
+                   (size_t)CPU_COUNT(&cores) / (size_t)CPU_COUNT(host_binding());
+
+    return share - min_size(share, thread_policy.program_threads);
+}
+
 bool thread_policy_init(int thread_level, environment_lookup lookup, struct errmsg *err)
 {
     thread_policy.program_threads = guess_program_threads(thread_level, lookup);
@@ -46,11 +79,12 @@ bool thread_policy_init(int thread_level, environment_lookup lookup, struct errm
             return false;
         thread_policy.spare_threads =
             count_spare_threads(&here->local_ranks, thread_policy.program_threads);
+        thread_policy.spare_cores = count_spare_cores();
+        thread_policy.shares_host = here->local_ranks.count > 1;
     }
     /* A program that calls MPI may wait there for a peer that waits for our messages. */
     if (job.settings.workers == SETTING_AUTO)
-        thread_policy.count =
-            (thread_policy.spare_threads && job.size > 1) || rte_carries_messages();
+        thread_policy.count = (thread_policy.spare_cores && job.size > 1) || rte_carries_messages();
     else
         thread_policy.count = (size_t)job.settings.workers;
     return true;
@@ -71,7 +105,12 @@ static int cpu_for(size_t thread)
 
     if (!topo || !here)
         return -1;
-    return choose_thread_cpu(topo, &here->local_ranks, thread_policy.program_threads,
+    struct hw_topo allowed = *topo;
+
+    /* A core of its own matters more than one near the adapter. */
+    if (thread_policy.count <= thread_policy.spare_cores)
+        allowed.binding = one_thread_per_core(topo);
+    return choose_thread_cpu(&allowed, &here->local_ranks, thread_policy.program_threads,
                              port ? hw_topo_find(topo, RESOURCE_ADAPTER, port) : NULL, thread);
 }
 
@@ -105,9 +144,26 @@ static bool start(size_t count, struct errmsg *err)
     return is_started;
 }
 
+/* An adapter that finishes puts by itself overlaps them with no thread, unless a GPU's are staged.
+ */
+static bool has_work_for_a_thread(void)
+{
+    if (!job.has_network || rte_carries_messages() || (gpus && gpus->is_in_use()))
+        return true;
+    for (size_t i = 1; i < job.iface_count; i++) {
+        const struct iface *iface = job.ifaces[i];
+
+        if (iface->shared_memory ? thread_policy.shares_host : !iface->transport->ping)
+            return true;
+    }
+    return false;
+}
+
 bool threads_start(struct errmsg *err)
 {
-    size_t count = thread_policy.count;
+    bool is_wanted =
+        job.settings.workers != SETTING_AUTO || (thread_policy.count && has_work_for_a_thread());
+    size_t count = is_wanted ? thread_policy.count : 0;
 
     for (size_t i = 0; i < job.iface_count && !count; i++)
         count = job.ifaces[i]->transport->needs_thread;

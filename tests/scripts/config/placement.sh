@@ -32,6 +32,27 @@ holds '[.ranks[].workers] == [1, 0]'
 report 0 "${run[@]}" --no-bind -n 2 qmp-info --json
 holds '[.ranks[].workers] == [0, 0]'
 
+# The second hardware thread of a core that computes is no core to spare.
+sibling=(env -u HWLOC_XMLFILE HWLOC_SYNTHETIC='package:1 core:1 pu:2')
+report 0 "${sibling[@]}" "${spread[@]}" qmp-info --json
+holds '[.ranks[].workers] == [0, 0] and (.host.cores | length) == 1'
+QMP_WORKERS=1 report 0 "${sibling[@]}" "${spread[@]}" qmp-info --json
+holds '[.ranks[] | .workers, .worker_cpu] == [1, 1, 1, 1]'
+
+# The CPU moves TCP's messages and stages a GPU's, but an adapter needs no thread.
+QMP_TRANSPORT=tcp report 0 "${spread[@]}" qmp-info --json
+holds '[.ranks[].workers] == [1, 1]'
+if [[ -f $BIN/../fabric/libibverbs.so.1 ]]; then
+    on_fabric=(env FABRIC_CLOCK=real QMP_WORKERS=auto "$SOURCE/tests/fabric/run" "${spread[@]}")
+    report 0 "${on_fabric[@]}" qmp-info --json
+    holds '[.ranks[] | .workers, .neighbours[].transport] == [0, "verbs", 0, "verbs"]'
+    cuda=$BIN/../tests/gpu/mock_cuda/libcuda.so.1
+    if [[ -f $cuda ]]; then
+        LD_PRELOAD=$cuda report 0 "${on_fabric[@]}" qmp-info --json
+        holds '[.ranks[].workers] == [1, 1]'
+    fi
+fi
+
 QMP_WORKERS=2 QMP_WORKER_CPU=0 QMP_WORKER_WAKEUP=sleep QMP_WORKER_DEBUG=on@1 expect 0 "${run[@]}" -n 2 scenario hello
 says 'm1,.* progress thread 1 wakes by sleep, on hardware thread 1$'
 says_times 2 'm1,.* progress thread . ends: [0-9]+ calls'
