@@ -55,7 +55,6 @@ struct iface {
     char device[PORT_NAME_BYTES]; /* for messages */
     const void *address;          /* what a peer needs to know to connect */
     size_t address_bytes;
-    uint64_t shared_memory;    /* the same on all ranks that it joins by shared memory; else 0 */
     int descriptor;            /* becomes readable after `arm`; or -1 */
     const char *no_gpu_reason; /* why it is not to be given device memory, or NULL */
     struct errmsg warning; /* advice for a user whose job comes to rely on this interface, or "" */
@@ -122,7 +121,8 @@ struct piece {
 struct transfer_plan {
     const struct region *region;
     enum direction direction;
-    void *owner; /* comes back in the event */
+    void *owner;     /* comes back in the event */
+    bool ends_alone; /* its event must not wait for transfers that are started with it */
     size_t bytes;
     size_t piece_count;
     size_t remote_block_count;                /* that the pieces lie in */

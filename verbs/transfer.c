@@ -119,6 +119,7 @@ struct transfer *transfer_prepare(struct conn *base, const struct transfer_plan 
     transfer->conn = conn;
     transfer->owner = plan->owner;
     transfer->direction = plan->direction;
+    transfer->ends_alone = plan->ends_alone;
     transfer->bytes = plan->bytes;
     transfer->request_bytes_max = limits.bytes;
     transfer->imm = 0;
@@ -172,6 +173,8 @@ static void chain_next_request(struct verbs_conn *conn, struct transfer *transfe
     conn->needs_completion = true;
     list_remove(&transfer->node);
     list_append(&conn->posted_transfers, &transfer->node);
+    if (unlikely(transfer->ends_alone))
+        sending_post(conn);
 }
 
 static struct transfer *first_of(const struct list *transfers)
@@ -209,7 +212,7 @@ static bool chain_write(struct verbs_conn *conn)
 static void start_idle_link(struct verbs_conn *conn)
 {
     if (conn->credits > 1 && conn_has_queue_room(conn->carrier) &&
-        (chain_read(conn) || chain_write(conn)))
+        (chain_read(conn) || chain_write(conn)) && conn->carrier->first)
         sending_post(conn->carrier);
 }
 

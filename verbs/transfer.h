@@ -15,6 +15,7 @@ struct transfer {
     struct verbs_conn *conn; /* gone by the time that the last transfers are released */
     void *owner;
     enum direction direction;
+    bool ends_alone;
     struct transfer_request *requests;
     size_t bytes;
     size_t request_bytes_max;

@@ -85,6 +85,7 @@ struct transfer *rndv_reg_plan(struct request *request, struct conn *conn,
         .region = region,
         .direction = request->is_send ? DIRECTION_PUT : DIRECTION_GET,
         .owner = request,
+        .ends_alone = request->coll_op != COLL_OP_NONE, /* a reduction waits for each in turn */
         .bytes = bytes,
         .next_piece = next_piece,
         .pieces = &source,

@@ -18,13 +18,6 @@ bool shm_namespace_get(struct shm_namespace *namespace, struct errmsg *err)
     return true;
 }
 
-uint64_t shm_namespace_id(const struct shm_namespace *namespace)
-{
-    return (namespace->host + ((uint64_t) namespace->pid_namespace << 32) +
-            ((uint64_t) namespace->ipc_namespace << 1)) |
-           1;
-}
-
 bool shm_namespaces_match(const struct shm_namespace *a, const struct shm_namespace *b,
                           struct errmsg *err)
 {

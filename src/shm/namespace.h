@@ -11,9 +11,6 @@ struct shm_namespace {
 
 bool shm_namespace_get(struct shm_namespace *namespace, struct errmsg *err);
 
-/* A hash that is never 0. */
-uint64_t shm_namespace_id(const struct shm_namespace *namespace);
-
 /* If they do not, `err` says what separates them. */
 bool shm_namespaces_match(const struct shm_namespace *a, const struct shm_namespace *b,
                           struct errmsg *err);

@@ -101,7 +101,6 @@ static struct iface *shm_open_iface(const struct iface_params *params, struct er
             params->settings->single_copy != 0 && seccomp_spares(SYS_process_vm_readv),
     };
     strcpy(shm->base.device, "shared memory");
-    shm->base.shared_memory = shm_namespace_id(&shm->address.namespace);
     shm->base.address = &shm->address;
     shm->base.address_bytes = sizeof shm->address;
     shm->regions = (struct slab)SLAB_OF(struct shm_region);

@@ -153,7 +153,7 @@ static bool has_work_for_a_thread(void)
     for (size_t i = 1; i < job.iface_count; i++) {
         const struct iface *iface = job.ifaces[i];
 
-        if (iface->shared_memory ? thread_policy.shares_host : !iface->transport->ping)
+        if (iface->transport->map ? thread_policy.shares_host : !iface->transport->ping)
             return true;
     }
     return false;

@@ -94,7 +94,7 @@ void findings_listen(void)
 void findings_name_port(int peer, size_t rail, const struct iface *iface)
 {
     const char *transport = iface->transport->name;
-    bool has_name = strcmp(iface->device, transport) != 0 && !iface->shared_memory;
+    bool has_name = strcmp(iface->device, transport) != 0 && !iface->transport->map;
 
     pthread_mutex_lock(&mutex);
     if (strlen(texts) < sizeof texts / 2)
