@@ -163,8 +163,9 @@ bool conn_acquire(struct verbs_conn *conn)
         conn->gate++;
     *conn->gate = (struct gate){.is_in_use = true};
     conn->generation++;
-    conn->received = conn->empty_packets = conn->attempts = 0;
-    conn->has_been_up = conn->has_tried_bulk = conn->closing.is_peer_gone = false;
+    conn->received = conn->empty_packets = 0;
+    conn->has_answered = conn->has_been_up = false;
+    conn->has_tried_bulk = conn->closing.is_peer_gone = false;
     if (conn->is_neighbour)
         window_promote(&conn->base);
     list_append(&verbs->open, &conn->in_open);
@@ -201,13 +202,14 @@ static void release_qp(struct verbs_conn *conn)
     destroy_qp(conn);
     conn->signaled = conn->posted;
     sending_retire(conn, conn->posted);
+    conn->backlog = 0;
 }
 
 void conn_release(struct verbs_conn *conn)
 {
     struct verbs *verbs = conn->verbs;
 
-    assert(!conn_has_pending_transfers(conn));
+    transfers_withdraw(conn);
     if (conn->bulk && conn->bulk->qp) {
         release_qp(conn->bulk);
         lock_refund_for_bulk(verbs);
@@ -222,6 +224,7 @@ void conn_release(struct verbs_conn *conn)
     conn->gate = NULL;
     list_remove(&conn->in_open);
     list_remove(&conn->in_connecting);
+    conn->path_errors = 0;
     verbs->open_count--;
     counter_add(COUNTER_DISCONNECTIONS, 1);
     if (conn->has_request)
@@ -284,6 +287,7 @@ bool conn_begin_receiving(struct verbs_conn *conn, const struct route_to_peer *r
                 "make a queue pair ready to send"))
         return false;
     conn->state = CONN_RECEIVING;
+    conn->has_answered = true;
     conn->credits = request->credits;
     conn->route = *route;
     conn->partner = *request;
@@ -303,7 +307,7 @@ void conn_established(struct verbs_conn *conn, bool notify_peer)
 {
     conn->state = CONN_UP;
     conn->has_been_up = true;
-    conn->unanswered_time = 0;
+    conn->unanswered_time = conn->attempts = 0;
     conn->control |= notify_peer ? CONTROL_RECEIVING : 0;
     list_remove(&conn->in_connecting);
     transfers_resume(conn);

@@ -29,7 +29,7 @@ bool conn_acquire(struct verbs_conn *conn);
 /* The same for the bulk connection of one that is up; see bulk.h. False is no failure. */
 bool conn_acquire_bulk(struct verbs_conn *owner);
 
-/* Whatever has been posted counts as delivered. */
+/* Whatever has been posted for a receive of the peer's counts as delivered. */
 void conn_release(struct verbs_conn *conn);
 
 /*

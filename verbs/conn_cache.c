@@ -1,7 +1,7 @@
 /*
  * No rank waits for room for ever, whatever its peers do. A connection that is not confirmed can be
- * dropped, and any other closed without the peer. The first connections, which are never chosen,
- * and this rank's own unanswered requests leave a quarter of the room to the requests of others.
+ * dropped, and any other closed without the peer. The kept connections, which are never chosen, and
+ * this rank's own unanswered requests always leave room for the requests of others.
  */
 #include "conn_cache.h"
 
@@ -23,7 +23,7 @@
 /* How long a connection is spared after its last use, and before its first. */
 #define PAUSE_MAX (2 * MILLISECOND)
 #define FIRST_GRACE (20 * MILLISECOND)
-#define GRACE_MAX (2 * SECOND)
+enum { UNANSWERED_DOUBLINGS_MAX = 6 };
 
 /* Of traffic on other connections, after which one is closed although nothing waits. */
 #define IDLE_TIME (5 * SECOND)
@@ -33,10 +33,21 @@ static struct verbs_conn *open_conn_at(struct list *node)
     return container_of(node, struct verbs_conn, in_open);
 }
 
-/* Init has made these, and through them a peer's death is noticed whatever else is closed. */
 static bool is_kept(const struct verbs_conn *conn)
 {
-    return work_index_of(conn->work_id) < conn->verbs->sizing.conns_max / 4;
+    return conn_is_among_first(conn) || conn->use.is_kept_for_peer;
+}
+
+/* Or the peer could be left without any connection, and die unnoticed. */
+static void keep_if_asked(struct verbs_conn *conn)
+{
+    struct verbs *verbs = conn->verbs;
+
+    if (conn->partner.is_kept && !is_kept(conn) &&
+        verbs->kept_for_peers < verbs->sizing.conns_max / 4) {
+        conn->use.is_kept_for_peer = true;
+        verbs->kept_for_peers++;
+    }
 }
 
 static size_t own_requests_allowed(const struct verbs *verbs)
@@ -45,7 +56,7 @@ static size_t own_requests_allowed(const struct verbs *verbs)
 
     if (allowed + 1 >= (size_t)verbs->size)
         return allowed;
-    allowed /= 2;
+    allowed = (allowed - verbs->kept_for_peers) / 2;
     list_for_each(node, &verbs->connecting)
         allowed -= allowed && container_of(node, struct verbs_conn, in_connecting)->use.is_ours;
     return allowed;
@@ -63,6 +74,9 @@ static bool make_do(struct verbs *verbs)
     if (verbs->open_count < CONNS_MIN)
         return false;
     verbs->sizing.conns_max = verbs->open_count;
+    verbs->kept_for_peers = 0;
+    for (uint32_t i = 0; i < verbs->conn_count; i++)
+        verbs->conns[i]->use.is_kept_for_peer = false;
     log_detail(1, "%s has room for only %u connections of this rank", verbs->base.device,
                verbs->open_count);
     return true;
@@ -73,7 +87,7 @@ static bool admit(struct verbs_conn *conn)
     struct verbs *verbs = conn->verbs;
 
     if (!conn_acquire(conn))
-        return errno == ENOMEM && make_do(verbs);
+        return (errno == ENOMEM || errno == EAGAIN) && make_do(verbs);
     list_remove(&conn->in_queue);
     conn->use.is_ours = !conn->has_request;
     conn->use.traffic = 0;
@@ -143,7 +157,7 @@ bool conn_cache_on_request(struct verbs_conn *conn)
 /* Returns whether the layers above have used it since the last look. */
 static bool look_for_use(struct verbs_conn *conn)
 {
-    uint32_t traffic = conn->gate->sent + conn->received - conn->empty_packets;
+    uint32_t traffic = conn->gate->counts.sent + conn->received - conn->empty_packets;
 
     if (traffic == conn->use.traffic)
         return false;
@@ -153,10 +167,17 @@ static bool look_for_use(struct verbs_conn *conn)
     return true;
 }
 
-/* Longer each time, so that a slow peer gets its turn in the end. */
+/*
+ * Longer each time, so that a peer gets its turn in the end, however seldom it polls. One that has
+ * not answered may be away for hours, and its answer will bring the connection back.
+ */
 static uint64_t grace_for(const struct verbs_conn *conn)
 {
-    return conn->use.traffic ? PAUSE_MAX : FIRST_GRACE << conn->use.failures;
+    if (conn->use.traffic)
+        return PAUSE_MAX;
+    return FIRST_GRACE << (conn->has_answered
+                               ? conn->use.failures
+                               : min_size(conn->use.failures, UNANSWERED_DOUBLINGS_MAX));
 }
 
 static bool has_expired(const struct verbs_conn *conn)
@@ -166,7 +187,8 @@ static bool has_expired(const struct verbs_conn *conn)
 
 static void evict(struct verbs_conn *conn)
 {
-    conn->use.failures += !conn->use.traffic && 2 * grace_for(conn) <= GRACE_MAX;
+    conn->use.failures +=
+        !conn->use.traffic && (conn->has_answered || conn->use.failures < UNANSWERED_DOUBLINGS_MAX);
     if (conn->state < CONN_CONFIRMED)
         conn_release(conn);
     else
@@ -246,6 +268,7 @@ static bool scan(struct verbs *verbs)
         struct verbs_conn *conn = open_conn_at(node);
 
         is_busy |= look_for_use(conn);
+        keep_if_asked(conn);
         if (!bulk_resume(conn) || !closing_advance(conn))
             return false;
     }

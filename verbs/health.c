@@ -86,36 +86,34 @@ static uint64_t longest_retry_time(const struct settings *settings)
            (uint64_t)(settings->verbs_retries + 1);
 }
 
-/* The adapter should have failed the request by then, but Soft-RoCE can lose it with the port. */
-static bool check_requests(struct verbs_conn *conn, uint64_t now)
+/* Set-up does not time out, and Soft-RoCE can lose a request with the port instead of failing it.
+ */
+static bool check_port(struct verbs *verbs, uint64_t now)
 {
-    struct verbs *verbs = conn->verbs;
     uint64_t outage = verbs->port_down_time ? now - verbs->port_down_time : 0;
 
-    if (conn->signaled == conn->retired || outage <= longest_retry_time(verbs->settings))
+    if (!verbs->conn_count || outage <= longest_retry_time(verbs->settings))
         return true;
-    verbs->base.err_rank = conn->base.rank;
-    return errmsg_set(
-        &verbs->base.err,
-        "the port has been down for %.0f s, and the adapter does not end its requests",
-        (double)outage / (double)SECOND);
+    verbs->base.err_rank = verbs->conns[0]->base.rank;
+    return errmsg_set(&verbs->base.err, "the port has been down for %.0f s",
+                      (double)outage / (double)SECOND);
 }
 
-static bool probe_if_silent(struct verbs_conn *conn, uint64_t now)
+static bool probe_if_silent(struct verbs_conn *conn)
 {
     bool is_silent = !(conn->heard & HEARD_SINCE_PROBE);
 
     conn->heard &= (uint8_t)~HEARD_SINCE_PROBE;
-    return !is_silent || (check_requests(conn, now) && sending_probe(conn));
+    return !is_silent || sending_probe(conn);
 }
 
 /* Only a sender learns that its peer has died. */
-static bool probe_silent_conns(struct verbs *verbs, uint64_t now)
+static bool probe_silent_conns(struct verbs *verbs)
 {
     list_for_each(node, &verbs->open) {
         struct verbs_conn *conn = container_of(node, struct verbs_conn, in_open);
 
-        if (!probe_if_silent(conn, now) || (conn->bulk && !probe_if_silent(conn->bulk, now)))
+        if (!probe_if_silent(conn) || (conn->bulk && !probe_if_silent(conn->bulk)))
             return false;
     }
     return true;
@@ -131,7 +129,7 @@ bool health_check(struct verbs *verbs, uint64_t now)
     if (now < verbs->next_probe)
         return true;
     verbs->next_probe = now + PROBE_INTERVAL;
-    return probe_silent_conns(verbs, now);
+    return check_port(verbs, now) && probe_silent_conns(verbs);
 }
 
 void health_await_drained(struct verbs *verbs, uint32_t count)

@@ -16,9 +16,11 @@ enum { CHAIN_MAX = 16 };
 /* Whether a packet may be sent, which it then must be. */
 static ALWAYS_INLINE bool take_turn(struct verbs_conn *conn)
 {
-    if (likely(conn->credits > 0 && conn_has_queue_room(conn)))
-        return conn_pass_gate(conn);
-    if (conn->state == CONN_CLOSED || gate_is_shut(conn->gate))
+    bool has_room = conn->credits > 0 && conn_has_queue_room(conn);
+
+    if (likely(has_room && conn->state == CONN_UP && gate_pass(conn->gate)))
+        return true;
+    if (has_room || conn->state == CONN_CLOSED || gate_is_shut(conn->gate))
         conn_want(conn);
     return false;
 }

@@ -49,15 +49,6 @@ static inline void conn_want(struct verbs_conn *conn)
     conn->verbs->needs_scan = true;
 }
 
-/* Whether something new may be sent, which it then must be. */
-static inline bool conn_pass_gate(struct verbs_conn *conn)
-{
-    if (likely(conn->state == CONN_UP && gate_pass(conn->gate)))
-        return true;
-    conn_want(conn);
-    return false;
-}
-
 /* Smaller amounts ride on packets that go anyway. */
 static inline bool conn_must_return_credits(const struct verbs_conn *conn)
 {

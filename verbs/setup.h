@@ -15,9 +15,10 @@ struct setup {
     void (*close)(struct verbs *verbs);
     /*
      * Acts on the peer's request, if there is one, and makes one attempt. It is called again, at
-     * growing intervals, until the connection is up.
+     * growing intervals, until the connection has been up.
      */
     bool (*send_request)(struct verbs_conn *conn);
+    /* The queue pair is gone. A peer that is still connecting to it learns that, if it can. */
     void (*forget)(struct verbs_conn *conn);
     /* Each may be NULL. The first also gets its work requests that have failed. */
     bool (*completed)(struct verbs *verbs, const struct ibv_wc *completion);
@@ -26,6 +27,12 @@ struct setup {
 
 extern const struct setup setup_by_datagram, setup_by_rdmacm;
 
+/* Init has made these, and through them a peer's death is noticed whatever else is closed. */
+static inline bool conn_is_among_first(const struct verbs_conn *conn)
+{
+    return work_index_of(conn->work_id) < conn->verbs->sizing.conns_max / 4;
+}
+
 static inline struct conn_request conn_request_for(const struct verbs_conn *conn, uint64_t job_key)
 {
     const struct verbs *verbs = conn->verbs;
@@ -33,14 +40,15 @@ static inline struct conn_request conn_request_for(const struct verbs_conn *conn
     return (struct conn_request){
         .job_key = job_key,
         .rank = verbs->rank,
-        .qp_number = conn->qp->qp_num,
+        .qp_number = conn->qp ? conn->qp->qp_num : 0,
         .generation = conn->generation,
         .partner_generation = conn->partner.generation,
         .gate_address = (uintptr_t)conn->gate,
         .gate_key = verbs->gates_mr->rkey,
-        .credits = (uint16_t)verbs->sizing.initial_credits,
+        .credits = (uint8_t)verbs->sizing.initial_credits,
         .reads_served = verbs->address.port.reads_served,
         .state = (uint8_t)conn->state,
+        .is_kept = conn_is_among_first(conn),
     };
 }
 

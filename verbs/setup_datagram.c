@@ -6,11 +6,15 @@
  * queue pair for the other, so when both begin at once nobody has to give way. If the peer has gone
  * on to a new generation, ours is connected afresh, and stays the same generation.
  *
+ * A side that gives up says CONN_CLOSED. One that closes before it has been up says CONN_CLOSING,
+ * to hear that again in case it was lost.
+ *
  * Anybody on the fabric can send to such a queue pair. Its Q_Key is random, so that the adapter
  * drops nearly all strays, and a receive takes the longest datagram that there is: one that is too
  * short fails, and on some adapters takes the queue pair with it.
  */
 #include "base/heap.h"
+#include "closing.h"
 #include "conn.h"
 #include "conn_cache.h"
 #include "diagnosis.h"
@@ -162,7 +166,7 @@ static bool send_datagram(struct verbs_conn *conn)
     return !error || diagnose_call(verbs, "send a connection request", error);
 }
 
-static void datagram_forget(struct verbs_conn *conn)
+static void release_handle(struct verbs_conn *conn)
 {
     struct datagram_port *port = conn->verbs->setup_state;
     struct ibv_ah *handle = conn->setup_state;
@@ -178,6 +182,22 @@ static void datagram_forget(struct verbs_conn *conn)
     }
     if (handle)
         conn->verbs->api.ibv_destroy_ah(handle);
+}
+
+/* A failure is like a loss here. */
+static void say_closed(struct verbs_conn *conn)
+{
+    assert(conn->state == CONN_CLOSED);
+    send_datagram(conn);
+    release_handle(conn);
+}
+
+static void datagram_forget(struct verbs_conn *conn)
+{
+    if (conn->state == CONN_CLOSED && conn->setup_state && conn->has_answered && !conn->has_been_up)
+        say_closed(conn);
+    else
+        release_handle(conn);
 }
 
 /* Adapters reuse the numbers of queue pairs, so a late packet must not fit a later generation. */
@@ -226,6 +246,17 @@ static bool datagram_send_request(struct verbs_conn *conn)
     return send_datagram(conn);
 }
 
+static bool on_closed(struct verbs_conn *conn, uint32_t generation)
+{
+    if (conn->has_been_up || serial_before(generation, conn->partner.generation))
+        return true;
+    if (conn->state == CONN_CONFIRMED && conn_is_connecting(conn))
+        return conn_reset(conn, conn->pkey_index);
+    if (conn->state == CONN_CLOSING)
+        closing_on_peer_gone(conn);
+    return true;
+}
+
 static bool on_datagram(struct verbs *verbs, const struct datagram *datagram)
 {
     struct verbs_conn *conn = conn_to_rank(verbs, datagram->request.rank);
@@ -233,6 +264,13 @@ static bool on_datagram(struct verbs *verbs, const struct datagram *datagram)
 
     if (!conn)
         return false;
+    if (datagram->request.state == CONN_CLOSED)
+        return on_closed(conn, generation);
+    if (datagram->request.state == CONN_CLOSING) {
+        if (conn->state == CONN_CLOSED && conn->knows_address && !conn->has_been_up)
+            say_closed(conn);
+        return true;
+    }
     bool is_past_set_up =
         conn->state == CONN_CLOSED ? conn->has_been_up : !conn_is_connecting(conn);
 

@@ -98,9 +98,10 @@ struct conn_request {
     uint32_t partner_generation; /* the one that it is connected to, from CONN_RECEIVING on */
     uint64_t gate_address;
     uint32_t gate_key;
-    uint16_t credits;
+    uint8_t credits;
     uint8_t reads_served;
     uint8_t state;
+    uint8_t is_kept; /* the sender never closes it, and asks the same of the receiver */
 };
 
 struct verbs_conn {
@@ -111,7 +112,7 @@ struct verbs_conn {
     struct hash_node by_qp_number;
     struct gate *gate;
     enum conn_state state;
-    uint32_t received; /* the counterpart of the peer's `gate->sent` */
+    uint32_t received; /* the counterpart of the peer's `gate->counts.sent` */
 
     /* One credit stands for one receive slot of the other side. */
     int32_t credits; /* negative if more have been recalled than were at hand */
@@ -163,7 +164,8 @@ struct verbs_conn {
     struct conn_request partner; /* the request that the queue pair is connected by */
     struct conn_request request; /* the peer's latest */
     bool has_request;            /* which is still to be acted on */
-    bool has_been_up;            /* in this generation */
+    bool has_answered;           /* it has been CONN_RECEIVING in this generation */
+    bool has_been_up;            /* likewise */
     struct list in_open, in_connecting, in_queue;
     uint64_t retry_time, unanswered_time;
     unsigned attempts;
@@ -178,12 +180,16 @@ struct verbs_conn {
         uint64_t last_time, last_busy_time;
         unsigned failures; /* generations in a row that were evicted unused */
         bool is_ours;      /* this generation began without a request of the peer's */
+        bool is_kept_for_peer;
     } use;
 
     struct {
         enum close_step step;
         uint32_t serial; /* of the step's last request */
         uint64_t start_time, read_time;
+        unsigned interruptions; /* closes in a row that have cut transfers short */
+        bool is_interrupting;
+        bool is_count_final; /* no transfer of the peer's will add to what it has sent */
         bool is_peer_gone;
     } closing;
 };
@@ -257,7 +263,7 @@ struct verbs {
     struct ibv_mr *gates_mr;
     struct list open, connecting;  /* both without bulk connections */
     struct list wanted, requested; /* closed ones that wait for room, for us or for the peer */
-    uint32_t open_count, window_count, bulk_count;
+    uint32_t open_count, window_count, bulk_count, kept_for_peers;
     bool needs_scan; /* at the next tick */
 
     /* The first clock stands while the program computes, and the second without traffic too. */

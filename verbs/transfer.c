@@ -148,6 +148,17 @@ static void shorten(struct transfer *transfer, struct ibv_send_wr *request, size
     last->length = (uint32_t)bytes;
 }
 
+static void lengthen(struct transfer *transfer)
+{
+    struct ibv_send_wr *shortened = transfer->shortened;
+
+    if (!shortened)
+        return;
+    shortened->sg_list[shortened->num_sge - 1].length = transfer->whole_sge_length;
+    shortened->num_sge = transfer->whole_sge_count;
+    transfer->shortened = NULL;
+}
+
 static void chain_next_request(struct verbs_conn *conn, struct transfer *transfer,
                                enum ibv_wr_opcode opcode)
 {
@@ -199,7 +210,7 @@ static bool chain_write(struct verbs_conn *conn)
     struct transfer *put = first_of(&conn->pending_puts);
     bool is_last = put->next_request->bytes == put->left;
 
-    if (is_last && conn->credits <= 0)
+    if (is_last && (conn->credits <= 0 || !gate_pass_immediate(conn->gate)))
         return false;
     conn->credits -= is_last;
     chain_next_request(conn->carrier, put,
@@ -218,7 +229,8 @@ static void start_idle_link(struct verbs_conn *conn)
 
 static ALWAYS_INLINE void enqueue(struct verbs_conn *conn, struct transfer *transfer)
 {
-    if (unlikely(!conn_pass_gate(conn))) {
+    if (unlikely(conn->state != CONN_UP || !gate_begin_transfer(conn->gate))) {
+        conn_want(conn);
         list_append(&conn->held_transfers, &transfer->node);
         return;
     }
@@ -237,6 +249,36 @@ void transfers_resume(struct verbs_conn *conn)
         list_remove(&transfer->node);
         enqueue(conn, transfer);
     }
+}
+
+static void withdraw(struct transfer *transfer)
+{
+    lengthen(transfer);
+    transfer->next_request = transfer->requests;
+    transfer->left = transfer->length;
+    list_remove(&transfer->node);
+    list_append(&transfer->conn->held_transfers, &transfer->node);
+}
+
+static void withdraw_posted_gets(struct verbs_conn *carrier)
+{
+    list_for_each_safe(node, &carrier->posted_transfers) {
+        struct transfer *transfer = container_of(node, struct transfer, node);
+
+        if (transfer->direction == DIRECTION_GET)
+            withdraw(transfer);
+    }
+}
+
+/* Both buffers are still the transfer's, so to move some of its bytes twice does no harm. */
+void transfers_withdraw(struct verbs_conn *conn)
+{
+    withdraw_posted_gets(conn);
+    withdraw_posted_gets(conn->carrier);
+    while (!list_is_empty(&conn->pending_gets))
+        withdraw(first_of(&conn->pending_gets));
+    while (!list_is_empty(&conn->pending_puts))
+        withdraw(first_of(&conn->pending_puts));
 }
 
 static bool post(struct transfer *transfer, const struct remote_buffer *remote, size_t bytes)
@@ -266,13 +308,7 @@ bool transfer_put(struct transfer *transfer, const struct remote_buffer *to, uin
 
 bool transfer_get(struct transfer *transfer, const struct remote_buffer *from, size_t bytes)
 {
-    struct ibv_send_wr *shortened = transfer->shortened;
-
-    if (shortened) {
-        shortened->sg_list[shortened->num_sge - 1].length = transfer->whole_sge_length;
-        shortened->num_sge = transfer->whole_sge_count;
-        transfer->shortened = NULL;
-    }
+    lengthen(transfer);
     return post(transfer, from, bytes);
 }
 
@@ -299,7 +335,7 @@ void transfers_retire(struct verbs_conn *conn, uint32_t serial)
             return;
         conn->backlog -= transfer->length;
         if (transfer->direction == DIRECTION_GET)
-            gate_count(conn->owner->gate, -1);
+            gate_end_transfer(conn->owner->gate);
         list_remove(node);
         list_append(&conn->verbs->finished_transfers, node);
     }

@@ -51,5 +51,8 @@ void transfers_chain(struct verbs_conn *conn);
 /* For a connection that has come up: those that were posted while it was not may now begin. */
 void transfers_resume(struct verbs_conn *conn);
 
+/* For one that is being released: those that have not ended will begin again on the next. */
+void transfers_withdraw(struct verbs_conn *conn);
+
 /* Moves the transfers that are over to the interface's finished ones. */
 void transfers_retire(struct verbs_conn *conn, uint32_t serial);

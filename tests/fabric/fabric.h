@@ -63,6 +63,7 @@ struct pair {
     bool fails_on_rnr;        /* with any other `rnr_retry` than 0, it retries for ever */
     unsigned posted, retired; /* a slot is freed only by a polled completion */
     unsigned reads, reads_max, rnr_timer;
+    int64_t retry_ns; /* all tries of a request together */
     struct request *first_sent, *last_sent;
     struct flow requests, responses;
     struct queue own_receives, *receives;

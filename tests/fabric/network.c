@@ -159,6 +159,15 @@ static void acknowledge(struct request *send, int64_t now)
         network_fail(pair, now);
 }
 
+/* Nothing answers for a destroyed queue pair. Only that of a dead process fails sooner than that.
+ */
+static int64_t time_to_fail(const struct request *send)
+{
+    bool is_alive = send->target && fabric->ports[send->target->port].clock != NEVER;
+
+    return is_alive && !send->target->number ? send->pair->retry_ns : RETRANSMIT_NS;
+}
+
 /* Whether the other side takes the request now. If not, it has been dropped or put off. */
 static bool is_accepted(struct flow *flow, struct request *send, bool is_last, int64_t now)
 {
@@ -177,7 +186,7 @@ static bool is_accepted(struct flow *flow, struct request *send, bool is_last, i
     if (is_datagram || is_gone) {
         send->completion.status = is_datagram ? IBV_WC_SUCCESS : IBV_WC_RETRY_EXC_ERR;
         schedule(queue_pop(&flow->queue), ACKNOWLEDGING,
-                 now + (is_datagram ? LANDING_NS : RETRANSMIT_NS));
+                 now + (is_datagram ? LANDING_NS : time_to_fail(send)));
         return false;
     }
     int64_t round_trip = 2 * parameters.wire_ns;

@@ -135,6 +135,8 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
         pair->reads_max = attr->max_rd_atomic;
     if (mask & IBV_QP_MIN_RNR_TIMER)
         pair->rnr_timer = attr->min_rnr_timer;
+    if (mask & IBV_QP_TIMEOUT)
+        pair->retry_ns = (INT64_C(4096) << attr->timeout) * (attr->retry_cnt + 1);
     if (mask & IBV_QP_RNR_RETRY)
         pair->fails_on_rnr = attr->rnr_retry == 0;
     if (mask & IBV_QP_STATE)

@@ -2,6 +2,7 @@
 #include "../strict/inject.h"
 #include "outside.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -20,9 +21,9 @@ static unsigned char byte_of(const struct message *message, size_t i)
     return (unsigned char)((size_t)(message->sender * 31 + message->receiver * 7) + i % 251);
 }
 
-static struct message declare(int sender, int receiver, size_t length)
+static struct message declare_in(void *bytes, int sender, int receiver, size_t length)
 {
-    struct message message = {test_allocate(length), length, sender, receiver};
+    struct message message = {bytes, length, sender, receiver};
     QMP_msgmem_t msgmem = QMP_declare_msgmem(message.bytes, length);
 
     for (size_t i = 0; rank == sender && i < length; i++)
@@ -31,6 +32,11 @@ static struct message declare(int sender, int receiver, size_t length)
                                     : QMP_declare_receive_from(msgmem, sender, 0);
     QMP_free_msgmem(msgmem);
     return message;
+}
+
+static struct message declare(int sender, int receiver, size_t length)
+{
+    return declare_in(test_allocate(length), sender, receiver, length);
 }
 
 static void finish(struct message *message)
@@ -163,6 +169,103 @@ TEST(unanswered_requests_make_room)
         }
     }
     free(messages);
+}
+
+/* Every other rank is away for longer than an unanswered request may hold its room. */
+TEST(peers_that_seldom_poll_get_their_turn)
+{
+    struct message *messages = test_allocate((size_t)ranks * sizeof *messages);
+
+    meet_outside();
+    for (int peer = 1; peer < ranks; peer++)
+        if (rank == 0 || rank == peer)
+            CHECK_OK(QMP_start((messages[peer] = declare(0, peer, SHORT)).handle));
+    for (int peer = 1; peer < ranks; peer++) {
+        if (rank != 0 && rank != peer)
+            continue;
+        while (!QMP_is_complete(messages[peer].handle))
+            test_sleep(rank == 0 ? 1000 : 1500000);
+        finish(&messages[peer]);
+        destroy(&messages[peer]);
+    }
+    meet_outside();
+    free(messages);
+}
+
+/* More than a connection has credits for. */
+enum { TRANSFERS = 40, TRANSFER_BYTES = 12 * KIB };
+
+static void start_transfers(struct message messages[TRANSFERS])
+{
+    for (int i = 0; i < TRANSFERS; i++)
+        CHECK_OK(QMP_start(messages[i].handle));
+}
+
+/* Each peer in turn leaves QMP in the middle of its messages, until rank 0 has served them all. */
+static void leave_transfers_unfinished(bool root_sends, bool root_is_first)
+{
+    size_t count = (size_t)ranks * TRANSFERS;
+    struct message *messages = test_allocate(count * sizeof *messages);
+    QMP_mem_t *block = QMP_allocate_memory(count * TRANSFER_BYTES);
+    char *bytes = QMP_get_memory_pointer(block);
+
+    for (int peer = 1; peer < ranks; peer++) {
+        struct message *own = messages + (ptrdiff_t)peer * TRANSFERS;
+        bool takes_part = rank == 0 || rank == peer, is_first = (rank == 0) == root_is_first;
+
+        pass(0, peer, SHORT);
+        pass(peer, 0, SHORT);
+        for (int i = 0; takes_part && i < TRANSFERS; i++)
+            own[i] = declare_in(bytes + (own + i - messages) * TRANSFER_BYTES,
+                                root_sends ? 0 : peer, root_sends ? peer : 0, TRANSFER_BYTES);
+        if (takes_part && is_first)
+            start_transfers(own);
+        poll_for(takes_part ? 0.05 : 0);
+        meet_outside();
+        if (takes_part && !is_first)
+            start_transfers(own);
+        meet_outside();
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (messages[i].handle) {
+            finish(&messages[i]);
+            QMP_free_msghandle(messages[i].handle);
+        }
+    }
+    QMP_free_memory(block);
+    free(messages);
+}
+
+TEST(gets_that_the_peer_does_not_poll_make_room)
+{
+    leave_transfers_unfinished(true, true);
+}
+
+TEST(puts_that_wait_for_credits_make_room)
+{
+    leave_transfers_unfinished(true, false);
+}
+
+TEST(puts_that_the_peer_has_left_make_room)
+{
+    leave_transfers_unfinished(false, true);
+}
+
+/* The others have needed all their room for each other. No launcher tells them. */
+TEST(the_last_rank_dies_after_its_peers_have_moved_on)
+{
+    int last = ranks - 1;
+
+    for (int round = 0; round < 2; round++)
+        for (int sender = 0; sender < last; sender++)
+            for (int receiver = 0; receiver < last; receiver++)
+                if (sender != receiver)
+                    pass(sender, receiver, SHORT);
+    meet_outside();
+    if (rank == last)
+        raise(SIGKILL);
+    for (;;)
+        poll_for(1);
 }
 
 /* The strict layer fails a packet that finds no receive. */
