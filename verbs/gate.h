@@ -14,9 +14,8 @@
 #include "base/compiler.h"
 
 struct gate_counts {
-    uint32_t sent; /* all that takes a receive of the peer's */
-    uint32_t
-        transfers; /* puts whose immediate is not in `sent` yet, and gets that have not ended */
+    uint32_t sent;      /* all that takes a receive of the peer's */
+    uint32_t transfers; /* gets that have not ended, and puts whose immediate is not in `sent` */
 };
 
 struct gate_totals {

@@ -86,8 +86,7 @@ static uint64_t longest_retry_time(const struct settings *settings)
            (uint64_t)(settings->verbs_retries + 1);
 }
 
-/* Set-up does not time out, and Soft-RoCE can lose a request with the port instead of failing it.
- */
+/* Set-up does not time out, and Soft-RoCE can lose a request with its port and never fail it. */
 static bool check_port(struct verbs *verbs, uint64_t now)
 {
     uint64_t outage = verbs->port_down_time ? now - verbs->port_down_time : 0;

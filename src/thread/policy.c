@@ -144,7 +144,9 @@ static bool start(size_t count, struct errmsg *err)
     return is_started;
 }
 
-/* An adapter that finishes puts by itself overlaps them with no thread, unless a GPU's are staged.
+/*
+ * An adapter that finishes puts by itself overlaps them with no thread, unless a GPU's are staged.
+ * Only the transport of such an adapter has `ping`, which times the linger that goes with it.
  */
 static bool has_work_for_a_thread(void)
 {

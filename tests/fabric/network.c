@@ -159,8 +159,7 @@ static void acknowledge(struct request *send, int64_t now)
         network_fail(pair, now);
 }
 
-/* Nothing answers for a destroyed queue pair. Only that of a dead process fails sooner than that.
- */
+/* Nothing answers for a destroyed queue pair, so all retries pass. Other failures are shortened. */
 static int64_t time_to_fail(const struct request *send)
 {
     bool is_alive = send->target && fabric->ports[send->target->port].clock != NEVER;

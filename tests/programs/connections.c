@@ -179,7 +179,7 @@ TEST(peers_that_seldom_poll_get_their_turn)
     meet_outside();
     for (int peer = 1; peer < ranks; peer++)
         if (rank == 0 || rank == peer)
-            CHECK_OK(QMP_start((messages[peer] = declare(0, peer, SHORT)).handle));
+            CHECK_OK(QMP_start((messages[peer] = declare(peer, 0, SHORT)).handle));
     for (int peer = 1; peer < ranks; peer++) {
         if (rank != 0 && rank != peer)
             continue;
@@ -195,10 +195,12 @@ TEST(peers_that_seldom_poll_get_their_turn)
 /* More than a connection has credits for. */
 enum { TRANSFERS = 40, TRANSFER_BYTES = 12 * KIB };
 
-static void start_transfers(struct message messages[TRANSFERS])
+static void start_transfers(struct message messages[TRANSFERS], double pause)
 {
-    for (int i = 0; i < TRANSFERS; i++)
+    for (int i = 0; i < TRANSFERS; i++) {
         CHECK_OK(QMP_start(messages[i].handle));
+        poll_for(pause);
+    }
 }
 
 /* Each peer in turn leaves QMP in the middle of its messages, until rank 0 has served them all. */
@@ -219,11 +221,11 @@ static void leave_transfers_unfinished(bool root_sends, bool root_is_first)
             own[i] = declare_in(bytes + (own + i - messages) * TRANSFER_BYTES,
                                 root_sends ? 0 : peer, root_sends ? peer : 0, TRANSFER_BYTES);
         if (takes_part && is_first)
-            start_transfers(own);
-        poll_for(takes_part ? 0.05 : 0);
+            start_transfers(own, 0.002); /* so that each is announced */
+        poll_for(takes_part ? (is_first ? 0.05 : 0.2) : 0);
         meet_outside();
         if (takes_part && !is_first)
-            start_transfers(own);
+            start_transfers(own, 0);
         meet_outside();
     }
     for (size_t i = 0; i < count; i++) {
