@@ -79,33 +79,37 @@ static void plan_collecting(const struct host_map *map, const struct gathered *a
     schedule_wait(schedule);
 }
 
-static void gather_by_host(const struct host_map *map, const struct gathered *all,
+/* Afterwards the leader has all data, in the order of the hosts. */
+static void plan_gathering(const struct host_map *map, const struct gathered *all,
                            struct schedule *schedule)
 {
     struct tree leaders = tree_of(map->host_count, map->own_host, 0, map->leaders);
-    struct tree local = tree_of(map->local_count, map->own_place, 0, map->local_ranks);
 
     plan_collecting(map, all, schedule);
     if (!map->own_place)
         plan_doubling(&leaders, map->own_host, all, schedule);
-    broadcast_plan(&local, data_of_ranks(all, 0, map->size), schedule);
-    schedule_run(schedule);
 }
 
+/*
+ * Other ranks can use their buffers in the order of the hosts, since the broadcast overwrites them.
+ * The leader must put all in rank order before that, for which it needs a copy.
+ */
 static void gather_out_of_order(const struct host_map *map, const struct gathered *all,
                                 struct schedule *schedule)
 {
-    struct block *block = scratch_allocate((size_t)map->size * all->bytes);
     int rank = schedule->comm->rank, place = map->ranks_before[map->own_host] + map->own_place;
+    struct block *block = map->own_place ? NULL : scratch_allocate((size_t)map->size * all->bytes);
+    struct gathered by_host = {block ? block->data : all->start, all->bytes, all->ranks_before};
+    const char *next = by_host.start;
 
-    if (!block)
+    if (!map->own_place && !block)
         coll_out_of_memory(schedule->coll_op);
-    struct gathered copy = {block->data, all->bytes, all->ranks_before};
-    const char *next = copy.start;
-
-    memcpy(data_of_ranks(&copy, place, place).start, data_of_ranks(all, rank, rank).start,
-           all->bytes);
-    gather_by_host(map, &copy, schedule);
+    memmove(data_of_ranks(&by_host, place, place).start, data_of_ranks(all, rank, rank).start,
+            all->bytes);
+    plan_gathering(map, &by_host, schedule);
+    if (!block)
+        return;
+    schedule_run(schedule);
     for (int i = 0; i < map->run_count; i++) {
         const struct rank_run *run = &map->runs_by_host[i];
         struct span data = data_of_ranks(all, run->first, run->first + run->count);
@@ -114,6 +118,7 @@ static void gather_out_of_order(const struct host_map *map, const struct gathere
         next += data.bytes;
     }
     scratch_free(block);
+    *schedule = schedule_in(schedule->steps, schedule->comm, schedule->coll_op);
 }
 
 void coll_allgather(struct comm *comm, void *all, size_t bytes, enum coll_op coll_op)
@@ -135,6 +140,12 @@ void coll_allgather(struct comm *comm, void *all, size_t bytes, enum coll_op col
         return;
     }
     schedule_set_algorithm(&schedule, broadcast_algorithm((size_t)comm->size * bytes));
-    (host_map_is_in_blocks(map) || !bytes ? gather_by_host : gather_out_of_order)(map, &gathered,
-                                                                                  &schedule);
+    if (host_map_is_in_blocks(map) || !bytes)
+        plan_gathering(map, &gathered, &schedule);
+    else
+        gather_out_of_order(map, &gathered, &schedule);
+    struct tree local = tree_of(map->local_count, map->own_place, 0, map->local_ranks);
+
+    broadcast_plan(&local, data_of_ranks(&gathered, 0, map->size), &schedule);
+    schedule_run(&schedule);
 }

@@ -111,6 +111,13 @@ struct host_map *host_map_create(const struct rank_run runs[], int run_count, in
     return map;
 }
 
+void host_map_free(struct host_map *map)
+{
+    for (size_t i = 0; map && i < RADIX_BITS_MAX; i++)
+        free(map->sets_of_parts[i]);
+    free(map);
+}
+
 static struct host_map *map_members(const struct comm *comm)
 {
     struct rank_run *runs = heap_allocate((size_t)comm->size, sizeof *runs);
@@ -139,6 +146,7 @@ bool comm_find_hosts(struct comm *comm, struct host_map **map)
         return true;
     if (!comm->hosts && !(comm->hosts = map_members(comm)))
         return false;
+    comm->free_hosts = host_map_free;
     *map = comm->hosts->host_count > 1 ? comm->hosts : NULL;
     return true;
 }

@@ -14,8 +14,7 @@ struct rank_run {
 
 enum { RADIX_BITS_MAX = 3 };
 
-/* One allocation. Hosts are numbered in the order of their leaders, which are their lowest ranks.
- */
+/* Hosts are numbered in the order of their leaders, which are their lowest ranks. */
 struct host_map {
     int size, host_count, run_count;
     int most_ranks; /* on any one host */
@@ -28,7 +27,9 @@ struct host_map {
     int local_count, own_place;
     int *local_ranks;
 
-    int widths[RADIX_BITS_MAX]; /* see by_host_width; 0 until it is needed */
+    /* What reduce_by_host.c has worked out for each radix; 0 or NULL until it is needed. */
+    int widths[RADIX_BITS_MAX];
+    struct subtrees *sets_of_parts[RADIX_BITS_MAX];
 };
 
 /*
@@ -37,6 +38,9 @@ struct host_map {
  */
 struct host_map *host_map_create(const struct rank_run runs[], int run_count, int host_limit,
                                  int own_rank);
+
+/* Takes NULL too. */
+void host_map_free(struct host_map *map);
 
 int host_map_host_of(const struct host_map *map, int rank);
 

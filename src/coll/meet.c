@@ -140,6 +140,6 @@ void coll_meet(struct comm *everyone)
 
 void coll_close(void)
 {
-    free(job_hosts);
+    host_map_free(job_hosts);
     job_hosts = NULL;
 }

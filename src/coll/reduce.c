@@ -10,7 +10,7 @@
 
 #include <qmp.h>
 
-enum { SHORT_BYTES_MAX = 128, KEPT_BYTES_MAX = 512, KEPT_MAX = 8 };
+enum { SHORT_BYTES_MAX = 128, KEPT_BYTES_MAX = 512, KEPT_MAX = 32 };
 
 /* The one schedule of a communicator whose short reductions are flat. It works in place. */
 struct short_reduction {
@@ -20,8 +20,7 @@ struct short_reduction {
     _Alignas(16) char scratch[SHORT_BYTES_MAX];
 };
 
-/* Any other has one for each operation and length, which works on a copy. The last used is first.
- */
+/* Any other has one for each operation and length, which works on a copy. The latest is first. */
 struct kept_reduction {
     struct kept_reduction *next;
     struct schedule schedule;

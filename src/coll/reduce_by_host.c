@@ -193,7 +193,8 @@ int by_host_width(struct host_map *map, unsigned radix_bits)
 /* ---- The schedule ---- */
 
 struct builder {
-    const struct host_map *map;
+    struct host_map *map;
+    unsigned radix_bits;       /* between hosts */
     struct schedule *schedule; /* NULL to measure it */
     struct span data;
     size_t stride; /* between the values of a message */
@@ -325,12 +326,35 @@ static int sender_for(const struct group *group, int from, int to, int offset)
     return offset < size ? offset : to % size;
 }
 
+/*
+ * Unless the ranks are in blocks, to find the subtrees of a part takes a sort, which would cost
+ * more than the reduction. So the map keeps them. NULL when out of memory.
+ */
+static const struct subtrees *subtrees_of_part(struct builder *builder, const struct group *group,
+                                               int level, int part, struct subtrees *set)
+{
+    struct host_map *map = builder->map;
+    struct subtrees **kept = &map->sets_of_parts[builder->radix_bits - 1];
+
+    if (!host_map_is_in_blocks(map)) {
+        size_t levels = (size_t)radix_levels(map->host_count, builder->radix_bits);
+
+        if (!*kept && !(*kept = heap_allocate(levels << builder->radix_bits, sizeof **kept)))
+            return NULL;
+        set = *kept + (level << builder->radix_bits) + part;
+        if (set->count)
+            return set;
+    }
+    return subtrees_of_hosts(set, map, part_first(group, part), part_size(group, part)) ? set
+                                                                                        : NULL;
+}
+
 /* Each part begins with the next, so that none is everybody's target at once. */
-static bool exchange_with_parts(struct builder *builder, const struct group *group)
+static bool exchange_with_parts(struct builder *builder, const struct group *group, int level)
 {
     const struct host_map *map = builder->map;
     int own = group->own_part, offset = map->own_host - part_first(group, own);
-    struct subtrees set;
+    struct subtrees room;
 
     for (int ahead = 1; ahead < group->parts; ahead++) {
         int part = (own + ahead) % group->parts, first = part_first(group, part);
@@ -343,22 +367,24 @@ static bool exchange_with_parts(struct builder *builder, const struct group *gro
     }
     for (int behind = group->parts - 1; behind; behind--) {
         int part = (own + behind) % group->parts, first = part_first(group, part);
+        const struct subtrees *set = subtrees_of_part(builder, group, level, part, &room);
 
-        if (!subtrees_of_hosts(&set, map, first, part_size(group, part)))
+        if (!set)
             return false;
-        receive(builder, map->leaders[first + sender_for(group, part, own, offset)], &set);
+        receive(builder, map->leaders[first + sender_for(group, part, own, offset)], set);
     }
     combine(builder);
     return true;
 }
 
-static bool lead(struct builder *builder, unsigned radix_bits)
+static bool lead(struct builder *builder)
 {
     struct group groups[TREE_LEVELS_MAX];
-    int levels = find_groups(builder->map->host_count, builder->map->own_host, radix_bits, groups);
+    int levels =
+        find_groups(builder->map->host_count, builder->map->own_host, builder->radix_bits, groups);
 
     for (int level = 0; level < levels; level++)
-        if (groups[level].parts > 1 && !exchange_with_parts(builder, &groups[level]))
+        if (groups[level].parts > 1 && !exchange_with_parts(builder, &groups[level], level))
             return false;
     assert(builder->count == 1);
     if (builder->held->value != builder->data.start)
@@ -388,7 +414,7 @@ static void hand_down(struct builder *builder, const struct group groups[], int 
         add_wait(builder);
 }
 
-static bool build(struct builder *builder, enum coll_algorithm algorithm)
+static bool build(struct builder *builder)
 {
     const struct host_map *map = builder->map;
     struct group groups[TREE_LEVELS_MAX];
@@ -403,7 +429,7 @@ static bool build(struct builder *builder, enum coll_algorithm algorithm)
             collect_from_parts(builder, &groups[level]);
     if (level < levels)
         follow(builder, map->local_ranks[groups[level].first]);
-    else if (!lead(builder, algorithm - COLL_RADIX_2 + 1))
+    else if (!lead(builder))
         return false;
     hand_down(builder, groups, level);
     return true;
@@ -414,6 +440,7 @@ static void begin(struct builder *builder, const struct reduction_plan *plan,
                   const struct reduction *reduction, struct span data)
 {
     builder->map = plan->hosts;
+    builder->radix_bits = plan->algorithm - COLL_RADIX_2 + 1;
     builder->data = data;
     builder->stride = reduction && reduction->combine_whole
                           ? align_up(data.bytes, _Alignof(max_align_t))
@@ -429,7 +456,7 @@ bool by_host_measure(struct reduction_plan *plan, const struct reduction *reduct
     begin(&builder, plan, reduction, (struct span){&unlike_scratch, bytes});
     builder.schedule = NULL;
     builder.scratch = NULL;
-    if (!build(&builder, plan->algorithm))
+    if (!build(&builder))
         return false;
     plan->step_count = builder.step_count + 1;
     plan->scratch_bytes = builder.scratch_bytes;
@@ -444,7 +471,7 @@ bool by_host_schedule(struct schedule *schedule, const struct reduction_plan *pl
     begin(&builder, plan, schedule->reduction, data);
     builder.schedule = schedule;
     builder.scratch = scratch;
-    bool is_built = build(&builder, plan->algorithm);
+    bool is_built = build(&builder);
 
     assert(builder.step_count < plan->step_count && builder.scratch_bytes <= plan->scratch_bytes);
     return is_built;

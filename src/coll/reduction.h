@@ -10,8 +10,8 @@
 /* Every rank comes to the same algorithm, from the length and the map. */
 struct reduction_plan {
     enum coll_algorithm algorithm;
-    const struct host_map *hosts; /* NULL on one host */
-    size_t step_count;            /* at most, with the end */
+    struct host_map *hosts; /* NULL on one host */
+    size_t step_count;      /* at most, with the end */
     size_t scratch_bytes;
 };
 

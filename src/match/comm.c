@@ -29,7 +29,8 @@ static void destroy(struct comm *comm)
 {
     if (comm->free_reductions)
         comm->free_reductions(comm);
-    free(comm->hosts);
+    if (comm->hosts)
+        comm->free_hosts(comm->hosts);
     list_for_each_safe(node, &comm->peers)
         comm_peer_destroy(container_of(node, struct comm_peer, in_comm));
     list_remove(&comm->in_job);

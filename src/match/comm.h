@@ -24,7 +24,8 @@ struct comm {
     struct coll_signature signatures[SIGNATURES_KEPT]; /* of the last of them */
 
     /* What its collectives keep; each may be NULL. */
-    struct host_map *hosts; /* if it has `members`; goes with `free` */
+    struct host_map *hosts; /* if it has `members` */
+    void (*free_hosts)(struct host_map *map);
     struct short_reduction *short_reduction;
     struct kept_reduction *kept_reductions;
     void (*free_reductions)(struct comm *comm);

@@ -130,11 +130,27 @@ TEST(sums_of_a_few_kinds_in_turn_allocate_nothing)
 
         before = round == 100 ? counter("allocations") : before;
         short_sum();
-        CHECK_OK(QMP_sum_double_array(values, 20));
+        for (int count = 2; count <= 20; count++) /* as a multi-shift solver does */
+            CHECK_OK(QMP_sum_double_array(values, count));
         CHECK_OK(QMP_max_double(values));
         CHECK_OK(QMP_barrier());
     }
     /* The room for messages that come before their receives may still grow. */
+    CHECK(counter("allocations") - before < 10);
+}
+
+/* These are too long for their schedules to be kept, and the hosts' subtrees take a sort. */
+TEST(longer_sums_on_scattered_ranks_sort_once)
+{
+    enum { ROUNDS = 200 };
+    uint64_t before = 0;
+
+    for (int round = 0; round < 2 * ROUNDS; round++) {
+        double values[65] = {0};
+
+        before = round == ROUNDS ? counter("allocations") : before;
+        CHECK_OK(QMP_sum_double_array(values, (int)COUNT_OF(values)));
+    }
     CHECK(counter("allocations") - before < 10);
 }
 
@@ -179,15 +195,6 @@ static void check_alltoall(size_t bytes)
     for (int peer = 0; peer < ranks; peer++)
         bytes_check(in + (size_t)peer * bytes, bytes, seed_of(peer, (uint64_t)rank));
     free(out);
-}
-
-static void print_highest(const char *name, uint64_t own)
-{
-    double value = (double)own;
-
-    CHECK_OK(QMP_max_double(&value));
-    if (rank == 0)
-        printf("%s %.0f\n", name, value);
 }
 
 TEST(a_short_alltoall_needs_few_connections)

@@ -75,15 +75,6 @@ static uint64_t neighbours(const int extents[4])
     return count;
 }
 
-static void print_highest(const char *name, uint64_t own)
-{
-    double value = (double)own;
-
-    CHECK_OK(QMP_max_double(&value));
-    if (rank == 0)
-        printf("%s %.0f\n", name, value);
-}
-
 TEST(halo_and_sum)
 {
     const int *extents = job_grid();

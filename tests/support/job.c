@@ -69,6 +69,15 @@ uint64_t counter(const char *name)
     return value;
 }
 
+void print_highest(const char *name, uint64_t own)
+{
+    double value = (double)own;
+
+    CHECK_OK(QMP_max_double(&value));
+    if (rank == 0)
+        printf("%s %.0f\n", name, value);
+}
+
 bool transport_is(const char *name)
 {
     return strcmp(QMP_get_transport(next_rank), name) == 0;

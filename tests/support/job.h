@@ -29,6 +29,9 @@ uint64_t seed_of(int sender, uint64_t message);
 
 uint64_t counter(const char *name);
 
+/* For all ranks. Rank 0 prints the name and the highest of their values. */
+void print_highest(const char *name, uint64_t own);
+
 bool transport_is(const char *name);
 
 /* Until `errors_end`, a usage error returns to the test and its message is kept. */

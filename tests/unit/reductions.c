@@ -157,6 +157,30 @@ TEST(every_placement_gives_the_bits_of_the_tree)
     CHECK(check_sum(130, "cyclic:2", 1) == COLL_WHOLE);
 }
 
+TEST(a_long_sum_has_three_segments_on_the_wire_while_it_adds_up_one)
+{
+    struct placed_job placed = place(4, "blocks:1", 256 * KIB / sizeof(double));
+    struct member member;
+    int posted = 0, awaited = 0, sums = 0;
+
+    build(&member, &placed, 1);
+    CHECK_EQUAL(member.plan.algorithm, COLL_PIPELINED);
+    for (const struct step *step = member.steps; step->type != STEP_END; step++) {
+        posted += step->type <= STEP_RECV;
+        if (step->type == STEP_WAIT)
+            awaited = posted;
+        else if (step->type == STEP_WAIT_FOR)
+            awaited += step->awaited.count;
+        if (step->type != STEP_REDUCE_LOWER && step->type != STEP_REDUCE_HIGHER)
+            continue;
+        CHECK_EQUAL(posted - awaited, 3 * 2); /* a send and a receive each */
+        sums++;
+    }
+    CHECK_EQUAL(sums, 4 * 2); /* on each level */
+    release(&member);
+    free(placed.runs);
+}
+
 /* Between hosts: the most of any rank. */
 struct cost {
     size_t steps, messages, values, partners;
