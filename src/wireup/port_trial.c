@@ -2,6 +2,7 @@
 
 #include "base/heap.h"
 #include "job/job.h"
+#include "rte/rte.h"
 #include "wireup/host.h"
 #include "wireup/port_tally.h"
 #include "wireup/proc_info.h"
@@ -213,15 +214,27 @@ static bool trace_to_root(struct session *session, unsigned round, struct errmsg
     return true;
 }
 
+/* A fence need not be a barrier, so it is the sender's byte that says that its probes have left. */
+static bool exchange_probes(struct session *session, bool is_thorough, struct errmsg *err)
+{
+    bool sends = session->prober && session->child_count;
+    uint8_t mark = 1;
+    unsigned round;
+
+    if (sends)
+        session->ops->send_probes(session->prober, session->targets, session->child_count,
+                                  is_thorough);
+    return rte_publish(&mark, sends ? sizeof mark : 0, &round, err) &&
+           (!session->has_remote_parent || !session->parent.fingerprint ||
+            rte_lookup(round, parent_of(job.rank), &mark, sizeof mark, err));
+}
+
 static bool run_pass(struct session *session, bool is_thorough, struct errmsg *err)
 {
     struct tally *tally = memset(&session->tally, 0, sizeof *tally);
     unsigned round;
 
-    if (session->prober && session->child_count)
-        session->ops->send_probes(session->prober, session->targets, session->child_count,
-                                  is_thorough);
-    if (!record_publish(NULL, 0, &round, err))
+    if (!exchange_probes(session, is_thorough, err))
         return false;
     tally->is_inconclusive = !collect(session);
     tally->spans_hosts = session->has_remote_parent;

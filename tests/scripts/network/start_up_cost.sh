@@ -42,9 +42,9 @@ publishes_little "80 ranks on verbs"
 fences=$((7 + 2 * levels))
 takes 0 $fences $((12 + 10 + 4 + 3 * 64))
 takes 1 $fences $((11 + 1))
-takes 16 $fences $((11 + 1 + 6))
+takes 16 $fences $((11 + 1 + 6 + 1)) # it waits for the byte of a parent on another host
 takes 21 $fences $((11 + 3))
-takes 64 $fences $((11 + 1 + 6 + 3 * 15))
+takes 64 $fences $((11 + 1 + 6 + 1 + 3 * 15))
 takes 79 $fences $((11 + 3 + 1)) # the next rank is on another host
 
 on_hosts 0 5 16 ""
