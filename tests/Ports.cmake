@@ -12,7 +12,7 @@ if(with_fabric)
     target_link_options(wireup PRIVATE
         LINKER:--wrap=dlsym,--wrap=getifaddrs,--wrap=freeifaddrs,--wrap=gethostname)
     # They mostly wait for ARP or for repeated probes.
-    foreach(script dead_ports mismatched_ports separate_networks start_up_cost)
+    foreach(script dead_ports faulty_hosts mismatched_ports separate_networks start_up_cost)
         add_fabric_test(${script} COMMAND "${scripts}/network/${script}.sh")
     endforeach()
 endif()

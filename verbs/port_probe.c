@@ -21,9 +21,6 @@ _Static_assert(sizeof(struct probe_address) <= PROBE_ADDRESS_BYTES, "an offer ha
 
 enum { QUICK_COPIES = 3, QUICK_GAP_MS = 1, THOROUGH_COPIES = 32, THOROUGH_GAP_MS = 20 };
 
-/* ARP gets this part of the time that a connection has. */
-enum { PATIENCE_DIVISOR = 6 };
-
 /* From one port to the ports of one rank. */
 struct path_set {
     const struct prober *prober;
@@ -204,8 +201,7 @@ static void *resolve_paths(void *argument)
 {
     struct path_set *set = argument;
     struct prospects prospects = prospects_of(set);
-    uint64_t deadline =
-        clock_now() + (uint64_t)set->prober->settings->connect_timeout * SECOND / PATIENCE_DIVISOR;
+    uint64_t deadline = clock_now() + (uint64_t)set->prober->settings->connect_timeout * SECOND;
     uint32_t pending = prospects.possible;
     uint32_t late = resolve_until_timeout(set, &pending, prospects.likely & prospects.like);
 
@@ -319,6 +315,7 @@ void prober_collect(struct prober *prober, size_t index, const struct port_offer
     if (endpoint->err.text[0])
         return;
     result->senders = endpoint->senders;
+    endpoint->senders = 0; /* the next probes may be another rank's */
     if (!result->senders)
         explain_silence(prober, index, sender, result);
 }

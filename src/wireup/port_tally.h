@@ -1,4 +1,4 @@
-/* What the ranks have found out about the networks. A network is a set of rank 0's ports. */
+/* What the ranks have found out about the networks. A network is a set of the root's ports. */
 #pragma once
 
 #include "ports.h"

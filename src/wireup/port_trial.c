@@ -4,14 +4,18 @@
 #include "job/job.h"
 #include "rte/rte.h"
 #include "wireup/host.h"
-#include "wireup/port_tally.h"
+#include "wireup/port_survey.h"
+#include "wireup/port_tree.h"
 #include "wireup/proc_info.h"
 #include "wireup/record.h"
 
 #include <string.h>
 
-/* A parent is its child without the lowest digit, so most children are on their parent's host. */
-enum { RADIX = 4, CHILDREN_MAX = (RADIX - 1) * 16 };
+/* While a host may have other ports, ARP gets this part of the time that a connection has. */
+enum { PATIENCE_DIVISOR = 6 };
+
+_Static_assert(ADOPTED_MAX + 1 <= (int)TREE_CHILDREN_MAX,
+               "the root has room for those that it adopts");
 
 /* What a rank publishes first. Only one that sends or takes probes fills in the addresses. */
 struct entry {
@@ -19,56 +23,48 @@ struct entry {
     struct port_offer offer;
 };
 
-/* What it publishes after each pass. */
-struct hearing {
-    bool has_remote_parent; /* if not, its ports are its parent's */
-    port_set like; /* a short form for those that have heard only the port of their index */
-    port_set senders[PROBED_PORTS_MAX];
-};
-
+/* A rank that adopts others is their parent from then on. */
 struct session {
     const struct port_ops *ops;
     struct port_trial *trial;
+    struct settings settings; /* the prober's, whose connect timeout is its patience with ARP */
     struct prober *prober;
+    unsigned entry_round;
     struct entry own, parent, root;
+    int parent_rank;
     bool has_remote_parent;
-    int children[CHILDREN_MAX]; /* on other hosts */
+    int children[TREE_CHILDREN_MAX]; /* on other hosts */
     size_t child_count;
     struct port_offer *targets; /* one for each of them */
-    struct hearing hearing;
-    port_set reach[PROBED_PORTS_MAX], parents_reach;
+    bool is_inconclusive;
+    struct link link;
+    struct link_map map;
+    struct survey survey;
+    port_set reach[PROBED_PORTS_MAX + 1]; /* of each port, and then of all of the next rank's */
     struct tally tally;
 };
 
-/* The value of a rank's lowest digit that is not 0. */
-static int64_t span_of(int rank)
-{
-    int64_t span = 1;
-
-    while (span < job.size && rank % (span * RADIX) == 0)
-        span *= RADIX;
-    return span;
-}
-
-static int parent_of(int rank)
-{
-    return (int)(rank - rank % (span_of(rank) * RADIX));
-}
-
 static bool find_remote_relatives(struct session *session, struct errmsg *err)
 {
-    for (int64_t span = 1; span < span_of(job.rank); span *= RADIX) {
-        for (int64_t i = 1; i < RADIX && job.rank + i * span < job.size; i++) {
-            int child = session->children[session->child_count] = (int)(job.rank + i * span);
-            bool is_remote;
+    size_t count = tree_children(job.rank, session->children);
 
-            if (!proc_info_is_remote(child, &is_remote, err))
-                return false;
-            session->child_count += is_remote;
-        }
+    for (size_t i = 0; i < count; i++) {
+        bool is_remote;
+
+        if (!proc_info_is_remote(session->children[i], &is_remote, err))
+            return false;
+        if (is_remote)
+            session->children[session->child_count++] = session->children[i];
     }
     return job.rank == 0 ||
-           proc_info_is_remote(parent_of(job.rank), &session->has_remote_parent, err);
+           proc_info_is_remote(session->parent_rank, &session->has_remote_parent, err);
+}
+
+/* Rank 0 may adopt or be adopted, even if its children are all on its host. */
+static bool find_whether_to_probe(const struct session *session, bool *does, struct errmsg *err)
+{
+    *does = session->has_remote_parent || session->child_count;
+    return *does || job.rank || proc_info_is_remote(job.size - 1, does, err);
 }
 
 /* If there are too many, the worst are left out. */
@@ -106,10 +102,11 @@ static bool prepare_entry(struct session *session, const struct port_summary lis
     const struct port_trial *trial = session->trial;
     struct port_offer *offer = &session->own.offer;
     uint8_t ordinals[PROBED_PORTS_MAX];
+    bool probes;
 
     if (!trial->count)
         return true;
-    if (!find_remote_relatives(session, err))
+    if (!find_remote_relatives(session, err) || !find_whether_to_probe(session, &probes, err))
         return false;
     offer->count = (uint8_t)trial->count;
     for (size_t i = 0; i < trial->count; i++) {
@@ -119,99 +116,56 @@ static bool prepare_entry(struct session *session, const struct port_summary lis
                 (uint8_t)(offer->ports[i - 1].tier +
                           (trial->ports[i].summary->score < trial->ports[i - 1].summary->score));
     }
-    if (session->has_remote_parent || session->child_count) {
-        session->targets = heap_allocate(session->child_count + 1, sizeof *session->targets);
-        if (!session->targets ||
-            !(session->prober = session->ops->open_prober(&job.settings, list, ordinals, offer)))
+    if (probes) {
+        session->targets = heap_allocate(TREE_CHILDREN_MAX, sizeof *session->targets);
+        if (!session->targets || !(session->prober = session->ops->open_prober(
+                                       &session->settings, list, ordinals, offer)))
             return true;
     }
     session->own.fingerprint = fingerprint_of(trial);
     return true;
 }
 
-static bool look_up_entry(unsigned round, int rank, struct entry *entry, struct errmsg *err)
+static bool look_up_entry(const struct session *session, int rank, struct entry *entry,
+                          struct errmsg *err)
 {
-    if (!record_lookup(round, rank, entry, sizeof *entry, err))
+    if (!record_lookup(session->entry_round, rank, entry, sizeof *entry, err))
         return false;
     return entry->offer.count <= PROBED_PORTS_MAX ||
            errmsg_set(err, "the launcher holds a garbled address for rank %d", rank);
 }
 
-static bool exchange_entries(struct session *session, struct errmsg *err)
+static bool look_up_relatives(struct session *session, struct errmsg *err)
 {
-    bool has_offer = session->own.fingerprint && (session->prober || job.rank == 0);
     struct entry child;
-    unsigned round;
 
-    if (!record_publish(&session->own,
-                        has_offer ? sizeof session->own : offsetof(struct entry, offer), &round,
-                        err) ||
-        !look_up_entry(round, 0, &session->root, err))
+    if (!look_up_entry(session, session->map.adoption.root, &session->root, err))
         return false;
     if (!session->root.fingerprint)
         return true;
     for (size_t i = 0; session->prober && i < session->child_count; i++) {
-        if (!look_up_entry(round, session->children[i], &child, err))
+        if (!look_up_entry(session, session->children[i], &child, err))
             return false;
         session->targets[i] = child.offer;
     }
-    return look_up_entry(round, parent_of(job.rank), &session->parent, err);
+    return look_up_entry(session, session->parent_rank, &session->parent, err);
 }
 
-/* Returns false if it cannot be told. */
-static bool collect(struct session *session)
+static bool exchange_entries(struct session *session, struct errmsg *err)
 {
-    bool is_conclusive = true;
+    bool has_offer = session->own.fingerprint && (session->prober || job.rank == 0);
 
-    if (!session->own.fingerprint || !session->parent.fingerprint)
-        return false;
-    if (!session->has_remote_parent)
-        return session->own.fingerprint == session->parent.fingerprint;
-    memset(&session->hearing, 0, sizeof session->hearing);
-    session->hearing.has_remote_parent = true;
-    for (size_t i = 0; i < session->trial->count; i++) {
-        struct tried_port *port = &session->trial->ports[i];
-        struct probe_result result;
-
-        session->ops->collect_probes(session->prober, i, &session->parent.offer, &result);
-        if (result.senders == port_bit(i))
-            session->hearing.like |= port_bit(i);
-        else
-            session->hearing.senders[i] = result.senders;
-        port->cause = result.cause;
-        port->is_mismatched = result.is_mismatched;
-        is_conclusive &= !result.is_inconclusive;
-    }
-    return is_conclusive;
+    return record_publish(&session->own,
+                          has_offer ? sizeof session->own : offsetof(struct entry, offer),
+                          &session->entry_round, err) &&
+           look_up_relatives(session, err);
 }
 
-/* From a set of a rank's ports to those of its parent's that they have heard. */
-static port_set heard_by(const struct hearing *hearing, port_set ports)
+static void set_patience(struct session *session, bool is_full)
 {
-    port_set senders = ports & hearing->like;
+    int64_t divisor = is_full ? 1 : PATIENCE_DIVISOR;
 
-    if (!hearing->has_remote_parent)
-        return ports;
-    for (; ports; ports &= ports - 1)
-        senders |= hearing->senders[__builtin_ctz(ports)];
-    return senders;
-}
-
-static bool trace_to_root(struct session *session, unsigned round, struct errmsg *err)
-{
-    struct hearing hearing;
-
-    for (size_t i = 0; i < session->trial->count; i++)
-        session->reach[i] = heard_by(&session->hearing, port_bit(i));
-    session->parents_reach = ~(port_set)0;
-    for (int rank = parent_of(job.rank); rank; rank = parent_of(rank)) {
-        if (!record_lookup(round, rank, &hearing, sizeof hearing, err))
-            return false;
-        for (size_t i = 0; i < session->trial->count; i++)
-            session->reach[i] = heard_by(&hearing, session->reach[i]);
-        session->parents_reach = heard_by(&hearing, session->parents_reach);
-    }
-    return true;
+    session->settings.connect_timeout = (job.settings.connect_timeout + divisor - 1) / divisor;
 }
 
 /* A fence need not be a barrier, so it is the sender's byte that says that its probes have left. */
@@ -226,26 +180,128 @@ static bool exchange_probes(struct session *session, bool is_thorough, struct er
                                   is_thorough);
     return rte_publish(&mark, sends ? sizeof mark : 0, &round, err) &&
            (!session->has_remote_parent || !session->parent.fingerprint ||
-            rte_lookup(round, parent_of(job.rank), &mark, sizeof mark, err));
+            rte_lookup(round, session->parent_rank, &mark, sizeof mark, err));
+}
+
+static void forget_hearing(struct session *session)
+{
+    memset(&session->link, 0, sizeof session->link);
+    for (size_t i = 0; i < session->trial->count; i++) {
+        session->trial->ports[i].cause.text[0] = '\0';
+        session->trial->ports[i].is_mismatched = false;
+    }
+}
+
+static void collect(struct session *session)
+{
+    forget_hearing(session);
+    session->is_inconclusive =
+        !session->own.fingerprint || !session->parent.fingerprint ||
+        (!session->has_remote_parent && session->own.fingerprint != session->parent.fingerprint);
+    if (session->is_inconclusive || !session->has_remote_parent)
+        return;
+    session->link.kind = LINK_PROBED;
+    for (size_t i = 0; i < session->trial->count; i++) {
+        struct tried_port *port = &session->trial->ports[i];
+        struct probe_result result;
+
+        session->ops->collect_probes(session->prober, i, &session->parent.offer, &result);
+        if (result.senders == port_bit(i))
+            session->link.like |= port_bit(i);
+        else
+            session->link.senders[i] = result.senders;
+        port->cause = result.cause;
+        port->is_mismatched = result.is_mismatched;
+        session->is_inconclusive |= result.is_inconclusive;
+    }
+}
+
+/* So a host has one link however its ranks are placed, and one adoption mends it. */
+static bool defer_to_leader(struct session *session, struct errmsg *err)
+{
+    if (session->link.kind != LINK_PROBED)
+        return true;
+    const struct host_ranks *here = host_ranks(err);
+    struct entry leader;
+
+    if (!here || !look_up_entry(session, here->ranks[0], &leader, err))
+        return false;
+    if (here->ranks[0] < job.rank && leader.fingerprint == session->own.fingerprint) {
+        forget_hearing(session);
+        session->link.kind = LINK_AS_LEADER;
+        session->link.distance_to_leader = job.rank - here->ranks[0];
+    }
+    return true;
 }
 
 static bool run_pass(struct session *session, bool is_thorough, struct errmsg *err)
 {
-    struct tally *tally = memset(&session->tally, 0, sizeof *tally);
-    unsigned round;
-
     if (!exchange_probes(session, is_thorough, err))
         return false;
-    tally->is_inconclusive = !collect(session);
-    tally->spans_hosts = session->has_remote_parent;
-    if (!record_publish(&session->hearing, sizeof session->hearing, &round, err) ||
-        !trace_to_root(session, round, err))
+    collect(session);
+    return (!is_thorough || defer_to_leader(session, err)) &&
+           record_publish(&session->link, sizeof session->link, &session->map.round, err);
+}
+
+/* The survey orders the passes: no rank has its result before all have collected. */
+static bool run_thorough_pass(struct session *session, struct errmsg *err)
+{
+    if (!run_pass(session, true, err))
+        return false;
+    session->survey = survey_of(&session->link, session->trial->count);
+    session->survey.is_futile = session->is_inconclusive || (job.rank == 0 && !session->prober);
+    return survey_reduce(&session->survey, err);
+}
+
+static bool run_adoption_pass(struct session *session, struct errmsg *err)
+{
+    struct survey own = survey_of(&session->link, session->trial->count);
+    const struct adoption *adoption = &session->map.adoption;
+
+    if (!survey_plan_adoption(&session->survey, &own, &session->map, err))
+        return false;
+    bool is_root = job.rank == adoption->root;
+    bool is_adopted = links_is_adopted(&session->map, job.rank);
+
+    session->has_remote_parent = is_adopted;
+    session->parent_rank = links_next(&session->map, job.rank, &session->link);
+    session->child_count = is_root ? adoption->count : 0;
+    memcpy(session->children, adoption->ranks, sizeof adoption->ranks);
+    set_patience(session, session->survey.deaf_links > 0);
+    if (!look_up_relatives(session, err) || !exchange_probes(session, true, err))
+        return false;
+    if (is_root)
+        forget_hearing(session);
+    if (is_adopted)
+        collect(session);
+    return record_publish(&session->link, is_adopted ? sizeof session->link : 0,
+                          &session->map.adoption_round, err);
+}
+
+static bool trace_to_root(struct session *session, struct errmsg *err)
+{
+    size_t count = session->trial->count;
+
+    for (size_t i = 0; i < count; i++)
+        session->reach[i] = link_follow(&session->link, port_bit(i));
+    session->reach[count] = ~(port_set)0;
+    return links_trace(&session->map, links_next(&session->map, job.rank, &session->link),
+                       session->reach, count + 1, err);
+}
+
+static bool take_tally(struct session *session, struct errmsg *err)
+{
+    struct tally *tally = memset(&session->tally, 0, sizeof *tally);
+
+    tally->is_inconclusive = session->is_inconclusive;
+    tally->spans_hosts = session->link.kind == LINK_PROBED;
+    if (!trace_to_root(session, err))
         return false;
     for (size_t i = 0; i < session->trial->count; i++) {
         port_set reach = session->reach[i];
 
         tally->is_doubtful |= !reach && session->own.offer.ports[i].tier == 0;
-        tally->reached |= session->has_remote_parent ? reach : 0;
+        tally->reached |= session->link.kind == LINK_PROBED ? reach : 0;
         tally->common |= reach;
         tally->kept |= host_has_kept_port(session->trial->ports[i].summary->name) ? reach : 0;
         tally_join(tally, reach);
@@ -267,27 +323,35 @@ static void explain(const struct session *session, size_t index, const char *par
     errmsg_set(&port->cause, "%s leads nowhere: ", port->summary->name);
     if (session->reach[index] & session->tally.reached)
         errmsg_append(&port->cause, "its host is not on the network that the other hosts share");
-    else if (!session->has_remote_parent)
+    else if (session->link.kind != LINK_PROBED)
         errmsg_append(&port->cause, "test datagrams have found no way from it to the other hosts");
-    else if (heard_by(&session->hearing, port_bit(index)))
-        errmsg_append(&port->cause, "it reaches rank %d on %s, but not rank 0", parent_of(job.rank),
-                      parents_host);
+    else if (link_follow(&session->link, port_bit(index)))
+        errmsg_append(&port->cause, "it reaches rank %d on %s, but not rank %d",
+                      session->parent_rank, parents_host, session->map.adoption.root);
     else
         errmsg_append(&port->cause, "no test datagram has come from rank %d on %s%s%s",
-                      parent_of(job.rank), parents_host, detail.text[0] ? ", as " : "",
+                      session->parent_rank, parents_host, detail.text[0] ? ", as " : "",
                       detail.text);
 }
 
-/* The management ports of a switch lead nowhere on every host. Anything else is a fault. */
+/*
+ * The management ports of a switch lead nowhere on every host. Two hosts can tell a fault from
+ * those only by their numbers of ports. Among more, the one at fault lacks a network that the
+ * others have.
+ */
 static bool was_meant_to_work(const struct session *session, size_t index)
 {
     size_t count = session->own.offer.count;
+    bool is_probed = session->link.kind == LINK_PROBED;
 
+    if (is_probed && link_follow(&session->link, port_bit(index)))
+        return true;
+    if (session->survey.links != 1)
+        return false;
     for (size_t i = 0; i < session->child_count; i++)
         if (session->targets[i].count != count)
             return true;
-    return session->has_remote_parent &&
-           (session->parent.offer.count != count || heard_by(&session->hearing, port_bit(index)));
+    return is_probed && session->parent.offer.count != count;
 }
 
 /* A rank without the common network might not pair up with some other, so it gets no port. */
@@ -298,7 +362,7 @@ static bool conclude(struct session *session, bool was_thorough, struct errmsg *
     port_set own = 0;
     struct proc_info parent = {0};
 
-    if (was_thorough && !proc_info_look_up(parent_of(job.rank), &parent, err))
+    if (was_thorough && !proc_info_look_up(session->parent_rank, &parent, err))
         return false;
     for (size_t i = 0; i < trial->count; i++)
         own |= tally_widen(tally, session->reach[i]);
@@ -317,8 +381,22 @@ static bool conclude(struct session *session, bool was_thorough, struct errmsg *
     port_set wanted =
         own & tally->common ? tally_as_good_as(tally, &session->root.offer, own) : tally->common;
 
-    trial->lacks_network = session->has_remote_parent && session->parents_reach & wanted & ~own;
+    trial->lacks_network =
+        session->link.kind == LINK_PROBED && session->reach[trial->count] & wanted & ~own;
     return true;
+}
+
+static bool settle_doubt(struct session *session, struct errmsg *err)
+{
+    if (!run_thorough_pass(session, err))
+        return false;
+    if (survey_has_many_deaf(&session->survey)) {
+        set_patience(session, true);
+        if (!run_thorough_pass(session, err))
+            return false;
+    }
+    return (!survey_calls_for_adoption(&session->survey) || run_adoption_pass(session, err)) &&
+           take_tally(session, err);
 }
 
 static bool run(struct session *session, const struct port_summary list[], struct errmsg *err)
@@ -327,11 +405,11 @@ static bool run(struct session *session, const struct port_summary list[], struc
         return false;
     if (!session->root.fingerprint)
         return true;
-    if (!run_pass(session, false, err))
+    if (!run_pass(session, false, err) || !take_tally(session, err))
         return false;
     bool is_thorough = session->trial->is_conclusive && session->tally.is_doubtful;
 
-    if (is_thorough && !run_pass(session, true, err))
+    if (is_thorough && !settle_doubt(session, err))
         return false;
     return !session->trial->is_conclusive || conclude(session, is_thorough, err);
 }
@@ -345,6 +423,9 @@ bool ports_try(const struct port_ops *ops, struct port_summary list[], size_t co
     memset(trial, 0, sizeof *trial);
     session.ops = ops;
     session.trial = trial;
+    session.settings = job.settings;
+    session.parent_rank = tree_parent(job.rank);
+    set_patience(&session, false);
     list_candidates(trial, list, count);
     bool has_run = run(&session, list, err);
 

@@ -3,12 +3,13 @@
  * be active and lead to no other host, and separate networks may look like one subnet.
  *
  * The ranks form a tree. A parent sends probes to those of its children that are on other hosts,
- * and after a fence each child publishes which of its ports have heard which of its parent's. From
- * what its ancestors have published, a rank then knows which ports of rank 0 each of its own is
- * joined to, and the first of those names the network. Adapters receive by themselves, so no rank
- * waits for an answer, and none can be too late.
+ * and once they have left, each child publishes which of its ports have heard which of its
+ * parent's. From what its ancestors have published, a rank then knows which ports of the root each
+ * of its own is joined to, and the first of those names the network. Adapters receive by
+ * themselves, so no rank waits for an answer, and none can be too late.
  *
- * A quick pass tries the best ports. If that leaves any doubt, a thorough one tries them all.
+ * A quick pass tries the best ports. If that leaves any doubt, a thorough one tries them all. If a
+ * host's silence may then be its parent's fault, the root adopts it; see port_survey.h.
  */
 #pragma once
 

@@ -8,7 +8,7 @@ on_hosts 0 3 2 "slow slow,no_qp roce,net=1"
 runs_on_verbs_alone
 for rank in 0 1 2 3 4 5; do opens $rank 2; done
 says_times 6 'fake0:1 is left out: fake0:1 leads nowhere'
-says 'm2,.* fake0:1 leads nowhere: no test datagram has come from rank 0 on host0$'
+says 'm2,.* fake0:1 leads nowhere: no test datagram has come from rank 4 on host2$'
 says 'm2,.* fake1:1 leads nowhere: .*cannot create a datagram queue pair'
 
 # A storage fabric with the same rate and the same prefix, which joins no two hosts.
@@ -20,7 +20,7 @@ for rank in 0 1 2 3; do opens $rank 1; done
 on_hosts 0 3 2 "dead"
 says_times 0 'reached by verbs'
 says_times 1 'warning'
-says 'm2,.* warning: TCP carries .* no RDMA port reaches the other hosts; fake0:1 leads nowhere'
+says 'm0,.* warning: TCP carries .* no RDMA port reaches the other hosts; fake0:1 leads nowhere'
 for transports in verbs shm,verbs; do
     QMP_TRANSPORT=$transports on_hosts 1 2 2 "dead"
     says 'error: .*QMP_TRANSPORT .*verbs, but no RDMA port .* has come from rank 0 on host0'
@@ -44,6 +44,10 @@ for trait in loses=20 arp=3; do
 done
 on_hosts 0 2 1 "net=1 net=2,slow" "1=net=1,late net=2,slow"
 opens 1 0
+
+# ARP that takes more than a sixth of the patience is waited for, if no other port leads anywhere.
+QMP_VERBS_PATIENCE=6 on_hosts 0 2 1 "dead net=1,roce" "0=dead net=1,roce,arp=4"
+runs_on_verbs_alone
 
 # Probes cannot tell where only some hosts need a GRH, and the ports then stay.
 on_hosts 0 2 1 "net=1 net=2,slow" "0=net=1,needs_grh net=2,slow"

@@ -26,7 +26,7 @@ is_named net=1 net=1,subnet=5 "the subnet prefix is $(either 0xfe80000000000000 
 
 # The odd host is that of rank 0, and has ports that lead nowhere too.
 QMP_TRANSPORT=verbs on_hosts 1 3 2 "dead net=1" "0=dead net=1,pkey=0x8001"
-says 'error: .* from rank 0 on host0, as the partition is 0xffff here and 0x8001 there'
+says 'error: .* from rank 4 on host2, as the partition is 0x8001 here and 0xffff there'
 
 # A slower network takes over, but not in silence.
 on_hosts 0 3 2 "net=1 net=2,roce" "2=net=1,pkey=0x8001 net=2,roce"

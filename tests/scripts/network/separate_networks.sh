@@ -60,8 +60,6 @@ for odd in 0 1; do
 done
 on_hosts 0 3 1 "net=1 net=2,roce" "2=net=2,roce"
 says 'm2,.* warning: this host has no active port on a network that other hosts use'
-on_hosts 0 6 1 "net=1 net=2,slow" "0=net=7 net=2,slow"
-says 'm5,.* warning: going on without a port: .* it reaches rank 4 on host4, but not rank 0'
 
 # Two hosts have no network in common, although rank 0 has one with each.
 on_hosts 0 3 1 "net=1 net=2" "1=net=1" "2=net=2"

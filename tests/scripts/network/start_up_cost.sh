@@ -25,10 +25,16 @@ opens 3 4 5 6 7 0
 publishes_little "8 InfiniBand rails"
 on_hosts 0 3 2 "$(repeat 8 net=1) net=2 net=2 $(repeat 4 slow) $(repeat 2 net=20,roce,slow)"
 publishes_little "8 ports on one InfiniBand fabric, and 8 others"
-on_hosts 0 3 2 "$(repeat 8 net=N,roce,subnet=N) $(repeat 4 slow) $(repeat 2 net=20,roce,slow,subnet=20)"
+many_ports="$(repeat 8 net=N,roce,subnet=N) $(repeat 4 slow) $(repeat 2 net=20,roce,slow,subnet=20)"
+on_hosts 0 6 2 "$many_ports"
 opens 3 4 5 6 7 0
-takes 0 13 '[0-9]+'
+takes 0 15 '[0-9]+'
 publishes_little "8 RoCE rails, 4 ports that lead nowhere, and 2 others"
+# Only a job of a few hosts takes a third pass for these, so it needs no room for long numbers.
+on_hosts 0 3 2 "$many_ports"
+opens 3 4 5 6 7 0
+takes 0 19 '[0-9]+'
+limit=400 publishes_little "The same on 3 hosts"
 QMP_VERBS_DEVICE=$(repeat 7 fakeN, | tr -d ' ')fake7 on_hosts 0 3 2 "$(repeat 8 net=N,subnet=N)"
 opens 3 4 5 6 7 0
 takes 0 7 '[0-9]+'

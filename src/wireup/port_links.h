@@ -1,0 +1,49 @@
+/* What the ranks publish of the probes that they have heard, and how that leads to the root. */
+#pragma once
+
+#include "wireup/port_tally.h"
+
+/* How a rank's ports are joined to those of the next rank on its way to the root. */
+struct link {
+    enum {
+        LINK_AS_PARENT, /* it has its parent's ports; also the root's link */
+        LINK_AS_LEADER, /* it has those of the first rank of its host */
+        LINK_PROBED
+    } kind;
+    union {
+        port_set like; /* a short form for those that have heard only the port of their index */
+        int32_t distance_to_leader;
+    };
+    port_set senders[PROBED_PORTS_MAX];
+};
+
+/* From a set of a rank's ports to those of the next rank's that they are joined to. */
+port_set link_follow(const struct link *link, port_set ports);
+
+enum { ADOPTED_MAX = 32 };
+
+/* The root probes these ranks itself, and their links lead to it and not to their parents. */
+struct adoption {
+    int root;
+    size_t count;
+    int ranks[ADOPTED_MAX + 1]; /* with rank 0, if that is not the root */
+};
+
+struct link_map {
+    unsigned round, adoption_round;
+    struct adoption adoption;
+};
+
+bool links_is_adopted(const struct link_map *map, int rank);
+
+/* Where that rank's link leads. */
+int links_next(const struct link_map *map, int rank, const struct link *link);
+
+/* Both that follow return false if the launcher fails. */
+
+/* Replaces a rank with the first that has the same ports: one that was probed, or the root. */
+bool links_find_leader(const struct link_map *map, int *rank, struct errmsg *err);
+
+/* Replaces each set of that rank's ports with the root's ports that are joined to it. */
+bool links_trace(const struct link_map *map, int rank, port_set sets[], size_t count,
+                 struct errmsg *err);
