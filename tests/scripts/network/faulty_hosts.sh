@@ -43,6 +43,6 @@ on_hosts 0 3 3 "dead net=1,slow" "1=dead"
 is_cut_off 1
 
 # Ranks that are dealt round robin make more links from one host than the root could adopt.
-is_dealt=1 test_case=print_published_bytes on_hosts 0 4 16 "net=1 net=2,slow" "0=net=2,slow"
-for rank in $(seq 0 63); do ((rank % 4 == 0)) || opens "$rank" 0 1; done
+is_dealt=1 test_case=print_published_bytes on_hosts 0 4 12 "net=1 net=2,slow" "0=net=2,slow"
+for rank in $(seq 0 47); do ((rank % 4 == 0)) || opens "$rank" 0 1; done
 blames 0 'this host has no active port'

@@ -40,6 +40,10 @@ opens 3 4 5 6 7 0
 takes 0 7 '[0-9]+'
 publishes_little "8 named rails"
 
+# More than 32 hosts hear nothing, so the second pass is repeated. TCP then takes 4 fences.
+on_hosts 0 34 1 dead
+takes 0 $((15 + 4 + 4)) '[0-9]+'
+
 # Five hosts of 16 ranks make a reduction of two levels. Rank 0 merges 64 values, and rank 64
 # merges 15. In base 4, the ranks below are 0, 1, 100, 111, 1000 and 1033.
 levels=2
