@@ -1,7 +1,26 @@
-/* What the ranks publish of the probes that they have heard, and how that leads to the root. */
+/*
+ * The tree of ranks along which ports are tried, and the way from a rank's ports to the root's. A
+ * parent is its child without the lowest digit, so most children are on their parent's host.
+ */
 #pragma once
 
-#include "wireup/port_tally.h"
+#include "ports.h"
+
+/* A bit for each port of an offer. */
+typedef uint32_t port_set;
+
+static inline port_set port_bit(size_t index)
+{
+    return (port_set)1 << index;
+}
+
+enum { TREE_RADIX = 4, TREE_CHILDREN_MAX = (TREE_RADIX - 1) * 16 };
+
+/* Rank 0 is its own. */
+int tree_parent(int rank);
+
+/* Returns their number. */
+size_t tree_children(int rank, int children[TREE_CHILDREN_MAX]);
 
 /* How a rank's ports are joined to those of the next rank on its way to the root. */
 struct link {

@@ -4,8 +4,7 @@
 #include "job/job.h"
 #include "rte/rte.h"
 #include "wireup/host.h"
-#include "wireup/port_survey.h"
-#include "wireup/port_tree.h"
+#include "wireup/port_tally.h"
 #include "wireup/proc_info.h"
 #include "wireup/record.h"
 

@@ -9,7 +9,7 @@
  * themselves, so no rank waits for an answer, and none can be too late.
  *
  * A quick pass tries the best ports. If that leaves any doubt, a thorough one tries them all. If a
- * host's silence may then be its parent's fault, the root adopts it; see port_survey.h.
+ * host's silence may then be its parent's fault, the root adopts it; see struct survey.
  */
 #pragma once
 
