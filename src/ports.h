@@ -67,11 +67,11 @@ struct port_ops {
                                   const uint8_t ordinals[], struct port_offer *offer);
     /*
      * Returns when the probes have left. Unless it is to be thorough, it sends only a few, between
-     * the ports of tier 0.
+     * the ports of tier 0, and does not repeat unanswered ARP requests for `patience` nanoseconds.
      */
     void (*send_probes)(struct prober *prober, const struct port_offer targets[], size_t count,
-                        bool is_thorough);
-    /* What one port has got so far. Only one rank may send to a prober. */
+                        bool is_thorough, uint64_t patience);
+    /* What one port has got since the last call. In between, only one rank may send to it. */
     void (*collect_probes)(struct prober *prober, size_t port, const struct port_offer *sender,
                            struct probe_result *result);
     void (*close_prober)(struct prober *prober);

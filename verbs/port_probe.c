@@ -26,6 +26,7 @@ struct path_set {
     const struct prober *prober;
     size_t index; /* of the port */
     const struct port_offer *target;
+    uint64_t deadline; /* for ARP, in a thorough pass */
     bool is_thorough, has_thread;
     pthread_t thread;
     struct ibv_ah *paths[PROBED_PORTS_MAX];
@@ -201,7 +202,6 @@ static void *resolve_paths(void *argument)
 {
     struct path_set *set = argument;
     struct prospects prospects = prospects_of(set);
-    uint64_t deadline = clock_now() + (uint64_t)set->prober->settings->connect_timeout * SECOND;
     uint32_t pending = prospects.possible;
     uint32_t late = resolve_until_timeout(set, &pending, prospects.likely & prospects.like);
 
@@ -210,7 +210,7 @@ static void *resolve_paths(void *argument)
     if (!set->is_thorough)
         return NULL;
     /* Those that time out take turns, since only some of them may ever answer. */
-    while (pending & prospects.likely && clock_now() < deadline) {
+    while (pending & prospects.likely && clock_now() < set->deadline) {
         poll(NULL, 0, THOROUGH_GAP_MS);
         late = resolve_until_timeout(set, &pending, prospects.likely & ~(late ? 2 * late - 1 : 0));
     }
@@ -253,15 +253,16 @@ static void send_copy(struct prober *prober, const struct path_set sets[], size_
 
 /* Out of memory, it sends nothing, which the targets report. */
 void prober_send(struct prober *prober, const struct port_offer targets[], size_t count,
-                 bool is_thorough)
+                 bool is_thorough, uint64_t patience)
 {
+    uint64_t deadline = clock_now() + patience;
     size_t set_count = count * prober->offer.count;
     struct path_set *sets = heap_allocate(set_count, sizeof *sets);
 
     if (!sets)
         return;
     for (size_t i = 0; i < set_count; i++)
-        sets[i] = (struct path_set){prober, i / count, &targets[i % count], is_thorough};
+        sets[i] = (struct path_set){prober, i / count, &targets[i % count], deadline, is_thorough};
     resolve_all(sets, set_count);
     for (int copy = 0; copy < (is_thorough ? THOROUGH_COPIES : QUICK_COPIES); copy++) {
         if (copy)

@@ -1,5 +1,6 @@
 #include "wireup/port_trial.h"
 
+#include "base/clock.h"
 #include "base/heap.h"
 #include "job/job.h"
 #include "rte/rte.h"
@@ -26,7 +27,7 @@ struct entry {
 struct session {
     const struct port_ops *ops;
     struct port_trial *trial;
-    struct settings settings; /* the prober's, whose connect timeout is its patience with ARP */
+    bool has_full_patience; /* with ARP */
     struct prober *prober;
     unsigned entry_round;
     struct entry own, parent, root;
@@ -117,8 +118,8 @@ static bool prepare_entry(struct session *session, const struct port_summary lis
     }
     if (probes) {
         session->targets = heap_allocate(TREE_CHILDREN_MAX, sizeof *session->targets);
-        if (!session->targets || !(session->prober = session->ops->open_prober(
-                                       &session->settings, list, ordinals, offer)))
+        if (!session->targets ||
+            !(session->prober = session->ops->open_prober(&job.settings, list, ordinals, offer)))
             return true;
     }
     session->own.fingerprint = fingerprint_of(trial);
@@ -160,23 +161,18 @@ static bool exchange_entries(struct session *session, struct errmsg *err)
            look_up_relatives(session, err);
 }
 
-static void set_patience(struct session *session, bool is_full)
-{
-    int64_t divisor = is_full ? 1 : PATIENCE_DIVISOR;
-
-    session->settings.connect_timeout = (job.settings.connect_timeout + divisor - 1) / divisor;
-}
-
 /* A fence need not be a barrier, so it is the sender's byte that says that its probes have left. */
 static bool exchange_probes(struct session *session, bool is_thorough, struct errmsg *err)
 {
     bool sends = session->prober && session->child_count;
+    uint64_t patience = (uint64_t)job.settings.connect_timeout * SECOND /
+                        (session->has_full_patience ? 1 : PATIENCE_DIVISOR);
     uint8_t mark = 1;
     unsigned round;
 
     if (sends)
         session->ops->send_probes(session->prober, session->targets, session->child_count,
-                                  is_thorough);
+                                  is_thorough, patience);
     return rte_publish(&mark, sends ? sizeof mark : 0, &round, err) &&
            (!session->has_remote_parent || !session->parent.fingerprint ||
             rte_lookup(round, session->parent_rank, &mark, sizeof mark, err));
@@ -266,7 +262,7 @@ static bool run_adoption_pass(struct session *session, struct errmsg *err)
     session->parent_rank = links_next(&session->map, job.rank, &session->link);
     session->child_count = is_root ? adoption->count : 0;
     memcpy(session->children, adoption->ranks, sizeof adoption->ranks);
-    set_patience(session, session->survey.deaf_links > 0);
+    session->has_full_patience = session->survey.deaf_links > 0;
     if (!look_up_relatives(session, err) || !exchange_probes(session, true, err))
         return false;
     if (is_root)
@@ -390,7 +386,7 @@ static bool settle_doubt(struct session *session, struct errmsg *err)
     if (!run_thorough_pass(session, err))
         return false;
     if (survey_has_many_deaf(&session->survey)) {
-        set_patience(session, true);
+        session->has_full_patience = true;
         if (!run_thorough_pass(session, err))
             return false;
     }
@@ -422,9 +418,7 @@ bool ports_try(const struct port_ops *ops, struct port_summary list[], size_t co
     memset(trial, 0, sizeof *trial);
     session.ops = ops;
     session.trial = trial;
-    session.settings = job.settings;
     session.parent_rank = tree_parent(job.rank);
-    set_patience(&session, false);
     list_candidates(trial, list, count);
     bool has_run = run(&session, list, err);
 
