@@ -27,6 +27,8 @@ add_fabric_test(connections.lossy COMMAND ${run} 9 "${bin}/connections" unanswer
     all_ranks_exchange_long_blocks_with_all ENVIRONMENT TEST_ADAPTER=lossy QMP_VERBS_CONNECTIONS=4 ${endless_retries})
 add_fabric_test(connections.unfinished COMMAND ${run} 7 "${bin}/connections" ${unfinished}
     ENVIRONMENT QMP_VERBS_CONNECTIONS=4 ${endless_retries})
+add_fabric_test(connections.unfinished_gets COMMAND ${run} 7 "${bin}/connections" gets_that_the_peer_does_not_poll_make_room
+    ENVIRONMENT TEST_ADAPTER=small QMP_VERBS_CONNECTIONS=4 ${endless_retries}) # which cannot post them all
 add_fabric_test(connections.seldom_polled COMMAND ${run} 12 "${bin}/connections" peers_that_seldom_poll_get_their_turn
     ENVIRONMENT QMP_VERBS_CONNECTIONS=4 ${endless_retries})
 add_fabric_test(connections.many_to_one COMMAND ${run} 104 "${bin}/connections"

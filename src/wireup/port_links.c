@@ -39,6 +39,15 @@ port_set link_follow(const struct link *link, port_set ports)
     return senders;
 }
 
+size_t link_joined_ports(const struct link *link)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; link->kind == LINK_PROBED && i < PROBED_PORTS_MAX; i++)
+        count += link_follow(link, port_bit(i)) != 0;
+    return count;
+}
+
 bool links_is_adopted(const struct link_map *map, int rank)
 {
     for (size_t i = 0; i < map->adoption.count; i++)
@@ -63,6 +72,19 @@ static bool look_up(const struct link_map *map, int rank, struct link *link, str
     return link->kind != LINK_AS_LEADER ||
            (link->distance_to_leader > 0 && link->distance_to_leader <= rank) ||
            errmsg_set(err, "the launcher holds a garbled address for rank %d", rank);
+}
+
+bool links_find_best_adopted(const struct link_map *map, size_t *most, struct errmsg *err)
+{
+    struct link link;
+
+    *most = 0;
+    for (size_t i = 0; i < map->adoption.count; i++) {
+        if (!look_up(map, map->adoption.ranks[i], &link, err))
+            return false;
+        *most = max_size(*most, link_joined_ports(&link));
+    }
+    return true;
 }
 
 bool links_find_leader(const struct link_map *map, int *rank, struct errmsg *err)

@@ -39,6 +39,8 @@ struct link {
 /* From a set of a rank's ports to those of the next rank's that they are joined to. */
 port_set link_follow(const struct link *link, port_set ports);
 
+size_t link_joined_ports(const struct link *link);
+
 enum { ADOPTED_MAX = 32 };
 
 /* The root probes these ranks itself, and their links lead to it and not to their parents. */
@@ -58,7 +60,10 @@ bool links_is_adopted(const struct link_map *map, int rank);
 /* Where that rank's link leads. */
 int links_next(const struct link_map *map, int rank, const struct link *link);
 
-/* Both that follow return false if the launcher fails. */
+/* All that follow return false if the launcher fails. */
+
+/* The most ports that are joined to the root's on any adopted rank. */
+bool links_find_best_adopted(const struct link_map *map, size_t *most, struct errmsg *err);
 
 /* Replaces a rank with the first that has the same ports: one that was probed, or the root. */
 bool links_find_leader(const struct link_map *map, int *rank, struct errmsg *err);

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-/* With more links than this, the tree has two that share no host. */
+/* More links than this can all have one host at an end only if that is the host of rank 0. */
 enum { STAR_LINKS_MAX = 4 };
 
 struct ballot {
@@ -92,12 +92,10 @@ port_set tally_as_good_as(const struct tally *tally, const struct port_offer *ro
 
 struct survey survey_of(const struct link *link, size_t port_count)
 {
-    size_t heard = 0;
+    size_t heard = link_joined_ports(link);
 
     if (link->kind != LINK_PROBED)
         return (struct survey){0};
-    for (size_t i = 0; i < port_count; i++)
-        heard += link_follow(link, port_bit(i)) != 0;
     return (struct survey){
         .links = 1,
         .deaf_links = !heard,
@@ -115,6 +113,7 @@ static void merge_survey(const struct boot_reduction *reduction, const void *val
     own->deaf_links = (uint8_t)min_size((size_t)own->deaf_links + other->deaf_links, UINT8_MAX);
     own->best = (uint8_t)max_size(own->best, other->best);
     own->shortfall = (uint8_t)max_size(own->shortfall, other->shortfall);
+    own->has_other_sender |= other->has_other_sender;
     own->is_futile |= other->is_futile;
 }
 
@@ -128,16 +127,16 @@ bool survey_has_many_deaf(const struct survey *all)
     return !all->is_futile && all->deaf_links > ADOPTED_MAX;
 }
 
-/* If one host is on every link, a port that is silent on all of them may be that host's fault. */
-static bool may_have_faulty_hub(const struct survey *all)
+bool survey_doubts_hub(const struct survey *all)
 {
-    return all->links > 1 && all->links <= STAR_LINKS_MAX && all->best % 2 == 0;
+    return all->links > 1 && (all->links <= STAR_LINKS_MAX || !all->has_other_sender) &&
+           all->best % 2 == 0;
 }
 
 /* Whether any of the links in `some` needs it. */
 static bool needs_adoption(const struct survey *all, const struct survey *some)
 {
-    return some->shortfall && (some->deaf_links || may_have_faulty_hub(all) ||
+    return some->shortfall && (some->deaf_links || survey_doubts_hub(all) ||
                                PROBED_PORTS_MAX - some->shortfall < all->best / 2);
 }
 
@@ -166,7 +165,7 @@ bool survey_plan_adoption(const struct survey *all, const struct survey *own, st
                           struct errmsg *err)
 {
     struct ballot ballot = {.ranks = {needs_adoption(all, own) ? job.rank : 0}};
-    bool avoids_hub = may_have_faulty_hub(all);
+    bool avoids_hub = survey_doubts_hub(all);
     struct adoption *adoption = &map->adoption;
 
     if (own->links && own->best == all->best) {

@@ -39,10 +39,11 @@ port_set tally_as_good_as(const struct tally *tally, const struct port_offer *ro
  * becomes the root, and adopts those that have done worse.
  */
 struct survey {
-    uint8_t links;      /* it stops at UINT8_MAX, as the next does */
-    uint8_t deaf_links; /* on which no port has heard anything */
-    uint8_t best;       /* twice the ports that have heard, and 1 more if that is all of them */
-    uint8_t shortfall;  /* PROBED_PORTS_MAX less the fewest that have heard, if not all have */
+    uint8_t links;         /* it stops at UINT8_MAX, as the next does */
+    uint8_t deaf_links;    /* on which no port has heard anything */
+    uint8_t best;          /* twice the ports that have heard, and 1 more if that is all of them */
+    uint8_t shortfall;     /* PROBED_PORTS_MAX less the fewest that have heard, if not all have */
+    bool has_other_sender; /* than the host of rank 0 */
     bool is_futile;
 };
 
@@ -54,6 +55,9 @@ bool survey_reduce(struct survey *survey, struct errmsg *err);
 
 /* Whether the root could not adopt all that have heard nothing. */
 bool survey_has_many_deaf(const struct survey *all);
+
+/* If one host is on every link, a port that is silent on all of them may be that host's fault. */
+bool survey_doubts_hub(const struct survey *all);
 
 bool survey_calls_for_adoption(const struct survey *all);
 

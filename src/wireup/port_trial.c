@@ -241,9 +241,13 @@ static bool run_pass(struct session *session, bool is_thorough, struct errmsg *e
 /* The survey orders the passes: no rank has its result before all have collected. */
 static bool run_thorough_pass(struct session *session, struct errmsg *err)
 {
-    if (!run_pass(session, true, err))
+    int sender = session->parent_rank;
+
+    if (!run_pass(session, true, err) ||
+        (session->link.kind == LINK_PROBED && !links_find_leader(&session->map, &sender, err)))
         return false;
     session->survey = survey_of(&session->link, session->trial->count);
+    session->survey.has_other_sender = session->survey.links && sender != 0;
     session->survey.is_futile = session->is_inconclusive || (job.rank == 0 && !session->prober);
     return survey_reduce(&session->survey, err);
 }
@@ -271,6 +275,27 @@ static bool run_adoption_pass(struct session *session, struct errmsg *err)
         collect(session);
     return record_publish(&session->link, is_adopted ? sizeof session->link : 0,
                           &session->map.adoption_round, err);
+}
+
+/* In place of a hub, the root is a host that has never sent. If it does worse, the fault is its
+ * own. */
+static bool try_adoption(struct session *session, struct errmsg *err)
+{
+    struct session session_before = *session;
+    struct port_trial trial_before = *session->trial;
+    size_t best;
+
+    if (!run_adoption_pass(session, err))
+        return false;
+    if (!survey_doubts_hub(&session->survey))
+        return true;
+    if (!links_find_best_adopted(&session->map, &best, err))
+        return false;
+    if (best >= session->survey.best / 2)
+        return true;
+    *session = session_before;
+    *session->trial = trial_before;
+    return look_up_relatives(session, err);
 }
 
 static bool trace_to_root(struct session *session, struct errmsg *err)
@@ -390,7 +415,7 @@ static bool settle_doubt(struct session *session, struct errmsg *err)
         if (!run_thorough_pass(session, err))
             return false;
     }
-    return (!survey_calls_for_adoption(&session->survey) || run_adoption_pass(session, err)) &&
+    return (!survey_calls_for_adoption(&session->survey) || try_adoption(session, err)) &&
            take_tally(session, err);
 }
 

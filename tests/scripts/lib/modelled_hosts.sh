@@ -8,11 +8,13 @@ export QMP_VERBOSE=2 QMP_STRIPE_MIN=16k TEST_NETWORKS=$scratch/networks
 TEST_SECONDS=25 # less than a connection is given
 
 # on_hosts STATUS HOSTS RANKS_ON_EACH PORTS [HOST=PORTS...]: runs $test_case, with the ranks in
-# blocks, or dealt round robin if $is_dealt is set. Host names are cut down to hostN in the output.
+# blocks, dealt round robin if $is_dealt is set, or on the hosts that $TEST_HOST_LIST lists. Host names
+# are cut down to hostN in the output.
 on_hosts() {
     rm -rf "$TEST_NETWORKS" && mkdir "$TEST_NETWORKS"
     expect "$1" qmp-run --no-bind -n $(($2 * $3)) bash -c '
         export TEST_HOST=$(($1 ? PMI_RANK % $2 : PMI_RANK / $3)) TEST_PORTS=$5
+        read -ra listed <<<"${TEST_HOST_LIST:-}" && TEST_HOST=${listed[PMI_RANK]:-$TEST_HOST}
         for special in "${@:6}"; do
             [[ ${special%%=*} != "$TEST_HOST" ]] || TEST_PORTS=${special#*=}
         done

@@ -42,6 +42,17 @@ blames 0 'going on without a port: fake0:1 leads nowhere: .* from rank 4 on host
 on_hosts 0 3 3 "dead net=1,slow" "1=dead"
 is_cut_off 1
 
+# The host that sends in place of such a one has a wrong cable, or gets no answers to ARP in time.
+on_hosts 0 3 1 "dead net=1 net=2" "2=dead net=1 net=1"
+for rank in 0 1; do opens $rank 1 2; done
+says_times 0 '@host[01] warning'
+QMP_VERBS_PATIENCE=6 on_hosts 0 4 1 "dead net=1,roce" "3=dead net=1,roce,arp=3"
+runs_on_verbs_alone
+
+# On uneven hosts, that of rank 0 may probe many.
+TEST_HOST_LIST='0 1 2 3 4 4 4 4 5 5 5 5' on_hosts 0 12 1 "net=1" "0=dead"
+is_cut_off 0
+
 # Ranks that are dealt round robin make more links from one host than the root could adopt.
 is_dealt=1 test_case=print_published_bytes on_hosts 0 4 12 "net=1 net=2,slow" "0=net=2,slow"
 for rank in $(seq 0 47); do ((rank % 4 == 0)) || opens "$rank" 0 1; done
