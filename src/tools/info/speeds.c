@@ -4,6 +4,9 @@
  *
  * A port's rate means something only while nothing else uses it. The ranks that measure therefore
  * take turns by their clocks, counted from a fence, and the best of several passes counts.
+ *
+ * A slow link overruns its turn, and a request that queued behind its data would make the other
+ * direction look as slow. So the higher rank of a link asks only once the lower one asks no more.
  */
 #include "links.h"
 
@@ -15,7 +18,7 @@
 
 #define BYTES_PER_RAIL MIB
 #define SLOT (10 * MILLISECOND)
-#define LAST_REQUEST (3 * SECOND)
+#define LAST_REQUEST (4 * SECOND) /* of the higher rank; the lower one has half the time */
 #define DEADLINE (8 * SECOND)
 
 enum { PASSES = 3, TRIPS_PER_SLOT = 16, LINKS_PER_TURN = 6 };
@@ -33,7 +36,9 @@ struct meter {
     } out, in;
     QMP_msghandle_t answer; /* that is being sent, or NULL */
     bool is_served;         /* the peer asks no more */
+    bool is_done;           /* nor does this end */
     bool is_late;           /* with an answer */
+    unsigned passes;
     uint64_t best[REQUEST_NO_MORE][RAILS_MAX];
 };
 
@@ -134,16 +139,47 @@ static void run_trip(const struct meters *meters, struct meter *meter, enum requ
     }
 }
 
+static void stop_asking(struct meter *meter)
+{
+    meter->is_done = true;
+    if (!meter->is_late)
+        ask(meter, REQUEST_NO_MORE);
+}
+
 static void use_slot(const struct meters *meters, struct meter *meter, size_t slot)
 {
+    bool is_lower = job.rank < meter->link->peer;
     uint64_t start = meters->start + slot * SLOT;
+    uint64_t last = meters->start + (is_lower ? LAST_REQUEST / 2 : LAST_REQUEST);
 
-    while (clock_now() < start)
+    while (clock_now() < min_size(start, last))
         serve_all(meters);
-    for (size_t trip = 0; trip < TRIPS_PER_SLOT && (!trip || clock_now() < start + SLOT); trip++)
-        for (enum request request = 0; request < REQUEST_NO_MORE; request++)
-            if (!meter->is_late && clock_now() < meters->start + LAST_REQUEST)
-                run_trip(meters, meter, request);
+    if (is_lower || meter->is_served) {
+        for (size_t trip = 0; trip < TRIPS_PER_SLOT && (!trip || clock_now() < start + SLOT);
+             trip++)
+            for (enum request request = 0; request < REQUEST_NO_MORE; request++)
+                if (!meter->is_late && clock_now() < last)
+                    run_trip(meters, meter, request);
+        meter->passes++;
+    }
+    if (meter->passes == PASSES || meter->is_late || clock_now() >= last)
+        stop_asking(meter);
+}
+
+static void take_turns(const struct meters *meters, const struct links *links)
+{
+    size_t measured = links->measures ? min_size(meters->count, LINKS_PER_TURN) : 0;
+
+    for (size_t i = measured; i < meters->count; i++)
+        stop_asking(&meters->items[i]);
+    for (size_t turn = links->turn, left = measured; left; turn += links->turns) {
+        for (size_t i = 0; i < measured; i++) {
+            if (meters->items[i].is_done)
+                continue;
+            use_slot(meters, &meters->items[i], turn * LINKS_PER_TURN + i);
+            left -= meters->items[i].is_done;
+        }
+    }
 }
 
 static void note_speeds(const struct meter *meter)
@@ -174,9 +210,6 @@ static bool is_over(const struct meter *meter)
 
 static void finish(const struct meters *meters)
 {
-    for (size_t i = 0; i < meters->count; i++)
-        if (!meters->items[i].is_late)
-            ask(&meters->items[i], REQUEST_NO_MORE);
     for (struct meter *meter = meters->items; meter < meters->items + meters->count; meter++) {
         note_speeds(meter);
         while (!is_over(meter) && serve_all(meters))
@@ -214,9 +247,6 @@ void speeds_measure(void *own_links)
             link, SIGNAL_OUT, QMP_declare_msgmem(&meter->to_ask, sizeof meter->to_ask));
         QMP_start(meter->request_in.handle);
     }
-    for (size_t pass = 0; pass < PASSES && links->measures; pass++)
-        for (size_t i = 0; i < min_size(meters.count, LINKS_PER_TURN); i++)
-            use_slot(&meters, &meters.items[i],
-                     (pass * links->turns + links->turn) * LINKS_PER_TURN + i);
+    take_turns(&meters, links);
     finish(&meters);
 }

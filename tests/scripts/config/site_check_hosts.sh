@@ -39,6 +39,11 @@ report 0 qmp-run -n 4 on_two_hosts qmp-info "${any_speed[@]}"
 holds '.check | .hosts == 2 and .between_hosts.links == 4 and .within_hosts.links == 2 and .bad_links == []'
 holds '.check.between_hosts.paths | [.[].intact] == [range(9) | 24] and .["long, sender first"].chunked_bytes == 6291456'
 
+# Only the slow direction is named, whichever end measures first.
+on A tc qdisc add dev eth0 root tbf rate 80mbit burst 64k latency 1s
+report 1 qmp-run -n 2 on_two_hosts qmp-info "${any_speed[@]}" --min-bw 20M
+holds "$bad_links"' | length == 1 and (.[0] | .[0:2] == ["slow", "A"] and .[3] == "B")'
+on A tc qdisc del dev eth0 root
 on B tc qdisc add dev eth0 root tbf rate 80mbit burst 64k latency 1s
 report 1 qmp-run -n 2 on_two_hosts qmp-info "${any_speed[@]}" --min-bw 20M
 holds "$bad_links"' | length == 1 and (.[0] | .[0:2] == ["slow", "B"] and .[3] == "A" and (.[2] | test("^tcp .*198.18.0.2")))'
