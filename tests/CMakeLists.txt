@@ -34,6 +34,10 @@ set(for_all_tests UCX_TLS=tcp UCX_NET_DEVICES=lo QMP_TCP_INTERFACE=lo TEST_SANIT
 if(QMP_SANITIZE)
     # UCX's hook on madvise runs in threads that a sanitizer has already forgotten.
     list(APPEND for_all_tests UCX_MEM_EVENTS=n)
+    # GCC 12's runtimes guess the bounds of a loaded library's thread-local block from its address,
+    # and crash when they guess wrong. The block comes from malloc, so they track it anyway.
+    # AddressSanitizer reads LSAN_OPTIONS too, which leaves ASAN_OPTIONS to the scripts.
+    list(APPEND for_all_tests LSAN_OPTIONS=intercept_tls_get_addr=0 TSAN_OPTIONS=intercept_tls_get_addr=0)
 endif()
 
 # ---- Programs ----
