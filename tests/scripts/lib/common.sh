@@ -6,12 +6,14 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 PATH=$BIN:$PATH
 output=
+hidden_errors=/dev/null # the file with the standard error that $output lacks
 
 # shellcheck disable=SC2034 # for the scripts that source this
 open_mpirun=(mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none)
 
 fail() {
     printf 'FAILED at line %s: %s\n--- output:\n%s\n' "${BASH_LINENO[-2]}" "$1" "$(tail -c 4000 <<<"$output")"
+    [[ ! -s $hidden_errors ]] || printf -- '--- standard error:\n%s\n' "$(tail -c 4000 "$hidden_errors")"
     # What ran beside the script would hold its devices, and disturb the next tests.
     { jobs -p && cat "$scratch"/*/pid.*; } 2>/dev/null | xargs -r kill -KILL 2>/dev/null || true
     exit 1
@@ -50,8 +52,9 @@ expect() {
 # report STATUS COMMAND...: the same for a command that prints JSON, of which only that is kept.
 report() {
     need_program jq
+    local hidden_errors=$scratch/errors
     # shellcheck disable=SC2016 # the inner shell expands it
-    expect "$1" sh -c 'exec "$@" 2>"$0"' "$scratch/errors" "${@:2}"
+    expect "$1" sh -c 'exec "$@" 2>"$0"' "$hidden_errors" "${@:2}"
 }
 
 holds() {
