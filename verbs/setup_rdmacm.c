@@ -3,9 +3,10 @@
  * The queue pairs stay ours. When both sides connect at once, the lower rank's request wins. A
  * request that times out, because the peer is computing, is simply sent again.
  *
- * A connection's set-up state is its rdma_cm_id. With `has_request` that is the peer's, and still
- * to be accepted. Else the connection has a request outstanding while it is CONN_NEW, has accepted
- * the peer's while it is CONN_RECEIVING, and has had its own accepted while it is CONN_CONFIRMED.
+ * A connection's set-up state is its rdma_cm_id. With `has_request`, the peer's request or reply
+ * has come on it and is still to be answered. Else the connection has a request outstanding while
+ * it is CONN_NEW, has accepted the peer's while it is CONN_RECEIVING, and has had its own accepted
+ * while it is CONN_CONFIRMED.
  */
 #include "base/heap.h"
 #include "closing.h"
@@ -132,47 +133,68 @@ static bool ask_for_route(const struct verbs_conn *conn, struct route_to_peer *r
     return true;
 }
 
-/* Takes only the path from librdmacm: its receiver-not-ready timer, for one, is 655 ms. */
-static bool connect_queue_pair(struct verbs_conn *conn)
+static bool accept_request(struct verbs_conn *conn)
+{
+    const struct rdmacm *cm = conn->verbs->setup_state;
+    struct private_data reply = {conn_request_for(conn, conn->peer.job_key), 0};
+    struct rdma_conn_param parameters = parameters_for(conn, &reply);
+
+    return cm->rdma_accept(conn->setup_state, &parameters) == 0 || start_over(conn);
+}
+
+static bool confirm_reply(struct verbs_conn *conn)
+{
+    const struct rdmacm *cm = conn->verbs->setup_state;
+
+    if (cm->rdma_establish(conn->setup_state) != 0)
+        return start_over(conn);
+    conn_confirm(conn);
+    return true;
+}
+
+static bool is_reply(const struct conn_request *request)
+{
+    return request->state == CONN_RECEIVING;
+}
+
+/*
+ * Takes only the path from librdmacm: its receiver-not-ready timer, for one, is 655 ms.
+ *
+ * If the queue pair finds no path, the id stays for the next attempt. Starting over would undo the
+ * peer's half, and two ranks with slow paths could do that to each other for ever.
+ */
+static bool answer(struct verbs_conn *conn)
 {
     struct route_to_peer route;
     uint16_t pkey_index;
 
-    if (ask_for_route(conn, &route, &pkey_index) &&
-        !(conn_reset(conn, pkey_index) && conn_begin_receiving(conn, &route)))
+    if (!ask_for_route(conn, &route, &pkey_index))
+        return start_over(conn);
+    if (!conn_reset(conn, pkey_index) || !conn_begin_receiving(conn, &route))
         return false;
-    return conn->state == CONN_RECEIVING || start_over(conn);
-}
-
-static bool accept_request(struct verbs_conn *conn)
-{
-    const struct rdmacm *cm = conn->verbs->setup_state;
-
+    if (conn->state == CONN_NEW)
+        return true;
     conn->has_request = false;
-    if (!connect_queue_pair(conn))
-        return false;
-    struct private_data reply = {conn_request_for(conn, conn->peer.job_key), 0};
-    struct rdma_conn_param parameters = parameters_for(conn, &reply);
-
-    return conn->state == CONN_NEW || cm->rdma_accept(conn->setup_state, &parameters) == 0 ||
-           start_over(conn);
+    return is_reply(&conn->request) ? confirm_reply(conn) : accept_request(conn);
 }
 
 static bool rdmacm_send_request(struct verbs_conn *conn)
 {
     if (conn->has_request)
-        return accept_request(conn);
+        return answer(conn);
     /* If our confirmation came so late that the peer's kernel had given up, nothing says so. */
     if (conn->state == CONN_CONFIRMED && conn->attempts >= CONFIRMED_ATTEMPTS_MAX)
         closing_begin(conn);
     return conn->setup_state || !conn->knows_address || resolve_address(conn);
 }
 
-/* One that is closing is rejected too, and sent again. */
+/* One that is closing is rejected too, and sent again. A peer's request replaces its last. */
 static bool our_request_wins(const struct verbs_conn *conn)
 {
     if (conn->state == CONN_CLOSED)
         return false;
+    if (conn->has_request)
+        return is_reply(&conn->request);
     return conn->state >= CONN_CONFIRMED || !conn_is_connecting(conn) ||
            (conn->state == CONN_NEW && conn->setup_state && conn->verbs->rank < conn->base.rank);
 }
@@ -209,21 +231,13 @@ static bool on_route(struct verbs_conn *conn)
            diagnose_call(conn->verbs, "connect through librdmacm", errno);
 }
 
-static bool on_response(struct verbs_conn *conn, const struct conn_request *request)
+static bool on_response(struct verbs_conn *conn, const struct conn_request *reply)
 {
-    const struct rdmacm *cm = conn->verbs->setup_state;
-
-    if (!conn_request_is_for_us(conn->verbs, request))
+    if (!conn_request_is_for_us(conn->verbs, reply))
         return start_over(conn);
-    conn->request = *request;
-    if (!connect_queue_pair(conn))
-        return false;
-    if (conn->state == CONN_NEW)
-        return true;
-    if (cm->rdma_establish(conn->setup_state) != 0)
-        return start_over(conn);
-    conn_confirm(conn);
-    return true;
+    conn->request = *reply;
+    conn->has_request = true;
+    return answer(conn);
 }
 
 static bool on_conn_event(struct verbs_conn *conn, const struct cm_event *event)

@@ -14,6 +14,7 @@
  *   failed_datagrams     the first that come are reported as too long for their receive
  *   slow_arp             each path is found only at the third attempt (on all ranks)
  *   no_arp               no path is ever found (on all ranks)
+ *   arp_lost             addresses resolve, but no queue pair finds its path (on all ranks)
  *   link_down=SECONDS    see outage.h
  */
 #pragma once

@@ -503,7 +503,9 @@ static int strict_ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *wanted, i
     if (mask & IBV_QP_TIMEOUT)
         watched(qp->qp_num)->timer = (struct retry_timer){wanted->timeout, wanted->retry_cnt};
     if (mask & IBV_QP_AV) {
-        int path_error = inject_path_error(&watched(qp->qp_num)->path_attempts);
+        int path_error = adapter_is("arp_lost")
+                             ? ETIMEDOUT
+                             : inject_path_error(&watched(qp->qp_num)->path_attempts);
 
         if (path_error)
             return path_error;

@@ -10,8 +10,12 @@ link='the link from rank . on .* to rank . on .* over verbs .* has failed'
 if [[ $1 == arp ]]; then
     TEST_ADAPTER=slow_arp QMP_VERBOSE=1 expect 0 "${job[@]}"
     says 'has not found a path to rank . yet'
-    TEST_ADAPTER=no_arp QMP_VERBS_PATIENCE=1 TEST_SECONDS=20 expect 1 "${job[@]}"
-    says "$link: .* has found no path to the peer for 1 seconds"
+    # Each rank looks for an address and for the paths of two queue pairs.
+    (($(grep -c 'has not found a path' <<<"$output") <= 12)) || fail "the ranks keep starting over"
+    for trait in no_arp arp_lost; do
+        TEST_ADAPTER=$trait QMP_VERBS_PATIENCE=1 TEST_SECONDS=20 expect 1 "${job[@]}"
+        says "$link: .* has found no path to the peer for 1 seconds"
+    done
     exit
 fi
 
