@@ -237,17 +237,17 @@ void conn_release(struct verbs_conn *conn)
 bool conn_on_path_error(struct verbs_conn *conn, int error)
 {
     struct verbs *verbs = conn->verbs;
-    uint64_t now = clock_now(), patience = (uint64_t)verbs->settings->connect_timeout * SECOND;
+    uint64_t now = clock_now();
 
     verbs->base.err_rank = conn->base.rank;
     if (error != ETIMEDOUT && error != EHOSTUNREACH && error != ENETUNREACH)
         return diagnose_call(verbs, "find a path to the peer", error);
     if (!conn->path_errors++) {
-        conn->first_path_error_time = now;
+        conn->path_deadline = now + (uint64_t)verbs->settings->connect_timeout * SECOND;
         log_detail(1, "%s has not found a path to rank %d yet: %s", verbs->base.device,
                    conn->base.rank, strerror(error));
     }
-    return conn->path_errors < PATH_ERRORS_MIN || now - conn->first_path_error_time < patience ||
+    return conn->path_errors < PATH_ERRORS_MIN || now < conn->path_deadline ||
            diagnose_path(verbs, error);
 }
 
@@ -331,7 +331,12 @@ bool conn_send_request(struct verbs_conn *conn)
     verbs->base.err_rank = conn->base.rank;
     if (!verbs->setup->send_request(conn))
         return false;
-    conn->retry_time = clock_now() + retry_delay(conn->attempts++, verbs->size, random_number());
+    uint64_t now = clock_now();
+
+    conn->retry_time = now + retry_delay(conn->attempts++, verbs->size, random_number());
+    /* So that a lost path is named on time, and before init gives up with less to say. */
+    if (conn->path_errors && now < conn->path_deadline)
+        conn->retry_time = min_size(conn->retry_time, conn->path_deadline);
     return true;
 }
 

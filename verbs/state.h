@@ -170,7 +170,7 @@ struct verbs_conn {
     uint64_t retry_time, unanswered_time;
     unsigned attempts;
     unsigned path_errors; /* in a row */
-    uint64_t first_path_error_time;
+    uint64_t path_deadline;
     void *setup_state;
 
     /* See conn_cache.c. */
