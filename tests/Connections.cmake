@@ -2,7 +2,7 @@
 if(NOT with_verbs)
     return()
 endif()
-target_sources(strict_layer PRIVATE strict/outage.c)
+target_sources(strict_layer PRIVATE strict/outage.c $<$<BOOL:${with_rdmacm}>:strict/rdmacm.c>)
 add_test_program(connections programs/connections.c support/job_main.c)
 add_test_program(strict_generate $<TARGET_OBJECTS:generator>)
 foreach(program connections strict_generate)
@@ -40,7 +40,7 @@ add_fabric_test(connections.generator COMMAND ${run} 8 "${bin}/strict_generate" 
 add_fabric_test(no_srq.suite COMMAND ${run} 3 "${bin}/strict_suite" ${sample} ENVIRONMENT TEST_ADAPTER=no_srq)
 add_fabric_test(no_srq.connections COMMAND ${run} 16 "${bin}/connections" ${crowded}
     all_peers_may_use_their_credits_while_a_rank_is_busy ENVIRONMENT TEST_ADAPTER=no_srq QMP_VERBS_CONNECTIONS=6)
-foreach(fault arp busy outage)
+foreach(fault arp crowded busy outage)
     add_fabric_test(slow_links.${fault} COMMAND "${scripts}/faults/slow_links.sh" ${fault})
 endforeach()
 if(with_fabric) # they mostly wait, so they are to start first
@@ -62,4 +62,6 @@ if(with_rdmacm)
         LABELS rdma slow ENVIRONMENT ${on_few_connections} QMP_VERBS_CONNECT=rdmacm TEST_ADAPTER=no_srq)
     add_qmp_test(verbs.rdmacm.slow_arp COMMAND "${scripts}/faults/slow_links.sh" arp
         LABELS rdma ENVIRONMENT QMP_TRANSPORT=verbs QMP_VERBS_CONNECT=rdmacm)
+    add_qmp_test(verbs.rdmacm.slow_arp.crowded COMMAND "${scripts}/faults/slow_links.sh" crowded
+        LABELS rdma slow ENVIRONMENT QMP_TRANSPORT=verbs QMP_VERBS_CONNECT=rdmacm)
 endif()

@@ -6,6 +6,7 @@
 #include "bulk.h"
 
 #include "conn.h"
+#include "resolution.h"
 #include "sending.h"
 
 static void offer(struct verbs_conn *conn)
@@ -29,11 +30,20 @@ void bulk_want(struct verbs_conn *conn)
         create(conn);
 }
 
+/* The owner can carry the transfers, so a missing path must not end the job, or keep stalling it.
+ */
+static bool has_given_up(const struct verbs_conn *bulk)
+{
+    return bulk->resolution.errors == RESOLUTION_ATTEMPTS_MIN - 1;
+}
+
 static bool take_offer(struct verbs_conn *conn)
 {
     struct verbs_conn *bulk = conn->bulk;
 
     if (bulk->state == CONN_NEW) {
+        if (has_given_up(bulk))
+            return true;
         if (!conn_begin_receiving(bulk, &conn->route))
             return false;
         if (bulk->state == CONN_NEW)

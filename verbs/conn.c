@@ -7,6 +7,7 @@
 #include "health.h"
 #include "queues.h"
 #include "region.h"
+#include "resolution.h"
 #include "sending.h"
 #include "sys/random.h"
 #include "transfer.h"
@@ -22,9 +23,6 @@
 #define RETRY_CAP_MIN (500 * MILLISECOND)
 #define RETRY_CAP_MAX (8 * SECOND)
 enum { RETRY_DOUBLINGS_MAX = 10 };
-
-/* It may have been this rank that was away, so time alone does not show that a path is lost. */
-enum { PATH_ERRORS_MIN = 4 };
 
 /* An empty receive queue only means that the peer is busy: try again in 0.64 ms, for ever. */
 enum { RNR_TIMER = 12, RNR_RETRY_FOR_EVER = 7 };
@@ -145,6 +143,7 @@ static bool create_qp(struct verbs_conn *conn, uint16_t pkey_index)
         return false;
     }
     hash_insert(&verbs->by_qp_number, &conn->by_qp_number, conn->qp->qp_num);
+    resolution_end(conn);
     if (initialise(conn, pkey_index))
         return true;
     destroy_qp(conn);
@@ -224,31 +223,12 @@ void conn_release(struct verbs_conn *conn)
     conn->gate = NULL;
     list_remove(&conn->in_open);
     list_remove(&conn->in_connecting);
-    conn->path_errors = 0;
     verbs->open_count--;
     counter_add(COUNTER_DISCONNECTIONS, 1);
     if (conn->has_request)
         list_append(&verbs->requested, &conn->in_queue);
     else if (!list_is_empty(&conn->held_transfers))
         conn_want(conn);
-}
-
-/* On RoCE the kernel resolves the peer's MAC address, and waits only a second for the answer. */
-bool conn_on_path_error(struct verbs_conn *conn, int error)
-{
-    struct verbs *verbs = conn->verbs;
-    uint64_t now = clock_now();
-
-    verbs->base.err_rank = conn->base.rank;
-    if (error != ETIMEDOUT && error != EHOSTUNREACH && error != ENETUNREACH)
-        return diagnose_call(verbs, "find a path to the peer", error);
-    if (!conn->path_errors++) {
-        conn->path_deadline = now + (uint64_t)verbs->settings->connect_timeout * SECOND;
-        log_detail(1, "%s has not found a path to rank %d yet: %s", verbs->base.device,
-                   conn->base.rank, strerror(error));
-    }
-    return conn->path_errors < PATH_ERRORS_MIN || now < conn->path_deadline ||
-           diagnose_path(verbs, error);
 }
 
 bool conn_begin_receiving(struct verbs_conn *conn, const struct route_to_peer *route)
@@ -275,12 +255,14 @@ bool conn_begin_receiving(struct verbs_conn *conn, const struct route_to_peer *r
     };
 
     assert(conn->state == CONN_NEW);
+    resolution_attempt(conn);
     int error = try_to_modify(conn, receiving,
                               IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
                                   IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
 
     if (error)
-        return conn_on_path_error(conn, error);
+        return resolution_on_error(conn, error);
+    resolution_end(conn);
     if (!modify(conn, sending,
                 IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
                     IBV_QP_MAX_QP_RD_ATOMIC,
@@ -291,7 +273,7 @@ bool conn_begin_receiving(struct verbs_conn *conn, const struct route_to_peer *r
     conn->credits = request->credits;
     conn->route = *route;
     conn->partner = *request;
-    conn->attempts = conn->path_errors = 0;
+    conn->attempts = 0;
     conn->read_lead_max = (sending.max_rd_atomic + 1U) / 2;
     return true;
 }
@@ -335,8 +317,8 @@ bool conn_send_request(struct verbs_conn *conn)
 
     conn->retry_time = now + retry_delay(conn->attempts++, verbs->size, random_number());
     /* So that a lost path is named on time, and before init gives up with less to say. */
-    if (conn->path_errors && now < conn->path_deadline)
-        conn->retry_time = min_size(conn->retry_time, conn->path_deadline);
+    if (now < conn->resolution.deadline)
+        conn->retry_time = min_size(conn->retry_time, conn->resolution.deadline);
     return true;
 }
 

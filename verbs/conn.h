@@ -47,9 +47,6 @@ void conn_established(struct verbs_conn *conn, bool notify_peer);
 /* Back to CONN_NEW, in the given partition, after an attempt that came to nothing. */
 bool conn_reset(struct verbs_conn *conn, uint16_t pkey_index);
 
-/* The peer's address could not be resolved. Returns whether a later attempt may still do so. */
-bool conn_on_path_error(struct verbs_conn *conn, int error);
-
 /* Makes an attempt now, and sets the time of the next. */
 bool conn_send_request(struct verbs_conn *conn);
 

@@ -11,6 +11,7 @@
 #include "closing.h"
 #include "conn.h"
 #include "queues.h"
+#include "resolution.h"
 #include "sending.h"
 
 #include <errno.h>
@@ -227,6 +228,9 @@ static void make_room(struct verbs *verbs)
     list_for_each_safe(node, &verbs->open) {
         struct verbs_conn *conn = open_conn_at(node);
 
+        /* Else a slow path would never be found, and a lost one never named. */
+        if (conn_is_connecting(conn) && resolution_is_under_way(conn))
+            note_use(conn);
         if (conn_is_connecting(conn) && has_expired(conn))
             evict(conn);
         closing += conn->state == CONN_CLOSING &&

@@ -19,6 +19,7 @@
 #include "conn_cache.h"
 #include "diagnosis.h"
 #include "queues.h"
+#include "resolution.h"
 
 #include <errno.h>
 #include <string.h>
@@ -141,9 +142,10 @@ static bool send_datagram(struct verbs_conn *conn)
     if (port->sent - port->completed == port->outbound_count)
         return true;
     if (!conn->setup_state) {
+        resolution_attempt(conn);
         if (!(conn->setup_state = verbs->api.ibv_create_ah(verbs->pd, &path)))
-            return conn_on_path_error(conn, errno);
-        conn->path_errors = 0;
+            return resolution_on_error(conn, errno);
+        resolution_end(conn);
     }
     uint32_t slot = INBOUND_MAX + (uint32_t)(port->sent++ % port->outbound_count);
     struct datagram datagram = {conn_request_for(conn, conn->peer.job_key), verbs->address};

@@ -14,12 +14,16 @@
 #include "conn_cache.h"
 #include "diagnosis.h"
 #include "rdmacm.h"
+#include "resolution.h"
 #include "sending.h"
 
 #include <errno.h>
 #include <string.h>
 
-enum { RESOLVE_TIMEOUT_MS = 10000, RETRY_MAX = 7, CONFIRMED_ATTEMPTS_MAX = 8 };
+/* ARP goes on between our attempts, whereas a query of the subnet manager is lost with its id. */
+enum { ADDRESS_TIMEOUT_MS = 1000, ROUTE_TIMEOUT_MS = 10000 };
+
+enum { RETRY_MAX = 7, CONFIRMED_ATTEMPTS_MAX = 8 };
 
 /* The reason that a peer's kernel gives when nobody listens on the port any more. */
 enum { REJECTED_NO_LISTENER = 8 };
@@ -65,6 +69,7 @@ static void rdmacm_forget(struct verbs_conn *conn)
 
 static bool start_over(struct verbs_conn *conn)
 {
+    resolution_end(conn);
     rdmacm_forget(conn);
     if (conn->state != CONN_CLOSED)
         return conn_reset(conn, conn->verbs->port.pkey_index);
@@ -74,9 +79,12 @@ static bool start_over(struct verbs_conn *conn)
     return true;
 }
 
+/* The next attempt takes a new id. */
 static bool on_path_error(struct verbs_conn *conn, int error)
 {
-    return conn_on_path_error(conn, error) && start_over(conn);
+    assert(conn->state == CONN_NEW);
+    rdmacm_forget(conn);
+    return resolution_on_error(conn, error);
 }
 
 static bool resolve_address(struct verbs_conn *conn)
@@ -90,7 +98,8 @@ static bool resolve_address(struct verbs_conn *conn)
     if (cm->rdma_create_id(cm->channel, &id, conn, RDMA_PS_TCP) != 0)
         return diagnose_call(verbs, "create a librdmacm identifier", errno);
     conn->setup_state = id;
-    return cm->rdma_resolve_addr(id, &source.any, &target.any, RESOLVE_TIMEOUT_MS) == 0 ||
+    resolution_attempt(conn);
+    return cm->rdma_resolve_addr(id, &source.any, &target.any, ADDRESS_TIMEOUT_MS) == 0 ||
            on_path_error(conn, errno);
 }
 
@@ -248,10 +257,10 @@ static bool on_conn_event(struct verbs_conn *conn, const struct cm_event *event)
     verbs->base.err_rank = conn->base.rank;
     switch (event->type) {
     case RDMA_CM_EVENT_ADDR_RESOLVED:
-        return cm->rdma_resolve_route(event->id, RESOLVE_TIMEOUT_MS) == 0 ||
+        return cm->rdma_resolve_route(event->id, ROUTE_TIMEOUT_MS) == 0 ||
                on_path_error(conn, errno);
     case RDMA_CM_EVENT_ROUTE_RESOLVED:
-        conn->path_errors = 0;
+        resolution_end(conn);
         return on_route(conn);
     case RDMA_CM_EVENT_CONNECT_RESPONSE:
         return on_response(conn, &event->data.request);

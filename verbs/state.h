@@ -169,9 +169,12 @@ struct verbs_conn {
     struct list in_open, in_connecting, in_queue;
     uint64_t retry_time, unanswered_time;
     unsigned attempts;
-    unsigned path_errors; /* in a row */
-    uint64_t path_deadline;
     void *setup_state;
+
+    struct {
+        uint64_t deadline; /* 0 unless one is under way */
+        unsigned errors;
+    } resolution;
 
     /* See conn_cache.c. */
     uint32_t empty_packets; /* of those sent and received */

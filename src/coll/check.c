@@ -239,13 +239,13 @@ static void check_for_deadlock(const struct comm *comm, const struct peer *peer)
 
 /*
  * A rank in init is not computing, but the launcher answers a large job's ranks one after another.
- * The second more lets the transport say what it has tried.
+ * Two seconds more let the transport end its last attempt, and say what it has tried.
  */
 static void check_connect_timeout(const struct peer *peer)
 {
     int patience = (int)job.settings.connect_timeout + job.size / RANKS_PER_SECOND_OF_PATIENCE;
 
-    if (watchdog.quiet > ((uint64_t)patience + 1) * SECOND)
+    if (watchdog.quiet > ((uint64_t)patience + 2) * SECOND)
         fatal(QMP_CH_TIMEOUT,
               "rank %d on %s has heard nothing from rank %d on %s over %s (%s) for %d seconds in "
               "QMP_init_msg_passing. That rank, or one that it waits for, has died or cannot be "

@@ -1,5 +1,6 @@
 /* More peers than a rank may have connections to. The strict layer counts the queue pairs. */
 #include "../strict/inject.h"
+#include "buffer.h"
 #include "outside.h"
 
 #include <signal.h>
@@ -169,6 +170,32 @@ TEST(unanswered_requests_make_room)
         }
     }
     free(messages);
+}
+
+/* It ends the job. Rank 0 has more peers to ask than it may at once, so some always wait. */
+TEST(lost_paths_are_named_while_others_wait_for_room)
+{
+    meet_outside();
+    if (rank == 0) {
+        setenv("TEST_ADAPTER", "no_arp", 1);
+        for (int peer = 1; peer < ranks; peer++)
+            CHECK_OK(QMP_start(declare(0, peer, SHORT).handle));
+    }
+    poll_for(3600);
+}
+
+TEST(neighbours_do_without_a_second_queue_pair_that_finds_no_path)
+{
+    setenv("TEST_ADAPTER", "no_arp", 1);
+    struct ring_pair pair = ring_pair_declare(buffer_create(POOL, CONTIGUOUS, LONG),
+                                              buffer_create(POOL, CONTIGUOUS, LONG));
+
+    /* Long enough for a patience of one second to end. */
+    for (int round = 0; round < 10; round++) {
+        ring_pair_run(&pair, RECEIVER_FIRST);
+        poll_for(0.2);
+    }
+    ring_pair_free(&pair);
 }
 
 /* Every other rank is away for longer than an unanswered request may hold its room. */

@@ -379,7 +379,7 @@ TEST(busy_at_first_contact)
         ring_pair_declare(buffer_create(POOL, CONTIGUOUS, 8), buffer_create(POOL, CONTIGUOUS, 8));
 
     if (rank % 2)
-        sleep(3);
+        sleep(5);
     ring_pair_run(&pair, SENDER_FIRST);
     ring_pair_free(&pair);
     QMP_finalize_msg_passing();

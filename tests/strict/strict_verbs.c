@@ -19,13 +19,11 @@
 #include "outage.h"
 #include "payload.h"
 #include "ports.h"
+#include "rdmacm.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <infiniband/verbs.h>
-#if WITH_RDMACM
-#include <rdma/rdma_cma.h>
-#endif
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -46,12 +44,6 @@ enum {
     SMALL_COMPLETIONS = 200,
 };
 
-#if WITH_RDMACM
-#define WRAPPED_OF_RDMACM(X) X(rdma_connect) X(rdma_get_cm_event)
-#else
-#define WRAPPED_OF_RDMACM(X)
-#endif
-
 #define WRAPPED(X)             \
     X(ibv_fork_init)           \
     X(ibv_is_fork_initialized) \
@@ -71,8 +63,7 @@ enum {
     X(ibv_destroy_qp)          \
     X(ibv_create_ah)           \
     X(ibv_destroy_ah)          \
-    X(ibv_get_async_event)     \
-    WRAPPED_OF_RDMACM(X)
+    X(ibv_get_async_event)
 
 #define POINTER(name) __typeof__(name) *(name);
 static struct {
@@ -542,33 +533,10 @@ static int strict_ibv_get_async_event(struct ibv_context *context, struct ibv_as
                                                       : real.ibv_get_async_event(context, event);
 }
 
-#if WITH_RDMACM
-static int strict_rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *parameters)
-{
-    inject_before_conn_request(parameters->private_data);
-    return real.rdma_connect(id, parameters);
-}
-
-/* Each attempt resolves the address anew, so only the first two fail that are slow. */
-static int strict_rdma_get_cm_event(struct rdma_event_channel *channel,
-                                    struct rdma_cm_event **event)
-{
-    static unsigned attempts;
-    int result = real.rdma_get_cm_event(channel, event);
-
-    if (result != 0 || (*event)->event != RDMA_CM_EVENT_ADDR_RESOLVED || attempts >= 2)
-        return result;
-    (*event)->status = -inject_path_error(&attempts);
-    if ((*event)->status)
-        (*event)->event = RDMA_CM_EVENT_ADDR_ERROR;
-    return 0;
-}
-#endif
-
 __attribute__((destructor)) static void check_all_was_used_and_released(void)
 {
     CHECK(the_cq && contexts == 0 && regions == 0 && queues == 0);
 }
 
 #define ROW(name) MOCK(name, real.name, strict_##name)
-const struct mock mocks[] = {WRAPPED(ROW) PORT_MOCKS{NULL}};
+const struct mock mocks[] = {WRAPPED(ROW) CM_MOCKS PORT_MOCKS{NULL}};
