@@ -62,6 +62,9 @@ if(with_rdmacm)
         LABELS rdma slow ENVIRONMENT ${on_few_connections} QMP_VERBS_CONNECT=rdmacm TEST_ADAPTER=no_srq)
     add_qmp_test(verbs.rdmacm.slow_arp COMMAND "${scripts}/faults/slow_links.sh" arp
         LABELS rdma ENVIRONMENT QMP_TRANSPORT=verbs QMP_VERBS_CONNECT=rdmacm)
+    add_qmp_test(verbs.rdmacm.path_comes_back COMMAND ${run} 7 "${bin}/connections"
+        a_path_that_comes_back_while_the_rank_is_away_is_used
+        LABELS rdma slow ENVIRONMENT ${on_few_connections} QMP_VERBS_CONNECT=rdmacm QMP_VERBS_PATIENCE=6)
     add_qmp_test(verbs.rdmacm.slow_arp.crowded COMMAND "${scripts}/faults/slow_links.sh" crowded
         LABELS rdma slow ENVIRONMENT QMP_TRANSPORT=verbs QMP_VERBS_CONNECT=rdmacm)
 endif()

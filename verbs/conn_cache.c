@@ -1,7 +1,8 @@
 /*
  * No rank waits for room for ever, whatever its peers do. A connection that is not confirmed can be
- * dropped, and any other closed without the peer. The kept connections, which are never chosen, and
- * this rank's own unanswered requests always leave room for the requests of others.
+ * dropped once the resolution of its path has ended, and any other closed without the peer. The
+ * kept connections, which are never chosen, and this rank's own unanswered requests always leave
+ * room for the requests of others.
  */
 #include "conn_cache.h"
 

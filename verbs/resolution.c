@@ -1,6 +1,5 @@
 #include "resolution.h"
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "diagnosis.h"
 
@@ -11,11 +10,19 @@ void resolution_attempt(struct verbs_conn *conn)
 {
     uint64_t patience = (uint64_t)conn->verbs->settings->connect_timeout * SECOND;
 
+    conn->resolution.attempt_time = clock_now();
     if (!resolution_is_under_way(conn))
-        conn->resolution.deadline = clock_now() + patience;
+        conn->resolution.deadline = conn->resolution.attempt_time + patience;
 }
 
-/* On RoCE the kernel resolves the peer's MAC address, and waits only a second for the answer. */
+/* An error that has waited for the rank's return says nothing about the path as it is now. */
+static bool was_last_attempt(const struct verbs_conn *conn)
+{
+    uint64_t end = min_size(clock_now(), conn->resolution.attempt_time + ARP_TIMEOUT);
+
+    return conn->resolution.errors >= RESOLUTION_ATTEMPTS_MIN && end >= conn->resolution.deadline;
+}
+
 bool resolution_on_error(struct verbs_conn *conn, int error)
 {
     struct verbs *verbs = conn->verbs;
@@ -27,8 +34,7 @@ bool resolution_on_error(struct verbs_conn *conn, int error)
     if (!conn->resolution.errors++)
         log_detail(1, "%s has not found a path to rank %d yet: %s", verbs->base.device,
                    conn->base.rank, strerror(error));
-    return conn->resolution.errors < RESOLUTION_ATTEMPTS_MIN ||
-           clock_now() < conn->resolution.deadline || diagnose_path(verbs, error);
+    return !was_last_attempt(conn) || diagnose_path(verbs, error);
 }
 
 void resolution_end(struct verbs_conn *conn)

@@ -5,7 +5,11 @@
  */
 #pragma once
 
+#include "base/clock.h"
 #include "state.h"
+
+/* How long the kernel waits for an ARP answer. */
+#define ARP_TIMEOUT SECOND
 
 /* The rank may have been away, so time alone does not show that a path is lost. */
 enum { RESOLUTION_ATTEMPTS_MIN = 4 };

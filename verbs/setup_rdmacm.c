@@ -21,7 +21,7 @@
 #include <string.h>
 
 /* ARP goes on between our attempts, whereas a query of the subnet manager is lost with its id. */
-enum { ADDRESS_TIMEOUT_MS = 1000, ROUTE_TIMEOUT_MS = 10000 };
+enum { ADDRESS_TIMEOUT_MS = ARP_TIMEOUT / MILLISECOND, ROUTE_TIMEOUT_MS = 10000 };
 
 enum { RETRY_MAX = 7, CONFIRMED_ATTEMPTS_MAX = 8 };
 
@@ -79,11 +79,12 @@ static bool start_over(struct verbs_conn *conn)
     return true;
 }
 
-/* The next attempt takes a new id. */
+/* The next attempt takes a new id, and needs no pause if this one has taken its time. */
 static bool on_path_error(struct verbs_conn *conn, int error)
 {
     assert(conn->state == CONN_NEW);
     rdmacm_forget(conn);
+    conn->retry_time = min_size(conn->retry_time, conn->resolution.attempt_time + ARP_TIMEOUT);
     return resolution_on_error(conn, error);
 }
 

@@ -173,6 +173,7 @@ struct verbs_conn {
 
     struct {
         uint64_t deadline; /* 0 unless one is under way */
+        uint64_t attempt_time;
         unsigned errors;
     } resolution;
 

@@ -184,6 +184,31 @@ TEST(lost_paths_are_named_while_others_wait_for_room)
     poll_for(3600);
 }
 
+/* With a patience of 6 seconds, which ends while the fourth error waits for rank 0. */
+TEST(a_path_that_comes_back_while_the_rank_is_away_is_used)
+{
+    struct message *messages = test_allocate((size_t)ranks * sizeof *messages);
+
+    meet_outside();
+    if (rank == 0) {
+        setenv("TEST_ADAPTER", "no_arp", 1);
+        for (int peer = 1; peer < ranks; peer++)
+            CHECK_OK(QMP_start((messages[peer] = declare(0, peer, SHORT)).handle));
+        poll_for(3.5);
+        unsetenv("TEST_ADAPTER");
+        sleep(3);
+        poll_for(0.1);
+    }
+    meet_outside();
+    if (rank != 0)
+        pass(0, rank, SHORT);
+    for (int peer = 1; rank == 0 && peer < ranks; peer++) {
+        finish(&messages[peer]);
+        destroy(&messages[peer]);
+    }
+    free(messages);
+}
+
 TEST(neighbours_do_without_a_second_queue_pair_that_finds_no_path)
 {
     setenv("TEST_ADAPTER", "no_arp", 1);

@@ -12,7 +12,8 @@
  *   stray_datagrams      the first are as long as can be, or of one byte (on all ranks)
  *   no_fork_protection   it is needed, and cannot be had any more (on all ranks)
  *   failed_datagrams     the first that come are reported as too long for their receive
- *   slow_arp             each path is found only at the third attempt (on all ranks)
+ *   slow_arp             each path is found only at the third attempt, and so is the first address
+ *                        through librdmacm (on all ranks)
  *   no_arp               no path is ever found (on all ranks)
  *   arp_lost             addresses resolve, but no queue pair finds its path (on all ranks)
  *   link_down=SECONDS    see outage.h
