@@ -30,8 +30,7 @@ void bulk_want(struct verbs_conn *conn)
         create(conn);
 }
 
-/* The owner can carry the transfers, so a missing path must not end the job, or keep stalling it.
- */
+/* The owner can carry the transfers, so a missing path must neither end nor stall the job. */
 static bool has_given_up(const struct verbs_conn *bulk)
 {
     return bulk->resolution.errors == RESOLUTION_ATTEMPTS_MIN - 1;

@@ -14,7 +14,6 @@
 #include "window.h"
 
 #include <errno.h>
-#include <string.h>
 
 #define FIRST_RETRY (10 * MILLISECOND)
 

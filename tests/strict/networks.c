@@ -54,9 +54,8 @@ enum { PORTS_MAX = 40, HOSTS_MAX = 250, NO_QP = 0xffffff };
     X(ibv_create_ah)        \
     X(ibv_destroy_ah)
 
-#define POINTER(name) __typeof__(name) *(name);
 static struct {
-    WRAPPED(POINTER)
+    WRAPPED(LIBRARY_POINTER)
     struct ibv_context_ops ops;
     struct ibv_device *device;
 } real;

@@ -17,13 +17,11 @@ void ports_before_datagram(struct ibv_qp *qp, struct ibv_send_wr *datagram);
 
 #define PORT_CALLS(X) X(ibv_query_port)
 
-#define PORT_POINTER(name) __typeof__(name) *(name);
-#define PORT_REPLACEMENT(name) __typeof__(name) strict_##name;
 #define PORT_MOCK(name) MOCK(name, real_port_calls.name, strict_##name)
 #define PORT_MOCKS PORT_CALLS(PORT_MOCK)
 
 extern struct port_calls {
-    PORT_CALLS(PORT_POINTER)
+    PORT_CALLS(LIBRARY_POINTER)
 } real_port_calls;
 
-PORT_CALLS(PORT_REPLACEMENT)
+PORT_CALLS(STRICT_REPLACEMENT)

@@ -13,16 +13,14 @@
     X(rdma_ack_cm_event) \
     X(rdma_destroy_id)
 
-#define CM_POINTER(name) __typeof__(name) *(name);
-#define CM_REPLACEMENT(name) __typeof__(name) strict_##name;
 #define CM_MOCK(name) MOCK(name, real_cm_calls.name, strict_##name)
 #define CM_MOCKS CM_CALLS(CM_MOCK)
 
 extern struct cm_calls {
-    CM_CALLS(CM_POINTER)
+    CM_CALLS(LIBRARY_POINTER)
 } real_cm_calls;
 
-CM_CALLS(CM_REPLACEMENT)
+CM_CALLS(STRICT_REPLACEMENT)
 #else
 #define CM_MOCKS
 #endif

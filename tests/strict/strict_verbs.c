@@ -65,9 +65,8 @@ enum {
     X(ibv_destroy_ah)          \
     X(ibv_get_async_event)
 
-#define POINTER(name) __typeof__(name) *(name);
 static struct {
-    WRAPPED(POINTER)
+    WRAPPED(LIBRARY_POINTER)
     struct ibv_context_ops ops;
 } real;
 
