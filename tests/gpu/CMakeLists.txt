@@ -4,7 +4,10 @@ set(CMAKE_SKIP_BUILD_RPATH ON)
 include_directories(SYSTEM "${QMP_CUDA_INCLUDE_DIR}")
 set(mock_folder "${CMAKE_CURRENT_BINARY_DIR}/mock_cuda")
 
-add_library(mock_cuda SHARED driver/devices.c driver/memory.c driver/streams.c)
+add_library(mock_cuda SHARED
+    driver/base.c driver/capture.c driver/contexts.c driver/devices.c driver/entry_points.c
+    driver/events.c driver/graphs.c driver/kernels.c driver/library_kernels.c driver/lock.c
+    driver/memory.c driver/objects.c driver/queues.c driver/streams.c driver/user_objects.c)
 target_include_directories(mock_cuda PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(mock_cuda PRIVATE ${system_libraries})
 set_target_properties(mock_cuda PROPERTIES

@@ -1,11 +1,12 @@
 /* Device memory is a memory file, mapped without any rights at its device address, and again as an
  * alias. */
-#include "mock_cuda.h"
+#include "internal.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -18,9 +19,11 @@ struct ipc_handle {
     CUdevice device;
 };
 
+_Atomic uint64_t allocations_removed;
+
 static struct allocation *allocations;
 static uint64_t last_id;
-static _Atomic(char *) last_freed;
+static char *last_freed;
 
 struct allocation *allocation_at(uintptr_t address)
 {
@@ -47,15 +50,21 @@ char *reach(uintptr_t address, size_t bytes)
     return found->alias + (address - (uintptr_t)found->start);
 }
 
+/* Memory of the virtual memory API cannot have the attribute. */
+static bool lacks_sync_memops(const struct allocation *found)
+{
+    return found->kind != VIRTUAL && !found->syncs_memops && !found->context->flags;
+}
+
 void *mock_alias(const void *address, size_t bytes)
 {
-    pthread_mutex_lock(&driver_lock);
+    pthread_mutex_lock(&driver_mutex);
     const struct allocation *found = allocation_at((uintptr_t)address);
-    void *alias = found && found->kind != PINNED ? reach((uintptr_t)address, bytes) : NULL;
+    void *alias = found && !is_pinned(found) ? reach((uintptr_t)address, bytes) : NULL;
 
-    if (alias && (!found->is_rdma_capable || !(found->syncs_memops || found->context->flags)))
+    if (alias && (!found->is_rdma_capable || lacks_sync_memops(found)))
         undefined("memory is registered that is not fit for RDMA");
-    pthread_mutex_unlock(&driver_lock);
+    pthread_mutex_unlock(&driver_mutex);
     return alias;
 }
 
@@ -66,11 +75,8 @@ static size_t offset_for(size_t bytes)
 
 static struct allocation *add(struct allocation allocation)
 {
-    struct allocation *added = malloc(sizeof *added);
+    struct allocation *added = allocate_zeroed(sizeof *added);
 
-    if (!added)
-        undefined("out of memory");
-    pthread_mutex_lock(&driver_lock);
     *added = allocation;
     added->id = allocation.id ? allocation.id : ++last_id;
     added->context = current_context();
@@ -78,7 +84,7 @@ static struct allocation *add(struct allocation allocation)
     allocations = added;
     mock_counts.mappings += allocation.kind == IMPORTED;
     mock_counts.device_bytes += allocation.kind < IMPORTED ? allocation.bytes : 0;
-    pthread_mutex_unlock(&driver_lock);
+    mock_counts.pinned_bytes += is_pinned(added) ? allocation.bytes : 0;
     return added;
 }
 
@@ -109,57 +115,103 @@ static int create_file(size_t bytes)
 
 static CUresult allocate(CUdeviceptr *address, size_t bytes, enum allocation_kind kind)
 {
-    if (check_context() || !bytes)
-        return bytes ? check_context() : CUDA_ERROR_INVALID_VALUE;
+    if (!bytes)
+        return CUDA_ERROR_INVALID_VALUE;
     if (has_trait("full") || bytes >> 36)
         return CUDA_ERROR_OUT_OF_MEMORY;
     *address = (uintptr_t)add(map_file(kind, create_file(bytes), bytes, NULL))->start;
     return CUDA_SUCCESS;
 }
 
-/* `kinds` has a bit for each that the call takes. */
-static CUresult remove_allocation(uintptr_t address, unsigned kinds, const char *call)
+static void unmap_file(const struct allocation *found)
 {
-    if (check_context())
-        return check_context();
-    synchronize_all(call);
-    pthread_mutex_lock(&driver_lock);
-    struct allocation *found = allocation_at(address);
+    size_t offset = offset_for(found->bytes);
 
-    if (!found || (uintptr_t)found->start != address || !(kinds >> found->kind & 1)) {
-        pthread_mutex_unlock(&driver_lock);
-        return CUDA_ERROR_INVALID_VALUE;
+    if (found->kind != IMPORTED) {
+        /* Each importer holds a shared lock on the file for as long as it has the memory open. */
+        mock_counts.frees_while_mapped += flock(found->file, LOCK_EX | LOCK_NB) != 0;
+        /* Whoever still has it mapped, or registered, finds it gone. */
+        fallocate(found->file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+                  (off_t)(offset + found->bytes));
+        last_freed = found->start - offset;
     }
-    if (found->openings && --found->openings) {
-        pthread_mutex_unlock(&driver_lock);
-        return CUDA_SUCCESS;
-    }
-    allocations = found->next;
+    /* Closing would not unlock it if a forked child had the descriptor too. */
+    flock(found->file, LOCK_UN);
+    munmap(found->start - offset, offset + found->bytes);
+    munmap(found->alias - offset, offset + found->bytes);
+    close(found->file);
+}
+
+static void remove_at(struct allocation **place)
+{
+    struct allocation *found = *place;
+
+    *place = found->next;
+    allocations_removed++;
     mock_counts.mappings -= found->kind == IMPORTED;
     mock_counts.device_bytes -= found->kind < IMPORTED ? found->bytes : 0;
-    if (found->kind != PINNED) {
-        size_t offset = offset_for(found->bytes);
-
-        /* Whoever still has it mapped, or registered, finds it gone. */
-        if (found->kind != IMPORTED) {
-            fallocate(found->file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
-                      (off_t)(offset + found->bytes));
-            last_freed = found->start - offset;
-        }
-        munmap(found->start - offset, offset + found->bytes);
-        munmap(found->alias - offset, offset + found->bytes);
-        close(found->file);
-    }
-    pthread_mutex_unlock(&driver_lock);
+    mock_counts.pinned_bytes -= is_pinned(found) ? found->bytes : 0;
+    if (!is_pinned(found))
+        unmap_file(found);
+    /* The addresses stay reserved, so that a late access is sure to fault. */
+    if (found->kind == HOST_ALLOCATED &&
+        mmap(found->start, found->bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+             0) == MAP_FAILED)
+        undefined("cannot unmap %zu bytes", found->bytes);
     free(found);
+}
+
+void remove_allocations(CUcontext context)
+{
+    for (struct allocation **place = &allocations; *place;) {
+        if ((*place)->context == context)
+            remove_at(place);
+        else
+            place = &(*place)->next;
+    }
+}
+
+/* It locks the allocation's context. `kinds` has a bit for each kind that the call takes. */
+static CUresult remove_allocation(struct call *call, uintptr_t address, unsigned kinds)
+{
+    struct allocation *found = allocation_at(address);
+
+    TRY(check_context(current_context()));
+    TRY(lock_context(call, found ? found->context : current_context()));
+    found = allocation_at(address);
+    if (!found || (uintptr_t)found->start != address || !(kinds >> found->kind & 1))
+        return CUDA_ERROR_INVALID_VALUE;
+    /* The search has moved it to the front. */
+    if (!found->openings || !--found->openings)
+        remove_at(&allocations);
     return CUDA_SUCCESS;
+}
+
+/* A question about a pointer needs no context. If it has none to go by, it has to look in all. */
+static void lock_for_pointer(struct call *call, uintptr_t address)
+{
+    const struct allocation *found = allocation_at(address);
+    CUcontext owner = found ? found->context : NULL, current = current_context();
+
+    for (CUcontext context = primaries; context < primaries + DEVICES; context++)
+        if (context == owner || context == current || (!owner && !current))
+            lock_for_reading(call, context);
+}
+
+static bool overlaps_an_allocation(uintptr_t start, size_t bytes)
+{
+    for (const struct allocation *other = allocations; other; other = other->next)
+        if (start < (uintptr_t)other->start + other->bytes &&
+            (uintptr_t)other->start < start + bytes)
+            return true;
+    return false;
 }
 
 static unsigned small_attribute(const struct allocation *found, CUpointer_attribute name)
 {
     switch (name) {
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-        return found->kind == PINNED ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+        return is_pinned(found) ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
         return (unsigned)found->context->device;
     case CU_POINTER_ATTRIBUTE_IS_MANAGED:
@@ -167,7 +219,7 @@ static unsigned small_attribute(const struct allocation *found, CUpointer_attrib
     case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
         return found->syncs_memops;
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
-        return found->kind == PLAIN;
+        return found->kind == PLAIN && !has_trait("hides_ipc_capable");
     case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE:
         return found->is_rdma_capable;
     default:
@@ -209,28 +261,35 @@ static int reopen(int pid, int file)
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): cuda.h has its own
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes)
 {
+    ENTER(cuMemAlloc);
     return allocate(address, bytes, PLAIN);
 }
 
 CUresult cuMemAllocManaged(CUdeviceptr *address, size_t bytes, unsigned flags)
 {
+    ENTER(cuMemAllocManaged);
     return flags ? allocate(address, bytes, MANAGED) : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream stream)
 {
-    (void)stream;
+    ENTER(cuMemAllocAsync);
+    TRY(resolve_stream(&call, &stream));
+    if (stream->capture)
+        undefined("the mock cannot capture an allocation");
     return allocate(address, bytes, FROM_POOL);
 }
 
 CUresult cuMemFree(CUdeviceptr address)
 {
-    return remove_allocation(address, 1 << PLAIN | 1 << MANAGED | 1 << FROM_POOL, "cuMemFree");
+    BEGIN(cuMemFree);
+    return remove_allocation(&call, address, 1 << PLAIN | 1 << MANAGED | 1 << FROM_POOL);
 }
 
 CUresult cuMemGetAllocationGranularity(size_t *granularity, const CUmemAllocationProp *properties,
                                        CUmemAllocationGranularity_flags option)
 {
+    BEGIN(cuMemGetAllocationGranularity);
     (void)properties, (void)option;
     *granularity = GRANULARITY;
     return CUDA_SUCCESS;
@@ -240,6 +299,7 @@ CUresult cuMemGetAllocationGranularity(size_t *granularity, const CUmemAllocatio
 CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
                      const CUmemAllocationProp *properties, unsigned long long flags)
 {
+    ENTER(cuMemCreate);
     if (flags || bytes % GRANULARITY)
         return CUDA_ERROR_INVALID_VALUE;
     *handle = (unsigned)create_file(bytes) << 1 | properties->allocFlags.gpuDirectRDMACapable;
@@ -249,6 +309,7 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
 CUresult cuMemAddressReserve(CUdeviceptr *address, size_t bytes, size_t alignment, CUdeviceptr wish,
                              unsigned long long flags)
 {
+    BEGIN(cuMemAddressReserve);
     (void)alignment, (void)wish, (void)flags;
     *address =
         (uintptr_t)mmap(NULL, bytes + GRANULARITY, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -258,6 +319,7 @@ CUresult cuMemAddressReserve(CUdeviceptr *address, size_t bytes, size_t alignmen
 CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t offset,
                   CUmemGenericAllocationHandle handle, unsigned long long flags)
 {
+    ENTER(cuMemMap);
     if (offset || flags)
         return CUDA_ERROR_INVALID_VALUE;
     struct allocation mapped =
@@ -271,63 +333,66 @@ CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t offset,
 CUresult cuMemSetAccess(CUdeviceptr address, size_t bytes, const CUmemAccessDesc *access,
                         size_t count)
 {
+    ENTER(cuMemSetAccess);
     return address && bytes && access && count ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle)
 {
+    BEGIN(cuMemRelease);
     return close((int)(handle >> 1)) ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
 }
 
 CUresult cuMemUnmap(CUdeviceptr address, size_t bytes)
 {
+    BEGIN(cuMemUnmap);
     (void)bytes;
-    return remove_allocation(address, 1 << VIRTUAL, "cuMemUnmap");
+    return remove_allocation(&call, address, 1 << VIRTUAL);
 }
 
 CUresult cuMemHostRegister(void *start, size_t bytes, unsigned flags)
 {
-    (void)flags;
-    if (check_context() || has_trait("no_pinning"))
-        return check_context() ? check_context() : CUDA_ERROR_OUT_OF_MEMORY;
-    pthread_mutex_lock(&driver_lock);
-    bool is_taken = allocation_at((uintptr_t)start) || allocation_at((uintptr_t)start + bytes - 1);
-
-    pthread_mutex_unlock(&driver_lock);
-    if (is_taken)
+    ENTER(cuMemHostRegister);
+    if (!start || !bytes || has_trait("no_pinning"))
+        return start && bytes ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_INVALID_VALUE;
+    if (overlaps_an_allocation((uintptr_t)start, bytes))
         return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
-    add((struct allocation){PINNED, start, start, bytes});
+    add((struct allocation){REGISTERED, start, start, bytes,
+                            .is_portable = flags & CU_MEMHOSTREGISTER_PORTABLE});
     return CUDA_SUCCESS;
 }
 
 CUresult cuMemHostUnregister(void *start)
 {
-    return remove_allocation((uintptr_t)start, 1 << PINNED, "cuMemHostUnregister");
+    BEGIN(cuMemHostUnregister);
+    return remove_allocation(&call, (uintptr_t)start, 1 << REGISTERED);
 }
 
 CUresult cuMemHostAlloc(void **start, size_t bytes, unsigned flags)
 {
-    (void)flags;
-    if (check_context())
-        return check_context();
-    *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    add((struct allocation){PINNED, *start, *start, bytes});
+    ENTER(cuMemHostAlloc);
+    char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (memory == MAP_FAILED)
+        return bytes ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_INVALID_VALUE;
+    add((struct allocation){HOST_ALLOCATED, memory, memory, bytes,
+                            .is_portable = flags & CU_MEMHOSTALLOC_PORTABLE});
+    *start = memory;
     return CUDA_SUCCESS;
 }
 
 CUresult cuMemFreeHost(void *start)
 {
-    return cuMemHostUnregister(start);
+    BEGIN(cuMemFreeHost);
+    return remove_allocation(&call, (uintptr_t)start, 1 << HOST_ALLOCATED);
 }
 
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *names, void **places,
                                 CUdeviceptr address)
 {
-    int devices;
-
-    if (cuDeviceGetCount(&devices))
-        return CUDA_ERROR_NOT_INITIALIZED;
-    pthread_mutex_lock(&driver_lock);
+    BEGIN(cuPointerGetAttributes);
+    TRY(check_started());
+    lock_for_pointer(&call, address);
     const struct allocation *found = allocation_at(address);
 
     for (unsigned i = 0; i < count; i++) {
@@ -336,28 +401,25 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *names, void
         else
             memset(places[i], 0, sizeof(unsigned));
     }
-    pthread_mutex_unlock(&driver_lock);
     return CUDA_SUCCESS;
 }
 
 CUresult cuMemGetAddressRange(CUdeviceptr *start, size_t *bytes, CUdeviceptr address)
 {
-    if (check_context())
-        return check_context();
-    pthread_mutex_lock(&driver_lock);
+    ENTER(cuMemGetAddressRange);
     const struct allocation *found = allocation_at(address);
 
     if (found) {
         *start = (uintptr_t)found->start;
         *bytes = found->bytes;
     }
-    pthread_mutex_unlock(&driver_lock);
     return found ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
 
 CUresult cuPointerSetAttribute(const void *value, CUpointer_attribute name, CUdeviceptr address)
 {
-    pthread_mutex_lock(&driver_lock);
+    BEGIN(cuPointerSetAttribute);
+    lock_for_pointer(&call, address);
     struct allocation *found = allocation_at(address);
     CUresult result = !found || name != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS ? CUDA_ERROR_INVALID_VALUE
                       : found->kind == VIRTUAL                           ? CUDA_ERROR_NOT_SUPPORTED
@@ -365,15 +427,14 @@ CUresult cuPointerSetAttribute(const void *value, CUpointer_attribute name, CUde
 
     if (!result)
         found->syncs_memops = *(const unsigned *)value;
-    pthread_mutex_unlock(&driver_lock);
     return result;
 }
 
 CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address)
 {
-    if (check_context() || has_trait("no_export"))
-        return check_context() ? check_context() : CUDA_ERROR_MAP_FAILED;
-    pthread_mutex_lock(&driver_lock);
+    ENTER(cuIpcGetMemHandle);
+    if (has_trait("no_export"))
+        return CUDA_ERROR_MAP_FAILED;
     const struct allocation *found = allocation_at(address);
     bool is_base = found && found->kind == PLAIN && (uintptr_t)found->start == address;
 
@@ -383,7 +444,6 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address)
                &(struct ipc_handle){getpid(), found->file, found->id, found->bytes, address,
                                     found->context->device},
                sizeof(struct ipc_handle));
-    pthread_mutex_unlock(&driver_lock);
     return is_base ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
@@ -391,15 +451,15 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr *address, CUipcMemHandle opaque, unsigne
 {
     struct ipc_handle handle;
 
+    ENTER(cuIpcOpenMemHandle);
     memcpy(&handle, &opaque, sizeof handle);
-    if (check_context() || flags != CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS || handle.pid == getpid() ||
+    if (flags != CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS || handle.pid == getpid() ||
         has_trait("no_import"))
         return CUDA_ERROR_INVALID_CONTEXT;
     if (handle.device != current_context()->device && has_trait("no_peer_access"))
         undefined("memory of a GPU without peer access is mapped");
     uint64_t id = (uint64_t)handle.pid << 32 | handle.id;
 
-    pthread_mutex_lock(&driver_lock);
     struct allocation *found = allocations;
 
     while (found && !(found->kind == IMPORTED && found->id >> 32 == id >> 32 &&
@@ -409,13 +469,14 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr *address, CUipcMemHandle opaque, unsigne
 
     if (found && !is_stale)
         found->openings++;
-    pthread_mutex_unlock(&driver_lock);
     if (is_stale)
         return CUDA_ERROR_ALREADY_MAPPED;
     if (!found) {
         struct allocation mapped =
             map_file(IMPORTED, reopen(handle.pid, handle.file), handle.bytes, NULL);
 
+        if (flock(mapped.file, LOCK_SH) != 0)
+            undefined("cannot lock the file of an allocation");
         mapped.id = id;
         mapped.remote_start = handle.start;
         mapped.openings = 1;
@@ -427,42 +488,44 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr *address, CUipcMemHandle opaque, unsigne
 
 CUresult cuIpcCloseMemHandle(CUdeviceptr address)
 {
-    if (remove_allocation(address, 1 << IMPORTED, "cuIpcCloseMemHandle") ==
-        CUDA_ERROR_INVALID_VALUE)
+    BEGIN(cuIpcCloseMemHandle);
+    CUresult result = remove_allocation(&call, address, 1 << IMPORTED);
+
+    if (result == CUDA_ERROR_INVALID_VALUE)
         undefined("a mapping is closed that is not open");
-    return CUDA_SUCCESS;
+    return result;
 }
 
 /* The descriptor is the allocation's file, with its position at the range. */
 CUresult cuMemGetHandleForAddressRange(void *handle, CUdeviceptr address, size_t bytes,
                                        CUmemRangeHandleType type, unsigned long long flags)
 {
-    if (check_context() || has_trait("no_dma_buf") || address % PAGE || bytes % PAGE || flags ||
+    ENTER(cuMemGetHandleForAddressRange);
+    if (has_trait("no_dma_buf") || address % PAGE || bytes % PAGE || flags ||
         type != CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD)
         return CUDA_ERROR_INVALID_VALUE;
-    pthread_mutex_lock(&driver_lock);
     const struct allocation *found = allocation_at(address + SMALL_OFFSET);
     bool is_fit = found && found->is_rdma_capable &&
                   address + bytes < (uintptr_t)found->start + found->bytes + PAGE;
 
     if (is_fit) {
-        if (!found->syncs_memops && !found->context->flags)
+        if (lacks_sync_memops(found))
             undefined("memory is exported for RDMA without SYNC_MEMOPS");
         *(int *)handle = reopen(getpid(), found->file);
         lseek(*(int *)handle,
               (off_t)(address - ((uintptr_t)found->start - offset_for(found->bytes))), SEEK_SET);
     }
-    pthread_mutex_unlock(&driver_lock);
     return is_fit ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuFlushGPUDirectRDMAWrites(CUflushGPUDirectRDMAWritesTarget target,
                                     CUflushGPUDirectRDMAWritesScope scope)
 {
+    ENTER(cuFlushGPUDirectRDMAWrites);
     if (has_trait("no_flush") || target != CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX ||
         scope < CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER)
         return CUDA_ERROR_NOT_SUPPORTED;
     mock_counts.flushes++;
-    return check_context();
+    return CUDA_SUCCESS;
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
