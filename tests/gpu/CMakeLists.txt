@@ -13,6 +13,14 @@ target_link_libraries(mock_cuda PRIVATE ${system_libraries})
 set_target_properties(mock_cuda PROPERTIES
     OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY "${mock_folder}")
 
+add_executable(gpu_driver_rules driver_rules.c ../support/check.c ../support/unit_main.c)
+target_include_directories(gpu_driver_rules PRIVATE ../support "${PROJECT_SOURCE_DIR}/src")
+target_link_libraries(gpu_driver_rules PRIVATE mock_cuda ${system_libraries})
+set_target_properties(gpu_driver_rules PROPERTIES ENABLE_EXPORTS ON)
+# ThreadSanitizer would sleep for a second at the end of each rule's process.
+add_qmp_test(gpu.mock COMMAND "${bin}/gpu_driver_rules" ENVIRONMENT "LD_LIBRARY_PATH=${mock_folder}"
+    TSAN_OPTIONS=intercept_tls_get_addr=0:atexit_sleep_ms=0)
+
 add_library(gpu_support OBJECT adapter.c gpu_support.c)
 target_link_libraries(gpu_support PUBLIC test_support mock_cuda)
 target_link_options(gpu_support INTERFACE LINKER:--wrap=dlsym,--wrap=access)
