@@ -47,5 +47,5 @@ if(TARGET qmp-gpu-stencil)
     install(TARGETS qmp-gpu-stencil COMPONENT needs_driver)
 endif()
 install(PROGRAMS "${PROJECT_BINARY_DIR}/qmp-config" TYPE BIN)
-install(FILES include/qmp.h include/qmp_ext.h "${PROJECT_BINARY_DIR}/include/QMP_profiling.h"
-    TYPE INCLUDE)
+install(FILES include/qmp.h include/qmp_ext.h include/qmp_device.h
+    "${PROJECT_BINARY_DIR}/include/QMP_profiling.h" TYPE INCLUDE)

@@ -8,7 +8,7 @@ _Static_assert(sizeof(CUipcMemHandle) == sizeof(((struct gpu_export *)NULL)->han
 /* The driver writes fields of different widths, some of them booleans, so all start as zeros. */
 struct attributes {
     uint64_t type, ordinal, id, start, bytes;
-    uint64_t is_managed, is_exportable, is_rdma_capable, is_synchronous;
+    uint64_t is_managed, is_rdma_capable, is_synchronous;
     CUcontext context;
 };
 
@@ -21,14 +21,18 @@ static struct attributes attributes_of(const void *address)
                                           CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
                                           CU_POINTER_ATTRIBUTE_RANGE_SIZE,
                                           CU_POINTER_ATTRIBUTE_IS_MANAGED,
-                                          CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
                                           CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE,
                                           CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
                                           CU_POINTER_ATTRIBUTE_CONTEXT};
     struct attributes all = {0};
-    void *places[] = {&all.type,          &all.ordinal,         &all.id,
-                      &all.start,         &all.bytes,           &all.is_managed,
-                      &all.is_exportable, &all.is_rdma_capable, &all.is_synchronous,
+    void *places[] = {&all.type,
+                      &all.ordinal,
+                      &all.id,
+                      &all.start,
+                      &all.bytes,
+                      &all.is_managed,
+                      &all.is_rdma_capable,
+                      &all.is_synchronous,
                       &all.context};
 
     if (cuda.PointerGetAttributes(COUNT_OF(names), names, places, (uintptr_t)address) !=
@@ -37,26 +41,23 @@ static struct attributes attributes_of(const void *address)
     return all;
 }
 
-/* Memory of the virtual memory API gets this only from a context flag that the program sets. */
-static bool make_copies_synchronous(const struct context *context, const void *address)
+/*
+ * Memory of the virtual memory API refuses this. It is used all the same, since a program has to
+ * see its copies finish before it starts a message.
+ */
+static void make_copies_synchronous(const struct context *context, const void *address)
 {
-    enum { CONTEXT_SYNC_MEMOPS = 0x80 }; /* cuda.h names it from 12.1 on */
-    bool has_entered = context_enter(context);
-    unsigned yes = 1, flags = 0;
-    bool are_synchronous =
-        cuda.PointerSetAttribute(&yes, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, (uintptr_t)address) ==
-            CUDA_SUCCESS ||
-        (cuda.CtxGetFlags(&flags) == CUDA_SUCCESS && flags & CONTEXT_SYNC_MEMOPS);
+    struct context_entry entry = context_enter(context);
 
-    context_leave(has_entered);
-    return are_synchronous;
+    cuda.PointerSetAttribute(&(unsigned){1}, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, (uintptr_t)address);
+    context_leave(entry);
 }
 
 /* For the virtual memory API, the attributes describe the reservation and not the mapping. */
 static void find_mapping(const struct context *context, const void *address,
                          struct attributes *found)
 {
-    bool has_entered = context_enter(context);
+    struct context_entry entry = context_enter(context);
     CUdeviceptr start;
     size_t bytes;
 
@@ -64,7 +65,7 @@ static void find_mapping(const struct context *context, const void *address,
         found->start = start;
         found->bytes = bytes;
     }
-    context_leave(has_entered);
+    context_leave(entry);
 }
 
 enum location memory_locate(const void *address, struct gpu_memory *memory, struct errmsg *err)
@@ -81,15 +82,11 @@ enum location memory_locate(const void *address, struct gpu_memory *memory, stru
         return LOCATION_UNUSABLE;
     if (!found.context)
         find_mapping(context, address, &found);
+    if (!found.is_synchronous)
+        make_copies_synchronous(context, address);
     *memory = (struct gpu_memory){
-        &context->base,
-        (char *)(uintptr_t)found.start,
-        found.bytes,
-        found.id,
-        .is_managed = found.is_managed,
-        .is_exportable = found.is_exportable && !found.is_managed,
-        .is_rdma_capable = found.is_rdma_capable,
-        .copies_are_synchronous = found.is_synchronous || make_copies_synchronous(context, address),
+        &context->base, (char *)(uintptr_t)found.start, found.bytes,
+        found.id,       .is_managed = found.is_managed, .is_rdma_capable = found.is_rdma_capable,
     };
     return LOCATION_GPU;
 }
@@ -105,48 +102,84 @@ uint64_t memory_id_of(const void *address)
 
 void *memory_allocate(struct gpu *gpu, size_t bytes, struct errmsg *err)
 {
-    bool has_entered = context_enter(context_of(gpu));
+    struct context_entry entry = context_enter(context_of(gpu));
     CUdeviceptr start = 0;
     bool is_allocated = cuda_ok(cuda.MemAlloc(&start, bytes), "allocate device memory", err);
 
-    context_leave(has_entered);
+    context_leave(entry);
     return is_allocated ? (void *)(uintptr_t)start : NULL;
+}
+
+void memory_release(struct gpu *gpu, void *start)
+{
+    struct context_entry entry = context_enter(context_of(gpu));
+
+    if (context_is_alive(context_of(gpu)))
+        cuda.MemFree((uintptr_t)start);
+    context_leave(entry);
+}
+
+void *memory_allocate_pinned(struct gpu *gpu, size_t bytes, struct errmsg *err)
+{
+    struct context_entry entry = context_enter(context_of(gpu));
+    void *start = NULL;
+    bool is_allocated = cuda_ok(
+        cuda.MemHostAlloc(&start, bytes, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP),
+        "allocate pinned memory", err);
+
+    context_leave(entry);
+    return is_allocated ? start : NULL;
+}
+
+void memory_release_pinned(struct gpu *gpu, void *start)
+{
+    struct context_entry entry = context_enter(context_of(gpu));
+
+    if (context_is_alive(context_of(gpu)))
+        cuda.MemFreeHost(start);
+    context_leave(entry);
 }
 
 bool memory_pin(struct gpu *gpu, void *start, size_t bytes, struct errmsg *err)
 {
-    bool has_entered = context_enter(context_of(gpu));
-    bool is_pinned = cuda_ok(cuda.MemHostRegister(start, bytes, CU_MEMHOSTREGISTER_PORTABLE),
-                             "pin host memory", err);
+    if (!device_attribute(context_of(gpu)->device,
+                          CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM))
+        return errmsg_set(err, "this GPU gives registered memory another address");
+    struct context_entry entry = context_enter(context_of(gpu));
+    bool is_pinned =
+        cuda_ok(cuda.MemHostRegister(start, bytes,
+                                     CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP),
+                "pin host memory", err);
 
-    context_leave(has_entered);
+    context_leave(entry);
     return is_pinned;
 }
 
 void memory_unpin(struct gpu *gpu, void *start)
 {
-    bool has_entered = context_enter(context_of(gpu));
+    struct context_entry entry = context_enter(context_of(gpu));
 
-    if (has_entered)
+    if (context_is_alive(context_of(gpu)))
         cuda.MemHostUnregister(start);
-    context_leave(has_entered);
+    context_leave(entry);
 }
 
+/* Some drivers deny that memory from cudaMalloc can be exported, so only the attempt counts. */
 bool memory_export(const struct gpu_memory *memory, struct gpu_export *export, struct errmsg *err)
 {
     CUipcMemHandle handle;
 
-    if (!memory->is_exportable)
-        return errmsg_set(
-            err,
-            "only memory from cudaMalloc or QMP_MEM_DEVICE can be shared with another process");
-    bool has_entered = context_enter(context_of(memory->gpu));
+    if (memory->is_managed)
+        return errmsg_set(err, "managed memory cannot be shared with another process");
+    struct context_entry entry = context_enter(context_of(memory->gpu));
     bool is_exported =
         cuda_ok(cuda.IpcGetMemHandle(&handle, (uintptr_t)memory->start), "export the buffer", err);
 
-    context_leave(has_entered);
+    context_leave(entry);
     if (is_exported)
         memcpy(export->handle, &handle, sizeof handle);
+    else
+        errmsg_append(err, "; only memory from cudaMalloc or QMP_MEM_DEVICE can be shared");
     memcpy(export->gpu_name, memory->gpu->name, sizeof export->gpu_name);
     return is_exported;
 }
@@ -174,11 +207,20 @@ char *memory_map(struct gpu *gpu, const struct gpu_export *export, struct errmsg
     if (!may_reach(context_of(gpu), export, err))
         return NULL;
     memcpy(&handle, export->handle, sizeof handle);
-    bool has_entered = context_enter(context_of(gpu));
+    struct context_entry entry = context_enter(context_of(gpu));
     bool is_mapped =
         cuda_ok(cuda.IpcOpenMemHandle(&start, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS),
                 "map the peer's buffer", err);
 
-    context_leave(has_entered);
+    context_leave(entry);
     return is_mapped ? (char *)(uintptr_t)start : NULL;
+}
+
+void memory_unmap(struct gpu *gpu, char *start)
+{
+    struct context_entry entry = context_enter(context_of(gpu));
+
+    if (context_is_alive(context_of(gpu)))
+        cuda.IpcCloseMemHandle((uintptr_t)start);
+    context_leave(entry);
 }

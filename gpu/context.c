@@ -5,16 +5,9 @@
 
 #include <string.h>
 
-enum { CONTEXTS_MAX = 64, WORDS_PER_EVENT = CACHE_LINE / sizeof(uint32_t) };
-
-struct context *contexts;
-static size_t context_count;
-
-/* With unified addressing, this has the same address on the host and on every GPU. */
-static struct shared_words {
-    _Atomic uint32_t flags[GPU_FLAGS];
-    _Atomic uint32_t events[CONTEXTS_MAX][GPU_QUEUES][WORDS_PER_EVENT];
-} * shared;
+/* The newest first. A record stays after its context's end, since handles may still point to it. */
+static struct context *contexts;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
 int device_attribute(CUdevice device, CUdevice_attribute attribute)
 {
@@ -31,97 +24,87 @@ void device_name(CUdevice device, char name[GPU_NAME_BYTES])
         *name = (char)(*name >= 'A' && *name <= 'F' ? *name - 'A' + 'a' : *name);
 }
 
-static bool allocate_shared_words(struct errmsg *err)
+bool context_is_alive(const struct context *context)
 {
-    void *memory;
+    unsigned long long id;
 
-    if (shared)
-        return true;
-    if (!cuda_ok(cuda.MemHostAlloc(&memory, sizeof *shared,
-                                   CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP),
-                 "allocate pinned memory", err))
-        return false;
-    shared = memset(memory, 0, sizeof *shared);
-    return true;
+    return cuda.CtxGetId(context->handle, &id) == CUDA_SUCCESS && id == context->id;
 }
 
-/* The streams do not wait for the program's, and have the priority to pass its long kernels. */
-static bool create_queues(struct context *context, struct errmsg *err)
+static bool describe(struct context *context, struct errmsg *err)
 {
-    int least, greatest = 0;
+    struct context_entry entry = context_enter(context);
+    bool is_known = cuda_ok(cuda.CtxGetDevice(&context->device), "find the context's GPU", err);
+    int ordering =
+        device_attribute(context->device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING);
 
-    cuda.CtxGetStreamPriorityRange(&least, &greatest);
-    for (size_t i = 0; i < GPU_QUEUES; i++) {
-        struct queue *queue = &context->queues[i];
-
-        queue->completed = shared->events[context_count][i];
-        if (!cuda_ok(
-                cuda.StreamCreateWithPriority(&queue->stream, CU_STREAM_NON_BLOCKING, greatest),
-                "create a stream", err))
-            return false;
-    }
-    return true;
-}
-
-static bool set_up(struct context *context, struct errmsg *err)
-{
-    if (!cuda_ok(cuda.CtxPushCurrent(context->handle), "use the buffer's context", err))
-        return false;
-    bool is_ready = cuda_ok(cuda.CtxGetDevice(&context->device), "find the context's GPU", err) &&
-                    allocate_shared_words(err) && create_queues(context, err);
-
-    context_leave(true);
+    context_leave(entry);
     device_name(context->device, context->base.name);
-    context->needs_flush =
-        device_attribute(context->device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) <
-        CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
-    return is_ready;
+    context->base.orders_writes = ordering >= CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
+    context->base.orders_writes_for_peers =
+        ordering >= CU_GPU_DIRECT_RDMA_WRITES_ORDERING_ALL_DEVICES;
+    return is_known;
+}
+
+static struct context *create(CUcontext handle, unsigned long long id, struct errmsg *err)
+{
+    struct context *context = heap_allocate(1, sizeof *context);
+
+    if (!context) {
+        errmsg_set(err, "out of memory");
+        return NULL;
+    }
+    *context = (struct context){
+        .handle = handle, id, .side_mutex = PTHREAD_MUTEX_INITIALIZER, .next = contexts};
+    if (describe(context, err))
+        return contexts = context;
+    free(context);
+    return NULL;
 }
 
 struct context *context_for(CUcontext handle, struct errmsg *err)
 {
+    unsigned long long id;
+
+    if (!cuda_ok(cuda.CtxGetId(handle, &id), "use the context", err))
+        return NULL;
+    pthread_mutex_lock(&mutex);
     struct context *context = contexts;
 
-    while (context && context->handle != handle)
+    while (context && context->id != id)
         context = context->next;
-    if (context)
-        return context;
-    if (context_count == CONTEXTS_MAX) {
-        errmsg_set(err, "a rank can use at most %d CUDA contexts", CONTEXTS_MAX);
-        return NULL;
-    }
-    if (!(context = heap_allocate(1, sizeof *context))) {
-        errmsg_set(err, "out of memory");
-        return NULL;
-    }
-    context->handle = handle;
-    if (!set_up(context, err)) {
-        free(context);
-        return NULL;
-    }
-    context_count++;
-    context->next = contexts;
-    return contexts = context;
+    if (!context)
+        context = create(handle, id, err);
+    pthread_mutex_unlock(&mutex);
+    return context;
 }
 
+/* The library retains a primary context once in its life, and never releases it. */
 struct context *context_for_ordinal(int ordinal, struct errmsg *err)
 {
-    struct context *context = contexts;
     CUcontext primary;
     CUdevice device;
 
     if (!cuda_ok(cuda.DeviceGet(&device, ordinal), "find the GPU", err))
         return NULL;
+    pthread_mutex_lock(&mutex);
+    struct context *context = contexts;
+
     while (context && !(context->is_primary && context->device == device))
         context = context->next;
-    if (context)
+    pthread_mutex_unlock(&mutex);
+    if (context && context_is_alive(context))
         return context;
     unsigned held = standard_streams_hold();
+    bool is_retained =
+        cuda_ok(cuda.DevicePrimaryCtxRetain(&primary, device), "create a context", err);
 
-    if (cuda_ok(cuda.DevicePrimaryCtxRetain(&primary, device), "create a context", err) &&
-        (context = context_for(primary, err)))
-        context->is_primary = true;
     standard_streams_release(held);
+    if (!is_retained || !(context = context_for(primary, err)))
+        return NULL;
+    pthread_mutex_lock(&mutex);
+    context->is_primary = true;
+    pthread_mutex_unlock(&mutex);
     return context;
 }
 
@@ -140,9 +123,4 @@ struct gpu *context_current(bool may_choose, struct errmsg *err)
     else if (cuda_start(err) && (context = context_for_ordinal(0, err)))
         cuda.CtxSetCurrent(context->handle);
     return context ? &context->base : NULL;
-}
-
-_Atomic uint32_t *context_flags(void)
-{
-    return shared->flags;
 }

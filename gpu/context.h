@@ -1,59 +1,78 @@
-/* What the library keeps for each CUDA context that it uses: its streams and its kernel. */
+/* What the library keeps for each CUDA context that it uses: its streams and its kernels. */
 #pragma once
 
 #include "cuda_api.h"
 #include "gpu.h"
 
-struct queue {
-    CUstream stream;
-    _Atomic uint32_t *completed; /* the stream writes the number of each event here */
-    uint32_t recorded;
-    bool has_new_work; /* since the last event */
-    struct pack_batch packs;
-    unsigned pack_count;
+#include <pthread.h>
 
-    uint32_t last_seen;
-    uint64_t last_moved;
+enum kernel { KERNEL_PACK, KERNEL_SERVE, KERNEL_INCREMENT, KERNELS };
+
+enum { SIDE_STREAMS = 2 };
+
+/* Where the waits of one of the program's streams run, beside the work that follows its starts. */
+struct side_stream {
+    CUstream stream;
+    CUevent fork, join;
+    bool is_taken;
+    CUstream partner;
+    pthread_t thread;    /* since one handle names a default stream for each thread */
+    bool has_fork;       /* a start has recorded the event, and no wait has used it */
+    uint64_t capture_id; /* at that time; 0 outside a capture */
 };
 
 struct context {
     struct gpu base;
     CUcontext handle;
+    unsigned long long id; /* a reset keeps the handle, and changes this */
     CUdevice device;
     bool is_primary;
-    bool needs_flush; /* after an adapter's writes */
-    CUfunction kernel;
-    struct queue queues[GPU_QUEUES];
+    CUstream queues[GPU_QUEUES];
+    CUfunction kernels[KERNELS];
+    pthread_mutex_t side_mutex;
+    struct side_stream sides[SIDE_STREAMS];
     struct context *next;
 };
-
-extern struct context *contexts;
 
 static inline struct context *context_of(struct gpu *gpu)
 {
     return container_of(gpu, struct context, base);
 }
 
-/* Any thread may call, so these wrap every CUDA call. If entering fails, so does that call. */
-static inline bool context_enter(const struct context *context)
+struct context_entry {
+    bool has_entered;
+    CUstreamCaptureMode mode;
+};
+
+/*
+ * These wrap the CUDA calls. If entering fails, so do those. A capture in the default mode forbids
+ * allocations and queries on all threads, but ours have nothing to do with it.
+ */
+static inline struct context_entry context_enter(const struct context *context)
 {
-    return cuda.CtxPushCurrent(context->handle) == CUDA_SUCCESS;
+    struct context_entry entry = {cuda.CtxPushCurrent(context->handle) == CUDA_SUCCESS,
+                                  CU_STREAM_CAPTURE_MODE_RELAXED};
+
+    cuda.ThreadExchangeStreamCaptureMode(&entry.mode);
+    return entry;
 }
 
-static inline void context_leave(bool has_entered)
+static inline void context_leave(struct context_entry entry)
 {
     CUcontext left;
 
-    if (has_entered)
+    cuda.ThreadExchangeStreamCaptureMode(&entry.mode);
+    if (entry.has_entered)
         cuda.CtxPopCurrent(&left);
 }
 
-/* Each sets the context up on first use, and returns NULL with `err` set if that fails. */
+/* False once the program has reset or destroyed it, with all that was in it. */
+bool context_is_alive(const struct context *context);
+
+/* Each returns NULL, with `err` set, if it fails. */
 struct context *context_for(CUcontext handle, struct errmsg *err);
 struct context *context_for_ordinal(int ordinal, struct errmsg *err);
 struct gpu *context_current(bool may_choose, struct errmsg *err);
-
-_Atomic uint32_t *context_flags(void);
 
 /* 0 if the driver does not know it. */
 int device_attribute(CUdevice device, CUdevice_attribute attribute);

@@ -4,7 +4,9 @@
 #include "sys/descriptor.h"
 #include "sys/library.h"
 
+#include <pthread.h>
 #include <qmp.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #define FUNCTION(name, version) {"cu" #name, version, offsetof(struct cuda_api, name)},
@@ -12,7 +14,13 @@
 static const char soname[] = "libcuda.so.1";
 
 struct cuda_api cuda;
-static bool is_loaded;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* of loading and starting */
+static atomic_bool is_loaded, has_started; /* release and acquire: they publish the table */
+
+static bool is_set(const atomic_bool *flag)
+{
+    return atomic_load_explicit(flag, memory_order_acquire);
+}
 
 /* Never with CUDA_VERSION: some functions change their arguments, and older drivers refuse it. */
 static bool load(struct errmsg *err)
@@ -38,29 +46,37 @@ static bool load(struct errmsg *err)
                               functions[i].name);
         memcpy((char *)&cuda + functions[i].offset, &function, sizeof function);
     }
-    return is_loaded = true;
+    atomic_store_explicit(&is_loaded, true, memory_order_release);
+    return true;
 }
 
 bool cuda_is_in_use(void)
 {
-    static uint64_t libraries_seen;
+    static _Thread_local uint64_t libraries_seen;
     static bool is_too_old;
     struct errmsg err;
 
-    if (is_loaded || is_too_old || !library_has_appeared(soname, &libraries_seen) || load(&err))
-        return is_loaded;
-    is_too_old = true;
-    log_warning("all memory is taken for the host's: %s", err.text);
-    return false;
+    if (is_set(&is_loaded) || !library_has_appeared(soname, &libraries_seen))
+        return is_set(&is_loaded);
+    pthread_mutex_lock(&mutex);
+    if (!is_set(&is_loaded) && !is_too_old && (is_too_old = !load(&err)))
+        log_warning("all memory is taken for the host's: %s", err.text);
+    pthread_mutex_unlock(&mutex);
+    return is_set(&is_loaded);
 }
 
 bool cuda_start(struct errmsg *err)
 {
+    if (is_set(&has_started))
+        return true;
+    pthread_mutex_lock(&mutex);
     unsigned held = standard_streams_hold();
-    bool has_started = (is_loaded || load(err)) && cuda_ok(cuda.Init(0), "start", err);
 
+    if ((is_set(&is_loaded) || load(err)) && cuda_ok(cuda.Init(0), "start", err))
+        atomic_store_explicit(&has_started, true, memory_order_release);
     standard_streams_release(held);
-    return has_started;
+    pthread_mutex_unlock(&mutex);
+    return is_set(&has_started);
 }
 
 bool cuda_ok(CUresult result, const char *attempt, struct errmsg *err)

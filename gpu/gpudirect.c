@@ -20,17 +20,8 @@ bool gpudirect_has_peer_memory(void)
 
 static bool device_allows(CUdevice device, enum rdma_use use, bool is_forced, struct errmsg *err)
 {
-    bool is_ordered =
-        device_attribute(device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) >=
-        CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
-    bool can_flush =
-        device_attribute(device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS) &
-        CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST;
-
     if (!device_attribute(device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED))
         return errmsg_set(err, "this GPU does not support GPUDirect RDMA");
-    if (use == RDMA_TARGET && !is_ordered && !can_flush)
-        return errmsg_set(err, "this GPU neither orders an adapter's writes nor can flush them");
     if (use == RDMA_SOURCE && !is_forced &&
         device_attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) < AMPERE)
         return errmsg_set(
@@ -45,12 +36,9 @@ bool gpudirect_is_allowed(const struct gpu_memory *memory, enum rdma_use use, bo
         return errmsg_set(err, "managed memory cannot be registered");
     if (!device_allows(context_of(memory->gpu)->device, use, is_forced, err))
         return false;
-    if (!memory->is_rdma_capable)
-        return errmsg_set(
-            err, "the memory was not created for RDMA; use cudaMalloc, or gpuDirectRDMACapable");
-    return memory->copies_are_synchronous || is_forced ||
-           errmsg_set(err, "the program's synchronous copies to this memory may end early; give "
-                           "its context CU_CTX_SYNC_MEMOPS");
+    return memory->is_rdma_capable ||
+           errmsg_set(
+               err, "the memory was not created for RDMA; use cudaMalloc, or gpuDirectRDMACapable");
 }
 
 int gpudirect_open_dma_buf(struct gpu *gpu, const char *start, size_t bytes, struct errmsg *err)
@@ -63,7 +51,7 @@ int gpudirect_open_dma_buf(struct gpu *gpu, const char *start, size_t bytes, str
                         "and Linux 5.12");
         return -1;
     }
-    bool has_entered = context_enter(context_of(gpu));
+    struct context_entry entry = context_enter(context_of(gpu));
     unsigned held = standard_streams_hold();
     bool is_open = cuda_ok(cuda.MemGetHandleForAddressRange(&file, (uintptr_t)start - before,
                                                             align_up(before + bytes, page),
@@ -71,20 +59,8 @@ int gpudirect_open_dma_buf(struct gpu *gpu, const char *start, size_t bytes, str
                            "export the buffer as a DMA-BUF", err);
 
     standard_streams_release(held);
-    context_leave(has_entered);
+    context_leave(entry);
     return is_open ? file : -1;
-}
-
-void gpudirect_flush(struct gpu *gpu)
-{
-    if (!context_of(gpu)->needs_flush)
-        return;
-    bool has_entered = context_enter(context_of(gpu));
-
-    cuda_check(cuda.FlushGPUDirectRDMAWrites(CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
-                                             CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER),
-               "flush an adapter's writes");
-    context_leave(has_entered);
 }
 
 size_t gpudirect_list_gpus(struct gpu_summary gpus[], size_t room, struct errmsg *err)

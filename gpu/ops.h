@@ -9,20 +9,15 @@ enum location memory_locate(const void *address, struct gpu_memory *memory, stru
 uint64_t memory_id_of(const void *address);
 
 void *memory_allocate(struct gpu *gpu, size_t bytes, struct errmsg *err);
+void memory_release(struct gpu *gpu, void *start);
+void *memory_allocate_pinned(struct gpu *gpu, size_t bytes, struct errmsg *err);
+void memory_release_pinned(struct gpu *gpu, void *start);
 bool memory_pin(struct gpu *gpu, void *start, size_t bytes, struct errmsg *err);
 void memory_unpin(struct gpu *gpu, void *start);
 
 bool memory_export(const struct gpu_memory *memory, struct gpu_export *export, struct errmsg *err);
 char *memory_map(struct gpu *gpu, const struct gpu_export *export, struct errmsg *err);
-
-/* ---- deferred_free.c ---- */
-
-void deferred_free(struct gpu *gpu, void *start);
-uint64_t deferred_unmap(struct gpu *gpu, char *start);
-bool deferred_is_done(uint64_t job);
-
-/* Waits for all jobs, and returns whether any were left. */
-bool deferred_finish(void);
+void memory_unmap(struct gpu *gpu, char *start);
 
 /* ---- gpudirect.c ---- */
 
@@ -30,18 +25,39 @@ bool gpudirect_is_allowed(const struct gpu_memory *memory, enum rdma_use use, bo
                           struct errmsg *err);
 int gpudirect_open_dma_buf(struct gpu *gpu, const char *start, size_t bytes, struct errmsg *err);
 bool gpudirect_has_peer_memory(void);
-void gpudirect_flush(struct gpu *gpu);
 
 size_t gpudirect_list_gpus(struct gpu_summary gpus[], size_t room, struct errmsg *err);
 
 /* ---- queue.c ---- */
 
+bool queue_create_all(struct gpu *gpu, struct errmsg *err);
 bool queue_load_kernels(struct gpu *gpu, struct errmsg *err);
-void queue_pack(struct gpu *gpu, enum gpu_queue which, const struct pack_desc *desc);
-void queue_copy(struct gpu *gpu, enum gpu_queue which, void *to, const void *from, size_t bytes);
-uint32_t queue_record_event(struct gpu *gpu, enum gpu_queue which);
-bool queue_query_event(struct gpu *gpu, enum gpu_queue which, uint32_t event);
-void queues_tick(uint64_t now);
+void queue_check(struct gpu *gpu);
+void queue_upload(struct gpu *gpu, void *to, const void *from, size_t bytes);
+void queue_copy(struct gpu *gpu, enum gpu_queue queue, void *to, const void *from, size_t bytes);
+void queue_pack(struct gpu *gpu, enum gpu_queue queue, const struct pack_batch *batch,
+                unsigned count);
+void queue_serve(struct gpu *gpu, enum gpu_queue queue, const struct serve_params *params);
+void queue_write(struct gpu *gpu, enum gpu_queue queue, uint32_t *word, uint32_t value);
 
-bool program_stream_write(void *stream, _Atomic uint32_t *flag, uint32_t value, struct errmsg *err);
-bool program_stream_wait(void *stream, _Atomic uint32_t *flag, uint32_t value, struct errmsg *err);
+struct grid {
+    unsigned blocks, rows, threads;
+};
+
+#define ONE_THREAD ((struct grid){1, 1, 1})
+#define SERVE_GRID ((struct grid){SERVE_BLOCKS, 1, SERVE_THREADS})
+
+/* The context must be current. Each kernel has one parameter. */
+CUresult kernel_launch(const struct context *context, enum kernel kernel, struct grid grid,
+                       const void *parameter, CUstream stream);
+
+/* ---- program_stream.c ---- */
+
+bool program_stream_find(void *handle, struct gpu_stream *stream, struct errmsg *err);
+bool program_stream_write(const struct gpu_stream *stream, uint32_t *word, uint32_t value,
+                          struct errmsg *err);
+bool program_stream_increment(const struct gpu_stream *stream, uint32_t *word, struct errmsg *err);
+bool program_stream_serve(const struct gpu_stream *stream, const struct serve_params *params,
+                          struct errmsg *err);
+bool program_stream_count_graph(const struct gpu_stream *stream, _Atomic uint32_t *graphs,
+                                struct errmsg *err);

@@ -39,6 +39,13 @@ const char *QMP_get_counter_name(int index);
 /* Stores the value of one of this node's counters. docs/counters.md lists their names. */
 QMP_status_t QMP_get_counter(const char *name, uint64_t *value);
 
+/*
+ * Matches the handle's messages with their partners once and for all. The partners' handles must be
+ * bound too, and these calls match each other as starts would. The call does not wait for them, but
+ * the handle's first start takes effect only when all have been made.
+ */
+QMP_status_t QMP_bind(QMP_msghandle_t handle);
+
 /* ---- GPUs ---- */
 
 /*
@@ -51,12 +58,31 @@ QMP_status_t QMP_get_counter(const char *name, uint64_t *value);
 /*
  * Starts the handle when the CUDA stream reaches this point. Its messages match in the order of the
  * calls. You may start it again at once, and each start then runs when the previous one has
- * finished. The host blocks only if QMP_GPU_QUEUE_DEPTH starts are already queued.
+ * finished. The host does not wait for the message, unless QMP_GPU_QUEUE_DEPTH starts are already
+ * queued. For a bound handle, this call and the next can be captured in a CUDA graph.
  */
 QMP_status_t QMP_start_on_stream(QMP_msghandle_t handle, void *stream);
 
 /* Makes later work on the stream wait for all starts of the handle so far, without blocking. */
 QMP_status_t QMP_wait_on_stream(QMP_msghandle_t handle, void *stream);
+
+/* One message of a handle, for the functions of qmp_device.h. Copy it freely, also to a kernel. */
+typedef struct QMP_device_part {
+    size_t bytes; /* the message's length; the other members are the library's */
+    size_t slot_bytes;
+    char *slots;
+    uint32_t *filled, *emptied;
+    uint64_t *counts;
+    uint32_t *status;
+} QMP_device_part_t;
+
+/*
+ * Gives the `n` messages of a bound handle over to qmp_device.h, in the order in which they would
+ * start. A message on a GPU is for the kernels of that GPU, and any other is for the host's
+ * threads. The call returns when the partners have made it too, so put sends and receives in one
+ * multiple.
+ */
+QMP_status_t QMP_get_device_parts(QMP_msghandle_t handle, QMP_device_part_t parts[], int n);
 
 /* ---- Hosts ---- */
 

@@ -43,19 +43,20 @@ qmp_add_layer(coll
     coll/reduce_flat.c coll/reduce_select.c coll/schedule.c coll/split.c)
 qmp_add_layer(handle handle/handle.c handle/linger.c handle/start.c)
 qmp_add_layer(accel
-    accel/declare.c accel/gpu_direct.c accel/gpu_ipc.c accel/gpu_pipeline.c accel/gpu_request.c
-    accel/gpu_staged.c accel/gpu_sum.c accel/ipc_cache.c accel/memory.c accel/progress.c
-    accel/staging.c accel/stream.c)
+    accel/allocation.c accel/declare.c accel/device.c accel/gpu_copy.c accel/gpu_direct.c
+    accel/gpu_ipc.c accel/gpu_request.c accel/gpu_sum.c accel/ipc_cache.c accel/memory.c
+    accel/pipeline.c accel/progress.c accel/staging.c accel/stream.c)
+qmp_add_layer(bind bind/binding.c bind/graph.c bind/mailbox.c bind/proxy.c)
 qmp_add_layer(diag
     diag/check.c diag/checksum.c diag/format.c diag/observer.c diag/stall.c diag/stats.c
     diag/timeline.c)
 qmp_add_layer(thread thread/policy.c thread/progress_thread.c)
 qmp_add_layer(init init/handlers.c init/init.c init/transports.c)
 qmp_add_layer(api
-    api/addresses.c api/api.c api/collectives.c api/communicators.c api/declare.c api/errors.c
-    api/jobs.c api/lattice.c api/lifecycle.c api/measurement.c api/memory.c api/msgmem.c api/nodes.c
-    api/output.c api/proposal.c api/reductions.c api/resources.c api/streams.c api/topology.c
-    api/transfer.c)
+    api/addresses.c api/api.c api/bind.c api/collectives.c api/communicators.c api/declare.c
+    api/errors.c api/jobs.c api/lattice.c api/lifecycle.c api/measurement.c api/memory.c
+    api/msgmem.c api/nodes.c api/output.c api/proposal.c api/reductions.c api/resources.c
+    api/streams.c api/topology.c api/transfer.c)
 
 target_compile_definitions(qmp_place PRIVATE WITH_HWLOC=$<BOOL:${with_hwloc}>)
 if(with_hwloc)

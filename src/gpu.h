@@ -1,19 +1,24 @@
 /*
- * The interface to a GPU driver, which knows nothing of requests. The layers above serialise all
- * calls but the two on a program's stream. A failure of work that has been queued cannot be mended,
- * so the calls that return nothing end the job.
+ * The interface to a GPU driver, which knows nothing of requests. Any thread may call it at any
+ * time. A failure of work that has been queued cannot be mended, so the calls that queue work end
+ * the job.
+ *
+ * A driver has a lock of its own, and holds it while it waits for all streams. So any call but the
+ * first two can block for as long as a stream does; accel/device.h has the rules that follow.
  */
 #pragma once
 
 #include "base/errmsg.h"
-#include "pack_desc.h"
+#include "work_queue.h"
 
-enum { GPU_NAME_BYTES = 16, GPU_FLAGS = 8192 };
+enum { GPU_NAME_BYTES = 16 };
 
-/* One context on one GPU. The driver embeds it in its own state. */
+/* One context on one GPU, from its creation to its reset. The driver embeds it in its own state. */
 struct gpu {
     char name[GPU_NAME_BYTES]; /* its PCI address */
-    struct device_pool *pool;  /* belongs to the layers above */
+    /* Whether an adapter's writes need no flush before this GPU reads them, or any GPU does. */
+    bool orders_writes, orders_writes_for_peers;
+    struct device *device; /* belongs to the layers above */
 };
 
 /* One allocation. */
@@ -22,8 +27,7 @@ struct gpu_memory {
     char *start;
     size_t bytes;
     uint64_t id; /* addresses are reused, but an id never is */
-    bool is_managed, is_exportable, is_rdma_capable;
-    bool copies_are_synchronous; /* else a program's "synchronous" copy may return early */
+    bool is_managed, is_rdma_capable;
 };
 
 /* What another process of the host needs to map an allocation. */
@@ -34,8 +38,16 @@ struct gpu_export {
 
 enum location { LOCATION_HOST, LOCATION_GPU, LOCATION_UNUSABLE };
 
-/* Each queue runs in order, concurrently with the other and with the program's streams. */
-enum gpu_queue { QUEUE_OUT, QUEUE_IN, GPU_QUEUES };
+/* The library's own streams. Each runs in order, and may run beside the others. */
+enum gpu_queue { QUEUE_OUT, QUEUE_IN, QUEUE_KERNELS, QUEUE_PEERS, GPU_QUEUES = QUEUE_PEERS + 3 };
+
+/* One of the program's streams, as it is during one call. */
+struct gpu_stream {
+    void *handle;
+    struct gpu *gpu;
+    void *graph; /* that it is being captured into, or NULL */
+    uint64_t capture_id;
+};
 
 enum rdma_use { RDMA_SOURCE, RDMA_TARGET };
 
@@ -49,55 +61,66 @@ struct gpu_summary {
 struct gpu_driver {
     /* Whether the program has loaded CUDA. It takes some tens of nanoseconds, and loads nothing. */
     bool (*is_in_use)(void);
+    /* Whether adapters take device addresses like any other. */
+    bool (*has_peer_memory)(void);
+
     /* Pinned memory counts as host memory. Only LOCATION_UNUSABLE sets `err`. */
     enum location (*locate)(const void *address, struct gpu_memory *memory, struct errmsg *err);
+    /* 0 if nothing is allocated there. */
     uint64_t (*id_of)(const void *address);
     /* The calling thread's GPU. A thread without one gets the first only with `may_choose`. */
     struct gpu *(*current)(bool may_choose, struct errmsg *err);
     /* For qmp-info. It starts the driver, but creates no context. */
     size_t (*list)(struct gpu_summary gpus[], size_t room, struct errmsg *err);
-
-    /*
-     * `unpin` waits for all work on the GPU. So do `release` and `unmap`, but in the background;
-     * meanwhile the driver may hold up other calls.
-     */
-    void *(*allocate)(struct gpu *gpu, size_t bytes, struct errmsg *err);
-    void (*release)(struct gpu *gpu, void *start);
-    bool (*pin)(struct gpu *gpu, void *start, size_t bytes, struct errmsg *err);
-    void (*unpin)(struct gpu *gpu, void *start);
+    /* Ends the job if a kernel has failed, after which no stream of that GPU does anything. */
+    void (*check)(struct gpu *gpu);
 
     bool (*export)(const struct gpu_memory *memory, struct gpu_export *export, struct errmsg *err);
-    char *(*map)(struct gpu *gpu, const struct gpu_export *export, struct errmsg *err);
-    uint64_t (*unmap)(struct gpu *gpu, char *start);
-    bool (*has_unmapped)(uint64_t unmap_id);
-    /* Waits for the background frees and unmaps, and returns whether any were left. */
-    bool (*finish_deferred_frees)(void);
-
     /* With `is_forced` it objects only to what cannot work, and not to what may be slow. */
     bool (*allows_rdma)(const struct gpu_memory *memory, enum rdma_use use, bool is_forced,
                         struct errmsg *err);
     /* A descriptor for the host pages that hold the range, or -1. */
     int (*open_dma_buf)(struct gpu *gpu, const char *start, size_t bytes, struct errmsg *err);
-    /* Whether adapters take device addresses like any other. */
-    bool (*has_peer_memory)(void);
-    /* Makes what adapters have written visible to all work on the GPU. */
-    void (*flush_rdma)(struct gpu *gpu);
 
+    /*
+     * These synchronize: they wait for all work on the GPU. The caller serialises them. Those that
+     * give something back do nothing after the GPU's reset, which has taken it already.
+     */
+    bool (*create_queues)(struct gpu *gpu, struct errmsg *err);
+    /* After that, and before any kernel or any call on a program's stream. */
     bool (*load_kernels)(struct gpu *gpu, struct errmsg *err);
-    /* Descriptors are batched into one launch, until the queue's next copy or event. */
-    void (*queue_pack)(struct gpu *gpu, enum gpu_queue queue, const struct pack_desc *desc);
-    void (*copy)(struct gpu *gpu, enum gpu_queue queue, void *to, const void *from, size_t bytes);
-    uint32_t (*record_event)(struct gpu *gpu, enum gpu_queue queue);
-    /* Whether all that was queued before the event is complete. It does not call CUDA. */
-    bool (*query_event)(struct gpu *gpu, enum gpu_queue queue, uint32_t event);
-    /* Detects GPUs that have failed or stalled. */
-    void (*tick)(uint64_t now);
+    void *(*allocate)(struct gpu *gpu, size_t bytes, struct errmsg *err);
+    void (*release)(struct gpu *gpu, void *start);
+    /* Pinned memory has the same address on the host and on every GPU. */
+    void *(*allocate_pinned)(struct gpu *gpu, size_t bytes, struct errmsg *err);
+    void (*release_pinned)(struct gpu *gpu, void *start);
+    bool (*pin)(struct gpu *gpu, void *start, size_t bytes, struct errmsg *err);
+    void (*unpin)(struct gpu *gpu, void *start);
+    char *(*map)(struct gpu *gpu, const struct gpu_export *export, struct errmsg *err);
+    void (*unmap)(struct gpu *gpu, char *start);
+    /* From any host memory. It has ended on return. */
+    void (*upload)(struct gpu *gpu, void *to, const void *from, size_t bytes);
 
-    /* GPU_FLAGS words, at first zero, that the host and all GPUs see. Call `current` first. */
-    _Atomic uint32_t *(*flags)(void);
-    /* On the program's stream, which may block when it is full. A wait is for at least `value`. */
-    bool (*stream_write)(void *stream, _Atomic uint32_t *flag, uint32_t value, struct errmsg *err);
-    bool (*stream_wait)(void *stream, _Atomic uint32_t *flag, uint32_t value, struct errmsg *err);
+    /* These queue work. */
+    void (*copy)(struct gpu *gpu, enum gpu_queue queue, void *to, const void *from, size_t bytes);
+    void (*pack)(struct gpu *gpu, enum gpu_queue queue, const struct pack_batch *batch,
+                 unsigned count);
+    void (*serve)(struct gpu *gpu, enum gpu_queue queue, const struct serve_params *params);
+    /* Whoever sees the value in this word of pinned memory sees all that the queue did before. */
+    void (*write)(struct gpu *gpu, enum gpu_queue queue, uint32_t *word, uint32_t value);
+
+    /* The rest is for the program's streams. */
+    bool (*find_stream)(void *handle, struct gpu_stream *stream, struct errmsg *err);
+    /* Each marks a start, with a write like the above. The second can be replayed. */
+    bool (*stream_write)(const struct gpu_stream *stream, uint32_t *word, uint32_t value,
+                         struct errmsg *err);
+    bool (*stream_increment)(const struct gpu_stream *stream, uint32_t *word, struct errmsg *err);
+    /* Holds the stream until the kernel ends. It may run from the stream's last start on. */
+    bool (*stream_serve)(const struct gpu_stream *stream, const struct serve_params *params,
+                         struct errmsg *err);
+    /* Counts the stream's graph in `*graphs` until neither it nor a copy of it can run any more. */
+    bool (*count_graph)(const struct gpu_stream *stream, _Atomic uint32_t *graphs,
+                        struct errmsg *err);
 };
 
 extern const struct gpu_driver cuda_driver;

@@ -19,9 +19,10 @@ struct pack_vector {
     int64_t stride;
 };
 
+/* Moves `bytes` of a layout, from position `start` on, to or from the address `packed`. */
 struct pack_desc {
     uint64_t base, packed;
-    uint64_t bytes;
+    uint64_t start, bytes;
     struct pack_vector only_vector;
     const struct pack_vector *vectors; /* in device memory, if there are several */
     uint32_t vector_count;
@@ -59,9 +60,10 @@ ON_BOTH struct pack_vector pack_vector_at(const struct pack_desc *desc, uint64_t
     return desc->vectors[low];
 }
 
-/* Where the byte at this position of the packed data is in the layout. */
-ON_BOTH uint64_t pack_address(const struct pack_desc *desc, uint64_t position)
+/* Where the byte at this offset from `packed` is in the layout. */
+ON_BOTH uint64_t pack_address(const struct pack_desc *desc, uint64_t offset)
 {
+    uint64_t position = desc->start + offset;
     struct pack_vector vector = pack_vector_at(desc, position);
     uint64_t within = position - vector.packed_start;
     /* A GPU divides 32-bit numbers several times as fast. */

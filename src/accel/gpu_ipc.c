@@ -1,91 +1,116 @@
 /*
- * Within a host, a receive on a GPU maps its sender's device memory by CUDA IPC, and copies once.
- * A CTS means that the receiver cannot, and the send then goes through the pipeline.
+ * Within a host, a receive on a GPU maps its sender's device memory by CUDA IPC, and copies or
+ * unpacks straight from there. What is not mapped in time goes through the pipeline.
  */
 #include "accel/gpu_request.h"
 #include "base/counters.h"
+#include "proto/copy_queue.h"
 
-static void release(struct gpu_request *gpu)
+/* Short messages are better off in a packet, but those to oneself stay on the device. */
+bool gpu_ipc_suits(const struct peer *peer, size_t bytes, bool is_send, struct errmsg *err)
 {
-    export_release(gpu->export);
+    if (!is_send || peer->rank == job.rank)
+        return is_send;
+    return bytes > peer_capabilities(peer)->eager_bytes &&
+           (job.settings.gpu_ipc || errmsg_set(err, "QMP_GPU_IPC is off"));
 }
 
-static bool set_up(struct gpu_request *gpu, struct errmsg *err)
+bool gpu_ipc_set_up(struct gpu_request *gpu, struct errmsg *err)
 {
-    struct peer *peer = gpu->request->peer;
+    struct allocation *allocation = gpu->user.allocation;
 
-    if (!job.settings.gpu_ipc && peer->rank != job.rank)
-        return errmsg_set(err, "QMP_GPU_IPC is off");
-    if ((gpu->export = export_acquire(peer, &gpu->staging.memory, err)))
-        gpu->release_zero_copy = release;
+    gpu->export = export_acquire(gpu->request->peer, &allocation->memory, err);
+    allocation->is_exported |= gpu->export && gpu->export->key.serial;
     return gpu->export != NULL;
 }
 
-/* Short messages are better off in a packet, but those to oneself stay on the device. */
-static bool init(struct request *request)
+bool gpu_ipc_add_rts(struct request *send, enum frame_type type)
 {
-    bool is_own = request->peer->rank == job.rank;
-
-    if (!request->peer->maps || !request->is_send)
-        return request->peer->maps;
-    return (is_own || request->layout.bytes > peer_capabilities(request->peer)->eager_bytes) &&
-           gpu_try_zero_copy(gpu_request_of(request), set_up,
-                             is_own ? "copies on the device" : "CUDA IPC");
-}
-
-static bool add_hdr(struct request *request, enum frame_type type)
-{
-    const struct gpu_request *gpu = gpu_request_of(request);
-
-    assert(gpu->state == GPU_STARTED);
-    if (!request->is_send)
-        return gpu->below->add_hdr(request, type);
+    const struct gpu_request *gpu = gpu_request_of(send);
     const struct ipc_key *key = &gpu->export->key;
-    struct rndv_hdr hdr = {.offset = (uintptr_t)gpu->staging.packed - key->start,
+    struct rndv_hdr hdr = {.offset = (uintptr_t)gpu->packed - key->start,
                            .key_type = KEY_UPPER,
                            .key_words = sizeof *key / 8,
                            .key_count = 1};
 
-    return rndv_hdr_add(request, type, hdr, key) != NULL;
+    return rndv_hdr_add(send, type, hdr, key) != NULL;
 }
 
-/* Where the send's allocation is in this process, or NULL. */
-static const char *map(struct gpu_request *gpu, const struct rndv_hdr *rts)
+static void on_copied(struct gpu_copy *copy)
 {
-    const struct ipc_key *key = (const void *)(rts + 1);
-    struct peer *peer = gpu->request->peer;
+    struct gpu_request *gpu = container_of(copy, struct gpu_request, copy);
 
-    if (rndv_hdr_key_bytes(rts) != sizeof *key || rts->offset > key->bytes ||
-        rts->bytes > key->bytes - rts->offset)
-        protocol_error(peer, "the description of a buffer that lies outside its region");
-    if (peer->rank == job.rank)
-        return (const char *)(uintptr_t)key->start;
-    gpu->import = import_acquire(peer, gpu->staging.gpu, key);
-    return gpu->import ? gpu->import->start : NULL;
-}
-
-static void on_copied(struct gpu_request *gpu)
-{
     if (gpu->import)
         import_release(gpu->import);
-    gpu->state = GPU_STARTED;
+    gpu->import = NULL;
     rndv_send_fin(gpu->request);
 }
 
-static void on_rts(struct request *recv, const struct rndv_hdr *rts)
+/* Copies from different peers may take different links, so they go on different streams. */
+static void copy_from(struct gpu_request *gpu, const char *start)
 {
-    struct gpu_request *gpu = gpu_request_of(recv);
-    const char *start = rts->key_type == KEY_UPPER ? map(gpu, rts) : NULL;
+    struct request *recv = gpu->request;
+    unsigned queue = QUEUE_PEERS + (unsigned)recv->peer->rank % (GPU_QUEUES - QUEUE_PEERS);
 
-    if (!(gpu->is_on_device = start != NULL)) {
-        gpu->below->on_rts(recv, rts);
-        return;
-    }
-    gpus->copy(gpu->staging.gpu, QUEUE_IN, gpu->staging.packed, start + rts->offset, rts->bytes);
-    counter_add(COUNTER_GPU_COPIED_BYTES, rts->bytes);
     request_set_state(recv, REQUEST_MATCHED, RNDV_TRANSFERRING);
-    gpu_await_queue(gpu, GPU_COPYING, on_copied);
+    gpu->copy = (struct gpu_copy){&gpu->buffer,         0,     recv->length, start,
+                                  .is_to_buffer = true, queue, on_copied};
+    gpu_copy_start(&gpu->copy);
+    counter_add(COUNTER_GPU_COPIED_BYTES, recv->length);
 }
 
-const struct proto gpu_ipc_proto = {init, GPU_OPERATIONS(gpu_start_zero_copy), add_hdr, on_rts,
-                                    gpu_pipeline_on_cts};
+/*
+ * False if it had better wait for the mapping: that is being made, or this is a thread of the
+ * program, which will make it before it returns.
+ */
+static bool receive(struct gpu_request *gpu)
+{
+    struct import *import = gpu->import;
+
+    if (import->state == IMPORT_MAPPED) {
+        copy_from(gpu, import->start + gpu->import_offset);
+        return true;
+    }
+    if (import->state != IMPORT_REFUSED && devices_take_work() &&
+        (devices.is_synchronizing || !copy_queue_is_offloading))
+        return false;
+    import_release(import);
+    gpu->import = NULL;
+    pipeline_receive(gpu->request);
+    return true;
+}
+
+static bool receive_waiting(struct hook *hook)
+{
+    bool moved = false;
+
+    list_for_each_safe(node, &hook->queue) {
+        if (receive(container_of(node, struct gpu_request, in_waiting))) {
+            list_remove(node);
+            moved = true;
+        }
+    }
+    return moved;
+}
+
+void gpu_ipc_on_rts(struct request *recv, const struct rndv_hdr *rts)
+{
+    static struct hook waiting = HOOK_AT(waiting, receive_waiting);
+    struct gpu_request *gpu = gpu_request_of(recv);
+    const struct ipc_key *key = (const void *)(rts + 1);
+
+    if (rndv_hdr_key_bytes(rts) != sizeof *key || !rts->bytes || rts->offset > key->bytes ||
+        rts->bytes > key->bytes - rts->offset)
+        protocol_error(recv->peer, "the description of a buffer that lies outside its region");
+    if (recv->peer->rank == job.rank) {
+        if (ipc_key_is_of(key, gpu->buffer.device->gpu))
+            copy_from(gpu, (const char *)(uintptr_t)key->start + rts->offset);
+        else
+            pipeline_receive(recv);
+        return;
+    }
+    gpu->import = import_acquire(recv->peer, gpu->buffer.device->gpu, key);
+    gpu->import_offset = rts->offset;
+    if (!receive(gpu))
+        hook_enqueue(&waiting, &gpu->in_waiting);
+}

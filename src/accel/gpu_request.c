@@ -1,312 +1,360 @@
 /*
- * Send:     IDLE -> [PREPARING] -> STARTED -> [PIPELINING -> STARTED] -> IDLE
- * Receive:  IDLE -> STARTED -> [COPYING -> STARTED] -> [ARRIVED] -> [FINISHING] -> IDLE
- *
- * From its start to its end, a GPU request counts in the completion, beside the protocol below.
+ * Send:     IDLE -> [RESERVED, while it is packed or staged] -> eager, or a rendezvous
+ * Receive:  POSTED -> TRANSFERRING (a copy from staging, or from its sender's GPU), or PIPELINING,
+ *           or a rendezvous by RDMA
  */
 #include "accel/gpu_request.h"
 
 #include "base/counters.h"
-#include "proto/select.h"
+#include "mem/allocator.h"
+#include "peer/credit.h"
+#include "proto/channel.h"
+#include "proto/eager.h"
+#include "proto/rndv_rdma.h"
 
 #include <qmp.h>
 
-static bool advance_all(struct hook *hook);
+_Static_assert(offsetof(struct gpu_request, buffer) == 0, "the pipeline finds it there");
 
 static struct slab records = SLAB_OF(struct gpu_request);
-static struct hook active = HOOK_AT(active, advance_all, gpu_requests_are_idle);
 
 size_t gpu_late_starts;
 
+/* ---- The path ---- */
+
+static void forget_path(struct gpu_request *gpu)
+{
+    if (gpu->path == GPU_PATH_IPC)
+        export_release(gpu->export);
+    else if (gpu->path == GPU_PATH_DIRECT)
+        gpu_direct_release(gpu);
+    gpu->path = GPU_PATH_UNCHOSEN;
+    gpu->request->flags = REQUEST_WATCHED | REQUEST_ON_GPU;
+    channel_close(gpu->request);
+}
+
+static void on_freed(struct allocation_user *user)
+{
+    struct gpu_request *gpu = container_of(user, struct gpu_request, user);
+
+    if (!gpu->request || gpu->request->completion->pending)
+        return;
+    forget_path(gpu);
+    allocation_leave(user);
+}
+
+static bool find_allocation(struct gpu_request *gpu, struct errmsg *err)
+{
+    struct layout packed = layout_contiguous(gpu->packed, gpu->buffer.layout.bytes);
+    struct gpu *owner = gpu->buffer.device->gpu;
+    struct gpu_memory memory;
+
+    allocation_leave(&gpu->user);
+    if (device_locate(&packed, &memory, err) != LOCATION_GPU || memory.gpu != owner)
+        return errmsg_set(err, "a handle has been started whose buffer on GPU %s has been freed",
+                          owner->name);
+    gpu->memory_id = memory.id;
+    return allocation_join(&gpu->user, &memory) || errmsg_set(err, "out of memory");
+}
+
+static bool suits_zero_copy(const struct peer *peer, size_t bytes, bool is_send, struct errmsg *err)
+{
+    err->text[0] = '\0';
+    return peer->maps ? gpu_ipc_suits(peer, bytes, is_send, err)
+                      : gpu_direct_suits(peer, bytes, err);
+}
+
+/* A user who has bought adapters for GPUDirect RDMA wants to know if it is not used. */
+static void note_staging(struct peer *peer, const char *cause)
+{
+    static bool has_warned;
+
+    if (!peer->maps && peer->transport->put && job.settings.gpu_direct != 0 && !has_warned) {
+        has_warned = true;
+        log_warning("device memory is staged through the host, which is slower than GPUDirect "
+                    "RDMA: %s. QMP_GPU_DIRECT=off accepts that quietly",
+                    cause);
+    }
+    if (peer_is_new_note(peer, NOTE_STAGED))
+        log_detail(2, "device memory and rank %d: staged through the host, since %s", peer->rank,
+                   cause);
+}
+
+static bool try_zero_copy(struct gpu_request *gpu, struct errmsg *cause)
+{
+    const struct gpu_memory *memory = &gpu->user.allocation->memory;
+    size_t offset = (uintptr_t)gpu->packed - (uintptr_t)memory->start;
+    struct peer *peer = gpu->request->peer;
+
+    if (offset > memory->bytes || gpu->buffer.layout.bytes > memory->bytes - offset)
+        return errmsg_set(cause, "the buffer spans several allocations");
+    if (!(peer->maps ? gpu_ipc_set_up : gpu_direct_set_up)(gpu, cause))
+        return false;
+    gpu->path = peer->maps ? GPU_PATH_IPC : GPU_PATH_DIRECT;
+    if (peer_is_new_note(peer, NOTE_ZERO_COPY))
+        log_detail(2, "device memory and rank %d: %s", peer->rank,
+                   peer->rank == job.rank ? "copies on the device"
+                   : peer->maps           ? "CUDA IPC"
+                                          : "GPUDirect RDMA");
+    return true;
+}
+
+/* Any path can come to staging, perhaps on a progress thread, so that memory is pinned now. */
+bool gpu_request_choose_path(struct gpu_request *gpu, bool has_same_memory, struct errmsg *err)
+{
+    struct request *request = gpu->request;
+    struct errmsg cause;
+
+    assert(request->state == REQUEST_IDLE && !gpu->is_busy);
+    forget_path(gpu);
+    if (!staging_open(gpu->buffer.device, err) ||
+        (gpu->packed && (!has_same_memory || !gpu->user.allocation) && !find_allocation(gpu, err)))
+        return false;
+    if (suits_zero_copy(request->peer, request->layout.bytes, request->is_send, &cause) &&
+        try_zero_copy(gpu, &cause))
+        return true;
+    if (cause.text[0])
+        note_staging(request->peer, cause.text);
+    gpu->path = GPU_PATH_STAGED;
+    return true;
+}
+
 /* ---- The declaration ---- */
 
-struct gpu_request *gpu_request_create(const struct layout *layout, const struct gpu_memory *memory,
+static bool allocate_packing(struct gpu_request *gpu, struct errmsg *err)
+{
+    devices_begin_sync();
+    gpu->packing = device_allocate(gpu->buffer.device, gpu->buffer.layout.bytes, 0, err);
+    devices_end_sync();
+    gpu->packed = gpu->packing ? gpu->packing->data : NULL;
+    return gpu->packing != NULL;
+}
+
+struct gpu_request *gpu_request_create(const struct request_params *params,
+                                       const struct layout *layout, const struct gpu_memory *memory,
                                        struct errmsg *err)
 {
     struct gpu_request *gpu = slab_take(&records);
+    struct errmsg ignored;
 
-    if (!gpu) {
-        errmsg_set(err, "out of memory");
+    errmsg_set(err, "out of memory");
+    if (!gpu)
+        return NULL;
+    *gpu = (struct gpu_request){.user.on_freed = on_freed, .memory_id = memory->id};
+    list_init(&gpu->reserved.node);
+    list_init(&gpu->in_waiting);
+    if (!gpu_buffer_init(&gpu->buffer, layout, device_of(memory->gpu), err)) {
+        slab_give(&records, gpu);
         return NULL;
     }
-    *gpu = (struct gpu_request){0};
-    list_init(&gpu->in_active);
-    list_init(&gpu->reserved.node);
-    if (staging_create(&gpu->staging, layout, memory, err))
+    if (!suits_zero_copy(params->peer, layout->bytes, params->is_send, &ignored))
         return gpu;
-    slab_give(&records, gpu);
+    if (layout_is_contiguous(layout))
+        gpu->packed = layout_start(layout);
+    if (gpu->packed ? allocation_join(&gpu->user, memory) : allocate_packing(gpu, err))
+        return gpu;
+    gpu_request_destroy(gpu);
     return NULL;
 }
 
 void gpu_request_destroy(struct gpu_request *gpu)
 {
-    staging_destroy(&gpu->staging);
+    allocation_leave(&gpu->user);
+    device_free(gpu->packing);
+    gpu_buffer_release(&gpu->buffer);
     slab_give(&records, gpu);
 }
 
-/* No early CTS, as a rule: without the RTS, a receive would not know how much to copy. */
-static void select_proto(struct gpu_request *gpu)
-{
-    gpu->request->flags = (gpu->request->flags & (uint16_t)~REQUEST_EARLY_CTS) | REQUEST_PREPARES;
-    proto_select(gpu->request, gpu->candidates);
-}
-
-void gpu_request_attach(struct gpu_request *gpu, struct request *request,
-                        const struct proto *const candidates[])
-{
-    assert(!(request->flags & REQUEST_PREPARES)); /* staging buffers are in segments */
-    gpu->request = request;
-    gpu->below = request->proto;
-    gpu->candidates = candidates;
-    request->upper = gpu;
-    select_proto(gpu);
-    if (request->is_send)
-        gpu_pipeline_prepare(gpu);
-}
-
-void gpu_note_staging(struct peer *peer, const char *reason)
-{
-    if (peer_is_new_note(peer, NOTE_STAGED))
-        log_detail(2, "device memory and rank %d: staged through the host, since %s", peer->rank,
-                   reason);
-}
-
-bool gpu_try_zero_copy(struct gpu_request *gpu,
-                       bool (*set_up)(struct gpu_request *gpu, struct errmsg *err),
-                       const char *name)
-{
-    const struct staging *staging = &gpu->staging;
-    size_t offset = (uintptr_t)staging->packed - (uintptr_t)staging->memory.start;
-    struct errmsg err = {"the buffer spans several allocations"};
-    struct peer *peer = gpu->request->peer;
-
-    if (offset > staging->memory.bytes || staging->layout.bytes > staging->memory.bytes - offset ||
-        !set_up(gpu, &err)) {
-        gpu_note_staging(peer, err.text);
-        return false;
-    }
-    if (peer_is_new_note(peer, NOTE_ZERO_COPY))
-        log_detail(2, "device memory and rank %d: %s", peer->rank, name);
-    return true;
-}
-
-void gpu_release(struct request *request)
+/* It can be in the middle of a message only at the job's end. */
+static void release(struct request *request)
 {
     struct gpu_request *gpu = gpu_request_of(request);
 
-    list_remove(&gpu->in_active);
     list_remove(&gpu->reserved.node);
-    if (gpu->release_zero_copy)
-        gpu->release_zero_copy(gpu);
-    gpu_pipeline_release(gpu);
-    if (gpu->below->release)
-        gpu->below->release(request);
+    list_remove(&gpu->in_waiting);
+    staging_release(&gpu->claim);
+    forget_path(gpu);
     gpu_request_destroy(gpu);
 }
 
-/* ---- Each start ---- */
+/* ---- Sends ---- */
 
-/* The program may have freed its buffer, and got another at the same address. */
-static void check_identity(struct gpu_request *gpu)
+/* A send that has to wait for its GPU keeps its place among the others. */
+static void reserve(struct gpu_request *gpu)
 {
-    struct staging *staging = &gpu->staging;
-    struct errmsg ignored;
+    struct request *send = gpu->request;
 
-    if (!gpu->release_zero_copy || staging->packing ||
-        likely(gpus->id_of(staging->packed) == staging->memory.id))
-        return;
-    gpu->release_zero_copy(gpu);
-    gpu->release_zero_copy = NULL;
-    if (gpus->locate(staging->packed, &staging->memory, &ignored) != LOCATION_GPU ||
-        staging->memory.gpu != staging->gpu)
-        fatal(QMP_BAD_MEMORY, "a handle has been started whose buffer on GPU %s has been freed",
-              staging->gpu->name);
-    select_proto(gpu);
-}
-
-/* The packs of a whole handle come first, so that they share a launch. */
-void gpu_prepare(struct request *request)
-{
-    struct gpu_request *gpu = gpu_request_of(request);
-
-    assert(gpu->state == GPU_IDLE);
-    check_identity(gpu);
-    staging_reset(&gpu->staging);
-    if (request->is_send)
-        staging_pack(&gpu->staging);
-    else
-        request->completion->batched += gpu->staging.packing != NULL;
-}
-
-static enum gpu_queue queue_of(const struct gpu_request *gpu)
-{
-    return gpu->request->is_send ? QUEUE_OUT : QUEUE_IN;
-}
-
-void gpu_await_queue(struct gpu_request *gpu, enum gpu_state state,
-                     void (*then)(struct gpu_request *gpu))
-{
-    gpu->on_event = then;
-    gpu->event = gpus->record_event(gpu->staging.gpu, queue_of(gpu));
-    gpu->state = state;
-}
-
-void gpu_begin(struct gpu_request *gpu)
-{
-    gpu->request->completion->pending++;
-    gpu->state = GPU_STARTED;
-    hook_enqueue(&active, &gpu->in_active);
-}
-
-static void end(struct gpu_request *gpu)
-{
-    assert(gpu->request->state == REQUEST_IDLE);
-    gpu->state = GPU_IDLE;
-    list_remove(&gpu->in_active);
-    gpu->request->completion->pending--;
-}
-
-static void send_now(struct gpu_request *gpu)
-{
-    assert(gpu->state == GPU_PREPARING);
-    gpu_late_starts--;
-    list_remove(&gpu->reserved.node);
-    gpu->state = GPU_STARTED;
-    request_set_state(gpu->request, REQUEST_RESERVED, REQUEST_IDLE);
-    (gpu->release_zero_copy ? rndv_start_send : gpu->below->start_send)(gpu->request);
-}
-
-void gpu_send_after_queue(struct gpu_request *gpu)
-{
-    gpu_await_queue(gpu, GPU_PREPARING, send_now);
-    request_set_state(gpu->request, REQUEST_IDLE, REQUEST_RESERVED);
-    match_reserve(gpu->request->queue, true, &gpu->reserved, gpu->request->match.seq);
+    request_set_state(send, REQUEST_IDLE, REQUEST_RESERVED);
+    match_reserve(send->queue, true, &gpu->reserved, send->match.seq);
+    send->completion->pending++;
     gpu_late_starts++;
 }
 
-void gpu_start_zero_copy(struct request *send)
+static struct request *end_reservation(struct gpu_request *gpu)
 {
-    gpu_begin(gpu_request_of(send));
-    if (gpu_request_of(send)->staging.packing)
-        gpu_send_after_queue(gpu_request_of(send));
-    else
-        rndv_start_send(send);
+    struct request *send = gpu->request;
+
+    request_set_state(send, REQUEST_RESERVED, REQUEST_IDLE);
+    list_remove(&gpu->reserved.node);
+    send->completion->pending--;
+    gpu_late_starts--;
+    return send;
 }
 
-void gpu_start_recv(struct request *recv)
+static void on_packed(struct gpu_copy *copy)
 {
-    struct gpu_request *gpu = gpu_request_of(recv);
+    rndv_start_send(end_reservation(container_of(copy, struct gpu_request, copy)));
+}
 
-    gpu_begin(gpu);
-    gpu->is_on_device = gpu->is_in_cts = recv->rndv.was_put = false;
-    recv->length = recv->rndv.offset = 0;
+/* Without credits it would have to keep the block until its receive starts. */
+static void on_staged_out(struct gpu_copy *copy)
+{
+    struct gpu_request *gpu = container_of(copy, struct gpu_request, copy);
+    struct request *send = end_reservation(gpu);
+
+    if (!credits_suffice(send->peer, send->layout.bytes)) {
+        staging_release(&gpu->claim);
+        rndv_start_send(send);
+        return;
+    }
+    send->layout.base = gpu->claim.block->data;
+    if (observer.on_staged)
+        observer.on_staged(send, 0, send->layout.base, send->layout.bytes);
+    eager_start(send);
+}
+
+static void stage_out(struct staging_claim *claim)
+{
+    struct gpu_request *gpu = container_of(claim, struct gpu_request, claim);
+
+    staging_copy(&gpu->copy, &gpu->buffer, 0, claim, on_staged_out);
+}
+
+static void start_send(struct request *send)
+{
+    struct gpu_request *gpu = gpu_request_of(send);
+    size_t bytes = send->layout.bytes;
+
+    assert(gpu->path != GPU_PATH_UNCHOSEN);
+    if (gpu->path == GPU_PATH_STAGED && bytes <= peer_capabilities(send->peer)->packet_payload) {
+        reserve(gpu);
+        gpu->claim = (struct staging_claim){bytes, stage_out};
+        if (staging_claim(gpu->buffer.device, true, &gpu->claim))
+            stage_out(&gpu->claim);
+    } else if (gpu->path != GPU_PATH_STAGED && gpu->packing) {
+        reserve(gpu);
+        gpu->copy = (struct gpu_copy){&gpu->buffer, 0, bytes, gpu->packed, .on_done = on_packed};
+        gpu_copy_start(&gpu->copy);
+    } else {
+        rndv_start_send(send);
+    }
+}
+
+static void on_cts(struct request *send, const struct rndv_hdr *cts)
+{
+    if (gpu_request_of(send)->path == GPU_PATH_DIRECT)
+        rndv_rdma_on_match(send, cts);
+    else
+        rndv_refuse_cts(send);
+}
+
+/* ---- Receives ---- */
+
+static void start_recv(struct request *recv)
+{
+    assert(gpu_request_of(recv)->path != GPU_PATH_UNCHOSEN);
     rndv_start_recv(recv);
 }
 
-/* ---- The progress hook ---- */
-
-static size_t received_bytes(const struct request *recv)
+static void on_staged_in(struct gpu_copy *copy)
 {
-    return max_size(recv->length, recv->rndv.offset);
+    struct request *recv = container_of(copy, struct gpu_request, copy)->request;
+
+    request_complete(recv, recv->path);
 }
 
-/* Fragments go to the device while later ones are still on their way. */
-static bool advance_recv(struct gpu_request *gpu)
+static void stage_in(struct gpu_request *gpu, const void *data)
 {
-    struct request *recv = gpu->request;
-    struct staging *staging = &gpu->staging;
+    memcpy(gpu->claim.block->data, data, gpu->claim.bytes);
+    staging_copy(&gpu->copy, &gpu->buffer, 0, &gpu->claim, on_staged_in);
+}
 
-    gpu->is_on_device |= recv->rndv.was_put && gpu->is_in_cts;
-    if (recv->state != REQUEST_IDLE) {
-        bool has_fragment = !gpu->is_on_device &&
-                            recv->rndv.offset - staging->queued_bytes >= staging->fragment_bytes;
+static void stage_overflow(struct staging_claim *claim)
+{
+    struct gpu_request *gpu = container_of(claim, struct gpu_request, claim);
 
-        if (has_fragment)
-            staging_copy_in(staging, recv->rndv.offset);
-        return has_fragment;
+    stage_in(gpu, gpu->overflow->data);
+    scratch_free(gpu->overflow);
+}
+
+static void deliver(struct request *recv, const void *data, enum data_path path)
+{
+    struct gpu_request *gpu = gpu_request_of(recv);
+
+    if (!recv->length) {
+        request_complete(recv, path);
+        return;
     }
-    if (!gpu->is_on_device) {
-        staging_copy_in(staging, received_bytes(recv));
-    } else if (!recv->peer->maps) {
-        gpus->flush_rdma(staging->gpu);
-        counter_add(COUNTER_GPU_DIRECT_MESSAGES, 1);
-    }
-    if (staging->packing) {
-        recv->completion->batched--;
-        gpu->state = GPU_ARRIVED;
-    } else if (staging->queued_bytes) {
-        gpu_await_queue(gpu, GPU_FINISHING, end);
-    } else {
-        end(gpu);
-    }
-    return true;
+    if (observer.on_staged)
+        observer.on_staged(recv, 0, data, recv->length);
+    request_set_state(recv, REQUEST_POSTED | RNDV_CTS_SENT | REQUEST_MATCHED, RNDV_TRANSFERRING);
+    recv->path = (uint8_t)path;
+    gpu->claim = (struct staging_claim){recv->length, stage_overflow};
+    if (staging_claim(gpu->buffer.device, false, &gpu->claim))
+        stage_in(gpu, data);
+    else if ((gpu->overflow = scratch_allocate(recv->length)))
+        memcpy(gpu->overflow->data, data, recv->length);
+    else
+        unexpected_out_of_memory(recv->peer);
 }
 
-/* A send whose receive was too short completes before its copies do. */
-static bool advance_send(struct gpu_request *gpu)
+static void on_rts(struct request *recv, const struct rndv_hdr *rts)
 {
-    struct staging *staging = &gpu->staging;
-
-    if (gpu->request->state != REQUEST_IDLE || staging_bytes_out(staging) < staging->queued_bytes)
-        return false;
-    counter_add(COUNTER_GPU_DIRECT_MESSAGES, !gpu->request->peer->maps && !staging->queued_bytes);
-    end(gpu);
-    return true;
+    if (rts->key_type == KEY_UPPER)
+        gpu_ipc_on_rts(recv, rts);
+    else if (gpu_request_of(recv)->path == GPU_PATH_DIRECT)
+        gpu_direct_on_rts(recv, rts);
+    else
+        pipeline_receive(recv);
 }
 
-static bool advance(struct gpu_request *gpu)
+/* ---- Both ---- */
+
+static bool add_hdr(struct request *request, enum frame_type type)
 {
-    if (gpu->state == GPU_STARTED)
-        return gpu->request->is_send ? advance_send(gpu) : advance_recv(gpu);
-    if (gpu->state == GPU_PIPELINING)
-        return gpu_pipeline_advance(gpu);
-    if (gpu->state == GPU_ARRIVED ||
-        !gpus->query_event(gpu->staging.gpu, queue_of(gpu), gpu->event))
-        return false;
-    gpu->on_event(gpu);
-    return true;
+    enum gpu_path path = gpu_request_of(request)->path;
+
+    return (path == GPU_PATH_DIRECT ? rndv_rdma_add_hdr
+            : path == GPU_PATH_IPC  ? gpu_ipc_add_rts
+                                    : rndv_frag_add_hdr)(request, type);
 }
 
-static struct gpu_request *of_node(const struct list *node)
+static void on_complete(struct request *request, enum data_path path)
 {
-    return container_of(node, struct gpu_request, in_active);
+    struct gpu_request *gpu = gpu_request_of(request);
+
+    staging_release(&gpu->claim);
+    if (gpu->path != GPU_PATH_DIRECT || (path != PATH_GET && path != PATH_PUT))
+        return;
+    counter_add(COUNTER_GPU_DIRECT_MESSAGES, 1);
+    if (!request->is_send && (request->length || path == PATH_PUT))
+        gpu_direct_finish(gpu);
 }
 
-static bool is_due_to_unpack(const struct gpu_request *gpu)
+static const struct proto gpu_proto = {
+    .release = release,
+    .start_send = start_send,
+    start_recv,
+    add_hdr,
+    on_rts,
+    on_cts,
+    deliver,
+    on_complete,
+};
+
+void gpu_request_attach(struct gpu_request *gpu, struct request *request)
 {
-    return gpu->state == GPU_ARRIVED && !gpu->request->completion->batched;
-}
-
-static bool advance_all(struct hook *hook)
-{
-    bool moved = false;
-
-    list_for_each_safe(node, &hook->queue)
-        moved |= advance(of_node(node));
-    list_for_each(node, &hook->queue)
-        if (is_due_to_unpack(of_node(node)))
-            staging_unpack(&of_node(node)->staging, received_bytes(of_node(node)->request));
-    list_for_each(node, &hook->queue)
-        if (is_due_to_unpack(of_node(node)))
-            gpu_await_queue(of_node(node), GPU_FINISHING, end);
-    return moved;
-}
-
-bool gpu_requests_are_idle(void)
-{
-    list_for_each(node, &active.queue) {
-        const struct gpu_request *gpu = of_node(node);
-
-        if (gpu->state == GPU_STARTED ? gpu->request->state == REQUEST_IDLE
-                                      : gpu->state != GPU_ARRIVED || is_due_to_unpack(gpu))
-            return false;
-    }
-    return true;
-}
-
-void gpu_requests_end_batches(void)
-{
-    list_for_each(node, &active.queue)
-        if (of_node(node)->state == GPU_ARRIVED)
-            of_node(node)->request->completion->batched = 0;
+    request_move_to_upper(request, gpu->buffer.layout.bytes, &gpu_proto, gpu);
+    request->flags |= REQUEST_ON_GPU;
+    gpu->request = request;
 }

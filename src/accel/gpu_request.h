@@ -1,63 +1,47 @@
 /*
- * A request whose buffer is on a GPU. It is first declared on a staging buffer in host memory, and
- * gets a protocol for that; then one of these is layered on top, and adds the copies and kernels:
+ * A request whose buffer is on a GPU. Its declaration only finds the buffer. Its first start then
+ * chooses one of three paths:
  *
- *   gpu_direct    the adapter has the device memory registered, and the header has that key
- *   gpu_ipc       the RTS has a key for CUDA IPC, and a receive on a GPU copies from there
- *   gpu_pipeline  a long send goes through the staging buffer in fragments
- *   gpu_staged    the whole message goes through it, by the protocol below
+ *   gpu_direct.c  the adapter reads and writes device memory, by the rendezvous for host memory
+ *   gpu_ipc.c     the RTS has a key for CUDA IPC, and a receive on a GPU copies from there
+ *   staged        a short send goes eagerly from the staging memory, and a long one by pipeline.h
  *
- * The first two are zero-copy. If the other side cannot follow them, the staging buffer is still
- * there, so it need not have the same protocol, or a GPU. The CPU never touches the device.
+ * The first two are zero-copy. If the other side cannot follow, they fall back to the pipeline, so
+ * it need not have the same path, or a GPU. The CPU never touches device memory.
  */
 #pragma once
 
+#include "accel/allocation.h"
 #include "accel/ipc_cache.h"
-#include "accel/staging.h"
-#include "proto/rndv.h"
+#include "accel/pipeline.h"
+#include "proto/select.h"
 
-enum gpu_state {
-    GPU_IDLE,
-    GPU_PREPARING,  /* a send that is being packed or staged, and has only reserved its number */
-    GPU_STARTED,    /* the request is with the protocol below */
-    GPU_PIPELINING, /* a send whose fragments go on as they reach the host */
-    GPU_COPYING,    /* a receive that copies from its sender's GPU */
-    GPU_ARRIVED,    /* a receive that waits for the handle's others, to be unpacked with them */
-    GPU_FINISHING,  /* a receive whose last copy or kernel is running */
-};
+enum gpu_path { GPU_PATH_UNCHOSEN, GPU_PATH_STAGED, GPU_PATH_IPC, GPU_PATH_DIRECT };
 
 struct gpu_request {
-    struct staging staging;
+    struct gpu_buffer buffer; /* first, for the pipeline */
     struct request *request;
-    const struct proto *below;
-    const struct proto *const *candidates;              /* from which its own was chosen */
-    void (*release_zero_copy)(struct gpu_request *gpu); /* NULL unless it is one of those */
-    union {
-        struct {
-            struct memreg reg;
-            struct transfer *transfer;
-            struct remote_layout *remote; /* that a send's transfer is for */
-        } direct;
-        struct export *export; /* of an IPC send */
-        struct import *import; /* of an IPC receive, while it copies */
-    };
-    /* Every send that is not staged whole can come to the pipeline. */
-    struct {
-        struct transfer *transfers[FRAGMENTS_MAX]; /* of the staging buffer, if that has RDMA */
-        struct unexpected *cts;
-        size_t reported_bytes;
-    } pipeline;
+    enum gpu_path path;
 
-    enum gpu_state state;
-    struct list in_active;
+    /* For zero copy: the message in one piece on the GPU, or NULL, and the allocation of that. */
+    char *packed;
+    struct block *packing; /* that holds it, if the layout is not contiguous */
+    struct allocation_user user;
+    uint64_t memory_id;
+
+    struct export *export; /* of an IPC send */
+    struct import *import; /* of a receive, from an RTS with such a key until it has copied */
+    uint64_t import_offset;
+    struct flush *flush; /* of a direct receive; NULL if its GPU never needs one */
+
+    /* Of the start that is under way. */
+    bool is_busy; /* its handle waits for it, although the request itself may be idle */
     struct seq_node reserved;
-    uint32_t event;
-    void (*on_event)(struct gpu_request *gpu);
-    bool is_in_cts;    /* the CTS has described the device memory */
-    bool is_on_device; /* what was received has bypassed the staging buffer */
+    struct gpu_copy copy;
+    struct staging_claim claim;
+    struct block *overflow; /* an eager message that waits for staging memory */
+    struct list in_waiting; /* for a mapping, or a flush */
 };
-
-extern const struct proto gpu_direct_proto, gpu_ipc_proto, gpu_pipeline_proto, gpu_staged_proto;
 
 /* Starts that the program has made, and that no peer has heard of yet. */
 extern size_t gpu_late_starts;
@@ -67,47 +51,33 @@ static inline struct gpu_request *gpu_request_of(const struct request *request)
     return request->upper;
 }
 
-/* NULL, with an error, if memory cannot be had. */
-struct gpu_request *gpu_request_create(const struct layout *layout, const struct gpu_memory *memory,
+/* NULL, with an error, if memory cannot be had. It may let go of the lock. */
+struct gpu_request *gpu_request_create(const struct request_params *params,
+                                       const struct layout *layout, const struct gpu_memory *memory,
                                        struct errmsg *err);
 void gpu_request_destroy(struct gpu_request *gpu);
 
-/* Layers it on a request that has been declared on its staging buffer. */
-void gpu_request_attach(struct gpu_request *gpu, struct request *request,
-                        const struct proto *const candidates[]);
+/* Gives an idle request this buffer. */
+void gpu_request_attach(struct gpu_request *gpu, struct request *request);
 
-/* For a zero-copy protocol's `init`: tries `set_up`, and says at verbosity 2 how that went. */
-bool gpu_try_zero_copy(struct gpu_request *gpu,
-                       bool (*set_up)(struct gpu_request *gpu, struct errmsg *err),
-                       const char *name);
-void gpu_note_staging(struct peer *peer, const char *reason);
+/* After devices_begin_sync, for an idle one. False, with an error, if it cannot be started. */
+bool gpu_request_choose_path(struct gpu_request *gpu, bool has_same_memory, struct errmsg *err);
 
-/* Goes to this state, and on with `then` when all that is queued on the GPU for it so far is over.
- */
-void gpu_await_queue(struct gpu_request *gpu, enum gpu_state state,
-                     void (*then)(struct gpu_request *gpu));
+/* ---- gpu_ipc.c and gpu_direct.c ---- */
 
-/* A send begins with the first. With the second, it goes to the wire after its kernel or copy. */
-void gpu_begin(struct gpu_request *gpu);
-void gpu_send_after_queue(struct gpu_request *gpu);
+/* Whether that path is worth a try for such a message. If not, the error is the cause, or "". */
+bool gpu_ipc_suits(const struct peer *peer, size_t bytes, bool is_send, struct errmsg *err);
+bool gpu_direct_suits(const struct peer *peer, size_t bytes, struct errmsg *err);
 
-/* What the protocols have in common. */
-void gpu_release(struct request *request);
-void gpu_prepare(struct request *request);
-void gpu_start_zero_copy(struct request *send);
-void gpu_start_recv(struct request *recv);
+bool gpu_ipc_set_up(struct gpu_request *gpu, struct errmsg *err);
+bool gpu_ipc_add_rts(struct request *send, enum frame_type type);
+void gpu_ipc_on_rts(struct request *recv, const struct rndv_hdr *rts);
 
-#define GPU_OPERATIONS(start_send) .release = gpu_release, gpu_prepare, start_send, gpu_start_recv
+bool gpu_direct_set_up(struct gpu_request *gpu, struct errmsg *err);
+void gpu_direct_release(struct gpu_request *gpu);
+void gpu_direct_on_rts(struct request *recv, const struct rndv_hdr *rts);
 
-/* Whether none waits for a GPU. */
-bool gpu_requests_are_idle(void);
+/* For a receive that an adapter has written. It keeps its handle waiting for what is left to do. */
+void gpu_direct_finish(struct gpu_request *gpu);
 
-/* For the job's end: what has come is unpacked, although its handle's other receives never will. */
-void gpu_requests_end_batches(void);
-
-/* ---- gpu_pipeline.c ---- */
-
-void gpu_pipeline_prepare(struct gpu_request *gpu);
-void gpu_pipeline_release(struct gpu_request *gpu);
-void gpu_pipeline_on_cts(struct request *send, const struct rndv_hdr *cts);
-bool gpu_pipeline_advance(struct gpu_request *gpu);
+void gpu_direct_on_flush(struct peer *peer, const struct frame *frame);

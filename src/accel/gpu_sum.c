@@ -1,76 +1,96 @@
-/* A declared sum of values on a GPU is made on the host, between two copies, with the same bits. */
+/*
+ * A declared sum of values on a GPU is made on the host, between two copies, with the same bits. It
+ * needs all the values there at once, so it has pinned memory of its own.
+ */
 #include "accel/accel.h"
 #include "accel/gpu_request.h"
+#include "base/counters.h"
 #include "base/heap.h"
 
 struct gpu_sum {
     struct sum_wrapper wrapper;
-    struct staging staging;
-    enum { SUM_IDLE, SUM_LEAVING_GPU, SUM_ON_HOST, SUM_RETURNING } state;
-    uint32_t event;
+    struct gpu_buffer buffer;
+    struct block *on_host;
+    struct gpu_copy copy;
+    enum { COPY_IDLE, COPY_RUNNING, COPY_DONE } state;
 };
 
-size_t gpu_sums_running;
+static void on_copied(struct gpu_copy *copy)
+{
+    container_of(copy, struct gpu_sum, copy)->state = COPY_DONE;
+}
 
 static struct gpu_sum *sum_of(struct schedule *schedule)
 {
     return (struct gpu_sum *)container_of(schedule, struct declared_sum, schedule)->wrapper;
 }
 
+/* A step of the schedule, which is called until it returns true. */
+static bool copy(struct gpu_sum *sum, bool is_to_gpu)
+{
+    size_t bytes = sum->buffer.layout.bytes;
+
+    if (sum->state == COPY_IDLE) {
+        sum->copy = (struct gpu_copy){
+            &sum->buffer, 0, bytes, sum->on_host->data, is_to_gpu, is_to_gpu ? QUEUE_IN : QUEUE_OUT,
+            on_copied};
+        sum->state = COPY_RUNNING;
+        gpu_copy_start(&sum->copy);
+        gpu_late_starts += !is_to_gpu;
+        counter_add(COUNTER_GPU_STAGED_BYTES, bytes);
+        counter_add(COUNTER_GPU_STAGED_PIECES, 1);
+    }
+    if (sum->state != COPY_DONE)
+        return false;
+    gpu_late_starts -= !is_to_gpu;
+    sum->state = COPY_IDLE;
+    return true;
+}
+
 static bool copy_to_host(struct schedule *schedule)
 {
-    struct gpu_sum *sum = sum_of(schedule);
-
-    if (sum->state == SUM_IDLE) {
-        staging_reset(&sum->staging);
-        staging_copy_out(&sum->staging);
-        sum->state = SUM_LEAVING_GPU;
-        gpu_late_starts++;
-        gpu_sums_running++;
-    }
-    assert(sum->state == SUM_LEAVING_GPU);
-    if (staging_bytes_out(&sum->staging) < sum->staging.layout.bytes)
-        return false;
-    gpu_late_starts--;
-    sum->state = SUM_ON_HOST;
-    return true;
+    return copy(sum_of(schedule), false);
 }
 
 static bool copy_to_gpu(struct schedule *schedule)
 {
-    struct gpu_sum *sum = sum_of(schedule);
-
-    if (sum->state == SUM_ON_HOST) {
-        staging_reset(&sum->staging);
-        staging_copy_in(&sum->staging, sum->staging.layout.bytes);
-        sum->event = gpus->record_event(sum->staging.gpu, QUEUE_IN);
-        sum->state = SUM_RETURNING;
-    }
-    assert(sum->state == SUM_RETURNING);
-    if (!gpus->query_event(sum->staging.gpu, QUEUE_IN, sum->event))
-        return false;
-    gpu_sums_running--;
-    sum->state = SUM_IDLE;
-    return true;
+    return copy(sum_of(schedule), true);
 }
 
 static void release(struct sum_wrapper *wrapper)
 {
-    staging_destroy(&((struct gpu_sum *)wrapper)->staging);
-    free(wrapper);
+    struct gpu_sum *sum = (struct gpu_sum *)wrapper;
+
+    gpu_buffer_release(&sum->buffer);
+    device_free(sum->on_host);
+    free(sum);
 }
 
 struct handle *accel_declare_sum(struct comm *comm, const struct layout *layout,
                                  const struct gpu_memory *memory, struct errmsg *err)
 {
     struct gpu_sum *sum = heap_allocate(1, sizeof *sum);
+    struct device *device = device_of(memory->gpu);
 
     errmsg_set(err, "out of memory");
-    if (!sum || !staging_create(&sum->staging, layout, memory, err)) {
+    if (!sum || !gpu_buffer_init(&sum->buffer, layout, device, err)) {
         free(sum);
         return NULL;
     }
     sum->wrapper = (struct sum_wrapper){copy_to_host, copy_to_gpu, release};
-    return handle_create_for_sum(declared_sum_create(
-        comm, (struct span){sum->staging.host->data, layout->bytes}, &sum->wrapper));
+    devices_begin_sync();
+    if (gpu_copier_open(device, err))
+        sum->on_host = device_allocate_pinned(device, layout->bytes, err);
+    devices_end_sync();
+    if (!sum->on_host) {
+        release(&sum->wrapper);
+        return NULL;
+    }
+    return handle_create_for_sum(
+        declared_sum_create(comm, (struct span){sum->on_host->data, layout->bytes}, &sum->wrapper));
+}
+
+struct device *accel_device_of_sum(const struct declared_sum *sum)
+{
+    return sum->wrapper ? ((const struct gpu_sum *)sum->wrapper)->buffer.device : NULL;
 }

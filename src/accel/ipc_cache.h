@@ -2,6 +2,9 @@
  * Device memory that a rank of the same host maps. An export lasts while a send needs it, or while
  * its segment is in the pool. Then the exporter sends IPC_CLOSE, and the importer unmaps it and
  * sends IPC_CLOSE_ACK; only after that does a segment go back to the driver.
+ *
+ * Mapping and unmapping synchronize, so the frames only say what is wanted. A thread of the program
+ * does it later, in imports_update.
  */
 #pragma once
 
@@ -12,8 +15,17 @@
 struct ipc_key {
     uint64_t serial; /* of the export; 0 within a process */
     uint64_t start, bytes;
-    struct gpu_export export;
+    union {
+        struct gpu_export export;
+        uint64_t own_gpu; /* within a process */
+    };
 };
+
+/* For a key of this process. A kernel cannot read the memory of another context. */
+static inline bool ipc_key_is_of(const struct ipc_key *key, const struct gpu *gpu)
+{
+    return key->own_gpu == (uintptr_t)gpu;
+}
 
 struct export
 {
@@ -28,35 +40,42 @@ struct export
 
 struct import {
     struct peer *peer;
-    uint64_t serial;
-    struct gpu *gpu;
-    char *start; /* NULL if it is not mapped */
+    struct ipc_key key;
+    struct gpu *gpu; /* NULL in the record of an IPC_CLOSE that is still to be answered */
+    char *start;
+    enum import_state {
+        IMPORT_UNMAPPED,
+        IMPORT_WANTED,
+        IMPORT_CHANGING, /* a thread is in the driver for it */
+        IMPORT_MAPPED,
+        IMPORT_REFUSED,
+    } state;
     size_t users;
-    bool is_refused, deserves_retry, is_closed;
+    bool is_closed;
     struct list node;
 };
 
-/* NULL, with an error, if the memory cannot be shared. */
+/* After devices_begin_sync. NULL, with an error, if the memory cannot be shared. */
 struct export *export_acquire(struct peer *peer, const struct gpu_memory *memory,
                               struct errmsg *err);
 void export_release(struct export *export);
 
-/* NULL if it cannot be mapped; the first time, that is said at verbosity 2. */
+/* It is wanted from now on, unless it is mapped or has been refused. */
 struct import *import_acquire(struct peer *peer, struct gpu *gpu, const struct ipc_key *key);
-
-static inline void import_release(struct import *import)
-{
-    import->users--;
-}
+void import_release(struct import *import);
 
 void ipc_on_close(struct peer *peer, const struct frame *frame);
 void ipc_on_close_ack(struct peer *peer, const struct frame *frame);
 
-bool ipc_cache_has_work(void);
+bool imports_need_update(void);
+bool imports_are_wanted(void);
 
-/* At once, so that a peer need not wait for our next call to unmap what the program has freed. */
+/* After devices_begin_sync: unmaps what is closed, and maps what is wanted. */
+void imports_update(void);
+
+/* Sends the frames that are due at once, so that a peer need not wait for our next call. */
 void ipc_cache_flush(void);
 
-/* Imports are closed before the launcher's last barrier, and exports after it. */
+/* The first comes before the launcher's last barrier, and the second when no request is left. */
 void imports_close(void);
-void exports_close(void);
+void ipc_cache_close(void);

@@ -1,25 +1,22 @@
 #include "accel/memory.h"
 
+#include "base/counters.h"
 #include "base/heap.h"
 #include "job/job.h"
-#include "mem/segment.h"
+#include "mem/numa.h"
 #include "wireup/host.h"
 
+#include <qmp.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 /* Of a longer table, only so many are looked up: they nearly always lie in one allocation. */
 enum { VECTORS_CHECKED_MAX = 128 };
 
-const struct gpu_driver *gpus;
+static struct segment *retired;
+static bool has_freed_blocks;
 
-struct gpu_pool {
-    struct device_pool pool;
-    struct gpu *gpu;
-    struct errmsg err; /* of the last segment that could not be had */
-    struct gpu_pool *next;
-};
-
-static struct gpu_pool staging; /* the others follow it */
+/* ---- Where memory is ---- */
 
 static bool lies_with(const char *address, enum location location, const struct gpu_memory *first)
 {
@@ -45,21 +42,12 @@ static bool is_in_heap(const char *address)
     return (uintptr_t)address >= first_break && (uintptr_t)address < (uintptr_t)sbrk(0);
 }
 
-static bool is_known_to_be_host(const char *address)
-{
-    const struct segment *segment = segment_containing(address, 1);
-
-    return segment ? segment->range.kind == MEMORY_HOST : is_in_heap(address);
-}
-
-enum location device_locate_slowly(const struct layout *layout, struct gpu_memory *memory,
-                                   struct errmsg *err)
+/* Without the lock. */
+static enum location ask_driver(const struct layout *layout, struct gpu_memory *memory,
+                                struct errmsg *err)
 {
     const struct vector *vectors = layout_vectors(layout);
     const char *first = address_at(layout->base, vectors[0].offset);
-
-    if ((!layout->table && is_known_to_be_host(first)) || likely(!gpus->is_in_use()))
-        return LOCATION_HOST;
     enum location location = gpus->locate(first, memory, err);
     size_t count = layout_vector_count(layout), step = count / VECTORS_CHECKED_MAX + 1;
 
@@ -79,88 +67,186 @@ enum location device_locate_slowly(const struct layout *layout, struct gpu_memor
     return location;
 }
 
-static struct gpu_pool *pool_of(struct memory_source *source)
+/* A reset takes a GPU's memory from under its pool, and the addresses are then used again. */
+static bool is_stale(const struct segment *segment, enum location location,
+                     const struct gpu_memory *memory)
 {
-    return container_of(source, struct gpu_pool, pool.source);
+    return location == LOCATION_HOST ||
+           (location == LOCATION_GPU && segment->source != &device_of(memory->gpu)->on_gpu.source);
 }
 
-static bool allocate_segment(struct memory_source *source, struct memory_range *range)
+enum location device_locate_slowly(const struct layout *layout, struct gpu_memory *memory,
+                                   struct errmsg *err)
 {
-    range->start = gpus->allocate(pool_of(source)->gpu, range->bytes, &pool_of(source)->err);
-    if (!range->start && !segments_defer_release && gpus->finish_deferred_frees())
-        range->start = gpus->allocate(pool_of(source)->gpu, range->bytes, &pool_of(source)->err);
+    const char *first = address_at(layout->base, layout_vectors(layout)[0].offset);
+    struct segment *segment = segment_containing(first, 1);
+    bool is_on_host = segment ? segment->range.kind == MEMORY_HOST : is_in_heap(first);
+    enum location location;
+
+    if ((is_on_host && !layout->table) || likely(!gpus->is_in_use()))
+        return LOCATION_HOST;
+    WITHOUT_LOCK(location = ask_driver(layout, memory, err));
+    segment = segment_containing(first, 1);
+    if (segment && segment->range.kind == MEMORY_DEVICE && is_stale(segment, location, memory))
+        segment_unlist(segment);
+    return location;
+}
+
+/* ---- The pools ---- */
+
+static struct device *owner_of(struct memory_source *source)
+{
+    return source->kind == MEMORY_DEVICE ? container_of(source, struct device, on_gpu.source)
+                                         : container_of(source, struct device, pinned.source);
+}
+
+static bool acquire_on_gpu(struct memory_source *source, struct memory_range *range)
+{
+    struct device *device = owner_of(source);
+
+    assert(devices.is_synchronizing);
+    WITHOUT_LOCK(range->start = gpus->allocate(device->gpu, range->bytes, &device->err));
     return range->start != NULL;
 }
 
-static void release_segment(struct memory_source *source, const struct memory_range *range)
+/* The pages would otherwise stay for as long as a peer has them mapped. */
+static void unmap_shared(const struct memory_range *range)
 {
-    gpus->release(pool_of(source)->gpu, range->start);
+    madvise(range->start, range->bytes, MADV_REMOVE);
+    munmap(range->start, range->bytes);
 }
 
-/* Copies work with memory that is not pinned too. */
-static bool pin_segment(struct memory_source *source, struct memory_range *range)
+static bool pin_shared(struct device *device, struct memory_range *range)
 {
     static bool has_warned;
-    struct errmsg err;
+    bool is_pinned;
+    int id;
 
-    if (!gpus->pin(pool_of(source)->gpu, range->start, range->bytes, &err) && !has_warned) {
-        has_warned = true;
-        log_warning("copies between GPU and host are slower: %s", err.text);
+    if (!(range->start = shared_pages_create(range->bytes, &id)))
+        return false;
+    numa_place(range->start, range->bytes);
+    shared_pages_make_huge(range->start, range->bytes);
+    WITHOUT_LOCK(is_pinned = gpus->pin(device->gpu, range->start, range->bytes, &device->err));
+    if (is_pinned) {
+        range->file = id;
+        return true;
     }
-    return true;
+    unmap_shared(range);
+    if (!has_warned)
+        log_warning("staging within a host is slower: %s", device->err.text);
+    has_warned = true;
+    return false;
 }
 
-static void unpin_segment(struct memory_source *source, const struct memory_range *range)
+/* The driver's own pinned memory serves too, but a neighbour cannot map it. */
+static bool acquire_pinned(struct memory_source *source, struct memory_range *range)
 {
-    gpus->unpin(pool_of(source)->gpu, range->start);
+    struct device *device = owner_of(source);
+
+    assert(devices.is_synchronizing);
+    if (!pin_shared(device, range))
+        WITHOUT_LOCK(range->start = gpus->allocate_pinned(device->gpu, range->bytes, &device->err));
+    counter_add(COUNTER_GPU_PINNED_BYTES, range->start ? range->bytes : 0);
+    return range->start != NULL;
 }
 
-static struct block *take(struct gpu_pool *pool, size_t bytes, size_t alignment, struct errmsg *err)
+static void retire(struct segment *segment)
 {
-    errmsg_set(&pool->err, "out of memory");
-    struct block *block = device_pool_allocate(&pool->pool, bytes, alignment);
+    segment->next_retired = retired;
+    retired = segment;
+}
 
+struct device *device_of(struct gpu *gpu)
+{
+    if (likely(gpu->device))
+        return gpu->device;
+    struct device *device = heap_allocate(1, sizeof *device);
+
+    if (!device)
+        fatal(QMP_NOMEM_ERR, "out of memory for the record of GPU %s", gpu->name);
+    device->gpu = gpu;
+    device_pool_init(&device->on_gpu,
+                     (struct memory_source){MEMORY_DEVICE, acquire_on_gpu, retire});
+    device_pool_init(&device->pinned, (struct memory_source){MEMORY_HOST, acquire_pinned, retire});
+    device->next = devices.all;
+    job.uses_gpus = true;
+    lock_end_bypass();
+    return gpu->device = devices.all = device;
+}
+
+static void *explain(void *result, const struct device *device, size_t bytes, const char *kind,
+                     struct errmsg *err)
+{
+    if (!result)
+        errmsg_set(err, "%zu bytes %s cannot be had: %s", bytes, kind, device->err.text);
+    return result;
+}
+
+struct block *device_allocate(struct device *device, size_t bytes, size_t alignment,
+                              struct errmsg *err)
+{
+    errmsg_set(&device->err, "out of memory");
+    return explain(device_pool_allocate(&device->on_gpu, bytes, alignment), device, bytes,
+                   "on the GPU", err);
+}
+
+struct block *device_allocate_pinned(struct device *device, size_t bytes, struct errmsg *err)
+{
+    errmsg_set(&device->err, "out of memory");
+    return explain(device_pool_allocate(&device->pinned, bytes, 0), device, bytes,
+                   "of pinned memory", err);
+}
+
+struct segment *device_create_pinned_segment(struct device *device, size_t bytes,
+                                             struct errmsg *err)
+{
+    errmsg_set(&device->err, "out of memory");
+    return explain(segment_create(bytes, &device->pinned.source), device, bytes, "of pinned memory",
+                   err);
+}
+
+void device_free(struct block *block)
+{
     if (!block)
-        errmsg_set(err, "%zu bytes %s cannot be had: %s", bytes,
-                   pool == &staging ? "for staging" : "on the GPU", pool->err.text);
-    return block;
+        return;
+    device_pool_free(block);
+    has_freed_blocks = true;
 }
 
-struct block *device_allocate(struct gpu *gpu, size_t bytes, size_t alignment, struct errmsg *err)
+bool devices_have_garbage(void)
 {
-    if (!gpu->pool) {
-        struct gpu_pool *pool = heap_allocate(1, sizeof *pool);
+    return has_freed_blocks || retired;
+}
 
-        if (!pool) {
-            errmsg_set(err, "out of memory");
-            return NULL;
-        }
-        device_pool_init(&pool->pool,
-                         (struct memory_source){MEMORY_DEVICE, allocate_segment, release_segment});
-        pool->gpu = gpu;
-        pool->next = staging.next;
-        staging.next = pool;
-        gpu->pool = &pool->pool;
+struct segment *devices_take_garbage(void)
+{
+    for (struct device *each = devices.all; has_freed_blocks && each; each = each->next) {
+        device_pool_trim(&each->on_gpu);
+        device_pool_trim(&each->pinned);
     }
-    return take(container_of(gpu->pool, struct gpu_pool, pool), bytes, alignment, err);
+    has_freed_blocks = false;
+    struct segment *segment = retired;
+
+    if (segment)
+        retired = segment->next_retired;
+    return segment;
 }
 
-/* It is pinned for all GPUs. Like any pool memory, adapters register it and neighbours map it. */
-struct block *device_allocate_staging(struct gpu *gpu, size_t bytes, struct errmsg *err)
+void device_release(struct segment *segment)
 {
-    if (!staging.gpu) {
-        device_pool_init(&staging.pool,
-                         (struct memory_source){MEMORY_HOST, pin_segment, unpin_segment});
-        staging.gpu = gpu;
+    struct gpu *gpu = owner_of(segment->source)->gpu;
+    struct memory_range range = segment->range;
+
+    assert(devices.is_synchronizing);
+    free(segment);
+    if (range.kind == MEMORY_DEVICE) {
+        WITHOUT_LOCK(gpus->release(gpu, range.start));
+        return;
     }
-    return take(&staging, bytes, 0, err);
-}
-
-void device_release_deferred(void)
-{
-    segments_release_deferred();
-    for (struct gpu_pool *pool = &staging; pool; pool = pool->next)
-        device_pool_trim(&pool->pool);
+    counter_add(COUNTER_GPU_PINNED_BYTES, -range.bytes);
+    WITHOUT_LOCK((range.file < 0 ? gpus->release_pinned : gpus->unpin)(gpu, range.start));
+    if (range.file >= 0)
+        unmap_shared(&range);
 }
 
 bool device_is_close_to(const char *gpu_name, const char *port, struct errmsg *err)
@@ -172,51 +258,4 @@ bool device_is_close_to(const char *gpu_name, const char *port, struct errmsg *e
                               hw_topo_find(hw_topo, RESOURCE_ADAPTER, port)) ||
            errmsg_set(err, "GPU %s and %s share no PCIe switch; QMP_GPU_DIRECT=on overrides that",
                       gpu_name, port);
-}
-
-bool device_suits(const struct iface *iface, const struct gpu_memory *memory, enum rdma_use use,
-                  struct errmsg *err)
-{
-    bool is_forced = job.settings.gpu_direct == 1;
-
-    if (job.settings.gpu_direct == 0)
-        return errmsg_set(err, "QMP_GPU_DIRECT is off");
-    if (iface->no_gpu_reason)
-        return errmsg_set(err, "%s", iface->no_gpu_reason);
-    return gpus->allows_rdma(memory, use, is_forced, err) &&
-           (is_forced || device_is_close_to(memory->gpu->name, iface->device, err));
-}
-
-static struct region *try_to_register(struct iface *iface, struct gpu *gpu, char *start,
-                                      size_t bytes, unsigned access, struct errmsg *err)
-{
-    struct memory_range range = {start, bytes, MEMORY_DEVICE, .file = -1};
-    struct region *region = NULL;
-
-    errmsg_set(err, "%s takes no DMA-BUF", iface->device);
-    if (iface->capabilities.takes_dma_buf &&
-        (range.file = gpus->open_dma_buf(gpu, start, bytes, err)) >= 0) {
-        range.file_offset = (uintptr_t)start % (size_t)getpagesize();
-        if (!(region = iface->transport->register_memory(iface, &range, access)))
-            *err = iface->err;
-        close(range.file); /* the registration has a reference of its own */
-        range.file = -1;
-    }
-    if (region)
-        return region;
-    if (iface->capabilities.needs_peer_memory && !gpus->has_peer_memory())
-        errmsg_append(err, "; and nvidia-peermem is not loaded");
-    else if (!(region = iface->transport->register_memory(iface, &range, access)))
-        *err = iface->err;
-    return region;
-}
-
-/* A GPU's BAR may be small. */
-struct region *device_register(struct iface *iface, struct gpu *gpu, char *start, size_t bytes,
-                               unsigned access, struct errmsg *err)
-{
-    struct region *region = try_to_register(iface, gpu, start, bytes, access, err);
-
-    return region || !segments_evict() ? region
-                                       : try_to_register(iface, gpu, start, bytes, access, err);
 }

@@ -4,17 +4,89 @@
 #include "accel/stream.h"
 #include "base/clock.h"
 
+#define CHECK_INTERVAL (100 * MILLISECOND)
 #define WAIT_BEFORE_WARNING (10 * SECOND)
+
+static bool is_check_due;
+
+bool accel_is_waiting(void)
+{
+    return stream_has_ops() || gpu_copies_are_running();
+}
 
 bool accel_needs_polling(void)
 {
-    return stream_has_ops() || gpu_sums_running || ipc_cache_has_work() || !gpu_requests_are_idle();
+    return accel_is_waiting() || devices.unseen_waits || devices.proxies;
+}
+
+/* It needs no lock: records are only ever added, at the front. */
+static void check_devices(const struct device *first)
+{
+    for (const struct device *device = first; device; device = device->next)
+        gpus->check(device->gpu);
 }
 
 void accel_tick(uint64_t now)
 {
-    if (accel_needs_polling())
-        gpus->tick(now);
+    static uint64_t next_check;
+
+    if (!devices.all || now < next_check)
+        return;
+    next_check = now + CHECK_INTERVAL;
+    is_check_due = true;
+    if (accel_is_waiting() && devices_take_work())
+        check_devices(devices.all);
+}
+
+static void check(void)
+{
+    const struct device *first = devices.all;
+
+    is_check_due = false;
+    if (accel_is_waiting() && !devices_take_work())
+        WITHOUT_LOCK(check_devices(first));
+    allocations_check();
+}
+
+static bool has_chores(void)
+{
+    return devices_have_garbage() || imports_need_update();
+}
+
+/* A segment that leaves its pool may have to wait for peers to unmap it, and then comes back. */
+static void do_chores(void)
+{
+    devices_begin_sync();
+    imports_update();
+    for (struct segment *segment; (segment = devices_take_garbage());) {
+        allocations_forget(segment->range.start);
+        device_release(segment);
+    }
+    devices_end_sync();
+    if (peers.by_rank)
+        ipc_cache_flush();
+}
+
+void accel_synchronize(void)
+{
+    if (has_chores() && !devices.stream_waits)
+        do_chores();
+}
+
+void accel_on_return(void)
+{
+    if (has_chores() && devices_may_synchronize())
+        do_chores();
+    gpu_copies_issue();
+    if (!stream_is_calling)
+        gpu_copies_kick();
+}
+
+void accel_in_wait(void)
+{
+    accel_on_return();
+    if (is_check_due)
+        check();
 }
 
 static bool have_all_started(UNUSED void *deadline)
@@ -27,10 +99,10 @@ static void warn_when_due(void *deadline)
     if (clock_now() < *(uint64_t *)deadline)
         return;
     *(uint64_t *)deadline = UINT64_MAX;
-    log_warning(
-        "finalize is waiting for %zu starts that are queued on a stream. Unless kernels are "
-        "still running, they are behind a message that has no partner. Still waiting",
-        gpu_late_starts);
+    log_warning("finalize is waiting for %zu starts that have not begun. Unless kernels are "
+                "still running, they are on a stream behind a message that has no partner, or wait "
+                "for a partner's QMP_bind. Still waiting",
+                gpu_late_starts);
 }
 
 void accel_start_all(void)
@@ -41,8 +113,7 @@ void accel_start_all(void)
 
 static bool have_all_finished(UNUSED void *nothing)
 {
-    gpu_requests_end_batches();
-    return gpu_requests_are_idle();
+    return !gpu_copies_are_running();
 }
 
 void accel_finish_all(void)

@@ -1,139 +1,113 @@
 #include "accel/staging.h"
 
-#include "base/clock.h"
 #include "base/counters.h"
-#include "job/job.h"
+#include "base/heap.h"
+#include "job/hook.h"
 
-static struct pack_vector pack_vector_of(const struct vector *vector, size_t packed_start)
+/* For each way. Enough for eight long messages at once, at the default length of a fragment. */
+#define STAGING_BYTES (16 * MIB)
+
+struct way {
+    struct pool blocks;
+    struct hook claims; /* that have to wait */
+    bool is_outgoing;
+};
+
+struct staging {
+    struct way ways[2];
+};
+
+static struct slab records = SLAB_OF(struct block);
+
+static struct way *way_of(const struct block *block)
 {
-    return (struct pack_vector){packed_start, vector->offset, vector->block,
-                                vector->count > 1 ? vector->stride : 0};
+    return container_of(block->pool, struct way, blocks);
 }
 
-/* The host block has room for the table, and nothing else uses it before the copy is over. */
-static void describe_packing(struct staging *staging, size_t table_offset)
+static bool take(struct way *way, struct staging_claim *claim)
 {
-    const struct vector *vectors = layout_vectors(&staging->layout);
-    struct pack_vector *table = (void *)(staging->host->data + table_offset);
-    size_t count = layout_vector_count(&staging->layout);
+    if ((claim->block = pool_take(&way->blocks, block_length_for(claim->bytes, 0))))
+        block_align(claim->block, 0);
+    return claim->block != NULL;
+}
 
-    staging->desc =
-        (struct pack_desc){(uintptr_t)staging->layout.base, (uintptr_t)staging->packed,
-                           .only_vector = pack_vector_of(vectors, 0),
-                           (const void *)(staging->packed + table_offset), (uint32_t)count};
-    for (size_t i = 0, start = 0; i < count; start += vectors[i].block * vectors[i].count, i++) {
-        table[i] = pack_vector_of(&vectors[i], start);
-        staging->alignment_bits |= (staging->desc.base + (uint64_t)table[i].offset) |
-                                   table[i].block | (uint64_t)table[i].stride;
+static bool grant(struct hook *hook)
+{
+    bool moved = false;
+
+    for (; !list_is_empty(&hook->queue); moved = true) {
+        struct staging_claim *claim = container_of(hook->queue.next, struct staging_claim, node);
+
+        if (!take(container_of(hook, struct way, claims), claim))
+            break;
+        list_remove(&claim->node);
+        claim->on_granted(claim);
     }
-    if (count == 1)
-        return;
-    gpus->copy(staging->gpu, QUEUE_IN, staging->packed + table_offset, table,
-               count * sizeof *table);
-    for (uint32_t event = gpus->record_event(staging->gpu, QUEUE_IN);
-         !gpus->query_event(staging->gpu, QUEUE_IN, event);)
-        gpus->tick(clock_now());
+    return moved;
 }
 
-static bool prepare_packing(struct staging *staging, size_t table_offset, size_t bytes,
-                            struct errmsg *err)
+bool staging_open(struct device *device, struct errmsg *err)
 {
-    if (!gpus->load_kernels(staging->gpu, err) ||
-        !(staging->packing = device_allocate(staging->gpu, bytes, 0, err)))
-        return false;
-    staging->packed = staging->packing->data;
-    describe_packing(staging, table_offset);
-    return gpus->locate(staging->packed, &staging->memory, err) == LOCATION_GPU;
-}
-
-/* Nearly equal, since a short last one might be too short for an adapter to put on a GPU. */
-static size_t fragment_bytes_for(size_t bytes)
-{
-    /* A checksum is made before the first byte leaves. */
-    size_t longest = job.settings.checksum ? SIZE_MAX : (size_t)job.settings.gpu_piece;
-    size_t count = min_size((bytes - 1) / longest + 1, FRAGMENTS_MAX);
-
-    return align_up((bytes - 1) / count + 1, CACHE_LINE);
-}
-
-bool staging_create(struct staging *staging, const struct layout *layout,
-                    const struct gpu_memory *memory, struct errmsg *err)
-{
-    size_t bytes = layout->bytes, table_offset = align_up(bytes, sizeof(struct pack_vector));
-    bool packs = !layout_is_contiguous(layout);
-
-    *staging = (struct staging){layout_share(layout), memory->gpu, layout_start(layout), *memory,
-                                .fragment_bytes = fragment_bytes_for(bytes)};
-    if (packs)
-        bytes = table_offset + layout_vector_count(layout) * sizeof(struct pack_vector);
-    if ((staging->host = device_allocate_staging(staging->gpu, bytes, err)) &&
-        (!packs || prepare_packing(staging, table_offset, bytes, err)))
+    if (device->staging)
         return true;
-    staging_destroy(staging);
+    if (!gpu_copier_open(device, err))
+        return false;
+    struct staging *staging = heap_allocate(1, sizeof *staging);
+    struct segment *segments[2] = {NULL, NULL};
+
+    errmsg_set(err, "out of memory");
+    if (!staging || !(segments[0] = device_create_pinned_segment(device, STAGING_BYTES, err)) ||
+        !(segments[1] = device_create_pinned_segment(device, STAGING_BYTES, err)) ||
+        !slab_grow(&records)) {
+        for (size_t i = 0; i < 2 && segments[i]; i++)
+            segment_drop(segments[i]);
+        free(staging);
+        return false;
+    }
+    for (size_t i = 0; i < 2; i++) {
+        staging->ways[i] = (struct way){{&records}, .is_outgoing = i};
+        hook_init(&staging->ways[i].claims, grant);
+        pool_add_segment(&staging->ways[i].blocks, segments[i], slab_take(&records));
+    }
+    device->staging = staging;
+    return true;
+}
+
+bool staging_claim(struct device *device, bool is_outgoing, struct staging_claim *claim)
+{
+    struct way *way = &device->staging->ways[is_outgoing];
+
+    assert(claim->bytes && claim->bytes <= STAGING_CLAIM_MAX);
+    claim->block = NULL;
+    list_init(&claim->node);
+    if (list_is_empty(&way->claims.queue) && take(way, claim))
+        return true;
+    hook_enqueue(&way->claims, &claim->node);
     return false;
 }
 
-void staging_destroy(struct staging *staging)
+void staging_release(struct staging_claim *claim)
 {
-    layout_release(&staging->layout);
-    if (staging->host)
-        device_pool_free(staging->host);
-    if (staging->packing)
-        device_pool_free(staging->packing);
+    if (claim->block)
+        pool_give(claim->block);
+    else if (claim->node.next)
+        list_remove(&claim->node);
+    claim->block = NULL;
 }
 
-static void queue_pack(struct staging *staging, enum gpu_queue queue, size_t bytes)
+void staging_copy(struct gpu_copy *copy, const struct gpu_buffer *buffer, size_t offset,
+                  const struct staging_claim *claim, void (*on_done)(struct gpu_copy *copy))
 {
-    if (!staging->packing || !bytes)
-        return;
-    staging->desc.bytes = bytes;
-    staging->desc.unit = pack_unit(staging->alignment_bits | bytes);
-    staging->desc.unpacks = queue == QUEUE_IN;
-    gpus->queue_pack(staging->gpu, queue, &staging->desc);
-}
+    bool is_outgoing = way_of(claim->block)->is_outgoing;
 
-void staging_pack(struct staging *staging)
-{
-    queue_pack(staging, QUEUE_OUT, staging->layout.bytes);
-}
-
-void staging_unpack(struct staging *staging, size_t bytes)
-{
-    queue_pack(staging, QUEUE_IN, bytes);
-}
-
-void staging_copy_out(struct staging *staging)
-{
-    for (size_t fragment = 0; staging->queued_bytes < staging->layout.bytes; fragment++) {
-        size_t done = staging->queued_bytes,
-               bytes = min_size(staging->fragment_bytes, staging->layout.bytes - done);
-
-        gpus->copy(staging->gpu, QUEUE_OUT, staging->host->data + done, staging->packed + done,
-                   bytes);
-        staging->events[fragment] = gpus->record_event(staging->gpu, QUEUE_OUT);
-        staging->queued_bytes += bytes;
-        counter_add(COUNTER_GPU_STAGED_BYTES, bytes);
-        counter_add(COUNTER_GPU_STAGED_PIECES, 1);
-    }
-}
-
-size_t staging_bytes_out(struct staging *staging)
-{
-    while (staging->fragments_out * staging->fragment_bytes < staging->queued_bytes &&
-           gpus->query_event(staging->gpu, QUEUE_OUT, staging->events[staging->fragments_out]))
-        staging->fragments_out++;
-    return min_size(staging->fragments_out * staging->fragment_bytes, staging->queued_bytes);
-}
-
-void staging_copy_in(struct staging *staging, size_t bytes)
-{
-    size_t done = staging->queued_bytes;
-
-    if (bytes <= done)
-        return;
-    gpus->copy(staging->gpu, QUEUE_IN, staging->packed + done, staging->host->data + done,
-               bytes - done);
-    staging->queued_bytes = bytes;
-    counter_add(COUNTER_GPU_STAGED_BYTES, bytes - done);
+    *copy = (struct gpu_copy){buffer,
+                              offset,
+                              claim->bytes,
+                              claim->block->data,
+                              .is_to_buffer = !is_outgoing,
+                              is_outgoing ? QUEUE_OUT : QUEUE_IN,
+                              on_done};
+    gpu_copy_start(copy);
+    counter_add(COUNTER_GPU_STAGED_BYTES, claim->bytes);
     counter_add(COUNTER_GPU_STAGED_PIECES, 1);
 }

@@ -1,61 +1,33 @@
 /*
- * A buffer on a GPU, with its two other forms: packed on the device, and staged on the host.
+ * The pinned memory through which all of a GPU's messages are staged. It has a fixed size, and
+ * claims are granted in turn.
  *
- *     layout  <- kernel ->  packed  <- copies, in fragments ->  host
- *
- * A contiguous layout is its own packed form. All memory is taken at the declaration.
+ * That cannot deadlock. A block for the way out is claimed only for data that needs nothing more
+ * than room on the wire, so those blocks always come back. A block for the way in is claimed only
+ * for a message that has been matched, and waits for nothing but one of those.
  */
 #pragma once
 
-#include "accel/memory.h"
+#include "accel/gpu_copy.h"
 
-enum { FRAGMENTS_MAX = 16 };
+#define STAGING_CLAIM_MAX (4 * MIB)
 
-struct staging {
-    struct layout layout;
-    struct gpu *gpu;
-    char *packed;
-    struct gpu_memory memory; /* that holds `packed` */
-    struct block *packing;    /* with the table of vectors; NULL if contiguous */
-    struct block *host;
-    struct pack_desc desc;
-    uint64_t alignment_bits;
-    size_t fragment_bytes;
-
-    /* Of the start that is under way. */
-    size_t queued_bytes; /* of the copies */
-    size_t fragments_out;
-    uint32_t events[FRAGMENTS_MAX];
+struct staging_claim {
+    size_t bytes;
+    void (*on_granted)(struct staging_claim *claim);
+    struct block *block; /* NULL until then */
+    struct list node;
 };
 
-bool staging_create(struct staging *staging, const struct layout *layout,
-                    const struct gpu_memory *memory, struct errmsg *err);
-void staging_destroy(struct staging *staging);
+/* After devices_begin_sync, and before the GPU's first message. */
+bool staging_open(struct device *device, struct errmsg *err);
 
-static inline size_t staging_fragment_count(const struct staging *staging)
-{
-    return (staging->layout.bytes + staging->fragment_bytes - 1) / staging->fragment_bytes;
-}
+/* True if it has its block at once; otherwise `on_granted` is called from the progress loop. */
+bool staging_claim(struct device *device, bool is_outgoing, struct staging_claim *claim);
 
-static inline struct layout staging_layout(const struct staging *staging)
-{
-    return layout_contiguous(staging->host->data, staging->layout.bytes);
-}
+/* Gives the block back, or withdraws the claim. It also takes one that is all zeros. */
+void staging_release(struct staging_claim *claim);
 
-static inline void staging_reset(struct staging *staging)
-{
-    staging->queued_bytes = staging->fragments_out = 0;
-}
-
-/* These two are saved up until the next copy or event, and do nothing if it is contiguous. */
-void staging_pack(struct staging *staging);
-void staging_unpack(struct staging *staging, size_t bytes);
-
-/* Queues all copies to the host, unless they are queued. */
-void staging_copy_out(struct staging *staging);
-
-/* How much has arrived there. */
-size_t staging_bytes_out(struct staging *staging);
-
-/* Queues the copy to the device of what is new among the first `bytes`. */
-void staging_copy_in(struct staging *staging, size_t bytes);
+/* Starts a copy between the claim's block and the buffer, from `offset` on. */
+void staging_copy(struct gpu_copy *copy, const struct gpu_buffer *buffer, size_t offset,
+                  const struct staging_claim *claim, void (*on_done)(struct gpu_copy *copy));

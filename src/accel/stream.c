@@ -1,14 +1,39 @@
 #include "accel/stream.h"
 
+#include "accel/accel.h"
 #include "accel/gpu_request.h"
+#include "base/clock.h"
+#include "base/heap.h"
 #include "progress/progress.h"
 
 #include <qmp.h>
-#include <stdatomic.h>
 
-enum { OPS_MAX = GPU_FLAGS / 2 };
+/* See pause_for_mappings. */
+#define PAUSE_PATIENCE (20 * MILLISECOND)
+#define PAUSE_INTERVAL (10 * PAUSE_PATIENCE)
 
-_Static_assert((int)GPU_QUEUE_DEPTH_MAX <= OPS_MAX, "each operation has two flags");
+/* In pinned memory. Each only ever rises, so a late wait finds no old value. */
+struct op_words {
+    uint32_t opened, ended;
+};
+
+struct stream_op {
+    struct op_words *words;
+    uint32_t value;
+    struct stream_ops *home;
+
+    struct handle *handle;
+    bool is_launched, is_awaited;
+    struct stream_op *earlier, *later; /* of the same handle */
+    struct list reservations;
+    struct list node;
+};
+
+/* Those of one GPU. */
+struct stream_ops {
+    struct list unused;
+    struct stream_op all[];
+};
 
 /* The number that a request will have in an operation that has not been launched. */
 struct reservation {
@@ -17,69 +42,83 @@ struct reservation {
     struct list in_op;
 };
 
-static struct slab reservations = SLAB_OF(struct reservation), records = SLAB_OF(struct stream_op);
-static struct list unused = LIST_EMPTY_AT(unused);
-static size_t op_count;
+static struct slab reservations = SLAB_OF(struct reservation);
 
 static bool advance(struct hook *hook);
 
 static struct hook queued = HOOK_AT(queued, advance);
+
+_Thread_local bool stream_is_calling;
 
 bool stream_has_ops(void)
 {
     return !list_is_empty(&queued.queue);
 }
 
-static COLD _Noreturn void out_of_memory(void)
-{
-    fatal(QMP_NOMEM_ERR, "out of memory for a start on a stream");
-}
+/* ---- Operations ---- */
 
-static bool has_room(UNUSED void *nothing)
+static bool create_ops(struct device *device, struct errmsg *err)
 {
-    return !list_is_empty(&unused) || op_count < (size_t)job.settings.gpu_queue_depth;
-}
+    size_t depth = (size_t)job.settings.gpu_queue_depth;
+    struct stream_ops *ops = heap_allocate(1, sizeof *ops + depth * sizeof *ops->all);
+    struct block *block =
+        ops ? device_allocate_pinned(device, depth * sizeof(struct op_words), err) : NULL;
 
-struct stream_op *stream_op_take(void)
-{
-    struct stream_op *op;
-
-    progress_wait(NULL, has_room, NULL, 1);
-    if (!list_is_empty(&unused)) {
-        op = container_of(unused.next, struct stream_op, node);
-        list_remove(&op->node);
-    } else if ((op = slab_take(&records))) {
-        *op = (struct stream_op){&gpus->flags()[op_count], &gpus->flags()[OPS_MAX + op_count]};
-        op_count++;
-    } else {
-        out_of_memory();
+    if (!ops)
+        return errmsg_set(err, "out of memory");
+    if (!block) {
+        free(ops);
+        return false;
     }
+    list_init(&ops->unused);
+    for (size_t i = 0; i < depth; i++) {
+        ops->all[i] = (struct stream_op){(struct op_words *)block->data + i, FIRST_SERIAL, ops};
+        *ops->all[i].words = (struct op_words){FIRST_SERIAL, FIRST_SERIAL};
+        list_append(&ops->unused, &ops->all[i].node);
+    }
+    device->stream_ops = ops;
+    return true;
+}
+
+/* The staging memory is pinned now, so that no later start has to synchronize behind a wait. */
+bool stream_prepare(const struct gpu_stream *stream, struct errmsg *err)
+{
+    struct device *device = device_of(stream->gpu);
+
+    if (likely(device->stream_ops))
+        return true;
+    devices_begin_sync();
+    bool is_ready =
+        device->stream_ops || (staging_open(device, err) && gpu_copier_has_kernels(device, err) &&
+                               create_ops(device, err));
+
+    devices_end_sync();
+    return is_ready;
+}
+
+static bool has_room(void *ops)
+{
+    return !list_is_empty(&((struct stream_ops *)ops)->unused);
+}
+
+static struct stream_op *take_op(const struct gpu_stream *stream)
+{
+    struct stream_ops *ops = stream->gpu->device->stream_ops;
+
+    progress_wait(ops, has_room, NULL, 1);
+    struct stream_op *op = container_of(ops->unused.next, struct stream_op, node);
+
+    list_remove(&op->node);
     op->value++;
+    op->is_launched = op->is_awaited = false;
     list_init(&op->reservations);
     return op;
 }
 
-void stream_op_give(struct stream_op *op)
+static void enlist(struct stream_op *op, struct handle *handle, void (*on_first)(void))
 {
-    list_append(&unused, &op->node);
-}
-
-static void reserve_seqs(struct stream_op *op, struct request *first)
-{
-    for (struct request *request = first; request; request = request->next) {
-        struct reservation *reservation = slab_take(&reservations);
-
-        if (!reservation)
-            out_of_memory();
-        reservation->request = request;
-        match_reserve(request->queue, request->is_send, &reservation->place,
-                      match_take_seq(request->queue, request->is_send));
-        list_append(&op->reservations, &reservation->in_op);
-    }
-}
-
-static void enlist(struct stream_op *op, struct handle *handle)
-{
+    if (!stream_has_ops())
+        on_first();
     op->handle = handle;
     op->later = NULL;
     if ((op->earlier = handle->last_stream_op))
@@ -88,27 +127,132 @@ static void enlist(struct stream_op *op, struct handle *handle)
     handle->stream_op_count++;
     handle->completion.pending++; /* so that the host's waits cover it */
     hook_enqueue(&queued, &op->node);
-    segments_defer_release = true;
 }
 
-void stream_op_queue(struct stream_op *op, struct handle *handle)
+/* ---- Starts ---- */
+
+static void reserve_seqs(struct stream_op *op, struct request *first)
 {
-    op->is_launched = false;
+    for (struct request *request = first; request; request = request->next) {
+        struct reservation *reservation = slab_take(&reservations);
+
+        if (!reservation)
+            fatal(QMP_NOMEM_ERR, "out of memory for a start on a stream");
+        reservation->request = request;
+        match_reserve(request->queue, request->is_send, &reservation->place,
+                      match_take_seq(request->queue, request->is_send));
+        list_append(&op->reservations, &reservation->in_op);
+    }
+}
+
+struct pause {
+    size_t waits;
+    uint64_t deadline;
+};
+
+static bool is_pause_over(void *awaited)
+{
+    struct pause *pause = awaited;
+
+    if (devices.stream_waits < pause->waits)
+        *pause = (struct pause){devices.stream_waits, clock_now() + PAUSE_PATIENCE};
+    return !devices.stream_waits || clock_now() > pause->deadline;
+}
+
+/*
+ * A program that always runs ahead of its streams would leave no moment for a mapping, and its
+ * messages would stay staged. So a start lets the waits run out, but only while they keep ending:
+ * one of them may depend on this very start.
+ */
+static void pause_for_mappings(void)
+{
+    static uint64_t next_time;
+
+    if (likely(!imports_are_wanted()) || devices.unseen_waits || clock_now() < next_time)
+        return;
+    progress_wait(&(struct pause){SIZE_MAX}, is_pause_over, NULL, 1);
+    accel_on_return();
+    next_time = imports_are_wanted() ? clock_now() + PAUSE_INTERVAL : 0;
+}
+
+bool stream_start(struct handle *handle, const struct gpu_stream *stream, void (*on_first)(void),
+                  struct errmsg *err)
+{
+    bool is_queued;
+
+    accel_prepare(handle);
+    pause_for_mappings();
+    struct stream_op *op = take_op(stream);
+
+    WITHOUT_LOCK(is_queued = gpus->stream_write(stream, &op->words->opened, op->value, err));
+    if (!is_queued) {
+        list_append(&op->home->unused, &op->node);
+        return false;
+    }
     gpu_late_starts++;
     handle->state = HANDLE_ACTIVE;
-    reserve_seqs(op, handle->first);
+    handle->stream_use = STREAM_STARTED;
+    /* A bound handle has its match queues to itself, and may not know them yet. */
+    if (!handle->is_bound)
+        reserve_seqs(op, handle->first);
     for (struct declared_sum *sum = handle->sums; sum; sum = sum->next) {
         declared_sum_note_call(sum);
         reserve_seqs(op, sum->schedule.requests);
     }
-    enlist(op, handle);
+    enlist(op, handle, on_first);
+    return true;
 }
 
-void stream_op_adopt(struct stream_op *op, struct handle *handle)
+/* ---- Waits ---- */
+
+/* A kernel reaches only its own GPU's work queue, so the handle's other GPUs get one each. */
+static void serve_other_devices(const struct handle *handle, const struct gpu_stream *stream,
+                                const struct serve_params *awaited)
 {
-    op->is_launched = true;
-    enlist(op, handle);
+    for (const struct device *device = devices.all; device; device = device->next) {
+        if (device->gpu == stream->gpu || !accel_uses_device(handle, device))
+            continue;
+        struct serve_params params = gpu_copier_params(device);
+        struct errmsg err;
+
+        if (!gpu_copier_has_kernels(device, &err))
+            fatal(QMP_NOTSUPPORTED, "GPU %s cannot copy while a stream waits: %s",
+                  device->gpu->name, err.text);
+        params.ended = awaited->ended;
+        params.target = awaited->target;
+        WITHOUT_LOCK(gpus->serve(device->gpu, QUEUE_KERNELS, &params));
+    }
 }
+
+bool stream_wait(struct handle *handle, const struct gpu_stream *stream, void (*on_first)(void),
+                 struct errmsg *err)
+{
+    struct serve_params params = gpu_copier_params(stream->gpu->device);
+    bool is_queued = true;
+
+    if (handle->stream_use == STREAM_UNUSED && !handle->last_stream_op) {
+        struct stream_op *adopted = take_op(stream); /* for what the host has started */
+
+        adopted->is_launched = true;
+        enlist(adopted, handle, on_first);
+    }
+    devices_await_sync();
+    struct stream_op *op = handle->last_stream_op;
+
+    if (op) {
+        devices.stream_waits += !op->is_awaited;
+        op->is_awaited = true;
+        params.ended = &op->words->ended;
+        params.target = op->value;
+        serve_other_devices(handle, stream, &params);
+        WITHOUT_LOCK(is_queued = gpus->stream_serve(stream, &params, err));
+    }
+    if (is_queued)
+        handle->stream_use = STREAM_AWAITED;
+    return is_queued;
+}
+
+/* ---- The progress hook ---- */
 
 static void launch(struct stream_op *op)
 {
@@ -121,7 +265,7 @@ static void launch(struct stream_op *op)
     }
     op->is_launched = true;
     gpu_late_starts--;
-    handle_launch(op->handle);
+    handle_launch_queued(op->handle);
 }
 
 static void end(struct stream_op *op)
@@ -137,10 +281,15 @@ static void end(struct stream_op *op)
         handle->last_stream_op = NULL;
     handle->stream_op_count--;
     handle->completion.pending--;
-    /* Release: what the stream does next sees what was received into host memory. */
-    atomic_store_explicit(op->ended, op->value, memory_order_release);
+    devices.stream_waits -= op->is_awaited;
+    word_store(&op->words->ended, op->value);
     list_remove(&op->node);
-    stream_op_give(op);
+    list_append(&op->home->unused, &op->node);
+}
+
+static bool is_alone(const struct stream_op *op)
+{
+    return op->handle->completion.pending == op->handle->stream_op_count;
 }
 
 static bool advance(struct hook *hook)
@@ -152,31 +301,23 @@ static bool advance(struct hook *hook)
 
         if (op->earlier)
             continue;
-        /* Acquire: the stream fences before it writes, so its earlier work is visible. */
-        if (!op->is_launched &&
-            atomic_load_explicit(op->opened, memory_order_acquire) == op->value) {
+        if (!op->is_launched && !op->handle->awaits_partners && is_alone(op) &&
+            word_load(&op->words->opened) == op->value) {
             launch(op);
             moved = true;
         }
-        if (op->is_launched && op->handle->completion.pending == op->handle->stream_op_count) {
+        if (op->is_launched && is_alone(op)) {
             end(op);
             moved = true;
-        } else if (op->is_launched) {
+        } else if (op->is_launched || op->handle->awaits_partners) {
             handle_watch(op->handle);
         }
-    }
-    if (moved && !stream_has_ops()) {
-        device_release_deferred();
-        ipc_cache_flush();
     }
     return moved;
 }
 
 void stream_ops_abandon(void)
 {
-    if (!stream_has_ops())
-        return;
     list_for_each_safe(node, &queued.queue)
         end(container_of(node, struct stream_op, node));
-    device_release_deferred();
 }

@@ -8,7 +8,9 @@ static QMP_status_t check_addresses(const char *call, struct handle *handle, voi
     QMP_status_t status = check_idle_handle(call, handle);
     int count = 0;
 
-    if (status || (status = check_array(call, base, "the array of addresses", n)))
+    if (status || (status = check_not_for_kernels(call, handle)) ||
+        (status = check_not_in_graph(call, handle)) ||
+        (status = check_array(call, base, "the array of addresses", n)))
         return status;
     if (handle->sums)
         return usage_error(call, QMP_INVALID_OP, "a declared sum cannot be moved");

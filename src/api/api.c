@@ -1,5 +1,6 @@
 #include "api/api.h"
 
+#include "accel/accel.h"
 #include "diag/stats.h"
 
 struct api api;
@@ -13,7 +14,7 @@ void api_update_fast_path(void)
 {
     atomic_store_explicit(&lock.is_bypassed,
                           api_phase() == PHASE_RUNNING && !is_profiling() && !lock.is_needed &&
-                              !stats_are_on && !job.settings.check,
+                              !stats_are_on && !job.settings.check && !job.uses_gpus,
                           memory_order_seq_cst);
     if (regcache_has_work())
         lock_end_bypass();
@@ -37,6 +38,8 @@ NOINLINE void api_enter_wait_slow(const char *call)
 
 NOINLINE void api_leave_slow(void)
 {
+    if (job.uses_gpus)
+        accel_on_return();
     if (unlikely(stats_are_on))
         stats_end_wait();
     stopwatch_stop();

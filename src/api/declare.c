@@ -1,8 +1,8 @@
 /* Declaring and freeing handles. */
 #include "accel/accel.h"
-#include "accel/ipc_cache.h"
 #include "api/handle_checks.h"
 #include "api/msgmem.h"
+#include "bind/binding.h"
 #include "diag/check.h"
 
 QMP_status_t dead_handle_error(const char *call, const struct handle *handle)
@@ -77,7 +77,7 @@ static bool reserve_parts(const char *call, QMP_msghandle_t parts[], int n)
     for (; reserved < n; reserved++) {
         struct handle *part = handle_of(parts[reserved]);
 
-        if (unlikely(!part || !slab_is_live(&handles, part) ||
+        if (unlikely(!part || !slab_is_live(&handles, part) || part->is_bound ||
                      (part->state != HANDLE_IDLE && !has_ended_on_stream(part))))
             break;
         part->state = HANDLE_MERGED;
@@ -86,7 +86,11 @@ static bool reserve_parts(const char *call, QMP_msghandle_t parts[], int n)
         return true;
     for (int i = 0; i < reserved; i++)
         handle_of(parts[i])->state = HANDLE_IDLE;
-    if (!check_idle_handle(call, handle_of(parts[reserved])))
+    if (check_idle_handle(call, handle_of(parts[reserved])))
+        return false;
+    if (handle_of(parts[reserved])->is_bound)
+        usage_error(call, QMP_INVALID_OP, "part %d is bound; bind the multiple instead", reserved);
+    else
         usage_error(call, QMP_INVALID_ARG, "part %d is in the list twice", reserved);
     return false;
 }
@@ -134,9 +138,14 @@ void PQMP_free_msghandle(QMP_msghandle_t handle)
     api_enter();
     if (unlikely(job.settings.check))
         check_forget(handle_of(handle));
-    handle_free(handle_of(handle));
-    if (unlikely(ipc_cache_has_work()))
+    if (unlikely(handle_of(handle)->is_bound))
+        binding_free(handle_of(handle)->binding);
+    else
+        handle_free(handle_of(handle));
+    if (unlikely(job.uses_gpus)) {
         ipc_cache_flush();
+        accel_synchronize();
+    }
     api_leave();
 }
 EXPORT(free_msghandle);

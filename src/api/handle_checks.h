@@ -20,6 +20,10 @@ static inline QMP_status_t check_handle(const char *call, const struct handle *h
     return dead_handle_error(call, handle);
 }
 
+/* For a live handle. */
+QMP_status_t check_not_for_kernels(const char *call, const struct handle *handle);
+QMP_status_t check_not_in_graph(const char *call, const struct handle *handle);
+
 /* Makes it idle if a stream has waited for it, and all its operations on streams are over. */
 COLD bool has_ended_on_stream(struct handle *handle);
 

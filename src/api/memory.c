@@ -1,7 +1,6 @@
 #include "api/api.h"
 
-#include "accel/ipc_cache.h"
-#include "accel/memory.h"
+#include "accel/accel.h"
 #include "job/job.h"
 #include "mem/allocator.h"
 #include "regcache/regcache.h"
@@ -27,11 +26,19 @@ static QMP_mem_t *allocate_on_gpu(const char *call, size_t bytes, size_t alignme
 
     if (check_running(call))
         return NULL;
-    api_enter();
     struct gpu *gpu = gpus ? gpus->current(true, &err) : NULL;
-    struct block *block = gpu ? device_allocate(gpu, bytes, alignment, &err) : NULL;
+    struct block *block = NULL;
 
-    api_leave();
+    if (gpu) {
+        api_enter();
+        struct device *device = device_of(gpu);
+
+        accel_synchronize();
+        devices_begin_sync();
+        block = device_allocate(device, bytes, alignment, &err);
+        devices_end_sync();
+        api_leave();
+    }
     if (!block)
         soft_error(call, QMP_NOMEM_ERR, "there is no QMP_MEM_DEVICE: %s", err.text);
     return (QMP_mem_t *)block;
@@ -67,9 +74,8 @@ static NOINLINE void free_on_gpu(const char *call, QMP_mem_t *memory)
     if (!block)
         return;
     api_enter();
-    device_pool_free(block);
-    if (api_phase() == PHASE_RUNNING)
-        ipc_cache_flush();
+    device_free(block);
+    accel_synchronize();
     api_leave();
 }
 

@@ -1,57 +1,56 @@
-/*
- * Starting and waiting on a CUDA stream. A stream that is full blocks its caller, so it is never
- * called under the lock.
- */
+/* Starting and waiting on a CUDA stream. */
 #include "api/handle_checks.h"
 
-#include "accel/memory.h"
 #include "accel/stream.h"
+#include "bind/graph.h"
 #include "diag/check.h"
 #include "thread/policy.h"
 
-static QMP_status_t prepare(const char *call)
+typedef bool stream_call(struct handle *handle, const struct gpu_stream *stream,
+                         void (*on_first)(void), struct errmsg *err);
+
+/* Without the lock. */
+static QMP_status_t find_stream(const char *call, void *handle, struct gpu_stream *stream)
 {
     struct errmsg err = {"this build of QMP does not include GPUs; build it with the CUDA Toolkit"};
 
-    api_enter();
-    bool has_gpu = gpus && gpus->current(true, &err);
-
-    api_leave();
-    if (!has_gpu)
-        return usage_error(call, QMP_NOTSUPPORTED, "%s", err.text);
+    if (!gpus || !gpus->find_stream(handle, stream, &err))
+        return usage_error(call, gpus && handle ? QMP_INVALID_ARG : QMP_NOTSUPPORTED, "%s",
+                           err.text);
     return threads_start_for_streams(&err) ? QMP_SUCCESS
                                            : usage_error(call, QMP_SVC_BUSY, "%s", err.text);
+}
+
+static QMP_status_t queue(const char *call, stream_call *function, struct handle *handle,
+                          const struct gpu_stream *stream)
+{
+    struct errmsg err;
+
+    api_enter();
+    stream_is_calling = true;
+    bool is_ready = stream_prepare(stream, &err);
+    bool is_queued = is_ready && function(handle, stream, progress_thread_wake, &err);
+
+    if (is_queued && handle->stream_use == STREAM_AWAITED)
+        check_forget(handle);
+    api_leave();
+    stream_is_calling = false;
+    return is_queued
+               ? QMP_SUCCESS
+               : usage_error(call, is_ready ? QMP_INVALID_ARG : QMP_NOTSUPPORTED, "%s", err.text);
 }
 
 QMP_status_t PQMP_start_on_stream(QMP_msghandle_t message_handle, void *stream)
 {
     struct handle *handle = handle_of(message_handle);
     QMP_status_t status = check_handle(CALL, handle);
-    struct errmsg err;
+    struct gpu_stream found;
 
-    if (status ||
+    if (status || (status = check_not_for_kernels(CALL, handle)) ||
         (handle->stream_use == STREAM_UNUSED && (status = check_idle_handle(CALL, handle))) ||
-        (status = prepare(CALL)))
+        (status = find_stream(CALL, stream, &found)))
         return status;
-    api_enter();
-    struct stream_op *op = stream_op_take();
-
-    api_leave();
-    bool is_queued = gpus->stream_write(stream, op->opened, op->value, &err);
-
-    api_enter();
-    bool is_first = !stream_has_ops();
-
-    if (is_queued) {
-        stream_op_queue(op, handle);
-        handle->stream_use = STREAM_STARTED;
-    } else {
-        stream_op_give(op);
-    }
-    api_leave();
-    if (is_first)
-        progress_thread_wake();
-    return is_queued ? QMP_SUCCESS : usage_error(CALL, QMP_INVALID_ARG, "%s", err.text);
+    return queue(CALL, found.graph ? graph_start : stream_start, handle, &found);
 }
 EXPORT(start_on_stream);
 
@@ -59,26 +58,14 @@ QMP_status_t PQMP_wait_on_stream(QMP_msghandle_t message_handle, void *stream)
 {
     struct handle *handle = handle_of(message_handle);
     QMP_status_t status = check_handle(CALL, handle);
-    struct stream_op last = {NULL};
-    struct errmsg err;
+    struct gpu_stream found;
 
-    if (status || handle->state == HANDLE_IDLE || (status = prepare(CALL)))
+    if (status || (handle->state == HANDLE_IDLE && !handle->is_bound) ||
+        (status = find_stream(CALL, stream, &found)))
         return status;
-    api_enter();
-    bool is_adopted = handle->stream_use == STREAM_UNUSED && !handle->last_stream_op;
-
-    check_forget(handle);
-    if (is_adopted)
-        stream_op_adopt(stream_op_take(), handle);
-    if (handle->last_stream_op)
-        last = *handle->last_stream_op;
-    api_leave();
-    if (is_adopted)
-        progress_thread_wake();
-    if (last.ended && !gpus->stream_wait(stream, last.ended, last.value, &err))
-        return usage_error(CALL, QMP_INVALID_ARG, "%s", err.text);
-    handle->stream_use = STREAM_AWAITED;
-    return QMP_SUCCESS;
+    if (!found.graph && handle->state == HANDLE_IDLE)
+        return QMP_SUCCESS;
+    return queue(CALL, found.graph ? graph_wait : stream_wait, handle, &found);
 }
 EXPORT(wait_on_stream);
 

@@ -1,6 +1,7 @@
 /* Starting handles and waiting for them. */
 #include "api/handle_checks.h"
 
+#include "accel/accel.h"
 #include "diag/check.h"
 #include "progress/progress.h"
 
@@ -66,11 +67,17 @@ static NOINLINE QMP_status_t start_slow(struct handle *handle)
 {
     QMP_status_t status = check_idle_handle("QMP_start", handle);
 
-    if (unlikely(status))
+    if (unlikely(status || (status = check_not_for_kernels("QMP_start", handle))))
         return status;
     struct errmsg err;
 
     api_enter();
+    if (unlikely(handle->completion.pending)) {
+        api_leave();
+        return usage_error("QMP_start", QMP_INVALID_OP,
+                           "the handle is active: a graph has started it");
+    }
+    accel_prepare(handle);
     bool is_sound = likely(!job.settings.check) || check_start(handle, &err);
 
     if (is_sound)

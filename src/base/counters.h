@@ -39,7 +39,9 @@
     X(COUNTER_ZERO_COPY_EAGER_BYTES, "zero_copy_eager_bytes") \
     X(COUNTER_DISCONNECTIONS, "disconnections")               \
     X(COUNTER_PUBLISHED_BYTES, "published_bytes")             \
-    X(COUNTER_COLLECTIVE_STEPS, "collective_steps")
+    X(COUNTER_COLLECTIVE_STEPS, "collective_steps")           \
+    X(COUNTER_GPU_PINNED_BYTES, "gpu_pinned_bytes")           \
+    X(COUNTER_GPU_FLUSHES, "gpu_flushes")
 
 #define COUNTER_ID(id, name) id,
 

@@ -34,6 +34,7 @@ const char *coll_op_name(unsigned coll_op)
         [COLL_DECLARED_SUM] = "QMP_start of a declared sum",
         [COLL_PROPOSAL] = "QMP_propose_topology",
         [COLL_INIT] = "QMP_init_msg_passing",
+        [COLL_BIND] = "QMP_bind",
     };
 
     coll_op = coll_op_of(coll_op);

@@ -24,6 +24,7 @@ enum coll_op {
     COLL_DECLARED_SUM,
     COLL_PROPOSAL,
     COLL_INIT,
+    COLL_BIND, /* no collective, but its messages must not be taken for the program's either */
     COLL_OPS
 };
 

@@ -60,8 +60,8 @@ struct comm *coll_split(struct comm *parent, int color, int key)
 
     if (!all)
         coll_out_of_memory(COLL_SPLIT);
-    if (next_serial == COMM_SERIAL_LIMIT)
-        fatal(QMP_NOTSUPPORTED, "a rank cannot take part in more than 2^31 splits");
+    if (next_serial == COMM_SERIALS_FOR_SPLITS)
+        fatal(QMP_NOTSUPPORTED, "a rank cannot take part in more than 2^30 splits");
     all[parent->rank] = (struct split_entry){color, key, parent->rank, next_serial++};
     coll_allgather(parent, all, sizeof *all, COLL_SPLIT);
     qsort(all, (size_t)parent->size, sizeof *all, by_color_and_key);

@@ -22,7 +22,7 @@ uint32_t checksum_of_layout(uint32_t seed, const struct layout *layout, size_t b
 }
 
 /* The queue and the number count too, so the right data in the wrong receive is an error. */
-static uint32_t checksum_of(const struct request *request, size_t bytes)
+uint32_t checksum_of(const struct request *request, size_t bytes)
 {
     uint64_t identity[] = {request->queue->id, request->match.seq};
 
@@ -53,7 +53,7 @@ static bool add_frame(struct pending *pending)
     return body != NULL;
 }
 
-void checksum_send(const struct request *send)
+void checksum_send(const struct request *send, uint32_t sum)
 {
     struct checksum_frame *frame = slab_take(&frames);
 
@@ -62,7 +62,7 @@ void checksum_send(const struct request *send)
     frame->peer = send->peer;
     frame->head = (struct frame){FRAME_CHECKSUM, .length = sizeof frame->sum,
                                  .seq = send->match.seq, .match_id = send->queue->id};
-    frame->sum = checksum_of(send, send->layout.bytes);
+    frame->sum = sum;
     pending_send(send->peer, &frame->pending, add_frame);
 }
 
@@ -76,12 +76,11 @@ void checksum_on_frame(struct peer *peer, const struct frame *frame)
         unexpected_add_checksum(queue, frame->seq, *(const uint32_t *)(frame + 1));
 }
 
-void checksum_verify(const struct request *recv)
+void checksum_verify(const struct request *recv, uint32_t sum)
 {
     uint32_t sent;
     bool is_truncated = recv->completion->truncated && !recv->length;
-    bool is_right = unexpected_take_checksum(recv->queue, recv->match.seq, &sent) &&
-                    sent == checksum_of(recv, recv->length);
+    bool is_right = unexpected_take_checksum(recv->queue, recv->match.seq, &sent) && sent == sum;
     const struct peer *peer = recv->peer;
     const struct iface *iface = peer->iface;
     struct errmsg text = {""};

@@ -27,8 +27,7 @@ void format_request(const struct request *request, struct errmsg *text)
 
 static bool is_running(const struct request *request)
 {
-    return request->state != REQUEST_IDLE ||
-           (request->upper && gpu_request_of(request)->state != GPU_IDLE);
+    return request->state != REQUEST_IDLE || (request->upper && gpu_request_of(request)->is_busy);
 }
 
 /* Counted only now, so that starts and waits count nothing. */
@@ -39,8 +38,8 @@ static uint32_t count_running_with(const struct request *request)
     for (uint32_t i = 0; i < slab_capacity(&requests); i++) {
         const struct request *other = slab_find(&requests, i);
 
-        count += other && other->queue == request->queue && other->is_send == request->is_send &&
-                 is_running(other);
+        count += other && !(other->flags & REQUEST_INTERNAL) && other->queue == request->queue &&
+                 other->is_send == request->is_send && is_running(other);
     }
     return count;
 }
@@ -57,6 +56,8 @@ static const char *state_in_words(const struct request *request)
         return "RTS sent: the peer has not started its receive, or is outside QMP";
     case RNDV_CTS_SENT:
         return "CTS sent: the peer has not started its send, or is outside QMP";
+    case RNDV_PIPELINING:
+        return "staging: its fragments wait for a GPU, or the peer is outside QMP";
     case RNDV_TRANSFERRING:
         return "transferring: an adapter, a GPU or a progress thread is moving the data";
     default:

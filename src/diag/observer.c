@@ -1,5 +1,6 @@
 #include "diag/observer.h"
 
+#include "base/crc32c.h"
 #include "base/heap.h"
 #include "diag/checksum.h"
 #include "diag/stats.h"
@@ -23,8 +24,19 @@ static void on_start(struct request *request)
 {
     if (stats_are_on)
         stats_on_start(request);
-    if (job.settings.checksum && request->is_send)
-        checksum_send(request);
+    if (job.settings.checksum && request->is_send && !checksum_is_staged(request))
+        checksum_send(request, checksum_of(request, request->layout.bytes));
+}
+
+static void on_staged(struct request *request, size_t offset, const void *data, size_t bytes)
+{
+    if (!job.settings.checksum || !checksum_is_staged(request))
+        return;
+    uint32_t *sum = &notes_of(request)->staged_sum;
+
+    *sum = crc32c(offset ? *sum : checksum_of(request, 0), data, bytes);
+    if (request->is_send && offset + bytes == request->layout.bytes)
+        checksum_send(request, *sum);
 }
 
 static void on_complete(struct request *request, enum data_path path)
@@ -32,7 +44,9 @@ static void on_complete(struct request *request, enum data_path path)
     if (request->flags & REQUEST_INTERNAL)
         return;
     if (job.settings.checksum && !request->is_send)
-        checksum_verify(request);
+        checksum_verify(request, checksum_is_staged(request) && request->length
+                                     ? notes_of(request)->staged_sum
+                                     : checksum_of(request, request->length));
     if (stats_are_on)
         stats_on_complete(request, path);
 }
@@ -43,7 +57,7 @@ bool observer_open(struct errmsg *err)
         return false;
     observer = (struct observer){.on_stall = stall_report};
     if (stats_are_on || job.settings.checksum)
-        observer = (struct observer){on_start, on_complete, stall_report};
+        observer = (struct observer){on_start, on_complete, stall_report, on_staged};
     return true;
 }
 

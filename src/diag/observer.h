@@ -7,6 +7,7 @@
 struct request_notes {
     uint64_t start_time;
     uint32_t sum_at_start;
+    uint32_t staged_sum; /* of the parts so far */
 };
 
 /* Valid until the next call. Running out of memory ends the job. */

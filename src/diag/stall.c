@@ -46,6 +46,10 @@ static void list_handle(const struct handle *handle, const char *role, struct li
     char owner[96];
     size_t part = 0;
 
+    if (handle->is_bound && (handle->awaits_partners || handle->is_for_kernels) && take_line(lines))
+        log_warning("  %s handle %p: a partner has not called %s, or is outside QMP", role,
+                    (const void *)handle,
+                    handle->awaits_partners ? "QMP_bind" : "QMP_get_device_parts");
     for (const struct request *each = handle->first; each; each = each->next) {
         snprintf(owner, sizeof owner, "%s handle %p, part %zu", role, (const void *)handle, part++);
         list_request(each, owner, lines);

@@ -26,7 +26,8 @@ struct handle *handle_create_empty(void)
     handle->stream_use = STREAM_UNUSED;
     handle->status = QMP_SUCCESS;
     handle->flags = 0;
-    handle->has_started = false;
+    handle->has_started = handle->is_bound = false;
+    handle->awaits_partners = handle->is_for_kernels = false;
     handle->merged = NULL;
     handle->last_merged = handle;
     handle->ask_time = 0;
@@ -45,7 +46,8 @@ void handle_update(struct handle *handle)
 
         handle->flags |= each->flags | (may_send_cts ? REQUEST_EARLY_CTS : 0);
     }
-    handle->start = handle_start_first;
+    if (likely(!handle->awaits_partners))
+        handle->start = handle_start_first;
     handle->short_recv = NULL;
 }
 
@@ -127,9 +129,16 @@ void handle_describe_truncation(const struct handle *handle, struct errmsg *err)
 {
     const struct request *recv = handle->completion.truncated;
 
-    errmsg_set(
-        err, "a message of %zu bytes from rank %d on %s is longer than its receive of %zu bytes",
-        handle->completion.truncated_bytes, recv->peer->rank, recv->peer->host, recv->layout.bytes);
+    if (handle->completion.truncated_coll_op != COLL_OP_NONE)
+        errmsg_set(err,
+                   "a receive that is not bound has met the QMP_bind of a send on rank %d on %s",
+                   recv->peer->rank, recv->peer->host);
+    else
+        errmsg_set(
+            err,
+            "a message of %zu bytes from rank %d on %s is longer than its receive of %zu bytes",
+            handle->completion.truncated_bytes, recv->peer->rank, recv->peer->host,
+            recv->layout.bytes);
 }
 
 void handle_report_unseen_truncation(const struct handle *handle)
@@ -149,7 +158,7 @@ static void set_passive(const struct handle *handle, bool is_passive)
         comm_set_user_passive(sum->schedule.comm, is_passive);
 }
 
-static void destroy(struct handle *handle)
+INLINED_WHEN_JOINED void handle_destroy(struct handle *handle)
 {
     if (unlikely(handle->completion.truncated))
         handle_report_unseen_truncation(handle);
@@ -185,7 +194,7 @@ static void destroy_completed(size_t checks)
             checks--;
         } else {
             *next_to_check = handle->next_freed;
-            destroy(handle);
+            handle_destroy(handle);
         }
     }
 }
@@ -193,7 +202,7 @@ static void destroy_completed(size_t checks)
 void handle_free(struct handle *handle)
 {
     if (likely(!handle->completion.pending)) {
-        destroy(handle);
+        handle_destroy(handle);
         return;
     }
     destroy_completed(CHECKS_PER_FREE);
@@ -214,7 +223,7 @@ void handles_close(void)
         struct handle *handle = slab_find(&handles, i);
 
         if (handle && handle->state != HANDLE_MERGED)
-            destroy(handle);
+            handle_destroy(handle);
     }
     freed = NULL;
     next_to_check = NULL;

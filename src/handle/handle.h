@@ -6,9 +6,10 @@
 
 enum handle_state {
     HANDLE_IDLE,
-    HANDLE_ACTIVE, /* started, and not yet ended by a wait */
-    HANDLE_MERGED, /* into a multiple; kept only so that a later use gets a clear error */
-    HANDLE_FREED,  /* while it was active; it goes when its requests have completed */
+    HANDLE_ACTIVE,   /* started, and not yet ended by a wait */
+    HANDLE_MERGED,   /* into a multiple; kept only so that a later use gets a clear error */
+    HANDLE_FREED,    /* while it was active; it goes when its requests have completed */
+    HANDLE_INTERNAL, /* a layer above keeps it, and the program does not */
 };
 
 enum stream_use {
@@ -30,13 +31,15 @@ struct handle {
     uint16_t status;    /* of its last operation, a QMP_status_t */
     uint16_t flags;     /* those of all its requests; the cache may add REQUEST_EARLY_CTS */
     bool has_started;
-    struct handle *merged, *last_merged; /* a chain through `merged` */
+    bool is_bound, awaits_partners, is_for_kernels; /* see bind/binding.h and bind/mailbox.h */
+    struct handle *merged, *last_merged;            /* a chain through `merged` */
     struct handle *next_freed;
     uint64_t ask_time; /* for BUFFER_REQ; 0 until a wait has first looked at the clock */
     struct request *open_recv, *next_to_ask; /* from then on: none before these is one */
     struct stream_op *last_stream_op;
     size_t stream_op_count;
-    struct list in_check; /* for QMP_CHECK; zeros unless it is */
+    struct binding *binding; /* if the program has bound it */
+    struct list in_check;    /* for QMP_CHECK; zeros unless it is */
 };
 
 extern struct slab handles;
@@ -56,6 +59,9 @@ void handle_merge(struct handle *multiple, struct handle *part);
 
 /* An active handle runs on until its requests have completed. */
 void handle_free(struct handle *handle);
+
+/* At once. What is still running must be beyond the reach of any peer. */
+void handle_destroy(struct handle *handle);
 
 /* For a handle whose completion has a truncated receive. */
 COLD void handle_describe_truncation(const struct handle *handle, struct errmsg *err);
@@ -77,6 +83,9 @@ int handle_start(struct handle *handle);
 
 /* For one whose requests, and those of its sums, have just been given their sequence numbers. */
 void handle_launch(struct handle *handle);
+
+/* The same for a start that was put off. A bound handle takes its numbers only now. */
+void handle_launch_queued(struct handle *handle);
 
 /* For one that has requests pending. */
 void handle_wait(struct handle *handle);

@@ -147,6 +147,18 @@ void handle_launch(struct handle *handle)
     peers_flush();
 }
 
+void handle_launch_queued(struct handle *handle)
+{
+    for (struct request *each = handle->first; each; each = each->next) {
+        if (handle->is_bound)
+            request_take_seq(each);
+        if (handle->has_started && each->proto != &eager_proto)
+            channel_make_persistent(each);
+    }
+    handle->has_started = true;
+    handle_launch(handle);
+}
+
 static int start_with_sums(struct handle *handle)
 {
     if (handle->flags & REQUEST_RDMA) {

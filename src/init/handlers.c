@@ -1,5 +1,5 @@
 #include "accel/accel.h"
-#include "accel/ipc_cache.h"
+#include "accel/gpu_request.h"
 #include "diag/checksum.h"
 #include "init/init.h"
 #include "peer/credit.h"
@@ -18,8 +18,10 @@ const struct progress_handlers all_handlers = {
     .frames[FRAME_FRAGMENT] = rndv_frag_on_frame,
     .frames[FRAME_LAST_FRAGMENT] = rndv_frag_on_frame,
     .frames[FRAME_FIN] = rndv_on_fin,
-    .frames[FRAME_FRAG_DONE] = rndv_on_put,
-    .frames[FRAME_PUT_FIN] = rndv_on_put,
+    .frames[FRAME_FRAG_CTS] = pipeline_on_frag_cts,
+    .frames[FRAME_PUT_FIN] = rndv_on_put_fin,
+    .frames[FRAME_CTS_NACK] = pipeline_on_cts_nack,
+    .frames[FRAME_FLUSH] = gpu_direct_on_flush,
     .frames[FRAME_CREDIT] = credits_on_frame,
     .frames[FRAME_IPC_CLOSE] = ipc_on_close,
     .frames[FRAME_IPC_CLOSE_ACK] = ipc_on_close_ack,
@@ -31,5 +33,6 @@ const struct progress_handlers all_handlers = {
     .frames[FRAME_READY] = channel_on_ready,
     .on_immediate = rndv_rdma_on_immediate,
     .on_transferred = rndv_rdma_on_transferred,
+    .in_wait = accel_in_wait,
     .timers = {accel_tick, handles_tick, coll_tick},
 };

@@ -1,7 +1,9 @@
 #include "init/init.h"
 
 #include "accel/accel.h"
-#include "accel/ipc_cache.h"
+#include "accel/gpu_request.h"
+#include "bind/graph.h"
+#include "bind/mailbox.h"
 #include "diag/observer.h"
 #include "job/lock.h"
 #include "match/budget.h"
@@ -70,6 +72,7 @@ void job_drain(struct comm *everyone)
     } total;
 
     accel_start_all();
+    progress(); /* a proxy starts nothing after this */
     job.is_finalizing = true;
     count.coll_op = COLL_FINALIZE;
     do {
@@ -86,9 +89,14 @@ void job_drain(struct comm *everyone)
 
 void job_end_requests(void)
 {
+    pipelines_close();
     rndv_buffer_close();
+    proxy_close();
+    graphs_close();
+    bindings_close();
     handles_close();
-    exports_close();
+    ipc_cache_close();
+    allocations_close();
     comms_close();
     coll_close();
     peers_close();

@@ -15,6 +15,7 @@ struct job {
     bool has_network;   /* some ranks are not joined by shared memory; all agree on it too */
     bool has_threads;   /* that may be in the library at once */
     bool has_subjobs;   /* by -qmp-job */
+    bool uses_gpus;     /* so the program's threads have calls of the driver to make for us */
     bool is_finalizing;
 
     /*

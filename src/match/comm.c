@@ -67,6 +67,8 @@ void comm_describe(const struct comm *comm, struct errmsg *text)
 
     if (serial < COMM_SERIALS_AT_INIT)
         errmsg_append(text, "the %s communicator", first[serial]);
+    else if (serial >= COMM_SERIALS_FOR_SPLITS)
+        errmsg_append(text, "a bound pair");
     else
         errmsg_append(text, "the communicator of %d ranks from split %u of rank %d", comm->size,
                       serial - COMM_SERIALS_AT_INIT + 1, comm_member(comm, 0));

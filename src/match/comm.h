@@ -37,6 +37,7 @@ struct comm {
 };
 
 enum { COMM_ID_OF_EVERYONE = 0, COMM_SERIALS_AT_INIT = 3 };
+#define COMM_SERIALS_FOR_SPLITS (UINT32_C(1) << 30) /* the rest are for bound pairs */
 #define COMM_SERIAL_LIMIT (UINT32_C(1) << 31)
 
 /* Its first member's rank in the job, and a number which that rank uses only once. */

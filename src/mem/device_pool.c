@@ -70,9 +70,7 @@ static void remove_if_surplus(struct block *block)
 
 void device_pool_free(struct block *block)
 {
-    block = pool_give(block);
-    if (!segments_defer_release)
-        remove_if_surplus(block);
+    pool_give(block);
 }
 
 void device_pool_trim(struct device_pool *pool)

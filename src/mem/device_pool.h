@@ -18,9 +18,10 @@ void device_pool_init(struct device_pool *pool, struct memory_source source);
 /* NULL when out of memory. */
 struct block *device_pool_allocate(struct device_pool *pool, size_t bytes, size_t alignment);
 
+/* The block can be taken again until the pool is trimmed. */
 void device_pool_free(struct block *block);
 
-/* Releases the surplus segments that were kept while segments_defer_release was set. */
+/* Retires the empty segments that it does not keep. */
 void device_pool_trim(struct device_pool *pool);
 
 /* False for other memory, and for a block that has been freed until its record is used again. */

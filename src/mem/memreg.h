@@ -1,4 +1,5 @@
-/* One buffer's registration: shared with its segment, lent by the cache, or its own. */
+/* One buffer's registration: shared with its segment, lent by the cache or a GPU's allocation, or
+ * its own. */
 #pragma once
 
 #include "mem/segment.h"
@@ -8,6 +9,7 @@ struct memreg {
     struct region *region;   /* NULL if there is none, and the buffer has to be copied */
     struct segment *segment; /* whose region that is, or NULL */
     struct regcache_user cached;
+    const struct region_set *borrowed; /* that has it, or NULL */
 };
 
 static inline bool memreg_use_segment(struct memreg *reg, struct segment *segment,
@@ -21,7 +23,7 @@ static inline bool memreg_use_segment(struct memreg *reg, struct segment *segmen
 /* Whether its regions are for this buffer alone, and end with it. */
 static inline bool memreg_owns_regions(const struct memreg *reg)
 {
-    return !reg->segment && !reg->cached.entry;
+    return !reg->segment && !reg->cached.entry && !reg->borrowed;
 }
 
 static inline void memreg_release(struct memreg *reg)
@@ -30,7 +32,7 @@ static inline void memreg_release(struct memreg *reg)
         segment_drop(reg->segment);
     else if (reg->cached.entry)
         regcache_release(&reg->cached);
-    else if (reg->region)
+    else if (reg->region && !reg->borrowed)
         reg->region->iface->transport->deregister_memory(reg->region);
     *reg = (struct memreg){0};
 }

@@ -9,18 +9,21 @@
 
 #define SEGMENT_UNIT HUGE_PAGE
 
+struct segment;
+
 /* For segments that are on a GPU, or are pinned for one. */
 struct memory_source {
     enum memory_kind kind;
-    /* A range of the host is mapped already; one on a device has only its length. */
+    /* Sets the start of a range that has its length. Other threads may run meanwhile. */
     bool (*acquire)(struct memory_source *source, struct memory_range *range);
-    void (*release)(struct memory_source *source, const struct memory_range *range);
+    /* Its last holder has gone. Giving the memory back has to wait for a time that suits. */
+    void (*retire)(struct segment *segment);
 };
 
 struct segment {
     struct memory_range range;
     struct memory_source *source; /* NULL for one of the arena */
-    struct segment *next_deferred;
+    struct segment *next_retired;
     bool has_left_pool;
     size_t holders; /* the pool, and each request that relies on the registrations */
     struct region_set regions;
@@ -29,12 +32,11 @@ struct segment {
 /* A new segment with one holder, or NULL. `bytes` is a multiple of SEGMENT_UNIT. */
 struct segment *segment_create(size_t bytes, struct memory_source *source);
 
-void segment_destroy(struct segment *segment);
+/* Lookups no longer find it, and it has no registrations. Its record is the source's to free. */
+void segment_retire(struct segment *segment);
 
-/* Set while a stream waits for us, since freeing GPU memory waits for all streams. */
-extern bool segments_defer_release;
-
-void segments_release_deferred(void);
+/* Lookups no longer find one whose memory has gone behind the library's back. */
+void segment_unlist(struct segment *segment);
 
 static inline void segment_hold(struct segment *segment)
 {
@@ -45,7 +47,7 @@ static inline void segment_drop(struct segment *segment)
 {
     assert(segment->holders);
     if (unlikely(--segment->holders == 0))
-        segment_destroy(segment);
+        segment_retire(segment);
 }
 
 static inline bool segment_contains(const struct segment *segment, const char *start, size_t bytes)
@@ -70,9 +72,6 @@ static inline struct region *segment_region(struct segment *segment, struct ifac
 
 /* Call it after the preferred NUMA node has changed. */
 void segments_place(void);
-
-/* Deregisters the device memory that no request uses, and returns whether there was any. */
-bool segments_evict(void);
 
 /* Comes before the interfaces close. The memory itself stays valid. */
 void segments_deregister(void);

@@ -17,9 +17,13 @@ enum frame_type {
     FRAME_BUFFER_REQ, /* the sender waits for nothing but this send, and others like it */
     FRAME_FRAGMENT,   /* with the sender's `copy_cost` */
     FRAME_LAST_FRAGMENT,
-    FRAME_FIN,       /* the receiver is done with the send's buffer; the body has further ids */
-    FRAME_FRAG_DONE, /* the receive's buffer has been written up to `offset` */
-    FRAME_PUT_FIN,   /* the same, and that is all */
+    FRAME_FIN,      /* the receiver is done with the send's buffer; the body has further ids */
+    FRAME_FRAG_CTS, /* a CTS for the next part of the message; see accel/pipeline.h */
+    FRAME_PUT_FIN,  /* the receive's buffer has been written up to `offset` */
+
+    /* An RTS that answers the CTS whose id is in `offset`: the data can only go by FRAG_CTS. */
+    FRAME_CTS_NACK,
+    FRAME_FLUSH, /* means nothing; sending it has made an adapter read device memory */
 
     FRAME_CREDIT, /* so many eager `credits` are free again */
 
@@ -60,10 +64,11 @@ struct frame {
 _Static_assert(sizeof(struct frame) == PACKET_OVERHEAD, "a full packet is one frame");
 
 enum rndv_key_type {
-    KEY_NONE,    /* the data has to go in fragments */
-    KEY_REGION,  /* the transport's, one for each rail; `offset` is in that region */
-    KEY_ADDRESS, /* no key; `offset` is where a rank of the same host may read the buffer */
-    KEY_UPPER,   /* a layered protocol's own, which the others take for none */
+    KEY_NONE,       /* the data has to go in fragments */
+    KEY_ADDRESS,    /* no key; `offset` is where a rank of the same host may read the buffer */
+    KEY_REGION,     /* the transport's, one for each rail; `offset` is in that region */
+    KEY_GPU_REGION, /* the same for device memory, which cannot take fragments */
+    KEY_UPPER,      /* a layered protocol's own, which the others take for none */
 };
 
 enum { RNDV_VECTORS_MAX = 128 };

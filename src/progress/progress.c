@@ -11,6 +11,7 @@
 #include <qmp.h>
 
 #define TICK_INTERVAL MILLISECOND
+#define MPI_PROGRESS_INTERVAL (100 * MICROSECOND)
 
 enum { TURNS_PER_CLOCK_READING = 128, SHORT_POLLS_PER_TURN = 127, POLLS_PER_DRAIN = 8 };
 
@@ -126,11 +127,27 @@ NOINLINE void progress_tick(uint64_t now)
     watchdog_tick(now);
 }
 
-/* A peer may be stuck in an MPI call that needs this rank's MPI to move. */
+/*
+ * A peer may be stuck in an MPI call that needs this rank's MPI to move. That is rare, and a
+ * program that polls its handles should not pay for it in each poll.
+ */
+static void let_mpi_progress(uint64_t now)
+{
+    static uint64_t events_seen, quiet_since;
+
+    if (watchdog.events != events_seen) {
+        events_seen = watchdog.events;
+        quiet_since = now;
+    } else if (now - quiet_since >= MPI_PROGRESS_INTERVAL) {
+        quiet_since = now;
+        rte_progress();
+    }
+}
+
 static void back_off(uint64_t now, enum idle_manner manner)
 {
     watchdog.has_waited = true;
-    rte_progress();
+    let_mpi_progress(now);
     idle_back_off(now, manner);
 }
 
@@ -157,6 +174,8 @@ void progress_test(const size_t *pending)
         idle_end();
     else if (*pending)
         back_off(now, IDLE_STAY_RUNNABLE);
+    if (unlikely(job.uses_gpus))
+        progress_handlers.in_wait();
 }
 
 void progress_turn(void)
@@ -178,6 +197,8 @@ void progress_turn(void)
         if (!moved)
             back_off(now, IDLE_MAY_SLEEP);
     }
+    if (unlikely(job.uses_gpus))
+        progress_handlers.in_wait();
     had_short_polls = list_is_empty(&hooks.active) && !idle.is_oversubscribed && !lock_is_wanted();
     hooks.short_polls = had_short_polls ? SHORT_POLLS_PER_TURN : 0;
     lock_pass_on();

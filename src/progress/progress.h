@@ -8,6 +8,7 @@ struct progress_handlers {
     void (*frames[FRAME_TYPES])(struct peer *peer, const struct frame *frame);
     void (*on_immediate)(struct peer *peer, uint32_t imm);
     void (*on_transferred)(void *owner);
+    void (*in_wait)(void); /* with job.uses_gpus, on the program's threads; it may drop the lock */
     void (*timers[4])(uint64_t now); /* about once a millisecond; NULL after the last */
 };
 

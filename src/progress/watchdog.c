@@ -53,6 +53,11 @@ static void check_peers(size_t count, uint64_t now)
     }
 }
 
+void watchdog_check_peers(uint64_t now)
+{
+    check_peers(PEERS_PER_QUIET_CHECK, now);
+}
+
 static void check_launcher(void)
 {
     if (rte_has_gone())

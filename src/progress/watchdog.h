@@ -35,3 +35,6 @@ bool watchdog_find_neighbours(struct errmsg *err);
 
 /* Ends the job if QMP_STALL_FATAL says so. */
 void watchdog_end_report(void);
+
+/* For a wait that is outside the library: ends the job if a peer on this host has died. */
+void watchdog_check_peers(uint64_t now);

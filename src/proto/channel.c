@@ -14,13 +14,12 @@ static COLD bool make_table(struct peer *peer)
     return (peer->channels.table = heap_allocate(1, CHANNEL_TABLE_BYTES)) != NULL;
 }
 
-/* The header of a layered protocol depends on the state that it is in. */
 void channel_make_persistent(struct request *request)
 {
     /* The peer is about to do the same, and a later wait should not have to allocate. */
     if (!request->peer->channels.table)
         make_table(request->peer);
-    if (!request->upper && layout_vector_count(&request->layout) <= VECTORS_MAX)
+    if (layout_vector_count(&request->layout) <= VECTORS_MAX)
         request->flags |= REQUEST_PERSISTENT;
 }
 
@@ -37,7 +36,6 @@ NOINLINE bool channel_open(struct request *request, enum frame_type type)
 {
     struct channel *channel = &request->channel;
 
-    assert(!request->upper);
     if (!request->proto->add_hdr(request, type == FRAME_RTS ? FRAME_OPEN_RTS : FRAME_OPEN_CTS))
         return false;
     channel->position = take_position(&request->peer->channels.sent, channel->bytes);

@@ -33,6 +33,8 @@ NOINLINE void request_notify_completion(struct request *request, enum data_path 
         hook_wake(request->completion->hook);
     if (observer.on_complete)
         observer.on_complete(request, path);
+    if (request->upper)
+        request->proto->on_complete(request, path);
 }
 
 static bool complete_flushed(struct hook *hook)

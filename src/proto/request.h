@@ -12,6 +12,9 @@
 
 struct request;
 
+/* How the data has travelled. */
+enum data_path { PATH_EAGER, PATH_GET, PATH_PUT, PATH_FRAGMENTS, PATH_BUFFERED, DATA_PATHS };
+
 /*
  * A protocol. The sender alone decides between eager and rendezvous, so each receive takes an EAGER
  * frame or an RTS; and each rendezvous falls back to fragments, so the two sides need not agree.
@@ -32,6 +35,11 @@ struct proto {
     void (*on_rts)(struct request *recv, const struct rndv_hdr *rts);
     /* For a CTS that is long enough: moves the data. */
     void (*on_cts)(struct request *send, const struct rndv_hdr *cts);
+
+    /* Only for requests with `upper`, whose buffers the CPU cannot touch. */
+    /* Takes the whole message, which the receive has accepted, and completes that in time. */
+    void (*deliver)(struct request *recv, const void *data, enum data_path path);
+    void (*on_complete)(struct request *request, enum data_path path);
 };
 
 /* Bits, so that an assertion can name several. docs/architecture.md has the diagram. */
@@ -49,6 +57,7 @@ enum request_state {
     RNDV_FIN_PENDING = 1 << 10,
     REQUEST_FLUSHING = 1 << 11, /* the transport still holds its last frame */
     REQUEST_RESERVED = 1 << 12, /* a layered protocol has its number, and starts it later */
+    RNDV_PIPELINING = 1 << 13,  /* further requests move its parts; see accel/pipeline.h */
 };
 
 enum request_flags {
@@ -57,16 +66,14 @@ enum request_flags {
     REQUEST_EARLY_CTS = 1 << 2, /* a receive that sends its CTS without waiting for the RTS */
     REQUEST_CACHED = 1 << 3,    /* rndv_reg_validate comes before its `prepare` */
     REQUEST_PREPARES = 1 << 4,
-    REQUEST_INTERNAL = 1 << 5,     /* the library's own receive, which takes no sequence number */
-    REQUEST_WATCHED = 1 << 6,      /* by the observer, or by its completion's hook */
+    REQUEST_INTERNAL = 1 << 5,     /* the library's own, which takes no sequence number */
+    REQUEST_WATCHED = 1 << 6,      /* by the observer, its completion's hook or its protocol */
     REQUEST_PERSISTENT = 1 << 7,   /* it has been started before, and uses a channel */
     REQUEST_LINGERS = 1 << 8,      /* a send whose data would move by itself after a CTS */
     REQUEST_BULK = 1 << 9,         /* it waits for its CTS, while later sends keep the link busy */
     REQUEST_IN_MULTIPLE = 1 << 10, /* with others, of one that repeats */
+    REQUEST_ON_GPU = 1 << 11,
 };
-
-/* How the data has travelled. */
-enum data_path { PATH_EAGER, PATH_GET, PATH_PUT, PATH_FRAGMENTS, PATH_BUFFERED, DATA_PATHS };
 
 /* Counts the running requests of a handle, or of a collective's round. */
 struct completion {
@@ -75,7 +82,6 @@ struct completion {
     struct request *truncated; /* the first receive that has met a message it could not take */
     size_t truncated_bytes;    /* of that message */
     uint8_t truncated_coll_op;
-    uint32_t batched; /* receives that a layered protocol finishes together, and still waits for */
 };
 
 /* Our side of a channel; see channel.h. */
@@ -112,9 +118,11 @@ struct request {
         uint32_t remote_id;
         uint8_t transfers_left; /* of our own */
         uint8_t imms;           /* that have come of the peer's stripes */
-        bool was_put;           /* the sender has written to the buffer that the CTS describes */
         size_t offset;          /* how much has been moved */
-        struct iter iter;
+        union {
+            struct iter iter;
+            struct pipeline *pipeline; /* while it is pipelining */
+        };
     } rndv;
     union {
         struct {
@@ -141,6 +149,8 @@ struct observer {
     void (*on_start)(struct request *request); /* this and the next are both set, or both NULL */
     void (*on_complete)(struct request *request, enum data_path path);
     void (*on_stall)(const struct completion *awaited);
+    /* Optional. The parts of a request with `upper`, in order, while each is in host memory. */
+    void (*on_staged)(struct request *request, size_t offset, const void *data, size_t bytes);
 };
 
 extern struct observer observer;
@@ -233,8 +243,13 @@ static ALWAYS_INLINE void request_deliver(struct request *recv, uint8_t coll_op,
                                           size_t bytes, enum data_path path)
 {
     assert(recv->state & (REQUEST_POSTED | RNDV_CTS_SENT | REQUEST_MATCHED));
-    if (request_accept(recv, coll_op, bytes))
+    if (request_accept(recv, coll_op, bytes)) {
+        if (unlikely(recv->upper)) {
+            recv->proto->deliver(recv, data, path);
+            return;
+        }
         layout_unpack(&recv->layout, data, bytes);
+    }
     request_complete(recv, path);
 }
 

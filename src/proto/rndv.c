@@ -36,12 +36,12 @@ static ALWAYS_INLINE bool add_rts(struct pending *pending)
     return true;
 }
 
-static void take_cts(struct request *send, const struct rndv_hdr *cts)
+void rndv_take_cts(struct request *send, const struct rndv_hdr *cts)
 {
     assert(send->state == REQUEST_MATCHED && cts->bytes >= send->layout.bytes);
     send->rndv.remote_id = cts->request_id;
     send->rndv.offset = 0;
-    if (unlikely(send->flags & REQUEST_LINGERS && cts->key_type != KEY_REGION)) {
+    if (unlikely(send->flags & REQUEST_LINGERS && !rndv_hdr_has_region(cts))) {
         send->flags &= (uint16_t)~REQUEST_BULK;
         if (rndv_expects_early_cts(send->queue))
             send->queue->keyless_cts++;
@@ -51,7 +51,7 @@ static void take_cts(struct request *send, const struct rndv_hdr *cts)
 
 static void take_kept_cts(struct request *send, struct unexpected *cts)
 {
-    take_cts(send, rndv_hdr_of(cts));
+    rndv_take_cts(send, rndv_hdr_of(cts));
     unexpected_free(cts);
 }
 
@@ -97,7 +97,7 @@ void rndv_on_cts(struct peer *peer, const struct frame *frame)
 
     if (!queue)
         return;
-    if (cts->key_type == KEY_REGION)
+    if (rndv_hdr_has_region(cts))
         queue->keyless_cts = 0;
     if (match_is_ahead(queue, true, frame->seq)) {
         seq_insert(&queue->unexpected_cts, &unexpected_copy(peer, frame)->match);
@@ -109,7 +109,27 @@ void rndv_on_cts(struct peer *peer, const struct frame *frame)
     if (!send || cts->bytes < send->layout.bytes)
         return;
     stop_waiting(send);
-    take_cts(send, cts);
+    rndv_take_cts(send, cts);
+}
+
+static bool add_cts_nack(struct pending *pending)
+{
+    struct request *send = request_of_node(&pending->node);
+    uint32_t header_bytes = send->channel.bytes;
+    struct rndv_hdr hdr = {.offset = send->rndv.remote_id, .key_type = KEY_NONE};
+
+    if (!rndv_hdr_add(send, FRAME_CTS_NACK, hdr, NULL))
+        return false;
+    send->channel.bytes = header_bytes; /* its channel still has the RTS */
+    request_set_state(send, RNDV_RTS_PENDING, RNDV_RTS_SENT);
+    return true;
+}
+
+void rndv_refuse_cts(struct request *send)
+{
+    request_set_state(send, REQUEST_MATCHED, RNDV_RTS_PENDING);
+    seq_insert(&send->queue->sends.list, &send->match);
+    pending_send(send->peer, &send->pending, add_cts_nack);
 }
 
 static inline void complete_send(struct request *send)
@@ -157,15 +177,20 @@ void rndv_send_put_fin(struct request *send)
 
 /* ---- The receiver ---- */
 
+INLINED_WHEN_JOINED void rndv_await_data(struct request *recv)
+{
+    request_set_state(recv, REQUEST_POSTED | RNDV_CTS_PENDING, RNDV_CTS_SENT);
+    recv->rndv.iter = iter_begin(&recv->layout);
+    recv->rndv.offset = recv->rndv.imms = 0;
+}
+
 static bool add_cts(struct pending *pending)
 {
     struct request *recv = request_of_node(&pending->node);
 
     if (!channel_announce(recv, FRAME_CTS))
         return false;
-    request_set_state(recv, REQUEST_POSTED | RNDV_CTS_PENDING, RNDV_CTS_SENT);
-    recv->rndv.iter = iter_begin(&recv->layout);
-    recv->rndv.offset = recv->rndv.imms = 0;
+    rndv_await_data(recv);
     return true;
 }
 
@@ -251,16 +276,14 @@ void rndv_complete_recv(struct request *recv, enum data_path path)
     request_complete(recv, path);
 }
 
-void rndv_on_put(struct peer *peer, const struct frame *frame)
+void rndv_on_put_fin(struct peer *peer, const struct frame *frame)
 {
     struct request *recv = request_of_id(peer, frame->request_id, RNDV_CTS_SENT);
 
-    if (unlikely(frame->offset > recv->layout.bytes || frame->offset < recv->rndv.offset))
+    if (unlikely(frame->offset > recv->layout.bytes))
         protocol_error(peer, "more data than its receive has room for");
     recv->rndv.offset = frame->offset;
-    recv->rndv.was_put = true;
-    if (frame->type == FRAME_PUT_FIN)
-        rndv_complete_recv(recv, PATH_PUT);
+    rndv_complete_recv(recv, PATH_PUT);
 }
 
 static bool take_deferred(struct hook *hook)

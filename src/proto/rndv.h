@@ -28,6 +28,13 @@ void rndv_take_rts(struct request *recv, const struct rndv_hdr *rts);
 void rndv_send_cts(struct request *recv);
 void rndv_send_fin(struct request *recv);
 
+/* For a send that has no way to answer its CTS. It waits again, now for FRAG_CTS or FIN. */
+void rndv_refuse_cts(struct request *send);
+
+/* For a send that has met a CTS which is long enough; and for a receive that has just sent one. */
+void rndv_take_cts(struct request *send, const struct rndv_hdr *cts);
+void rndv_await_data(struct request *recv);
+
 /* The sender's CPU has written all of it to the receive's buffer. */
 void rndv_send_put_fin(struct request *send);
 
@@ -37,7 +44,7 @@ void rndv_complete_recv(struct request *recv, enum data_path path);
 void rndv_on_rts(struct peer *peer, const struct frame *frame);
 void rndv_on_cts(struct peer *peer, const struct frame *frame);
 void rndv_on_fin(struct peer *peer, const struct frame *frame);
-void rndv_on_put(struct peer *peer, const struct frame *frame); /* FRAG_DONE and PUT_FIN */
+void rndv_on_put_fin(struct peer *peer, const struct frame *frame);
 void rndv_on_rts_drop(struct peer *peer, const struct frame *frame);
 
 /*

@@ -50,9 +50,14 @@ static bool send_fragments(struct hook *hook)
     return moved;
 }
 
-void rndv_frag_on_cts(struct request *send, UNUSED const struct rndv_hdr *cts)
+void rndv_frag_on_cts(struct request *send, const struct rndv_hdr *cts)
 {
-    request_set_state(send, REQUEST_MATCHED | RNDV_TRANSFERRING, RNDV_FRAGMENTING);
+    /* The CPU of neither side can touch a buffer on a GPU. */
+    if (unlikely(send->upper || cts->key_type == KEY_GPU_REGION)) {
+        rndv_refuse_cts(send);
+        return;
+    }
+    request_set_state(send, REQUEST_MATCHED, RNDV_FRAGMENTING);
     send->rndv.iter = iter_begin(&send->layout);
     peer_enqueue(send->peer, PEER_FRAGMENTS, &send->pending.node, send_fragments);
 }
@@ -66,7 +71,8 @@ void rndv_frag_on_frame(struct peer *peer, const struct frame *frame)
 {
     struct request *recv = request_of_id(peer, frame->request_id, RNDV_CTS_SENT);
 
-    /* After a FRAG_DONE the iterator is behind the offset, which is safe. */
+    if (unlikely(recv->upper))
+        protocol_error(peer, "a fragment for a buffer on a GPU");
     if (unlikely(frame->length > recv->layout.bytes - recv->rndv.offset))
         protocol_error(peer, "more data than its receive has room for");
     tuned_copy(&peer->unpack_tuner, &recv->rndv.iter, ITER_OVER(frame + 1, frame->length),

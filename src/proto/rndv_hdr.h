@@ -21,15 +21,14 @@ static inline const struct rndv_hdr *rndv_hdr_check(struct peer *peer, const str
 
     if (unlikely(frame->length < sizeof *hdr - sizeof *frame ||
                  frame->length != rndv_hdr_length(hdr) ||
-                 (hdr->key_words && hdr->key_count) !=
-                     (hdr->key_type == KEY_REGION || hdr->key_type == KEY_UPPER)))
+                 (hdr->key_words && hdr->key_count) != (hdr->key_type >= KEY_REGION)))
         protocol_error(peer, "a malformed rendezvous header");
     return hdr;
 }
 
-static inline bool rndv_hdr_is_contiguous_region(const struct rndv_hdr *hdr)
+static inline bool rndv_hdr_has_region(const struct rndv_hdr *hdr)
 {
-    return hdr->key_type == KEY_REGION && !hdr->vector_count;
+    return hdr->key_type == KEY_REGION || hdr->key_type == KEY_GPU_REGION;
 }
 
 static inline struct remote_buffer rndv_hdr_buffer(const struct rndv_hdr *hdr, size_t rail)

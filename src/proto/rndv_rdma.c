@@ -39,6 +39,8 @@ bool rndv_rdma_add_hdr(struct request *request, enum frame_type type)
     bool is_contiguous = layout_is_contiguous(layout);
     struct rndv_hdr hdr = rndv_hdr_for(region, is_contiguous ? layout_start(layout) : layout->base);
 
+    if (unlikely(request->upper))
+        hdr.key_type = KEY_GPU_REGION;
     if (unlikely(rails))
         hdr.key_count = (uint8_t)request->peer->rail_count;
     hdr.vector_count = is_contiguous ? 0 : (uint8_t)layout_vector_count(layout);
@@ -66,9 +68,9 @@ static inline size_t begin_transfer(struct request *request)
     return bytes;
 }
 
-void rndv_rdma_transfer(struct request *request, struct transfer *transfer,
-                        const struct rndv_hdr *remote)
+static void transfer_whole(struct request *request, const struct rndv_hdr *remote)
 {
+    struct transfer *transfer = request->rdma.transfer;
     const struct transport *transport = request->peer->transport;
     struct remote_buffer buffer = rndv_hdr_buffer(remote, 0);
     size_t bytes = begin_transfer(request);
@@ -81,7 +83,7 @@ void rndv_rdma_transfer(struct request *request, struct transfer *transfer,
 void rndv_rdma_on_match(struct request *request, const struct rndv_hdr *remote)
 {
     const struct multirail *rails = request->rdma.rails;
-    bool has_keys = remote->key_type == KEY_REGION && request->rdma.reg.region;
+    bool has_keys = rndv_hdr_has_region(remote) && request->rdma.reg.region;
 
     if (has_keys && (remote->vector_count || request->rdma.remote || !request->rdma.transfer))
         rndv_reg_fit(request, remote);
@@ -91,7 +93,7 @@ void rndv_rdma_on_match(struct request *request, const struct rndv_hdr *remote)
              remote->key_count == request->peer->rail_count)
         multirail_transfer(request, remote, begin_transfer(request));
     else
-        rndv_rdma_transfer(request, request->rdma.transfer, remote);
+        transfer_whole(request, remote);
 }
 
 void rndv_rdma_on_transferred(void *owner)
@@ -109,11 +111,8 @@ void rndv_rdma_on_transferred(void *owner)
 
 void rndv_rdma_on_immediate(struct peer *peer, uint32_t imm)
 {
-    if (imm == IMM_NONE)
-        return;
     struct request *recv = request_of_id(peer, imm & IMM_ID_MASK, RNDV_CTS_SENT);
 
-    recv->rndv.was_put = true;
     if (recv->rndv.imms++ == imm >> IMM_ID_BITS)
         rndv_complete_recv(recv, PATH_PUT);
 }

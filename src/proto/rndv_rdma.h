@@ -6,17 +6,10 @@
 /* The immediate of a put is the id of the receive, below the number of further stripes. */
 enum { IMM_ID_BITS = 30, IMM_ID_MASK = (1 << IMM_ID_BITS) - 1 };
 
-/* For a put that a frame will tell of. */
-#define IMM_NONE UINT32_MAX
-
 _Static_assert(RAILS_MAX <= 1 << (32 - IMM_ID_BITS), "an immediate can count all stripes");
 
 bool rndv_rdma_add_hdr(struct request *request, enum frame_type type);
 void rndv_rdma_on_match(struct request *request, const struct rndv_hdr *remote); /* RTS or CTS */
-
-/* Puts the whole send, or gets the whole message, by this transfer. */
-void rndv_rdma_transfer(struct request *request, struct transfer *transfer,
-                        const struct rndv_hdr *remote);
 
 void rndv_rdma_on_immediate(struct peer *peer, uint32_t imm);
 void rndv_rdma_on_transferred(void *owner);
@@ -29,18 +22,16 @@ struct remote_layout {
     struct vector vectors[];
 };
 
-/* NULL stands for a contiguous one. The second leaves that, and returns false, if memory runs out.
- */
-bool remote_layout_suits(const struct remote_layout *remote, const struct rndv_hdr *partner);
-bool remote_layout_replace(struct remote_layout **remote, const struct peer *peer,
-                           const struct rndv_hdr *partner);
-
 /* Once the interfaces are open. */
 void rndv_reg_open(void);
 
 /* At the declaration. False if the buffer will always have to be copied. */
 bool rndv_reg_acquire(struct request *request);
 void rndv_reg_release(struct request *request);
+
+/* In place of the first, for memory that a layer above keeps registered, on the first rail at
+ * least. */
+void rndv_reg_borrow(struct request *request, const struct region_set *regions);
 
 /* A start with REQUEST_CACHED calls the first once, and then the second for each request. */
 void rndv_reg_validate(void);

@@ -103,7 +103,8 @@ struct transfer *rndv_reg_plan(struct request *request, struct conn *conn,
     return request->peer->transport->prepare(conn, &plan);
 }
 
-bool remote_layout_suits(const struct remote_layout *remote, const struct rndv_hdr *partner)
+/* NULL stands for a contiguous one. */
+static bool remote_layout_suits(const struct remote_layout *remote, const struct rndv_hdr *partner)
 {
     if (!remote)
         return !partner->vector_count;
@@ -112,8 +113,9 @@ bool remote_layout_suits(const struct remote_layout *remote, const struct rndv_h
                   remote->vector_count * sizeof(struct vector)) == 0;
 }
 
-bool remote_layout_replace(struct remote_layout **remote, const struct peer *peer,
-                           const struct rndv_hdr *partner)
+/* Leaves NULL, and returns false, if memory runs out. */
+static bool remote_layout_replace(struct remote_layout **remote, const struct peer *peer,
+                                  const struct rndv_hdr *partner)
 {
     const struct vector *vectors = rndv_hdr_vectors(partner);
     size_t count = partner->vector_count, bytes;
@@ -232,6 +234,14 @@ bool rndv_reg_acquire(struct request *request)
     return true;
 }
 
+void rndv_reg_borrow(struct request *request, const struct region_set *regions)
+{
+    memset(&request->rdma, 0, sizeof request->rdma);
+    request->rdma.reg.borrowed = regions;
+    request->rdma.reg.region = region_set_find(regions, request->peer->iface);
+    attach(request);
+}
+
 void rndv_reg_release(struct request *request)
 {
     if (request->rdma.reg.region)
@@ -246,6 +256,8 @@ struct region *rndv_reg_on_rail(struct request *request, struct iface *iface)
 
     if (request->rdma.reg.segment)
         return segment_region(request->rdma.reg.segment, iface);
+    if (request->rdma.reg.borrowed)
+        return region_set_find(request->rdma.reg.borrowed, iface);
     if (request->rdma.reg.cached.entry)
         return regcache_region(request->rdma.reg.cached.entry, iface);
     return iface->transport->register_memory(iface, &span, needed_access(request));

@@ -109,7 +109,8 @@ static NOINLINE bool map_anew(struct peer *peer, const struct rndv_hdr *hdr)
     return peer->last_mapped.start != NULL;
 }
 
-INLINED_WHEN_JOINED char *rndv_shm_map(struct peer *peer, const struct rndv_hdr *hdr)
+/* The header's region, until the next call for this peer; NULL if it cannot be mapped. */
+static ALWAYS_INLINE char *rndv_shm_map(struct peer *peer, const struct rndv_hdr *hdr)
 {
     if (hdr->key_type != KEY_REGION)
         return NULL;
@@ -190,21 +191,6 @@ static void on_cts(struct request *send, const struct rndv_hdr *cts)
     }
     counter_add(COUNTER_MAPPED_BYTES, send->layout.bytes);
     copy_layouts(send, cts, region, send->layout.bytes);
-}
-
-void rndv_shm_put_part(struct request *send, const struct rndv_hdr *cts, size_t start, size_t bytes)
-{
-    char *region = rndv_shm_map(send->peer, cts);
-    struct vector whole;
-
-    if (!region)
-        peer_failed(send->peer);
-    struct iter theirs = iter_of(cts, region, &whole);
-
-    counter_add(COUNTER_MAPPED_BYTES, bytes);
-    iter_skip(&theirs, start);
-    iter_copy(&theirs, ITER_OVER(layout_start(&send->layout) + start, bytes), bytes,
-              COPY_PREFETCHING);
 }
 
 const struct proto rndv_shm_proto = {

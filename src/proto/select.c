@@ -10,8 +10,11 @@ static const struct proto *const host_protos[] = {
     &rndv_rdma_proto, &eager_fallback_proto, &rndv_frag_proto,
 };
 
-void proto_select(struct request *request, const struct proto *const candidates[])
+/* The last has no `init`. */
+static void proto_select(struct request *request)
 {
+    const struct proto *const *candidates = host_protos;
+
     assert(request->state == REQUEST_IDLE);
     while ((*candidates)->init && !(*candidates)->init(request))
         candidates++;
@@ -24,7 +27,7 @@ static inline void set_buffer(struct request *request, struct layout shared)
     request->flags = observer.on_start || request->completion->hook ? REQUEST_WATCHED : 0;
     request->upper = NULL;
     channel_close(request);
-    proto_select(request, host_protos);
+    proto_select(request);
 }
 
 struct request *request_create(const struct request_params *params, const struct layout *layout,
@@ -61,4 +64,17 @@ void request_move(struct request *request, const struct layout *layout)
         request->proto->release(request);
     layout_release(&request->layout);
     set_buffer(request, shared);
+}
+
+void request_move_to_upper(struct request *request, size_t bytes, const struct proto *proto,
+                           void *upper)
+{
+    struct layout none = layout_contiguous(NULL, 0);
+
+    request_move(request, &none);
+    assert(request->proto == &eager_proto); /* which has nothing to release */
+    request->layout = layout_contiguous(NULL, bytes);
+    request->flags = REQUEST_WATCHED;
+    request->proto = proto;
+    request->upper = upper;
 }

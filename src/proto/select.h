@@ -25,5 +25,6 @@ struct request *request_create(const struct request_params *params, const struct
 /* Gives an idle request another buffer in host memory, and chooses its protocol anew. */
 void request_move(struct request *request, const struct layout *layout);
 
-/* Gives the request the first of these protocols that suits it. The last has no `init`. */
-void proto_select(struct request *request, const struct proto *const candidates[]);
+/* The same for a buffer elsewhere, with the protocol for that and its state. */
+void request_move_to_upper(struct request *request, size_t bytes, const struct proto *proto,
+                           void *upper);

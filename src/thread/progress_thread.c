@@ -132,10 +132,9 @@ static enum outcome make_progress(bool may_arm)
         passes++;
     last_short_polls = hooks.short_polls;
     /* The program may be waiting for a stream that waits for a message. */
-    if (accel_needs_polling()) {
-        watchdog.has_waited = true;
+    watchdog.has_waited |= accel_is_waiting();
+    if (accel_needs_polling())
         return OUTCOME_POLL_GPU;
-    }
     /* Arming now would cost the peers of a busy program a system call for each message. */
     if (was_here || lock_is_wanted())
         return OUTCOME_NOT_NEEDED;

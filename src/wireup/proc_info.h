@@ -7,7 +7,7 @@
 #include <sched.h>
 
 /* Of all that ranks send each other; see peer/wire.h. */
-enum { WIRE_VERSION = 8 };
+enum { WIRE_VERSION = 9 };
 
 enum { JOB_WIDE_SETTINGS_MAX = 8 };
 

@@ -1,28 +1,112 @@
 /* The host versions of the library's kernels. */
 #include "mock_cuda.h"
 
-#include "pack_desc.h"
+#include "work_queue.h"
 
 #include <string.h>
 
 void host_version_of_pack_unpack(const struct kernel_thread *thread);
-const size_t parameter_of_pack_unpack = sizeof(struct pack_batch);
+void host_version_of_serve(const struct kernel_thread *thread);
+bool waits_for_host_serve(const struct kernel_thread *thread);
+void host_version_of_increment(const struct kernel_thread *thread);
 
-void host_version_of_pack_unpack(const struct kernel_thread *thread)
+const size_t parameter_of_pack_unpack = sizeof(struct pack_batch),
+             parameter_of_serve = sizeof(struct serve_params),
+             parameter_of_increment = sizeof(uint32_t *);
+const bool runs_by_block_serve = true;
+
+static void move_run(const struct kernel_thread *thread, const struct pack_desc *desc,
+                     uint64_t offset, size_t bytes)
 {
-    struct pack_desc desc = ((const struct pack_batch *)thread->parameter)->all[thread->row];
+    uint64_t address = pack_address(desc, offset);
+    char *packed = thread->reach(desc->packed + offset, bytes),
+         *laid_out = thread->reach(address, bytes);
 
+    if ((address | (desc->packed + offset) | bytes) % desc->unit)
+        undefined("a kernel makes a misaligned access");
+    memcpy(desc->unpacks ? laid_out : packed, desc->unpacks ? packed : laid_out, bytes);
+}
+
+static struct pack_desc within_reach(const struct kernel_thread *thread, struct pack_desc desc)
+{
     if (desc.vector_count > 1)
         desc.vectors = (const void *)thread->reach((uintptr_t)desc.vectors,
                                                    desc.vector_count * sizeof *desc.vectors);
-    for (uint64_t position = thread->index * desc.unit; position < desc.bytes;
-         position += thread->count * desc.unit) {
-        uint64_t address = pack_address(&desc, position);
-        char *packed = thread->reach(desc.packed + position, desc.unit),
-             *laid_out = thread->reach(address, desc.unit);
+    return desc;
+}
 
-        if ((address | (desc.packed + position)) % desc.unit)
-            undefined("a kernel makes a misaligned access");
-        memcpy(desc.unpacks ? laid_out : packed, desc.unpacks ? packed : laid_out, desc.unit);
+void host_version_of_pack_unpack(const struct kernel_thread *thread)
+{
+    struct pack_desc desc =
+        within_reach(thread, ((const struct pack_batch *)thread->parameter)->all[thread->row]);
+
+    for (uint64_t offset = thread->index * desc.unit; offset < desc.bytes;
+         offset += thread->count * desc.unit)
+        move_run(thread, &desc, offset, desc.unit);
+}
+
+static uint32_t *word_at(const struct kernel_thread *thread, const uint32_t *word)
+{
+    return word ? (void *)thread->reach((uintptr_t)word, sizeof *word) : NULL;
+}
+
+static struct serve_params params_of(const struct kernel_thread *thread)
+{
+    const struct serve_params *given = thread->parameter;
+
+    if (!given->queue)
+        return *given;
+    return (struct serve_params){
+        (void *)thread->reach((uintptr_t)given->queue, sizeof *given->queue),
+        word_at(thread, given->claimed), word_at(thread, given->ended),
+        word_at(thread, given->started), given->target};
+}
+
+/* Units that are adjacent in the layout are moved together, which is much quicker. */
+static void move_item(const struct kernel_thread *thread, struct pack_desc desc)
+{
+    for (uint64_t offset = 0, bytes; offset < desc.bytes; offset += bytes) {
+        struct pack_vector vector = pack_vector_at(&desc, desc.start + offset);
+
+        bytes = vector.block - (desc.start + offset - vector.packed_start) % vector.block;
+        bytes = bytes < desc.bytes - offset ? bytes : desc.bytes - offset;
+        move_run(thread, &desc, offset, bytes);
     }
+}
+
+void host_version_of_serve(const struct kernel_thread *thread)
+{
+    struct serve_params params = params_of(thread);
+    enum serve_step step;
+    uint32_t number;
+
+    if (!params.queue)
+        return;
+    for (uint32_t target = serve_target(&params);
+         (step = serve_look(&params, target, &number)) != SERVE_END;) {
+        if (step == SERVE_NOTHING_YET) {
+            mock_pause();
+            continue;
+        }
+        struct work_item *item = &params.queue->items[number % WORK_ITEMS];
+
+        move_item(thread, within_reach(thread, item->desc));
+        word_store(&item->done, number);
+    }
+}
+
+/* In a graph, its start may still be queued too. */
+bool waits_for_host_serve(const struct kernel_thread *thread)
+{
+    struct serve_params params = params_of(thread);
+
+    return params.ended && (params.started || !word_has_reached(params.ended, params.target));
+}
+
+void host_version_of_increment(const struct kernel_thread *thread)
+{
+    uint32_t *word = word_at(thread, *(uint32_t *const *)thread->parameter);
+
+    if (word)
+        word_store(word, word_load(word) + 1);
 }

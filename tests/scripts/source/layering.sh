@@ -34,9 +34,10 @@ proto progress
 coll proto
 handle coll
 accel handle
+bind accel
 diag accel
 thread accel
-init diag thread
+init bind diag thread
 api init
 LAYERS
 providers='self|shm|tcp|verbs|ucx|gpu'
@@ -95,7 +96,7 @@ for folder in src/*/ verbs/ ucx/ gpu/; do
         name=${path##*/}
         uses "$layer/${name%.?}" "${header%.h}" "a header"
     done < <(grep -o '^#include ["<][^">]*' "${sources[@]}" | sed -E 's/#include (.)/\1:/' |
-        grep -Ev ':(transport|ports|gpu|pack_desc)\.h$')
+        grep -Ev ':(transport|ports|gpu|pack_desc|work_queue)\.h$')
 done
 
 # The files of the largest set in which each leads to every other.
@@ -148,4 +149,4 @@ says_times 0 '^([^PQ]|P[^Q]|Q[^M])'
 while read -r name; do
     says "^$name$"
     says "^P$name$"
-done < <(grep -ohE '^[A-Za-z].*\bQMP_[a-z_0-9]+\(' include/qmp*.h | grep -oE 'QMP_[a-z_0-9]+\($' | tr -d '(')
+done < <(grep -ohE '^[A-Za-z].*\bQMP_[a-z_0-9]+\(' include/qmp.h include/qmp_ext.h | grep -oE 'QMP_[a-z_0-9]+\($' | tr -d '(')
