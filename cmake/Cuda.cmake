@@ -29,7 +29,7 @@ function(qmp_embed_kernels name source)
     list(TRANSFORM QMP_CUDA_ARCHITECTURES REPLACE "(.+)" "-gencode=arch=compute_\\1,code=sm_\\1" OUTPUT_VARIABLE targets)
     add_custom_command(OUTPUT "${array}" BYPRODUCTS "${image}"
         COMMAND "${QMP_NVCC}" -fatbin -O3 ${targets} -gencode=arch=compute_75,code=compute_75
-            $<$<BOOL:${QMP_WERROR}>:--Werror=all-warnings> "-I${PROJECT_SOURCE_DIR}/src"
+            $<$<BOOL:${QMP_WERROR}>:--Werror=all-warnings> "-I${PROJECT_SOURCE_DIR}/src" "-I${PROJECT_SOURCE_DIR}/include"
             "${CMAKE_CURRENT_SOURCE_DIR}/${source}" -o "${image}"
         COMMAND "${QMP_BIN2C}" --const --type longlong --name ${name} "${image}" > "${array}"
         DEPENDS ${source} ${ARGN}

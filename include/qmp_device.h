@@ -66,9 +66,10 @@ QMP_DEVICE_FUNCTION void QMP_device_store_(uint32_t *word, uint32_t value)
     __atomic_store_n(word, value, __ATOMIC_RELEASE);
 }
 
+/* Not __atomic_add_fetch: GCC 12 can give its operand and its result the same register. */
 QMP_DEVICE_FUNCTION uint64_t QMP_device_add_(uint64_t *count, uint64_t bytes)
 {
-    return __atomic_add_fetch(count, bytes, __ATOMIC_ACQ_REL);
+    return __atomic_fetch_add(count, bytes, __ATOMIC_ACQ_REL) + bytes;
 }
 
 QMP_DEVICE_FUNCTION void QMP_device_pause_(void)

@@ -48,14 +48,15 @@ if(joint_optimisation)
 endif()
 
 add_library(suite_cases OBJECT
-    support/job_main.c suite/channels.c suite/collectives.c suite/communicators.c suite/halo.c suite/handles.c
-    suite/hosts.c suite/layouts.c suite/matching.c suite/memory.c suite/usage_errors.c
+    support/job_main.c suite/binding.c suite/channels.c suite/collectives.c suite/communicators.c
+    suite/halo.c suite/handles.c suite/hosts.c suite/layouts.c suite/matching.c suite/memory.c suite/usage_errors.c
     suite/queries.c suite/random_traffic.c suite/reductions.c suite/sizes.c)
 target_link_libraries(suite_cases PRIVATE test_support)
 add_test_program(suite $<TARGET_OBJECTS:suite_cases>)
 add_test_program(scenario programs/scenario.c)
 add_test_program(show_layout programs/show_layout.c)
 add_test_program(threads programs/threads.c support/job_main.c)
+add_test_program(device_parts programs/device_parts.c support/job_main.c)
 add_test_program(async_progress programs/async_progress.c support/job_main.c)
 add_test_program(short_messages programs/short_messages.c)
 add_test_program(unexpected programs/unexpected.c support/job_main.c)
@@ -159,6 +160,7 @@ function(add_transport_tests name transport)
     endforeach()
     add_qmp_test(${name}.nothing_eager COMMAND ${run} 3 "${bin}/suite" ${sample} ${on} QMP_EAGER_LIMIT=0)
     add_qmp_test(${name}.threads COMMAND ${run} 3 "${bin}/threads" ${on} TEST_THREADS=1)
+    add_qmp_test(${name}.parts COMMAND ${run} 3 "${bin}/device_parts" ${on})
     add_qmp_test(${name}.counts COMMAND ${run} 2 "${bin}/counts" ${on} QMP_WORKERS=0)
     set_tests_properties(${name}.counts PROPERTIES RUN_SERIAL ON)
     add_qmp_test(${name}.termination COMMAND "${scripts}/faults/termination.sh" ${on})

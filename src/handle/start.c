@@ -18,6 +18,9 @@
 /* A receive that is merely a little late should not pay for a second copy. */
 #define BUFFER_REQ_DELAY (20 * MICROSECOND)
 
+/* Nor should device memory for a way through the host, which costs ten times as much. */
+#define BUFFER_REQ_DELAY_ON_GPU (10 * BUFFER_REQ_DELAY)
+
 static inline void prepare(struct request *request)
 {
     if (request->flags & REQUEST_PREPARES)
@@ -249,7 +252,8 @@ void handle_watch(void *awaited)
     if (unlikely(watchdog.owes_report) && handle->completion.pending)
         observer.on_stall(&handle->completion);
     if (!handle->ask_time) {
-        handle->ask_time = now + BUFFER_REQ_DELAY;
+        handle->ask_time =
+            now + (handle->flags & REQUEST_ON_GPU ? BUFFER_REQ_DELAY_ON_GPU : BUFFER_REQ_DELAY);
         handle->open_recv = handle->next_to_ask = handle->first;
     }
     if (now < handle->ask_time)

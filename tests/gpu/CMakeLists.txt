@@ -21,9 +21,10 @@ set_target_properties(gpu_driver_rules PROPERTIES ENABLE_EXPORTS ON)
 add_qmp_test(gpu.mock COMMAND "${bin}/gpu_driver_rules" ENVIRONMENT "LD_LIBRARY_PATH=${mock_folder}"
     TSAN_OPTIONS=intercept_tls_get_addr=0:atexit_sleep_ms=0)
 
-add_library(gpu_support OBJECT adapter.c gpu_support.c)
+qmp_embed_kernels(test_image kernels.cu kernels.h "${PROJECT_SOURCE_DIR}/include/qmp_device.h")
+add_library(gpu_support OBJECT adapter.c gpu_support.c host_kernels.c "${test_image}")
 target_link_libraries(gpu_support PUBLIC test_support mock_cuda)
-target_link_options(gpu_support INTERFACE LINKER:--wrap=dlsym,--wrap=access)
+target_link_options(gpu_support INTERFACE LINKER:--wrap=dlsym,--wrap=access,--export-dynamic)
 if(BUILD_SHARED_LIBS)
     target_link_options(gpu_support INTERFACE "LINKER:-rpath,${PROJECT_BINARY_DIR}")
 endif()
@@ -36,7 +37,7 @@ foreach(part verbs ucx)
 endforeach()
 
 add_executable(gpu_suite $<TARGET_OBJECTS:suite_cases>)
-add_executable(gpu_cases paths.c streams.c ../support/job_main.c)
+add_executable(gpu_cases paths.c streams.c quda.c driver_calls.c graphs.c ../support/job_main.c)
 add_executable(gpu_scenario scenario.c)
 add_executable(gpu_stencil stencil_host_kernels.c $<TARGET_OBJECTS:stencil>)
 set_target_properties(gpu_stencil PROPERTIES ENABLE_EXPORTS ON)
@@ -58,6 +59,8 @@ function(add_gpu_tests name path)
         list(APPEND on ${on_mock} LABELS ${given_LABELS})
     endif()
     set(mixed_cases ${sample} receives_that_are_longer_than_their_messages)
+    set(stream_cases halo_declared_once random_traffic one_receive_meets_sends_of_changing_length
+        bound_handles_keep_their_partners_whatever_the_order_of_starts)
     set(suite_cases "")
     if("guest" IN_LIST given_LABELS) # where these take a minute
         set(suite_cases --without ten_thousand_sends_complete_before_their_receives
@@ -65,9 +68,14 @@ function(add_gpu_tests name path)
     else()
         list(APPEND mixed_cases long_messages_between_different_layouts)
     endif()
-    add_qmp_test(${name}.cases COMMAND ${run} 2 "${bin}/gpu_cases" ${on})
-    add_qmp_test(${name}.suite COMMAND ${run} 3 "${bin}/gpu_suite" ${suite_cases}
-        ENVIRONMENT TEST_MEMORY=device QMP_GPU_PIECE=32k ${on})
+    foreach(queues 1 8)
+        set(with ${on} ENVIRONMENT CUDA_DEVICE_MAX_CONNECTIONS=${queues})
+        add_qmp_test(${name}.cases.${queues} COMMAND ${run} 2 "${bin}/gpu_cases" ${with})
+        add_qmp_test(${name}.suite.${queues} COMMAND ${run} 3 "${bin}/gpu_suite" ${suite_cases}
+            ${with} TEST_MEMORY=device QMP_GPU_PIECE=32k)
+        add_qmp_test(${name}.on_stream.${queues} COMMAND ${run} 3 "${bin}/gpu_suite" ${stream_cases}
+            ${with} TEST_MEMORY=mixed QMP_GPU_PIECE=32k TEST_ON_STREAM=1)
+    endforeach()
     add_qmp_test(${name}.mixed COMMAND ${run} 2 "${bin}/gpu_suite" ${mixed_cases}
         ENVIRONMENT TEST_MEMORY=mixed QMP_GPU_PIECE=32k ${on})
 endfunction()
@@ -87,13 +95,16 @@ add_gpu_tests(real_gpu.shm.staged staged REAL ENVIRONMENT QMP_GPU_IPC=off)
 
 if(with_ucx)
     add_gpu_tests(gpu.ucx.staged staged ENVIRONMENT QMP_TRANSPORT=ucx)
-    add_gpu_tests(gpu.ucx.direct direct ENVIRONMENT QMP_TRANSPORT=ucx QMP_GPU_DIRECT=on TEST_GPU=ucx_cuda,context_syncs)
+    add_gpu_tests(gpu.ucx.direct direct ENVIRONMENT QMP_TRANSPORT=ucx QMP_GPU_DIRECT=on TEST_GPU=ucx_cuda,ordered)
 endif()
 
 if(with_verbs AND NOT BUILD_SHARED_LIBS)
     add_gpu_tests(gpu.verbs.direct direct LABELS guest ENVIRONMENT QMP_TRANSPORT=verbs)
     add_gpu_tests(gpu.verbs.staged staged LABELS guest ENVIRONMENT QMP_TRANSPORT=verbs QMP_GPU_DIRECT=off)
-    set_property(TEST gpu.verbs.direct.suite gpu.verbs.staged.suite gpu.verbs.staged.mixed
+    set_property(TEST gpu.verbs.direct.suite.1 gpu.verbs.direct.suite.8 gpu.verbs.direct.cases.8
+        gpu.verbs.direct.on_stream.8 gpu.verbs.staged.suite.1 gpu.verbs.staged.suite.8
+        gpu.verbs.staged.cases.1 gpu.verbs.staged.on_stream.1 gpu.verbs.staged.on_stream.8
+        gpu.verbs.staged.mixed
         APPEND PROPERTY LABELS slow)
     add_qmp_test(gpu.verbs.fallbacks COMMAND "${scripts}/gpu/direct.sh" LABELS guest
         ENVIRONMENT ${on_mock} QMP_TRANSPORT=verbs)

@@ -1,14 +1,19 @@
 /*
  * Gives buffer.c its device memory. With TEST_MEMORY=device, the buffers that cases ask for on the
- * host are on a GPU; with "mixed", only those of even ranks.
+ * host are on a GPU; with "mixed", only those of even ranks. With TEST_ON_STREAM, their starts and
+ * waits go through a stream.
  */
 #include "gpu_support.h"
+#include "kernels.h"
 
+#include <QMP_profiling.h>
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { VIRTUAL_UNIT = 2 * MIB };
+
+extern const unsigned long long test_image[];
 
 void use_gpu(int ordinal)
 {
@@ -52,6 +57,106 @@ bool path_is(const char *name)
 
     CHECK(path);
     return strcmp(path, name) == 0;
+}
+
+void settle(void)
+{
+    for (int i = 0; i < 4; i++)
+        CHECK_OK(QMP_barrier());
+}
+
+struct ring_pair declare_on_gpu(enum shape shape, size_t bytes)
+{
+    return ring_pair_declare(buffer_create(DEVICE_PLAIN, shape, bytes),
+                             buffer_create(DEVICE_PLAIN, shape, bytes));
+}
+
+QMP_msghandle_t join_pair(struct ring_pair *pair)
+{
+    pair->send = QMP_declare_multiple((QMP_msghandle_t[]){pair->receive, pair->send}, 2);
+    pair->receive = NULL;
+    return pair->send;
+}
+
+uint64_t host_bytes_sent(void)
+{
+    return counter("eager_bytes") + counter("chunked_bytes") + counter("mapped_bytes") +
+           counter("written_bytes") + counter("read_bytes");
+}
+
+CUfunction load_kernel(const char *name)
+{
+    CUfunction kernel;
+    CUmodule module;
+
+    need_gpu();
+    CHECK_CUDA(cuModuleLoadData(&module, test_image));
+    CHECK_CUDA(cuModuleGetFunction(&kernel, module, name));
+    return kernel;
+}
+
+void launch(CUfunction kernel, void *parameter)
+{
+    CHECK_CUDA(cuLaunchKernel(kernel, 7, 1, 1, 128, 1, 1, 0, test_stream(), &parameter, NULL));
+}
+
+/* The last bytes of the storage are outside any layout. */
+void launch_copy(CUfunction copy_words, const struct buffer *to, const struct buffer *from)
+{
+    launch(copy_words, &(struct words_copy){(uintptr_t)to->storage, (uintptr_t)from->storage,
+                                            from->storage_bytes / sizeof(uint32_t)});
+}
+
+void begin_capture(void)
+{
+    CHECK_CUDA(cuStreamBeginCapture(test_stream(), CU_STREAM_CAPTURE_MODE_GLOBAL));
+}
+
+CUgraphExec end_capture(void)
+{
+    CUgraphExec executable;
+    CUgraph graph;
+
+    CHECK_CUDA(cuStreamEndCapture(test_stream(), &graph));
+    CHECK_CUDA(cuGraphInstantiateWithFlags(&executable, graph, 0));
+    CHECK_CUDA(cuGraphDestroy(graph));
+    return executable;
+}
+
+/* While a graph may be waiting, packs go to the work queue, and are not counted as launches. */
+void await_graphs_end(void)
+{
+    struct ring_pair pair = declare_on_gpu(SHORT_STRIDED, SHAPE_UNIT);
+    double start = QMP_time();
+
+    for (int waiting = 1; waiting;) {
+        uint64_t launches = counter("gpu_launches");
+
+        ring_pair_run(&pair, TOGETHER);
+        waiting = counter("gpu_launches") == launches;
+        CHECK_OK(QMP_sum_int(&waiting));
+        CHECK(QMP_time() < start + 30);
+    }
+    ring_pair_free(&pair);
+}
+
+static bool is_on_stream(void)
+{
+    return getenv("TEST_ON_STREAM") != NULL;
+}
+
+QMP_status_t QMP_start(QMP_msghandle_t handle)
+{
+    return is_on_stream() ? PQMP_start_on_stream(handle, test_stream()) : PQMP_start(handle);
+}
+
+QMP_status_t QMP_wait(QMP_msghandle_t handle)
+{
+    if (is_on_stream()) {
+        CHECK_OK(PQMP_wait_on_stream(handle, test_stream()));
+        CHECK_CUDA(cuStreamSynchronize(test_stream()));
+    }
+    return PQMP_wait(handle);
 }
 
 static CUdeviceptr allocate_virtual(size_t bytes)

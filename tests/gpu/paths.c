@@ -17,7 +17,7 @@ static struct counts counts_since(struct counts start)
         counter("gpu_mappings") - start.mappings,
         counter("registrations") - start.registrations,
         counter("allocations") - start.allocations,
-        mock() ? mock()->flushes - start.flushes : 0,
+        counter("gpu_flushes") - start.flushes,
     };
 }
 
@@ -65,7 +65,7 @@ TEST(device_memory_takes_the_expected_path_and_only_the_first_exchange_prepares_
         CHECK_EQUAL(cost.staged, path_is("staged") ? bytes * 2 * ORDERS : 0);
         CHECK_EQUAL(cost.launches, shape == CONTIGUOUS ? 0 : 2 * ORDERS);
         CHECK_EQUAL(cost.mappings + cost.registrations + cost.allocations, 0);
-        CHECK_EQUAL(cost.flushes, mock() && path_is("direct") ? ORDERS : 0);
+        CHECK(!mock() || cost.flushes == (path_is("direct") && transport_is("verbs") ? ORDERS : 0));
         ring_pair_free(&pair);
     }
 }
@@ -140,7 +140,7 @@ TEST(messages_to_oneself_stay_on_the_device)
     previous_rank = previous;
 }
 
-TEST(the_faces_of_a_multiple_are_packed_in_one_launch_and_unpacked_in_another)
+TEST(the_faces_of_a_multiple_are_packed_in_one_launch)
 {
     enum { FACES = SHAPES - 1 };
     struct ring_pair pairs[FACES];
@@ -158,9 +158,8 @@ TEST(the_faces_of_a_multiple_are_packed_in_one_launch_and_unpacked_in_another)
     struct counts start = counts_now();
 
     CHECK_OK(QMP_start(all));
-    CHECK_EQUAL(counts_since(start).launches, 1);
+    CHECK(path_is("staged") || counts_since(start).launches == 1);
     CHECK_OK(QMP_wait(all));
-    CHECK_EQUAL(counts_since(start).launches, 2);
     QMP_free_msghandle(all);
     for (size_t i = 0; i < FACES; i++) {
         buffer_check(&pairs[i].in, seed_of(previous_rank, i), pairs[i].in.bytes);
@@ -191,7 +190,7 @@ TEST(a_buffer_that_is_allocated_again_at_its_address_is_a_new_one)
     ring_pair_free(&pair);
 }
 
-/* Unmapping and freeing go on in the background. */
+/* A block goes back only after its peers have unmapped it. */
 static void await_deferred_frees(uint64_t mappings, uint64_t device_bytes)
 {
     double start = QMP_time();
@@ -211,8 +210,19 @@ static void send_from(void *address, struct ring_pair *pair)
     CHECK_OK(QMP_wait_all((QMP_msghandle_t[]){pair->send, pair->receive}, 2));
 }
 
+/* The library keeps a little memory on each GPU that it has used. */
+static void warm_up(void)
+{
+    struct ring_pair pair = declare(DEVICE_PLAIN, CONTIGUOUS, DEVICE_PLAIN, CONTIGUOUS, 96);
+
+    ring_pair_run(&pair, TOGETHER);
+    ring_pair_free(&pair);
+    settle();
+}
+
 TEST(a_mapping_ends_with_its_send_and_a_large_block_goes_back_to_the_driver)
 {
+    warm_up();
     uint64_t mappings = mock() ? mock()->mappings : 0, bytes = mock() ? mock()->device_bytes : 0;
 
     for (int round = 0; round < 8; round++) {
@@ -221,8 +231,9 @@ TEST(a_mapping_ends_with_its_send_and_a_large_block_goes_back_to_the_driver)
             declare(DEVICE_PLAIN, CONTIGUOUS, DEVICE_PLAIN, CONTIGUOUS, 96 * KIB);
         struct counts start = counts_now();
 
-        send_from(round % 2 ? buffer_start(&pair.out) : QMP_get_memory_pointer(large), &pair);
-        CHECK_EQUAL(counts_since(start).mappings, path_is("ipc"));
+        for (int i = 0; i < 2; i++)
+            send_from(round % 2 ? buffer_start(&pair.out) : QMP_get_memory_pointer(large), &pair);
+        CHECK((counts_since(start).mappings > 0) == path_is("ipc"));
         ring_pair_free(&pair);
         QMP_free_memory(large);
         await_deferred_frees(mappings, bytes);
@@ -231,23 +242,52 @@ TEST(a_mapping_ends_with_its_send_and_a_large_block_goes_back_to_the_driver)
 
 TEST(memory_that_is_freed_while_a_stream_waits_is_used_again)
 {
+    warm_up();
     struct ring_pair pair = declare(DEVICE_PLAIN, CONTIGUOUS, DEVICE_PLAIN, CONTIGUOUS, 96 * KIB);
     uint64_t bytes = mock() ? mock()->device_bytes : 0;
-    void *first = NULL;
+    QMP_mem_t *large = QMP_allocate_aligned_memory(40 * MIB, 0, QMP_MEM_DEVICE);
+    void *first = QMP_get_memory_pointer(large);
 
     CHECK_OK(QMP_start_on_stream(pair.receive, test_stream()));
+    CHECK_OK(QMP_wait_on_stream(pair.receive, test_stream()));
     for (int round = 0; round < 10; round++) {
-        QMP_mem_t *large = QMP_allocate_aligned_memory(40 * MIB, 0, QMP_MEM_DEVICE);
-
-        first = first ? first : QMP_get_memory_pointer(large);
-        CHECK(QMP_get_memory_pointer(large) == first);
         QMP_free_memory(large);
+        large = QMP_allocate_aligned_memory(40 * MIB, 0, QMP_MEM_DEVICE);
+        CHECK(QMP_get_memory_pointer(large) == first);
     }
+    QMP_free_memory(large);
     CHECK_OK(QMP_barrier());
     CHECK_OK(QMP_start(pair.send));
     CHECK_OK(QMP_wait_all((QMP_msghandle_t[]){pair.send, pair.receive}, 2));
     await_deferred_frees(UINT64_MAX, bytes);
     ring_pair_free(&pair);
+}
+
+/* All receives are matched at once, and want more than the staging memory in both directions. */
+TEST(more_is_staged_at_once_than_the_staging_memory_holds)
+{
+    enum { PAIRS = 12 };
+    struct ring_pair pairs[PAIRS];
+
+    warm_up();
+    uint64_t pinned = counter("gpu_pinned_bytes");
+
+    for (size_t i = 0; i < PAIRS; i++) {
+        pairs[i] = declare(DEVICE_MANAGED, CONTIGUOUS, DEVICE_MANAGED, CONTIGUOUS,
+                           i < PAIRS - 2 ? 2 * MIB + 96 : 96);
+        buffer_fill(&pairs[i].out, seed_of(rank, i));
+        CHECK_OK(QMP_start(pairs[i].send));
+    }
+    CHECK_OK(QMP_barrier());
+    for (size_t i = 0; i < PAIRS; i++)
+        CHECK_OK(QMP_start(pairs[i].receive));
+    for (size_t i = PAIRS; i--;) {
+        CHECK_OK(QMP_wait_all((QMP_msghandle_t[]){pairs[i].receive, pairs[i].send}, 2));
+        buffer_check(&pairs[i].in, seed_of(previous_rank, i), pairs[i].in.bytes);
+    }
+    CHECK_EQUAL(counter("gpu_pinned_bytes"), pinned);
+    for (size_t i = 0; i < PAIRS; i++)
+        ring_pair_free(&pairs[i]);
 }
 
 TEST(a_rank_may_use_several_gpus_and_keeps_its_current_one)

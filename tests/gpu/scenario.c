@@ -1,6 +1,7 @@
 /* Jobs with GPUs that end in some particular way, for the scripts to judge. */
 #include "gpu_support.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -136,9 +137,12 @@ TEST(failed_kernel)
     struct ring_pair pair = declare(DEVICE_PLAIN, CONTIGUOUS);
     void *gate;
 
+    CHECK_OK(QMP_start_on_stream(QMP_declare_multiple(NULL, 0), test_stream()));
     CHECK_CUDA(cuMemHostAlloc(&gate, sizeof(uint32_t), CU_MEMHOSTALLOC_DEVICEMAP));
     CHECK_CUDA(cuStreamWaitValue32(test_stream(), (uintptr_t)gate, 1, 0));
     CHECK_OK(QMP_start_on_stream(pair.send, test_stream()));
+    if (getenv("TEST_WAITS"))
+        CHECK_OK(QMP_wait_on_stream(pair.send, test_stream()));
     mock_fail_context();
     QMP_wait(pair.send);
 }
@@ -150,6 +154,126 @@ TEST(freed_buffer)
 
     buffer_destroy(&pair.out);
     QMP_start(pair.send);
+}
+
+/* As QUDA ends: buffers first, then the device, and only then the handles and QMP. */
+TEST(reset_before_finalize)
+{
+    join();
+    for (int life = 0; life < 2; life++) {
+        CUstream stream;
+        CUdevice device;
+
+        use_gpu(0);
+        CHECK_CUDA(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+        struct ring_pair plain = declare(DEVICE_PLAIN, CONTIGUOUS),
+                         pooled = declare(DEVICE_POOL, LONG_STRIDED);
+        QMP_mem_t *large = QMP_allocate_aligned_memory(40 * MIB, 0, QMP_MEM_DEVICE);
+
+        for (enum order order = 0; order < ORDERS; order++) {
+            ring_pair_run(&plain, order);
+            ring_pair_run(&pooled, order);
+        }
+        CHECK_OK(QMP_start_on_stream(join_pair(&plain), stream));
+        CHECK_OK(QMP_wait_on_stream(plain.send, stream));
+        CHECK_CUDA(cuStreamSynchronize(stream));
+        buffer_destroy(&plain.out);
+        buffer_destroy(&plain.in);
+        CHECK_CUDA(cuCtxGetDevice(&device));
+        CHECK_CUDA(cuDevicePrimaryCtxReset(device));
+        QMP_free_msghandle(plain.send);
+        ring_pair_free(&pooled);
+        QMP_free_memory(large);
+        test_sleep(rank ? 0 : 150000);
+        settle();
+    }
+    QMP_finalize_msg_passing();
+}
+
+/* The neighbour's mapping of a freed buffer ends although the send is never freed. */
+TEST(buffer_freed_before_its_handle)
+{
+    join();
+    struct ring_pair pair = declare(DEVICE_PLAIN, CONTIGUOUS);
+
+    for (enum order order = 0; order < ORDERS; order++)
+        ring_pair_run(&pair, order);
+    CHECK_EQUAL(mock()->mappings, 1);
+    CHECK_OK(QMP_barrier());
+    buffer_destroy(&pair.out);
+    buffer_destroy(&pair.in);
+    for (int sums = 0, mapped = 1; mapped; sums++) {
+        CHECK(sums < 1000);
+        test_sleep(rank == sums % 2 ? 20000 : 0);
+        mapped = (int)mock()->mappings;
+        CHECK_OK(QMP_sum_int(&mapped));
+    }
+    QMP_finalize_msg_passing();
+}
+
+static void *start_and_wait(void *arguments)
+{
+    void **given = arguments;
+
+    CHECK_OK(QMP_start_on_stream(given[0], given[1]));
+    CHECK_OK(QMP_wait_on_stream(given[0], given[1]));
+    return NULL;
+}
+
+TEST(a_thread_without_a_context_uses_that_of_its_stream)
+{
+    pthread_t thread;
+
+    use_gpu(1);
+    CHECK_OK(QMP_init_msg_passing(NULL, NULL, QMP_THREAD_SERIALIZED, NULL));
+    struct ring_pair pair = declare(DEVICE_PLAIN, CONTIGUOUS);
+    void *arguments[] = {join_pair(&pair), test_stream()};
+
+    buffer_fill(&pair.out, 1);
+    CHECK(pthread_create(&thread, NULL, start_and_wait, arguments) == 0);
+    CHECK(pthread_join(thread, NULL) == 0);
+    CHECK_CUDA(cuStreamSynchronize(test_stream()));
+    buffer_check(&pair.in, 1, pair.in.bytes);
+    CHECK_EQUAL(mock()->contexts, 1);
+    ring_pair_free(&pair);
+    QMP_finalize_msg_passing();
+}
+
+/* Rank 0 replays a graph that its neighbour never does. */
+TEST(replay_without_a_partner)
+{
+    join();
+    struct ring_pair pair = declare(DEVICE_PLAIN, CONTIGUOUS);
+
+    CHECK_OK(QMP_bind(join_pair(&pair)));
+    begin_capture();
+    CHECK_OK(QMP_start_on_stream(pair.send, test_stream()));
+    CHECK_OK(QMP_wait_on_stream(pair.send, test_stream()));
+    CUgraphExec graph = end_capture();
+
+    if (rank == 0)
+        CHECK_CUDA(cuGraphLaunch(graph, test_stream()));
+    pause();
+}
+
+/* An idle graph is no stall, and may outlive the job. */
+TEST(idle_graph)
+{
+    join();
+    struct ring_pair pair = declare(DEVICE_PLAIN, CONTIGUOUS);
+
+    CHECK_OK(QMP_bind(join_pair(&pair)));
+    begin_capture();
+    CHECK_OK(QMP_start_on_stream(pair.send, test_stream()));
+    CHECK_OK(QMP_wait_on_stream(pair.send, test_stream()));
+    CUgraphExec graph = end_capture();
+
+    test_sleep(700000);
+    CHECK_CUDA(cuGraphLaunch(graph, test_stream()));
+    CHECK_CUDA(cuStreamSynchronize(test_stream()));
+    QMP_finalize_msg_passing();
+    CHECK_CUDA(cuGraphExecDestroy(graph));
+    ring_pair_free(&pair);
 }
 
 TEST(too_long_on_a_stream)
@@ -169,10 +293,7 @@ TEST(bad_streams)
     join();
     struct ring_pair pair = declare(DEVICE_PLAIN, CONTIGUOUS);
 
-    CHECK_CUDA(cuStreamBeginCapture(test_stream(), CU_STREAM_CAPTURE_MODE_GLOBAL));
     errors_begin();
-    CHECK_REFUSED(QMP_start_on_stream(pair.send, test_stream()), QMP_INVALID_ARG,
-                  "cannot be captured");
     CHECK_REFUSED(QMP_start_on_stream(pair.send, &pair), QMP_INVALID_ARG, "cannot use the stream");
     errors_end();
     CHECK_OK(QMP_wait_on_stream(pair.send, NULL));

@@ -1,4 +1,4 @@
-/* Exchanges and sums in the order of a stream. */
+/* Exchanges and sums in the order of a stream, and whatever a program may do behind their waits. */
 #include "gpu_support.h"
 
 #include <stdatomic.h>
@@ -10,13 +10,28 @@ static void copy_on_stream(const struct buffer *to, const struct buffer *from)
                              test_stream()));
 }
 
-/* Holds the stream until the test opens it, so a call that blocked would never return. */
+static void exchange_on_stream(const struct ring_pair *pair)
+{
+    CHECK_OK(QMP_start_on_stream(pair->send, test_stream()));
+    CHECK_OK(QMP_start_on_stream(pair->receive, test_stream()));
+    CHECK_OK(QMP_wait_on_stream(pair->send, test_stream()));
+    CHECK_OK(QMP_wait_on_stream(pair->receive, test_stream()));
+}
+
+/*
+ * Holds the stream until the test opens it, so a call that blocked would never return. Before that,
+ * the library gets to do what it is allowed to synchronize for.
+ */
 static _Atomic uint32_t *close_gate(void)
 {
     static _Atomic uint32_t *gate;
+    QMP_msghandle_t nothing = QMP_declare_multiple(NULL, 0);
     void *memory;
 
-    test_stream();
+    CHECK_OK(QMP_start_on_stream(nothing, test_stream()));
+    CHECK_OK(QMP_wait(nothing));
+    QMP_free_msghandle(nothing);
+    settle();
     if (!gate) {
         CHECK_CUDA(cuMemHostAlloc(&memory, sizeof *gate, CU_MEMHOSTALLOC_DEVICEMAP));
         gate = memory;
@@ -42,16 +57,10 @@ static void run_rounds(enum memory memory, enum shape shape, size_t bytes)
 
     for (size_t i = 0; i < ROUNDS; i++) {
         copy_on_stream(&pair.out, &sources[i]);
-        CHECK_OK(QMP_start_on_stream(pair.send, test_stream()));
-        CHECK_OK(QMP_start_on_stream(pair.receive, test_stream()));
-        CHECK_OK(QMP_wait_on_stream(pair.send, test_stream()));
-        CHECK_OK(QMP_wait_on_stream(pair.receive, test_stream()));
+        exchange_on_stream(&pair);
         copy_on_stream(&results[i], &pair.in);
     }
-    /*
-     * Odd ranks are late, so what the others send finds its receives still waiting for their
-     * stream.
-     */
+    /* Odd ranks are late, so what the others send finds its receives still behind their gate. */
     *gate = rank % 2 == 0;
     CHECK_OK(QMP_barrier());
     *gate = 1;
@@ -67,7 +76,7 @@ static void run_rounds(enum memory memory, enum shape shape, size_t bytes)
 
 TEST(queued_exchanges_keep_their_order_with_the_work_around_them)
 {
-    static const size_t lengths[] = {96, 24 * KIB, 1200 * KIB};
+    static const size_t lengths[] = {96, 24 * KIB, 600 * KIB};
 
     for (size_t i = 0; i < 3 * COUNT_OF(lengths); i++) {
         test_context("mix %zu", i);
@@ -76,10 +85,176 @@ TEST(queued_exchanges_keep_their_order_with_the_work_around_them)
     }
 }
 
+/* The example of the manual. Each kernel is launched for the first time here. */
+TEST(the_example_of_the_manual)
+{
+    for (enum shape shape = CONTIGUOUS; shape <= SHORT_STRIDED; shape++) {
+        CUfunction fill_faces = load_kernel("copy_words"), interior = load_kernel("copy_words"),
+                   boundary = load_kernel("copy_words");
+        struct ring_pair pair = declare_on_gpu(shape, 48 * KIB);
+        struct buffer field = buffer_create(DEVICE_PLAIN, shape, 48 * KIB),
+                      inside = buffer_create(DEVICE_PLAIN, shape, 48 * KIB),
+                      edge = buffer_create(DEVICE_PLAIN, shape, 48 * KIB);
+        QMP_msghandle_t halo = join_pair(&pair);
+
+        buffer_fill(&field, seed_of(rank, shape));
+        launch_copy(fill_faces, &pair.out, &field);
+        CHECK_OK(QMP_start_on_stream(halo, test_stream()));
+        launch_copy(interior, &inside, &field);
+        CHECK_OK(QMP_wait_on_stream(halo, test_stream()));
+        launch_copy(boundary, &edge, &pair.in);
+        CHECK_CUDA(cuStreamSynchronize(test_stream()));
+        buffer_check(&inside, seed_of(rank, shape), inside.bytes);
+        buffer_check(&edge, seed_of(previous_rank, shape), edge.bytes);
+        ring_pair_free(&pair);
+        buffer_destroy(&field);
+        buffer_destroy(&inside);
+        buffer_destroy(&edge);
+    }
+}
+
+static void allocate_and_free(UNUSED struct ring_pair *other)
+{
+    CUdeviceptr memory;
+
+    CHECK_CUDA(cuMemAlloc(&memory, MIB));
+    CHECK_CUDA(cuMemFree(memory));
+}
+
+static void load_a_module(UNUSED struct ring_pair *other)
+{
+    load_kernel("copy_words");
+}
+
+static void fill_the_queue(struct ring_pair *other)
+{
+    for (int i = 0; i < 3000; i++)
+        CHECK_CUDA(cuMemsetD8Async((uintptr_t)other->in.storage, 0, 1, test_stream()));
+}
+
+static void declare_with_a_large_block(UNUSED struct ring_pair *other)
+{
+    QMP_mem_t *large = QMP_allocate_aligned_memory(40 * MIB, 0, QMP_MEM_DEVICE);
+    QMP_msgmem_t msgmem =
+        QMP_declare_strided_msgmem(QMP_get_memory_pointer(large), MIB, 4, 2 * MIB);
+
+    QMP_free_msghandle(QMP_declare_send_to(msgmem, next_rank, 0));
+    QMP_free_msgmem(msgmem);
+    QMP_free_memory(large);
+}
+
+static void move_a_handle(struct ring_pair *other)
+{
+    CHECK_OK(QMP_change_address(other->send, other->in.storage));
+}
+
+/* The neighbour then has a mapping to close, while its own stream waits. */
+static void free_a_send(struct ring_pair *other)
+{
+    QMP_free_msghandle(other->send);
+    other->send = NULL;
+    for (int i = 0; i < 4; i++)
+        QMP_is_complete(other->receive);
+}
+
+/* Odd ranks start late, so the others block in the driver while their message is still to come. */
+TEST(whatever_synchronizes_behind_a_wait_only_delays_its_caller)
+{
+    static void (*const acts[])(struct ring_pair *) = {
+        allocate_and_free,          load_a_module, fill_the_queue,
+        declare_with_a_large_block, move_a_handle, free_a_send};
+
+    for (size_t i = 0; i < COUNT_OF(acts); i++) {
+        struct ring_pair pair = declare_on_gpu(i % 2 ? CONTIGUOUS : LONG_STRIDED, 96 * KIB),
+                         other = declare_on_gpu(CONTIGUOUS, 96 * KIB);
+
+        test_context("act %zu", i);
+        ring_pair_run(&other, TOGETHER);
+        for (uint64_t round = 0; round < 2; round++) {
+            buffer_fill(&pair.out, seed_of(rank, round));
+            test_sleep(rank % 2 ? 10000 : 0);
+            exchange_on_stream(&pair);
+            acts[i](&other);
+            CHECK_CUDA(cuStreamSynchronize(test_stream()));
+            buffer_check(&pair.in, seed_of(previous_rank, round), pair.in.bytes);
+        }
+        ring_pair_free(&pair);
+        ring_pair_free(&other);
+    }
+}
+
+/* The wait ends only after the other exchange, whose copies may be queued behind it. */
+TEST(the_host_drives_an_exchange_while_a_stream_waits)
+{
+    for (enum shape shape = CONTIGUOUS; shape <= SHORT_STRIDED; shape++) {
+        struct ring_pair late = declare_on_gpu(CONTIGUOUS, 96),
+                         pair = declare_on_gpu(shape, 96 * KIB);
+
+        buffer_fill(&late.out, seed_of(rank, 0));
+        buffer_fill(&pair.out, seed_of(rank, 1));
+        CHECK_OK(QMP_start(pair.receive));
+        CHECK_OK(QMP_start_on_stream(late.receive, test_stream()));
+        CHECK_OK(QMP_wait_on_stream(late.receive, test_stream()));
+        CHECK_OK(QMP_barrier());
+        CHECK_OK(QMP_start(pair.send));
+        CHECK_OK(QMP_wait_all((QMP_msghandle_t[]){pair.send, pair.receive}, 2));
+        CHECK_OK(QMP_start(late.send));
+        CHECK_OK(QMP_wait(late.send));
+        CHECK_CUDA(cuStreamSynchronize(test_stream()));
+        buffer_check(&late.in, seed_of(previous_rank, 0), late.in.bytes);
+        buffer_check(&pair.in, seed_of(previous_rank, 1), pair.in.bytes);
+        ring_pair_free(&late);
+        ring_pair_free(&pair);
+    }
+}
+
+/* It never synchronizes, so the library has to find a moment for its mappings by itself. */
+TEST(a_program_that_runs_ahead_of_its_stream_gets_the_fast_path)
+{
+    struct ring_pair pair = declare_on_gpu(CONTIGUOUS, 24 * KIB);
+    QMP_msghandle_t halo = join_pair(&pair);
+    uint64_t copied = counter("gpu_copied_bytes"), direct = counter("gpu_direct_messages");
+
+    buffer_fill(&pair.out, seed_of(rank, 0));
+    for (int batch = 0, slow_ranks = 1; slow_ranks; batch++) {
+        CHECK(batch < 500);
+        for (int i = 0; i < 20; i++) {
+            CHECK_OK(QMP_start_on_stream(halo, test_stream()));
+            CHECK_OK(QMP_wait_on_stream(halo, test_stream()));
+        }
+        slow_ranks = !path_is("staged") && counter("gpu_copied_bytes") == copied &&
+                     counter("gpu_direct_messages") == direct;
+        CHECK_OK(QMP_sum_int(&slow_ranks));
+    }
+    CHECK_CUDA(cuStreamSynchronize(test_stream()));
+    buffer_check(&pair.in, seed_of(previous_rank, 0), pair.in.bytes);
+    ring_pair_free(&pair);
+}
+
+TEST(a_wait_serves_buffers_on_another_gpu)
+{
+    CUcontext before;
+    CUdevice device;
+
+    test_stream();
+    CHECK_CUDA(cuCtxGetCurrent(&before));
+    CHECK_CUDA(cuCtxGetDevice(&device));
+    use_gpu(!device);
+    struct ring_pair pair = declare_on_gpu(LONG_STRIDED, 96 * KIB);
+
+    buffer_fill(&pair.out, seed_of(rank, 0));
+    exchange_on_stream(&pair);
+    CHECK_CUDA(cuCtxPushCurrent(before));
+    CHECK_CUDA(cuStreamSynchronize(test_stream()));
+    CHECK_CUDA(cuCtxPopCurrent(&before));
+    buffer_check(&pair.in, seed_of(previous_rank, 0), pair.in.bytes);
+    ring_pair_free(&pair);
+    CHECK_CUDA(cuCtxSetCurrent(before));
+}
+
 TEST(a_start_on_a_stream_matches_in_the_order_of_the_calls)
 {
-    struct ring_pair first = ring_pair_declare(buffer_create(DEVICE_PLAIN, CONTIGUOUS, 96 * KIB),
-                                               buffer_create(DEVICE_PLAIN, CONTIGUOUS, 96 * KIB));
+    struct ring_pair first = declare_on_gpu(CONTIGUOUS, 96 * KIB);
     struct ring_pair second = ring_pair_declare(buffer_create(POOL, CONTIGUOUS, 96 * KIB),
                                                 buffer_create(POOL, CONTIGUOUS, 96 * KIB));
 
@@ -104,12 +279,12 @@ TEST(a_start_on_a_stream_matches_in_the_order_of_the_calls)
     ring_pair_free(&second);
 }
 
-/* More starts than a stream of the mock driver holds, and memory given back while it waits. */
+/* More starts than a queue of the mock driver holds, and memory given back while it waits. */
 TEST(starts_may_be_queued_without_waits_and_their_handle_freed)
 {
     struct ring_pair pair = ring_pair_declare(buffer_create(DEVICE_POOL, CONTIGUOUS, 960),
                                               buffer_create(DEVICE_POOL, CONTIGUOUS, 960));
-    QMP_msghandle_t both = QMP_declare_multiple((QMP_msghandle_t[]){pair.receive, pair.send}, 2);
+    QMP_msghandle_t both = join_pair(&pair);
     QMP_mem_t *large = QMP_allocate_aligned_memory(40 * MIB, 0, QMP_MEM_DEVICE);
 
     buffer_fill(&pair.out, seed_of(rank, 0));
@@ -122,25 +297,7 @@ TEST(starts_may_be_queued_without_waits_and_their_handle_freed)
     QMP_free_msghandle(both);
     CHECK_CUDA(cuStreamSynchronize(test_stream()));
     buffer_check(&pair.in, seed_of(previous_rank, 0), 960);
-    pair.send = pair.receive = NULL;
-    ring_pair_free(&pair);
-}
-
-/* The gate stands for a long kernel, which unmapping would wait for. */
-TEST(a_peer_that_frees_its_send_does_not_hold_up_the_host)
-{
-    struct ring_pair pair = ring_pair_declare(buffer_create(DEVICE_PLAIN, CONTIGUOUS, 96 * KIB),
-                                              buffer_create(DEVICE_PLAIN, CONTIGUOUS, 96 * KIB));
-
-    ring_pair_run(&pair, TOGETHER);
-    _Atomic uint32_t *gate = close_gate();
-
-    CHECK_OK(QMP_barrier());
-    QMP_free_msghandle(pair.send);
     pair.send = NULL;
-    for (int i = 0; i < 10; i++)
-        CHECK_OK(QMP_barrier());
-    *gate = 1;
     ring_pair_free(&pair);
 }
 

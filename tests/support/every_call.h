@@ -56,5 +56,6 @@
     CALL(start, NULL) CALL(wait, NULL) CALL(wait_all, NULL, 0) CALL(wait_any, NULL, 0, NULL) \
     CALL(is_complete, NULL) CALL(barrier, ) CALL(get_transport, 0) CALL(get_counter, NULL, NULL) \
     CALL(start_on_stream, NULL, NULL) CALL(wait_on_stream, NULL, NULL) \
+    CALL(bind, NULL) CALL(get_device_parts, NULL, NULL, 0) \
     CALL(get_local_rank, ) CALL(get_number_of_local_ranks, )
 // clang-format on
