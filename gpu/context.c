@@ -27,8 +27,14 @@ void device_name(CUdevice device, char name[GPU_NAME_BYTES])
 bool context_is_alive(const struct context *context)
 {
     unsigned long long id;
+    CUresult result = cuda.CtxGetId(context->handle, &id);
 
-    return cuda.CtxGetId(context->handle, &id) == CUDA_SUCCESS && id == context->id;
+    /* Any other error is that of a failed kernel, which every call of a living context reports. */
+    return result == CUDA_SUCCESS
+               ? id == context->id
+               : result != CUDA_ERROR_CONTEXT_IS_DESTROYED &&
+                     result != CUDA_ERROR_INVALID_CONTEXT && result != CUDA_ERROR_INVALID_VALUE &&
+                     result != CUDA_ERROR_DEINITIALIZED;
 }
 
 static bool describe(struct context *context, struct errmsg *err)

@@ -48,7 +48,7 @@ QMP_DEVICE_FUNCTION uint64_t QMP_device_add_(uint64_t *count, uint64_t bytes)
                  : "=l"(before)
                  : "l"(count), "l"(bytes)
                  : "memory");
-    return before + bytes;
+    return before;
 }
 
 QMP_DEVICE_FUNCTION void QMP_device_pause_(void)
@@ -66,10 +66,9 @@ QMP_DEVICE_FUNCTION void QMP_device_store_(uint32_t *word, uint32_t value)
     __atomic_store_n(word, value, __ATOMIC_RELEASE);
 }
 
-/* Not __atomic_add_fetch: GCC 12 can give its operand and its result the same register. */
 QMP_DEVICE_FUNCTION uint64_t QMP_device_add_(uint64_t *count, uint64_t bytes)
 {
-    return __atomic_fetch_add(count, bytes, __ATOMIC_ACQ_REL) + bytes;
+    return __atomic_fetch_add(count, bytes, __ATOMIC_ACQ_REL);
 }
 
 QMP_DEVICE_FUNCTION void QMP_device_pause_(void)
@@ -99,19 +98,25 @@ QMP_DEVICE_FUNCTION void *QMP_device_await_(const QMP_device_part_t *part, const
     return part->slots + round % 2 * part->slot_bytes;
 }
 
-/* The count is zero again before the store, which every use of it two rounds later waits for. */
+/*
+ * The count is zero again before the store, which every use of it two rounds later waits for. This
+ * compares the count from before the addition, since GCC 12 miscompiles a use of the sum here.
+ */
 QMP_DEVICE_FUNCTION void QMP_device_count_(const QMP_device_part_t *part, uint32_t *words,
                                            uint32_t round, size_t bytes)
 {
-    uint64_t *count = &part->counts[round % 2];
-    uint64_t total = bytes ? QMP_device_add_(count, bytes) : 0;
+    uint64_t *count = &part->counts[round % 2], others = part->bytes - bytes;
 
-    if (total > part->bytes)
-        QMP_device_store_(&part->status[QMP_DEVICE_OVERRUN_], 1);
-    if (total != part->bytes)
+    if (!bytes)
         return;
-    QMP_device_add_(count, 0 - total);
-    QMP_device_store_(&words[round % 2], round + 1);
+    uint64_t before = QMP_device_add_(count, bytes);
+
+    if (bytes > part->bytes || before > others) {
+        QMP_device_store_(&part->status[QMP_DEVICE_OVERRUN_], 1);
+    } else if (before == others) {
+        QMP_device_add_(count, 0 - (uint64_t)part->bytes);
+        QMP_device_store_(&words[round % 2], round + 1);
+    }
 }
 
 /* ---- For a send ---- */

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Small allocations do not start on a page. */
@@ -17,6 +18,7 @@ struct ipc_handle {
     int pid, file;
     uint64_t id, bytes, start;
     CUdevice device;
+    uint64_t inode;
 };
 
 _Atomic uint64_t allocations_removed;
@@ -250,6 +252,13 @@ static void write_attribute(const struct allocation *found, CUpointer_attribute 
     }
 }
 
+static uint64_t inode_of(int file)
+{
+    struct stat status;
+
+    return fstat(file, &status) == 0 ? status.st_ino : 0;
+}
+
 static int reopen(int pid, int file)
 {
     char path[64];
@@ -442,7 +451,7 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address)
     if (is_base)
         memcpy(handle,
                &(struct ipc_handle){getpid(), found->file, found->id, found->bytes, address,
-                                    found->context->device},
+                                    found->context->device, inode_of(found->file)},
                sizeof(struct ipc_handle));
     return is_base ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
@@ -472,8 +481,14 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr *address, CUipcMemHandle opaque, unsigne
     if (is_stale)
         return CUDA_ERROR_ALREADY_MAPPED;
     if (!found) {
-        struct allocation mapped =
-            map_file(IMPORTED, reopen(handle.pid, handle.file), handle.bytes, NULL);
+        int file = reopen(handle.pid, handle.file);
+
+        /* Its owner has freed it since. */
+        if (inode_of(file) != handle.inode) {
+            close(file);
+            return CUDA_ERROR_INVALID_HANDLE;
+        }
+        struct allocation mapped = map_file(IMPORTED, file, handle.bytes, NULL);
 
         if (flock(mapped.file, LOCK_SH) != 0)
             undefined("cannot lock the file of an allocation");
