@@ -136,13 +136,15 @@ void PQMP_free_msghandle(QMP_msghandle_t handle)
     if (!handle || api_phase() != PHASE_RUNNING || check_handle(CALL, handle_of(handle)))
         return;
     api_enter();
+    bool is_on_gpu = handle_of(handle)->flags & REQUEST_ON_GPU;
+
     if (unlikely(job.settings.check))
         check_forget(handle_of(handle));
     if (unlikely(handle_of(handle)->is_bound))
         binding_free(handle_of(handle)->binding);
     else
         handle_free(handle_of(handle));
-    if (unlikely(job.uses_gpus)) {
+    if (unlikely(is_on_gpu)) {
         ipc_cache_flush();
         accel_synchronize();
     }

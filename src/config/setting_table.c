@@ -43,7 +43,7 @@ const struct setting setting_table[] = {
      .help = "Whether ranks of one host copy from each other's device memory."},
     {"QMP_GPU_PIECE", FIELD(gpu_piece), SETTING_SIZE, SCOPE_LOCAL, "512KiB", 32 * KIB,
      INT64_C(1) << 30,
-     .help = "Longest fragment in which device memory is staged, unless that makes more than 16."},
+     .help = "Longest fragment in which this rank receives staged messages; at most 4MiB is used."},
     {"QMP_GPU_QUEUE_DEPTH", FIELD(gpu_queue_depth), SETTING_INTEGER, SCOPE_LOCAL, "64", 1,
      GPU_QUEUE_DEPTH_MAX,
      .help = "Starts that may be queued on streams before the next one waits."},

@@ -12,6 +12,34 @@ enum { LONG_MESSAGE = 8 << 20 };
 
 static char out[LONG_MESSAGE], in[LONG_MESSAGE];
 
+static long probes;
+
+int MPI_Iprobe(int source, int tag, MPI_Comm comm, int *flag, MPI_Status *status)
+{
+    probes++;
+    return PMPI_Iprobe(source, tag, comm, flag, status);
+}
+
+/* QUDA polls its handles. MPI gets a turn only when nothing has happened for 100 microseconds. */
+static void polls_do_not_probe(void)
+{
+    QMP_msgmem_t msgmem = QMP_declare_msgmem(in, 1);
+    QMP_msghandle_t receive = QMP_declare_receive_from(msgmem, QMP_get_node_number(), 0),
+                    send = QMP_declare_send_to(msgmem, QMP_get_node_number(), 0);
+    double start = QMP_time();
+
+    probes = 0;
+    QMP_start(receive);
+    for (int polls = 0; polls < 1000 || !probes; polls++)
+        REQUIRE(!QMP_is_complete(receive));
+    REQUIRE((double)probes <= 2 + (QMP_time() - start) / 100e-6);
+    QMP_start(send);
+    QMP_wait_all((QMP_msghandle_t[]){send, receive}, 2);
+    QMP_free_msghandle(send);
+    QMP_free_msghandle(receive);
+    QMP_free_msgmem(msgmem);
+}
+
 static void check_same_ranks(QMP_comm_t comm)
 {
     void *native, *hidden;
@@ -86,6 +114,7 @@ int main(int argc, char **argv)
     QMP_comm_free(part);
     qmp_moves_during_mpi(rank);
     mpi_moves_during_qmp(rank);
+    polls_do_not_probe();
     if (strcmp(argv[2], "mpi") == 0)
         MPI_Finalize();
     QMP_sum_int(&count);

@@ -268,7 +268,7 @@ TEST(idle_graph)
     CHECK_OK(QMP_wait_on_stream(pair.send, test_stream()));
     CUgraphExec graph = end_capture();
 
-    test_sleep(700000);
+    test_sleep(1300000);
     CHECK_CUDA(cuGraphLaunch(graph, test_stream()));
     CHECK_CUDA(cuStreamSynchronize(test_stream()));
     QMP_finalize_msg_passing();

@@ -1,6 +1,7 @@
 /* Programs that are wrong, or that ask to be watched, for diagnosis.sh. */
 #include "buffer.h"
 
+#include <qmp_device.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -51,6 +52,62 @@ TEST(computes_between_polls)
     CHECK_OK(QMP_start(pair.send));
     CHECK_OK(QMP_wait_all((QMP_msghandle_t[]){pair.send, pair.receive}, 2));
     ring_pair_free(&pair);
+}
+
+/* From rank 0 to rank 1, of which TEST_BINDS names the one that binds. */
+TEST(binds_on_one_side)
+{
+    struct ring_pair pair =
+        ring_pair_declare(buffer_create(POOL, CONTIGUOUS, 8), buffer_create(POOL, CONTIGUOUS, 8));
+    QMP_msghandle_t handle = rank ? pair.receive : pair.send;
+    const char *binder = getenv("TEST_BINDS");
+
+    CHECK(binder);
+    if (*binder == '0' + rank)
+        CHECK_OK(QMP_bind(handle));
+    if (*binder == '0' + rank || !getenv("TEST_IDLES")) {
+        CHECK_OK(QMP_start(handle));
+        CHECK_OK(QMP_wait(handle));
+    }
+    pause();
+}
+
+/* From rank 0 to rank 1. */
+static QMP_device_part_t get_part(size_t sent_bytes)
+{
+    struct ring_pair pair = ring_pair_declare(buffer_create(POOL, CONTIGUOUS, sent_bytes),
+                                              buffer_create(POOL, CONTIGUOUS, 8));
+    QMP_msghandle_t handle = rank ? pair.receive : pair.send;
+    QMP_device_part_t part;
+
+    CHECK_OK(QMP_bind(handle));
+    CHECK_OK(QMP_get_device_parts(handle, &part, 1));
+    return part;
+}
+
+TEST(parts_of_unequal_length)
+{
+    get_part(4);
+    pause();
+}
+
+TEST(part_is_never_ready)
+{
+    QMP_device_part_t part = get_part(8);
+
+    if (rank == 1)
+        QMP_device_wait(&part, 0);
+    QMP_device_ready(&part, 0, 7);
+    pause();
+}
+
+TEST(part_is_overrun)
+{
+    QMP_device_part_t part = get_part(8);
+
+    for (int i = 0; rank == 0 && i < 2; i++)
+        QMP_device_ready(&part, 0, 7);
+    pause();
 }
 
 static void start_and_wait(QMP_msghandle_t handle)

@@ -22,6 +22,20 @@ QMP_STALL_TIME=1 QMP_STALL_FATAL=on expect 0 qmp-run -n 2 mistakes computes_betw
 QMP_STALL_TIME=1 QMP_STALL_FATAL=on expect 0 qmp-run -n 4 mistakes jobs_of_unequal_length -qmp-job 2
 says 'no progress for 1 s while waiting in QMP_finalize'
 
+# ---- Bound handles, and their parts ----
+TEST_BINDS=0 expect 1 qmp-run -n 2 mistakes binds_on_one_side
+says 'a receive that is not bound has met the QMP_bind of a send on rank 0'
+TEST_BINDS=1 expect 1 qmp-run -n 2 mistakes binds_on_one_side
+says 'rank 1 has called QMP_bind for a receive, but rank 0 .* without binding it'
+TEST_BINDS=0 TEST_IDLES=1 QMP_STALL_TIME=1 QMP_STALL_FATAL=on expect 1 qmp-run -n 2 mistakes binds_on_one_side
+says 'awaited handle .*: a partner has not called QMP_bind'
+expect 1 qmp-run -n 2 mistakes parts_of_unequal_length
+says 'QMP_get_device_parts needs equal lengths, but a message has [48] bytes on rank'
+QMP_STALL_TIME=1 QMP_STALL_FATAL=on expect 1 qmp-run -n 2 mistakes part_is_never_ready
+says 'a thread waits in QMP_device_wait for round 0 of part 0, a message of 8 bytes that rank 0 .* has not made ready'
+expect 1 qmp-run -n 2 mistakes part_is_overrun
+says 'the calls of QMP_device_ready for one round of part 0 add up to more than its 8 bytes'
+
 # ---- Collectives ----
 # disagree RANKS OTHERS ODD WORDS...: one line has all the words.
 disagree() {

@@ -46,9 +46,9 @@ done
 for ipc in on off; do QMP_GPU_IPC=$ipc expect 0 qmp-run -n 2 gpu_scenario reset_before_finalize; done
 expect 0 qmp-run -n 2 gpu_scenario buffer_freed_before_its_handle
 expect 0 gpu_scenario a_thread_without_a_context_uses_that_of_its_stream
-QMP_STALL_TIME=300ms QMP_STALL_FATAL=on expect 1 qmp-run -n 2 gpu_scenario replay_without_a_partner
+QMP_STALL_TIME=1 QMP_STALL_FATAL=on expect 1 qmp-run -n 2 gpu_scenario replay_without_a_partner
 says 'awaited handle .* receive of 98304 bytes from rank 1 .* of a bound pair; .* the peer has not started its send'
-QMP_STALL_TIME=500ms QMP_STALL_FATAL=on expect 0 qmp-run -n 2 gpu_scenario idle_graph
+QMP_STALL_TIME=1 QMP_STALL_FATAL=on expect 0 qmp-run -n 2 gpu_scenario idle_graph
 expect 1 qmp-run -n 2 gpu_scenario freed_buffer
 says 'whose buffer on GPU 0000:12:00.0 has been freed'
 expect 1 qmp-run -n 2 gpu_scenario too_long_on_a_stream
