@@ -1,5 +1,7 @@
-qmp_embed_kernels(stencil_image kernels.cu kernels.h)
-add_library(stencil OBJECT exchange.c main.c sweeps.c "${stencil_image}")
+qmp_embed_kernels(stencil_image kernels.cu kernels.h
+    "${PROJECT_SOURCE_DIR}/include/qmp_device.h" "${PROJECT_SOURCE_DIR}/include/qmp_ext.h")
+add_library(stencil OBJECT
+    by_hand.c compare.c exchange.c in_kernels.c lattice.c main.c sweeps.c verify.c "${stencil_image}")
 target_include_directories(stencil SYSTEM PRIVATE "${QMP_CUDA_INCLUDE_DIR}")
 target_link_libraries(stencil PUBLIC QMP::qmp)
 

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include <qmp_ext.h>
 #include <stdint.h>
 
 #ifdef __CUDACC__
@@ -14,6 +15,9 @@
 #endif
 
 enum { AXES = 4, FACES = 2 * AXES };
+
+/* A block of threads sends or receives so many words, and pays for one atomic addition. */
+enum { WORDS_PER_BLOCK = 1024 };
 
 struct shape {
     int extents[AXES]; /* without the ghosts */
@@ -37,6 +41,20 @@ struct box_copy {
     struct box box;
     uint64_t field, packed;
     int unpacks;
+};
+
+/* All faces of one way, for a kernel that has a row of blocks for each. */
+struct face_transfer {
+    struct shape shape;
+    struct box boxes[FACES];
+    QMP_device_part_t parts[FACES];
+    uint64_t field;
+    uint32_t round;
+};
+
+/* The words of a face from `first` up to `end`. */
+struct share {
+    uint64_t first, end;
 };
 
 SHARED uint64_t box_words(const struct shape *shape, const struct box *box)
@@ -117,4 +135,21 @@ SHARED void copy_word(const struct box_copy *copy, uint64_t *field, uint64_t *pa
         field[place] = packed[number];
     else
         packed[number] = field[place];
+}
+
+/* It is empty for a block beyond the end of a short face. */
+SHARED struct share share_of(const QMP_device_part_t *part, unsigned block)
+{
+    uint64_t words = part->bytes / sizeof(uint64_t), first = (uint64_t)block * WORDS_PER_BLOCK;
+    struct share share = {first < words ? first : words,
+                          first + WORDS_PER_BLOCK < words ? first + WORDS_PER_BLOCK : words};
+
+    return share;
+}
+
+SHARED uint64_t place_in_field(const struct face_transfer *transfer, unsigned face, uint64_t number)
+{
+    int site[AXES];
+
+    return locate_word(&transfer->shape, &transfer->boxes[face], number, site);
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { WARM_UP_STEPS = 3, EXIT_USAGE = 2, EXTENT_MAX = 1024 };
+enum { WARM_UP_STEPS = 4, EXIT_USAGE = 2, EXTENT_MAX = 1024 };
 
 static const char usage[] =
     "usage: qmp-gpu-stencil [-l X,Y,Z,T] [-c WORDS] [-s BYTES] [-n STEPS] [-qmp-geom ...]\n"
@@ -30,6 +30,12 @@ void check_cuda(CUresult result, const char *call)
     QMP_error_exit("%s: %s", call, words);
 }
 
+void check_qmp(QMP_status_t status, const char *call)
+{
+    if (status != QMP_SUCCESS)
+        QMP_error_exit("%s: %s", call, QMP_error_string(status));
+}
+
 void *checked(void *pointer)
 {
     if (!pointer)
@@ -37,22 +43,34 @@ void *checked(void *pointer)
     return pointer;
 }
 
+static double mappings_so_far(void)
+{
+    uint64_t count;
+
+    QMP(QMP_get_counter("gpu_mappings", &count));
+    return (double)count;
+}
+
 double time_steps(void (*step)(void *), void *subject, int steps, CUstream stream)
 {
-    double start = 0;
-
-    for (int i = -WARM_UP_STEPS; i < steps; i++) {
-        if (i == 0) {
-            CUDA(cuStreamSynchronize(stream));
-            QMP_barrier();
-            start = QMP_time();
-        }
+    /* The library maps a neighbour's memory only while no stream waits, so each of these ends. */
+    for (int i = 0; i < WARM_UP_STEPS; i++) {
         step(subject);
+        CUDA(cuStreamSynchronize(stream));
+        QMP_barrier();
     }
+    double mappings = mappings_so_far(), start = QMP_time();
+
+    for (int i = 0; i < steps; i++)
+        step(subject);
     CUDA(cuStreamSynchronize(stream));
     double microseconds = (QMP_time() - start) * 1e6 / steps;
 
     QMP_max_double(&microseconds);
+    mappings = mappings_so_far() - mappings;
+    QMP_sum_double(&mappings);
+    if (mappings > 0)
+        print_row("late mappings", mappings, "which the next times include");
     return microseconds;
 }
 
@@ -152,10 +170,11 @@ int main(int argc, char **argv)
     CUstream stream = take_gpu();
 
     declare_grid();
-    bool is_right = run_stencils(&options.shape, options.steps, stream);
-
     if (QMP_get_number_of_nodes() == 2)
         compare_exchanges(options.bytes, options.steps, stream);
+    bool is_right = QMP_get_number_of_nodes() > 2 || compare_small_halos(options.steps, stream);
+
+    is_right &= compare_stencils(&options.shape, options.steps, stream);
     QMP_finalize_msg_passing();
     return is_right ? EXIT_SUCCESS : EXIT_FAILURE;
 }
