@@ -21,6 +21,15 @@ set_target_properties(gpu_driver_rules PROPERTIES ENABLE_EXPORTS ON)
 add_qmp_test(gpu.mock COMMAND "${bin}/gpu_driver_rules" ENVIRONMENT "LD_LIBRARY_PATH=${mock_folder}"
     TSAN_OPTIONS=intercept_tls_get_addr=0:atexit_sleep_ms=0)
 
+qmp_embed_kernels(probe_image probe_kernels.cu probe_gate.h)
+add_executable(gpu_probe
+    probe.c probe_calls.c probe_facts.c probe_host_kernels.c probe_trial.c "${probe_image}")
+target_include_directories(gpu_probe PRIVATE "${PROJECT_SOURCE_DIR}/src")
+target_link_libraries(gpu_probe PRIVATE mock_cuda ${system_libraries})
+set_target_properties(gpu_probe PROPERTIES ENABLE_EXPORTS ON)
+add_qmp_test(gpu.probe COMMAND "${scripts}/gpu/probe.sh" ENVIRONMENT "LD_LIBRARY_PATH=${mock_folder}")
+add_qmp_test(real_gpu.probe COMMAND "${scripts}/lib/with_gpu.sh" "${bin}/gpu_probe" LABELS real_gpu)
+
 qmp_embed_kernels(test_image kernels.cu kernels.h "${PROJECT_SOURCE_DIR}/include/qmp_device.h")
 add_library(gpu_support OBJECT adapter.c gpu_support.c host_kernels.c "${test_image}")
 target_link_libraries(gpu_support PUBLIC test_support mock_cuda)

@@ -1,6 +1,7 @@
 /* What the files of the mock share. Unless a comment says otherwise, it needs `driver_mutex`. */
 #pragma once
 
+#include "lock_rules.h"
 #include "mock_cuda.h"
 
 #include "base/clock.h"
@@ -69,10 +70,6 @@ CUresult lock_context(struct call *call, CUcontext context);
 
 /* The same, by the row of a step within the call. */
 CUresult lock_for_step(struct call *call, CUcontext context, const char *step);
-
-#define FIRST_LAUNCH "the first launch of a kernel"
-#define FULL_QUEUE "a full queue"
-#define TEARDOWN "the end of a context"
 
 /* Takes the lock for reading, whatever the state of the context. */
 void lock_for_reading(struct call *call, CUcontext context);
