@@ -98,6 +98,7 @@ add_qmp_test(gpu.shm.checksum COMMAND ${run} 2 "${bin}/gpu_suite" ${sample}
     ENVIRONMENT ${on_mock} TEST_MEMORY=mixed QMP_GPU_PIECE=32k QMP_CHECKSUM=on QMP_CHECK=on)
 add_qmp_test(gpu.fallbacks COMMAND "${scripts}/gpu/fallbacks.sh" ENVIRONMENT ${on_mock})
 add_qmp_test(gpu.stencil COMMAND "${scripts}/examples/stencil.sh" ENVIRONMENT ${on_mock})
+add_qmp_test(gpu.test_gpu COMMAND "${scripts}/gpu/test_gpu.sh" ENVIRONMENT ${on_mock})
 
 add_gpu_tests(real_gpu.shm.ipc ipc REAL)
 add_gpu_tests(real_gpu.shm.staged staged REAL ENVIRONMENT QMP_GPU_IPC=off)

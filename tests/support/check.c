@@ -55,6 +55,11 @@ void test_run(int argc, char **argv, bool reports, void (*after_each)(void))
     bool runs_the_rest = argc == 1 || strcmp(argv[1], "--without") == 0;
 
     CHECK(first);
+    if (argc == 2 && strcmp(argv[1], "--list") == 0) {
+        for (const struct test_case *test = first; reports && test; test = test->next)
+            puts(test->name);
+        return;
+    }
     for (const struct test_case *test = first; runs_the_rest && test; test = test->next)
         if (!is_among(test->name, argc - 1, argv + 1))
             run_case(test, reports, after_each);

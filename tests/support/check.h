@@ -1,5 +1,5 @@
 /* A test program is a list of cases. It runs those that are named, or all but those after
- * --without. */
+ * --without. With --list, it only prints their names. */
 #pragma once
 
 #include "base/compiler.h"
