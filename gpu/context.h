@@ -6,7 +6,7 @@
 
 #include <pthread.h>
 
-enum kernel { KERNEL_PACK, KERNEL_SERVE, KERNEL_INCREMENT, KERNELS };
+enum kernel { KERNEL_PACK, KERNEL_SERVE, KERNEL_COUNT_START, KERNELS };
 
 enum { SIDE_STREAMS = 2 };
 

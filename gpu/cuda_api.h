@@ -22,6 +22,7 @@
     X(CtxPushCurrent, 4000)                   \
     X(CtxPopCurrent, 4000)                    \
     X(CtxGetDevice, 2000)                     \
+    X(CtxSynchronize, 2000)                   \
     X(CtxGetId, 12000)                        \
     X(CtxGetStreamPriorityRange, 5050)        \
     X(PointerGetAttributes, 7000)             \

@@ -11,6 +11,7 @@ const struct gpu_driver cuda_driver = {
     .export = memory_export,
     .allows_rdma = gpudirect_is_allowed,
     .open_dma_buf = gpudirect_open_dma_buf,
+    .synchronize = queue_synchronize,
     .create_queues = queue_create_all,
     .load_kernels = queue_load_kernels,
     .allocate = memory_allocate,
@@ -28,7 +29,7 @@ const struct gpu_driver cuda_driver = {
     .write = queue_write,
     .find_stream = program_stream_find,
     .stream_write = program_stream_write,
-    .stream_increment = program_stream_increment,
+    .stream_count_start = program_stream_count_start,
     .stream_serve = program_stream_serve,
     .count_graph = program_stream_count_graph,
 };

@@ -83,8 +83,14 @@ extern "C" __global__ void __launch_bounds__(SERVE_THREADS)
 }
 
 /* The starts of one handle follow each other, so this needs no atomic. */
-extern "C" __global__ void increment(uint32_t *word)
+extern "C" __global__ void count_start(graph_counts *counts)
 {
-    if (word)
-        word_store(word, word_load(word) + 1);
+    if (!counts)
+        return;
+    /* One load, since each crosses PCIe. The count is this stream's own, so it needs no acquire. */
+    uint2 seen = __ldcv((const uint2 *)counts);
+
+    if (seen.y)
+        __trap();
+    word_store(&counts->started, seen.x + 1);
 }

@@ -33,6 +33,7 @@ size_t gpudirect_list_gpus(struct gpu_summary gpus[], size_t room, struct errmsg
 bool queue_create_all(struct gpu *gpu, struct errmsg *err);
 bool queue_load_kernels(struct gpu *gpu, struct errmsg *err);
 void queue_check(struct gpu *gpu);
+void queue_synchronize(struct gpu *gpu);
 void queue_upload(struct gpu *gpu, void *to, const void *from, size_t bytes);
 void queue_copy(struct gpu *gpu, enum gpu_queue queue, void *to, const void *from, size_t bytes);
 void queue_pack(struct gpu *gpu, enum gpu_queue queue, const struct pack_batch *batch,
@@ -56,7 +57,8 @@ CUresult kernel_launch(const struct context *context, enum kernel kernel, struct
 bool program_stream_find(void *handle, struct gpu_stream *stream, struct errmsg *err);
 bool program_stream_write(const struct gpu_stream *stream, uint32_t *word, uint32_t value,
                           struct errmsg *err);
-bool program_stream_increment(const struct gpu_stream *stream, uint32_t *word, struct errmsg *err);
+bool program_stream_count_start(const struct gpu_stream *stream, struct graph_counts *counts,
+                                struct errmsg *err);
 bool program_stream_serve(const struct gpu_stream *stream, const struct serve_params *params,
                           struct errmsg *err);
 bool program_stream_count_graph(const struct gpu_stream *stream, _Atomic uint32_t *graphs,

@@ -119,11 +119,13 @@ bool program_stream_write(const struct gpu_stream *stream, uint32_t *word, uint3
     return end_start(stream, entry, result, err);
 }
 
-bool program_stream_increment(const struct gpu_stream *stream, uint32_t *word, struct errmsg *err)
+bool program_stream_count_start(const struct gpu_stream *stream, struct graph_counts *counts,
+                                struct errmsg *err)
 {
     struct context *context = context_of(stream->gpu);
     struct context_entry entry = context_enter(context);
-    CUresult result = kernel_launch(context, KERNEL_INCREMENT, ONE_THREAD, &word, stream->handle);
+    CUresult result =
+        kernel_launch(context, KERNEL_COUNT_START, ONE_THREAD, &counts, stream->handle);
 
     return end_start(stream, entry, result, err);
 }

@@ -50,7 +50,7 @@ CUresult kernel_launch(const struct context *context, enum kernel kernel, struct
 /* A driver may load a kernel only at its first launch, so each runs once, with nothing to do. */
 bool queue_load_kernels(struct gpu *gpu, struct errmsg *err)
 {
-    static const char *const names[KERNELS] = {"pack_unpack", "serve", "increment"};
+    static const char *const names[KERNELS] = {"pack_unpack", "serve", "count_start"};
     static const char attempt[] = "load the library's kernels";
     static const struct pack_batch zeros;
     struct context *context = context_of(gpu);
@@ -122,6 +122,15 @@ void queue_write(struct gpu *gpu, enum gpu_queue queue, uint32_t *word, uint32_t
     cuda_check(cuda.StreamWriteValue32(context_of(gpu)->queues[queue], (uintptr_t)word, value,
                                        CU_STREAM_WRITE_VALUE_DEFAULT),
                "mark the end of a copy");
+    context_leave(entry);
+}
+
+void queue_synchronize(struct gpu *gpu)
+{
+    struct context_entry entry = context_enter(context_of(gpu));
+
+    if (context_is_alive(context_of(gpu)))
+        cuda.CtxSynchronize();
     context_leave(entry);
 }
 

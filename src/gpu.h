@@ -86,6 +86,7 @@ struct gpu_driver {
      * These synchronize: they wait for all work on the GPU. The caller serialises them. Those that
      * give something back do nothing after the GPU's reset, which has taken it already.
      */
+    void (*synchronize)(struct gpu *gpu);
     bool (*create_queues)(struct gpu *gpu, struct errmsg *err);
     /* After that, and before any kernel or any call on a program's stream. */
     bool (*load_kernels)(struct gpu *gpu, struct errmsg *err);
@@ -114,7 +115,8 @@ struct gpu_driver {
     /* Each marks a start, with a write like the above. The second can be replayed. */
     bool (*stream_write)(const struct gpu_stream *stream, uint32_t *word, uint32_t value,
                          struct errmsg *err);
-    bool (*stream_increment)(const struct gpu_stream *stream, uint32_t *word, struct errmsg *err);
+    bool (*stream_count_start)(const struct gpu_stream *stream, struct graph_counts *counts,
+                               struct errmsg *err);
     /* Holds the stream until the kernel ends. It may run from the stream's last start on. */
     bool (*stream_serve)(const struct gpu_stream *stream, const struct serve_params *params,
                          struct errmsg *err);

@@ -31,6 +31,13 @@ struct serve_params {
     uint32_t target;
 };
 
+/* Of a handle that graphs start, in pinned memory. */
+struct graph_counts {
+    uint32_t started;
+    uint32_t is_closed; /* the job is over, so a start must fail: its wait would never end */
+    uint32_t ended;
+};
+
 /* A load that acquires and a store that releases, both for the whole system. */
 #ifdef __CUDA_ARCH__
 ON_BOTH uint32_t word_load(const uint32_t *word)

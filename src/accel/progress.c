@@ -78,7 +78,7 @@ void accel_on_return(void)
     if (has_chores() && devices_may_synchronize())
         do_chores();
     gpu_copies_issue();
-    if (!stream_is_calling)
+    if (!stream_is_calling || !devices.stream_waits)
         gpu_copies_kick();
 }
 
@@ -105,8 +105,11 @@ static void warn_when_due(void *deadline)
                 gpu_late_starts);
 }
 
+/* Nothing else can tell whether replays or kernels are still queued. */
 void accel_start_all(void)
 {
+    for (const struct device *each = devices.all; each && devices.unseen_waits; each = each->next)
+        WITHOUT_LOCK(gpus->synchronize(each->gpu));
     progress_wait(&(uint64_t){clock_now() + WAIT_BEFORE_WARNING}, have_all_started, warn_when_due,
                   1);
 }

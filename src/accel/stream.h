@@ -11,7 +11,7 @@
 #include "accel/device.h"
 #include "handle/handle.h"
 
-/* Whether this thread is in one of the calls below, whose kernels will do the copies. */
+/* Whether this thread is in one of the calls below, and so leaves copies to the waits' kernels. */
 extern _Thread_local bool stream_is_calling;
 
 bool stream_has_ops(void);

@@ -8,16 +8,11 @@
 
 #include <qmp.h>
 
-/* In pinned memory. */
-struct counts {
-    uint32_t started, ended;
-};
-
 /* It lasts while any graph has the handle. */
 struct replay {
     struct binding *binding;
     struct block *block;
-    struct counts *counts;
+    struct graph_counts *counts;
     uint32_t launched;
     bool is_running;
     _Atomic uint32_t graphs; /* and one while a call is adding to one */
@@ -60,7 +55,7 @@ static struct replay *create(struct binding *binding, struct device *device, str
     }
     replay->binding = binding;
     replay->counts = (void *)replay->block->data;
-    *replay->counts = (struct counts){FIRST_SERIAL, FIRST_SERIAL};
+    *replay->counts = (struct graph_counts){.started = FIRST_SERIAL, .ended = FIRST_SERIAL};
     replay->launched = FIRST_SERIAL;
     binding->users++;
     devices.unseen_waits++;
@@ -98,7 +93,7 @@ bool graph_start(struct handle *handle, const struct gpu_stream *stream, void (*
 
     if (replay) {
         replay->last_start = *stream;
-        WITHOUT_LOCK(is_captured = gpus->stream_increment(stream, &replay->counts->started, err));
+        WITHOUT_LOCK(is_captured = gpus->stream_count_start(stream, replay->counts, err));
     }
     return is_captured;
 }
@@ -198,7 +193,7 @@ void graphs_close(void)
     list_for_each_safe(node, &replays.queue) {
         struct replay *replay = container_of(node, struct replay, node);
 
-        word_store(&replay->counts->ended, replay->launched + INT32_MAX / 2);
+        word_store(&replay->counts->is_closed, true);
         retire(replay);
         list_append(&outliving, &replay->node);
     }

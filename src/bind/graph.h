@@ -14,5 +14,5 @@ bool graph_start(struct handle *handle, const struct gpu_stream *stream, void (*
 bool graph_wait(struct handle *handle, const struct gpu_stream *stream, void (*on_first)(void),
                 struct errmsg *err);
 
-/* At the job's end. Replays that are still queued then run without their messages. */
+/* At the job's end. A later replay makes its GPU fail. */
 void graphs_close(void);

@@ -47,11 +47,12 @@ endforeach()
 
 add_executable(gpu_suite $<TARGET_OBJECTS:suite_cases>)
 add_executable(gpu_cases paths.c streams.c quda.c driver_calls.c graphs.c ../support/job_main.c)
+add_executable(gpu_threads ../programs/threads.c ../support/job_main.c)
 add_executable(gpu_scenario scenario.c)
 add_executable(gpu_stencil stencil_host_kernels.c $<TARGET_OBJECTS:stencil>)
 set_target_properties(gpu_stencil PROPERTIES ENABLE_EXPORTS ON)
 target_include_directories(gpu_stencil PRIVATE "${PROJECT_SOURCE_DIR}/examples")
-foreach(program gpu_suite gpu_cases gpu_scenario gpu_stencil)
+foreach(program gpu_suite gpu_cases gpu_threads gpu_scenario gpu_stencil)
     target_link_libraries(${program} PRIVATE gpu_support)
 endforeach()
 
@@ -94,6 +95,8 @@ add_gpu_tests(gpu.shm.staged staged ENVIRONMENT QMP_GPU_IPC=off)
 add_gpu_tests(gpu.tcp.staged staged ENVIRONMENT QMP_TRANSPORT=tcp)
 add_qmp_test(gpu.shm.nothing_eager COMMAND ${run} 3 "${bin}/gpu_suite" ${sample}
     ENVIRONMENT ${on_mock} TEST_MEMORY=device QMP_EAGER_LIMIT=0 QMP_WORKERS=2)
+add_qmp_test(gpu.shm.threads COMMAND ${run} 3 "${bin}/gpu_threads"
+    ENVIRONMENT ${on_mock} TEST_MEMORY=device TEST_THREADS=1)
 add_qmp_test(gpu.shm.checksum COMMAND ${run} 2 "${bin}/gpu_suite" ${sample}
     ENVIRONMENT ${on_mock} TEST_MEMORY=mixed QMP_GPU_PIECE=32k QMP_CHECKSUM=on QMP_CHECK=on)
 add_qmp_test(gpu.fallbacks COMMAND "${scripts}/gpu/fallbacks.sh" ENVIRONMENT ${on_mock})

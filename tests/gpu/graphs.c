@@ -113,6 +113,12 @@ TEST(other_exchanges_go_on_beside_a_graph)
 
     for (enum order order = 0; order < ORDERS; order++)
         ring_pair_run(&other, order);
+    /* No wait does these copies, and they are more than may be queued. */
+    for (int i = 0; i < 80; i++) {
+        CHECK_OK(QMP_start_on_stream(other.receive, test_stream()));
+        CHECK_OK(QMP_start_on_stream(other.send, test_stream()));
+    }
+    CHECK_OK(QMP_wait_all((QMP_msghandle_t[]){other.receive, other.send}, 2));
     buffer_fill(&pair.out, seed_of(rank, 0));
     if (rank == 0)
         CHECK_CUDA(cuGraphLaunch(graph, test_stream()));

@@ -256,7 +256,7 @@ TEST(replay_without_a_partner)
     pause();
 }
 
-/* An idle graph is no stall, and may outlive the job. */
+/* An idle graph is no stall. Finalize sees its replays through, and it may outlive the job. */
 TEST(idle_graph)
 {
     join();
@@ -268,10 +268,15 @@ TEST(idle_graph)
     CHECK_OK(QMP_wait_on_stream(pair.send, test_stream()));
     CUgraphExec graph = end_capture();
 
-    test_sleep(1300000);
-    CHECK_CUDA(cuGraphLaunch(graph, test_stream()));
-    CHECK_CUDA(cuStreamSynchronize(test_stream()));
+    test_sleep(getenv("TEST_LATE_REPLAY") ? 0 : 1300000);
+    buffer_fill(&pair.out, seed_of(rank, 0));
+    for (int i = 0; i < 10; i++)
+        CHECK_CUDA(cuGraphLaunch(graph, test_stream()));
     QMP_finalize_msg_passing();
+    buffer_check(&pair.in, seed_of(previous_rank, 0), pair.in.bytes);
+    if (getenv("TEST_LATE_REPLAY"))
+        CHECK_CUDA(cuGraphLaunch(graph, test_stream()));
+    CHECK_CUDA(cuStreamSynchronize(test_stream()));
     CHECK_CUDA(cuGraphExecDestroy(graph));
     ring_pair_free(&pair);
 }

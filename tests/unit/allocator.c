@@ -6,6 +6,7 @@
 #include "mem/private_block.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
 enum { LIVE = 200 };
@@ -113,33 +114,33 @@ TEST(a_thread_that_exits_gives_back_what_it_has_kept)
     }
 }
 
-static size_t acquired_bytes;
+static struct segment *retired;
 
 static bool acquire(UNUSED struct memory_source *source, struct memory_range *range)
 {
-    acquired_bytes += range->bytes;
-    return true;
+    return (range->start = pages_map(range->bytes)) != NULL;
 }
 
-static void release(UNUSED struct memory_source *source, const struct memory_range *range)
+static void retire(struct segment *segment)
 {
-    acquired_bytes -= range->bytes;
+    retired = segment;
 }
 
-TEST(a_very_large_staging_block_goes_back_to_the_system)
+TEST(a_very_large_block_of_a_gpus_pool_is_kept_until_the_pool_is_trimmed)
 {
     static struct device_pool pool;
 
-    device_pool_init(&pool, (struct memory_source){MEMORY_HOST, acquire, release});
+    device_pool_init(&pool, (struct memory_source){MEMORY_HOST, acquire, retire});
     struct block *block = device_pool_allocate(&pool, 39 * MIB, 0);
-    const struct memory_range *range = &block->segment->range;
-    char *start = block->data, *peers_mapping = shared_pages_attach(range->file, 0, range->bytes);
+    char *start = block->data;
 
-    start[0] = 1;
-    CHECK(peers_mapping[0] == 1 && acquired_bytes == 40 * MIB && device_pool_owns(block));
+    CHECK(block->segment->range.bytes == 40 * MIB && device_pool_owns(block));
     device_pool_free(block);
-    CHECK(peers_mapping[0] == 0 && acquired_bytes == 0 && !segment_containing(start, 1));
-    CHECK(munmap(peers_mapping, 40 * MIB) == 0);
+    CHECK(!retired && segment_containing(start, 1));
+    device_pool_trim(&pool);
+    CHECK(retired && retired->range.start == start && !segment_containing(start, 1));
+    CHECK(munmap(start, 40 * MIB) == 0);
+    free(retired);
 }
 
 TEST(a_block_that_was_just_freed_is_dead_until_it_is_taken_again)

@@ -8,11 +8,11 @@
 void host_version_of_pack_unpack(const struct kernel_thread *thread);
 void host_version_of_serve(const struct kernel_thread *thread);
 bool waits_for_host_serve(const struct kernel_thread *thread);
-void host_version_of_increment(const struct kernel_thread *thread);
+void host_version_of_count_start(const struct kernel_thread *thread);
 
 const size_t parameter_of_pack_unpack = sizeof(struct pack_batch),
              parameter_of_serve = sizeof(struct serve_params),
-             parameter_of_increment = sizeof(uint32_t *);
+             parameter_of_count_start = sizeof(void *);
 const bool runs_by_block_serve = true;
 
 static void move_run(const struct kernel_thread *thread, const struct pack_desc *desc,
@@ -103,10 +103,15 @@ bool waits_for_host_serve(const struct kernel_thread *thread)
     return params.ended && (params.started || !word_has_reached(params.ended, params.target));
 }
 
-void host_version_of_increment(const struct kernel_thread *thread)
+void host_version_of_count_start(const struct kernel_thread *thread)
 {
-    uint32_t *word = word_at(thread, *(uint32_t *const *)thread->parameter);
+    const struct graph_counts *given = *(struct graph_counts *const *)thread->parameter;
 
-    if (word)
-        word_store(word, word_load(word) + 1);
+    if (!given)
+        return;
+    struct graph_counts *counts = (void *)thread->reach((uintptr_t)given, sizeof *given);
+
+    if (word_load(&counts->is_closed))
+        undefined("a kernel traps");
+    word_store(&counts->started, word_load(&counts->started) + 1);
 }

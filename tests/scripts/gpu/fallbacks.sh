@@ -49,6 +49,8 @@ expect 0 gpu_scenario a_thread_without_a_context_uses_that_of_its_stream
 QMP_STALL_TIME=1 QMP_STALL_FATAL=on expect 1 qmp-run -n 2 gpu_scenario replay_without_a_partner
 says 'awaited handle .* receive of 98304 bytes from rank 1 .* of a bound pair; .* the peer has not started its send'
 QMP_STALL_TIME=1 QMP_STALL_FATAL=on expect 0 qmp-run -n 2 gpu_scenario idle_graph
+TEST_LATE_REPLAY=1 expect 134 gpu_scenario idle_graph
+says 'a kernel traps'
 expect 1 qmp-run -n 2 gpu_scenario freed_buffer
 says 'whose buffer on GPU 0000:12:00.0 has been freed'
 expect 1 qmp-run -n 2 gpu_scenario too_long_on_a_stream
