@@ -1,6 +1,9 @@
 #include "place/affinity.h"
 
+#include "base/parse.h"
+
 #include <stdlib.h>
+#include <string.h>
 
 /* This rank's index among the local ranks that want the same resources, and their number. */
 struct sharers {
@@ -94,6 +97,40 @@ struct port_choice choose_ports(const struct hw_topo *topo, const struct local_r
         left &= ~nearest;
     }
     return choice;
+}
+
+/* CUDA numbers GPUs of one model in the order of their PCI addresses. */
+static const struct resource *nth_gpu(const struct resource_list *gpus, size_t n)
+{
+    for (size_t i = 0; i < gpus->count; i++) {
+        size_t before = 0;
+
+        for (size_t j = 0; j < gpus->count; j++)
+            before += strcmp(gpus->items[j].name, gpus->items[i].name) < 0;
+        if (before == n)
+            return &gpus->items[i];
+    }
+    return NULL;
+}
+
+const struct resource *guess_gpu(const struct hw_topo *topo, size_t local_rank, const char *visible)
+{
+    const struct resource_list *gpus = &topo->kinds[RESOURCE_GPU];
+    size_t numbers[64], count = 0;
+    int64_t number;
+    char item[16];
+
+    if (!visible)
+        return gpus->count ? nth_gpu(gpus, local_rank % gpus->count) : NULL;
+    while (visible && count < COUNT_OF(numbers)) {
+        /* A UUID may follow, and then the length of the list is unknown. */
+        if (!parse_next_item(&visible, ",", item, sizeof item) || !parse_integer(item, &number))
+            return local_rank < count ? nth_gpu(gpus, numbers[local_rank]) : NULL;
+        if (number < 0 || (size_t)number >= gpus->count)
+            break; /* as CUDA does */
+        numbers[count++] = (size_t)number;
+    }
+    return count ? nth_gpu(gpus, numbers[local_rank % count]) : NULL;
 }
 
 int choose_numa_node(const struct hw_topo *topo)

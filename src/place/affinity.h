@@ -35,6 +35,13 @@ struct port_choice choose_ports(const struct hw_topo *topo, const struct local_r
 /* Adds the option on the subnet that all ranks have, unless a chosen port is on it. */
 void choose_fallback(struct port_choice *choice, const struct port_option options[], size_t common);
 
+/*
+ * The GPU that CUDA most likely gives a program which takes the one of its local rank. `visible` is
+ * CUDA_VISIBLE_DEVICES, or NULL. NULL if there is none, or if that list does not tell.
+ */
+const struct resource *guess_gpu(const struct hw_topo *topo, size_t local_rank,
+                                 const char *visible);
+
 /* The NUMA node of all the rank's cores, or -1 if there is no such one. */
 int choose_numa_node(const struct hw_topo *topo);
 

@@ -1,5 +1,6 @@
 #include "wireup/port_select.h"
 
+#include "base/parse.h"
 #include "job/job.h"
 #include "wireup/boot_reduce.h"
 #include "wireup/host.h"
@@ -133,6 +134,18 @@ static bool find_options(const struct transport *transport, struct port_plan *pl
     return true;
 }
 
+/* To ask the driver would start it, and a program may still want to set CUDA_VISIBLE_DEVICES. */
+static void choose_gpu(const struct gpu_driver *gpus, const struct hw_topo *hw_topo,
+                       size_t local_rank)
+{
+    const struct gpu *current = gpus->current(false, &(struct errmsg){""});
+    const struct resource *guess =
+        guess_gpu(hw_topo, local_rank, process_environment("CUDA_VISIBLE_DEVICES"));
+
+    if (current || guess)
+        host_choose_gpu(current ? current->name : guess->name);
+}
+
 static bool choose(const struct gpu_driver *gpus, struct port_plan *plan, struct errmsg *err)
 {
     plan->choice.count = plan->option_count;
@@ -143,10 +156,8 @@ static bool choose(const struct gpu_driver *gpus, struct port_plan *plan, struct
 
     if (!hw_topo || !here)
         return here && errmsg_set(err, "out of memory");
-    struct gpu *gpu = gpus ? gpus->current(false, &(struct errmsg){""}) : NULL;
-
-    if (gpu)
-        host_choose_gpu(gpu->name);
+    if (gpus && gpus->is_in_use())
+        choose_gpu(gpus, hw_topo, here->local_ranks.own);
     plan->choice = choose_ports(hw_topo, &here->local_ranks, plan->options, plan->option_count,
                                 job.settings.rails);
     return true;

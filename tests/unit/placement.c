@@ -60,6 +60,30 @@ static const char *resources(enum resource_kind kind)
     return text.text;
 }
 
+static const char *guess(size_t local_rank, const char *visible)
+{
+    const struct resource *gpu = guess_gpu(&topo, local_rank, visible);
+
+    return gpu ? gpu->name : "none";
+}
+
+TEST(the_gpu_of_the_local_rank_is_guessed_as_cuda_numbers_them)
+{
+    BIND(1);
+    look_as(0, eight_gpus);
+    CHECK_TEXT(guess(0, NULL), "0000:12:00.0");
+    CHECK_TEXT(guess(10, NULL), "0000:32:00.0");
+    CHECK_TEXT(guess(0, "3, 1"), "0000:42:00.0");
+    CHECK_TEXT(guess(3, "3,1"), "0000:22:00.0");
+    CHECK_TEXT(guess(2, "3,1,8,0"), "0000:42:00.0");
+    CHECK_TEXT(guess(0, "3,GPU-8932f937-d72c-4106-c12f-20bd9faed9f6"), "0000:42:00.0");
+    CHECK_TEXT(guess(1, "3,GPU-8932f937"), "none");
+    CHECK_TEXT(guess(0, "-1"), "none");
+    CHECK_TEXT(guess(0, ""), "none");
+    look_as(0, two_sockets);
+    CHECK_TEXT(guess(0, NULL), "none");
+}
+
 /* The digits of the chosen adapters, with a + before a fallback. */
 static const char *ports(int64_t rails, bool on_one_subnet)
 {
