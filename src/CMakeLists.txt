@@ -30,7 +30,7 @@ qmp_add_layer(wireup
     wireup/boot_reduce.c wireup/host.c wireup/iface.c wireup/port_links.c wireup/port_select.c
     wireup/port_tally.c wireup/port_trial.c wireup/port_verdict.c wireup/proc_info.c
     wireup/rail_match.c wireup/record.c wireup/route.c)
-qmp_add_layer(peer peer/credit.c peer/packet.c peer/peer.c)
+qmp_add_layer(peer peer/credit.c peer/gpu_rail.c peer/packet.c peer/peer.c)
 qmp_add_layer(match match/budget.c match/comm.c match/match.c match/topology.c match/unexpected.c)
 qmp_add_layer(progress progress/idle.c progress/progress.c progress/watchdog.c)
 qmp_add_layer(proto

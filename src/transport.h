@@ -16,7 +16,8 @@
 
 enum {
     PORTS_OPEN_MAX = RAILS_MAX + 1,
-    IFACES_MAX = PORTS_OPEN_MAX + TRANSPORT_CHOICES, /* per rank, over all transports and rails */
+    GPU_PORTS_MAX = 2, /* that are opened after init; see peer/gpu_rail.h */
+    IFACES_MAX = PORTS_OPEN_MAX + GPU_PORTS_MAX + TRANSPORT_CHOICES, /* per rank */
     KEY_BYTES_MAX = 256, /* the most that a peer needs to know to reach a region */
     MAPPINGS_KEPT_MAX = 16,
     EVENTS_PER_POLL = 16, /* room in the array that `poll` fills */
@@ -30,7 +31,7 @@ struct capabilities {
     size_t short_packet;
     /* Up to this length, an eager copy through a packet beats waiting for the peer. */
     size_t eager_bytes;
-    /* From this length on, `send_zcopy` beats that copy. */
+    /* From this length on, `send_zcopy` beats that copy. SIZE_MAX if it cannot be used. */
     size_t zcopy_bytes;
     /* From this length on, a put beats a get, so a receive sends its CTS unasked. */
     size_t put_bytes;
@@ -159,6 +160,7 @@ struct iface_params {
     bool may_sleep;        /* whether `arm` may be called */
     bool has_native_ports; /* on this host, even if none can be used */
     size_t host_ranks;     /* the best guess at how many are on this host, and share its ports */
+    struct iface *lender;  /* for a port beyond `port_count`, whose limits come out of this one's */
 };
 
 struct transport {

@@ -47,6 +47,10 @@ bool diagnose_lock_shortage(struct verbs *verbs, size_t buffer_bytes)
     size_t needed = verbs->port_count * (align_up(buffer_bytes + page, 64 * KIB) +
                                          lock_reserve_for_queues(&verbs->sizing));
 
+    if (needed <= verbs->lock_limit && verbs->lock_share < needed / verbs->port_count)
+        return errmsg_set(&verbs->base.err,
+                          "%s finds too little left of the memory-lock limit of %zu KiB. %s",
+                          verbs->base.device, verbs->lock_limit / KIB, how_to_raise_lock_limit);
     if (needed <= verbs->lock_limit)
         return diagnose_registration(verbs, buffer_bytes, errno);
     return errmsg_set(

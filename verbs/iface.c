@@ -40,7 +40,8 @@ static bool start(struct verbs *verbs, const struct iface_params *params)
         return false;
     verbs->is_fork_safe = ibverbs_prepare_for_fork(&verbs->api);
     verbs->lock_limit = lock_limit_raise();
-    verbs->lock_share = verbs->lock_limit / verbs->port_count;
+    verbs->lock_share = params->lender ? lock_lend(verbs_of(params->lender))
+                                       : verbs->lock_limit / verbs->port_count;
     if (!port_open(&verbs->port, &verbs->api, params->port, verbs->settings, &verbs->base.err))
         return false;
     snprintf(verbs->base.device, sizeof verbs->base.device, "%s", params->port);
@@ -91,7 +92,7 @@ static void describe(struct verbs *verbs)
         .packet_payload = PACKET_PAYLOAD,
         .short_packet = verbs->caps.sges > 1 ? verbs->caps.inline_bytes : 0,
         .eager_bytes = PACKET_PAYLOAD,
-        .zcopy_bytes = verbs->thresholds.zcopy_bytes,
+        .zcopy_bytes = verbs->caps.sges > 1 ? verbs->thresholds.zcopy_bytes : SIZE_MAX,
         .put_bytes = verbs->thresholds.put_bytes,
         .bulk_bytes = verbs->thresholds.bulk_bytes,
         .gather_bytes = verbs->thresholds.gather_bytes,
@@ -131,7 +132,8 @@ static struct iface *verbs_open(const struct iface_params *params, struct errmsg
     verbs->rank = params->rank;
     verbs->size = params->size;
     verbs->port_count = params->port_count;
-    verbs->host_ranks = params->host_ranks;
+    /* Each rank of the host may have an interface from init on the same adapter. */
+    verbs->host_ranks = params->host_ranks * (params->lender ? 2 : 1);
     verbs->base.descriptor = -1;
     verbs->regions = (struct slab)SLAB_OF(struct verbs_region);
     verbs->transfers = (struct slab)SLAB_OF(struct transfer);
@@ -146,6 +148,8 @@ static struct iface *verbs_open(const struct iface_params *params, struct errmsg
     verbs->tick_time = clock_now();
     if (!start(verbs, params)) {
         *err = verbs->base.err;
+        if (params->lender)
+            verbs_of(params->lender)->lock_share += verbs->lock_share;
         verbs_close(&verbs->base);
         return NULL;
     }

@@ -69,12 +69,26 @@ void region_unpin(struct verbs *verbs, struct ibv_mr *mr)
 }
 
 /* File I/O may open as many connections as there may be. */
+static size_t reserve_for_all_conns(const struct verbs *verbs)
+{
+    return min_size(verbs->sizing.conns_max * charge_for_conn(&verbs->sizing),
+                    verbs->lock_share / 2);
+}
+
 static bool leaves_room_for_all_conns(const struct verbs *verbs, size_t bytes)
 {
-    size_t reserve =
-        min_size(verbs->sizing.conns_max * charge_for_conn(&verbs->sizing), verbs->lock_share / 2);
+    return verbs->locked_bytes + bytes <= verbs->lock_share - reserve_for_all_conns(verbs);
+}
 
-    return verbs->locked_bytes + bytes <= verbs->lock_share - reserve;
+/* The borrower pins only its queues and slots, since device memory is not charged. */
+size_t lock_lend(struct verbs *verbs)
+{
+    size_t needed = verbs->locked_bytes + reserve_for_all_conns(verbs) +
+                    lock_reserve_for_queues(&verbs->sizing);
+    size_t lent = min_size((verbs->lock_share - min_size(needed, verbs->lock_share)) / 2, 64 * MIB);
+
+    verbs->lock_share -= lent;
+    return lent;
 }
 
 bool lock_charge_for_bulk(struct verbs *verbs)

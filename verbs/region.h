@@ -23,6 +23,9 @@ size_t lock_reserve_for_queues(const struct queue_sizes *sizing);
 bool lock_charge_for_bulk(struct verbs *verbs);
 void lock_refund_for_bulk(struct verbs *verbs);
 
+/* Gives up a part of its share of the lock limit, for another interface. Returns how much. */
+size_t lock_lend(struct verbs *verbs);
+
 /* Beside `enum access`, for memory that the processor looks at without a completion. */
 enum { ACCESS_IN_ORDER = ACCESS_ALL + 1 };
 

@@ -97,6 +97,17 @@ bool accel_is_prepared(const struct handle *handle)
     return true;
 }
 
+/* One that has moved since the last call may have become direct. */
+static void follow_gpu_rails(struct handle *handle)
+{
+    for (struct request *each = handle->first; each; each = each->next) {
+        if (each->upper)
+            gpu_direct_prepare_move(gpu_request_of(each));
+        if (each->flags & ~handle->flags & REQUEST_RDMA)
+            handle_update(handle);
+    }
+}
+
 /* The program may have freed a buffer, and got another at the same address. */
 void accel_prepare_slowly(struct handle *handle)
 {
@@ -104,6 +115,8 @@ void accel_prepare_slowly(struct handle *handle)
     bool is_same;
 
     WITHOUT_LOCK(is_same = has_same_memory(handle));
+    if (likely(is_same))
+        follow_gpu_rails(handle);
     if (likely(is_same && accel_is_prepared(handle)))
         return;
     if (handle->completion.pending)

@@ -10,7 +10,7 @@
 #include "peer/credit.h"
 #include "proto/channel.h"
 #include "proto/eager.h"
-#include "proto/rndv_rdma.h"
+#include "proto/rndv.h"
 
 #include <qmp.h>
 
@@ -29,6 +29,7 @@ static void forget_path(struct gpu_request *gpu)
     else if (gpu->path == GPU_PATH_DIRECT)
         gpu_direct_release(gpu);
     gpu->path = GPU_PATH_UNCHOSEN;
+    gpu->rail_use = RAIL_UNUSED;
     gpu->request->flags = REQUEST_WATCHED | REQUEST_ON_GPU;
     channel_close(gpu->request);
 }
@@ -65,7 +66,7 @@ static bool suits_zero_copy(const struct peer *peer, size_t bytes, bool is_send,
 }
 
 /* A user who has bought adapters for GPUDirect RDMA wants to know if it is not used. */
-static void note_staging(struct peer *peer, const char *cause)
+void gpu_note_staging(struct peer *peer, const char *cause)
 {
     static bool has_warned;
 
@@ -114,7 +115,7 @@ bool gpu_request_choose_path(struct gpu_request *gpu, bool has_same_memory, stru
         try_zero_copy(gpu, &cause))
         return true;
     if (cause.text[0])
-        note_staging(request->peer, cause.text);
+        gpu_note_staging(request->peer, cause.text);
     gpu->path = GPU_PATH_STAGED;
     return true;
 }
@@ -236,6 +237,7 @@ static void start_send(struct request *send)
     size_t bytes = send->layout.bytes;
 
     assert(gpu->path != GPU_PATH_UNCHOSEN);
+    gpu_direct_on_start(gpu);
     if (gpu->path == GPU_PATH_STAGED && bytes <= peer_capabilities(send->peer)->packet_payload) {
         reserve(gpu);
         gpu->claim = (struct staging_claim){bytes, stage_out};
@@ -253,7 +255,7 @@ static void start_send(struct request *send)
 static void on_cts(struct request *send, const struct rndv_hdr *cts)
 {
     if (gpu_request_of(send)->path == GPU_PATH_DIRECT)
-        rndv_rdma_on_match(send, cts);
+        gpu_direct_on_cts(send, cts);
     else
         rndv_refuse_cts(send);
 }
@@ -263,6 +265,7 @@ static void on_cts(struct request *send, const struct rndv_hdr *cts)
 static void start_recv(struct request *recv)
 {
     assert(gpu_request_of(recv)->path != GPU_PATH_UNCHOSEN);
+    gpu_direct_on_start(gpu_request_of(recv));
     rndv_start_recv(recv);
 }
 
@@ -324,7 +327,7 @@ static bool add_hdr(struct request *request, enum frame_type type)
 {
     enum gpu_path path = gpu_request_of(request)->path;
 
-    return (path == GPU_PATH_DIRECT ? rndv_rdma_add_hdr
+    return (path == GPU_PATH_DIRECT ? gpu_direct_add_hdr
             : path == GPU_PATH_IPC  ? gpu_ipc_add_rts
                                     : rndv_frag_add_hdr)(request, type);
 }
@@ -334,6 +337,8 @@ static void on_complete(struct request *request, enum data_path path)
     struct gpu_request *gpu = gpu_request_of(request);
 
     staging_release(&gpu->claim);
+    if (gpu->path == GPU_PATH_STAGED)
+        gpu_direct_on_staged(gpu, path);
     if (gpu->path != GPU_PATH_DIRECT || (path != PATH_GET && path != PATH_PUT))
         return;
     counter_add(COUNTER_GPU_DIRECT_MESSAGES, 1);

@@ -18,6 +18,14 @@
 
 enum gpu_path { GPU_PATH_UNCHOSEN, GPU_PATH_STAGED, GPU_PATH_IPC, GPU_PATH_DIRECT };
 
+/* What a request has to do with its peer's GPU rail; see peer/gpu_rail.h. */
+enum rail_use {
+    RAIL_UNUSED,
+    RAIL_POSSIBLE,   /* it is direct on the ordinary rails, and would follow its partner */
+    RAIL_REGISTERED, /* it moves there at its first start that finds the connection */
+    RAIL_USED,
+};
+
 struct gpu_request {
     struct gpu_buffer buffer; /* first, for the pipeline */
     struct request *request;
@@ -33,6 +41,7 @@ struct gpu_request {
     struct import *import; /* of a receive, from an RTS with such a key until it has copied */
     uint64_t import_offset;
     struct flush *flush; /* of a direct receive; NULL if its GPU never needs one */
+    enum rail_use rail_use;
 
     /* Of the start that is under way. */
     bool is_busy; /* its handle waits for it, although the request itself may be idle */
@@ -63,6 +72,9 @@ void gpu_request_attach(struct gpu_request *gpu, struct request *request);
 /* After devices_begin_sync, for an idle one. False, with an error, if it cannot be started. */
 bool gpu_request_choose_path(struct gpu_request *gpu, bool has_same_memory, struct errmsg *err);
 
+/* Warns once for the rank, and gives details once for each peer. */
+void gpu_note_staging(struct peer *peer, const char *cause);
+
 /* ---- gpu_ipc.c and gpu_direct.c ---- */
 
 /* Whether that path is worth a try for such a message. If not, the error is the cause, or "". */
@@ -75,7 +87,23 @@ void gpu_ipc_on_rts(struct request *recv, const struct rndv_hdr *rts);
 
 bool gpu_direct_set_up(struct gpu_request *gpu, struct errmsg *err);
 void gpu_direct_release(struct gpu_request *gpu);
+bool gpu_direct_add_hdr(struct request *request, enum frame_type type);
 void gpu_direct_on_rts(struct request *recv, const struct rndv_hdr *rts);
+void gpu_direct_on_cts(struct request *send, const struct rndv_hdr *cts);
+
+/*
+ * A request moves to the GPU rail in two steps. The first registers its memory there, on a thread
+ * of the program and without the lock, also while it runs. The second is for the beginning of a
+ * start.
+ */
+void gpu_direct_prepare_move(struct gpu_request *gpu);
+void gpu_direct_on_start(struct gpu_request *gpu);
+
+/* Waits for the peer's answer, if one is due, and then takes both steps. It must be idle. */
+void gpu_direct_settle(struct gpu_request *gpu);
+
+/* For a message that has been staged: gives the cause, if it now waits for the GPU rail in vain. */
+void gpu_direct_on_staged(struct gpu_request *gpu, enum data_path path);
 
 /* For a receive that an adapter has written. It keeps its handle waiting for what is left to do. */
 void gpu_direct_finish(struct gpu_request *gpu);

@@ -338,7 +338,7 @@ void pipeline_on_frag_cts(struct peer *peer, const struct frame *frame)
     }
     struct pipeline *pipeline = send->rndv.pipeline;
 
-    if (!send->is_send || !cts->bytes || cts->key_type == KEY_GPU_REGION ||
+    if (!send->is_send || !cts->bytes || rndv_hdr_is_on_gpu(cts) ||
         cts->bytes > min_size(pipeline->bytes - pipeline->asked_bytes, STAGING_CLAIM_MAX))
         protocol_error(peer, "a FRAG_CTS that does not fit its send");
     pipeline->asked_bytes += cts->bytes;

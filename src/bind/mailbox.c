@@ -25,7 +25,7 @@ struct local_words {
 /* What each side tells the other first. A send then says whether it has reached the mailbox. */
 struct terms {
     uint64_t bytes;
-    bool is_on_gpu, is_direct, is_shared;
+    bool is_on_gpu, is_direct, is_on_gpu_rail, is_shared;
     int32_t shared_id;
     struct ipc_key key;
     uint64_t offset;
@@ -202,16 +202,27 @@ static void declare_slots(struct mailbox *mailbox, char *slots)
     }
 }
 
-static bool try_direct(struct mailbox *mailbox)
+/* Slots on different rails would be staged, so each takes its last path now. */
+static bool goes_direct(const struct request *request, bool *is_on_gpu_rail)
 {
-    struct request *request = mailbox->request;
+    struct gpu_request *gpu = gpu_request_of(request);
 
-    if (!mailbox->device || gpu_request_of(request)->path != GPU_PATH_DIRECT)
+    gpu_direct_settle(gpu);
+    *is_on_gpu_rail = gpu->rail_use == RAIL_USED;
+    return gpu->path == GPU_PATH_DIRECT;
+}
+
+static bool try_direct(struct mailbox *mailbox, struct terms *terms)
+{
+    bool is_second_on_gpu_rail;
+
+    if (!mailbox->device || !goes_direct(mailbox->request, &terms->is_on_gpu_rail))
         return false;
     mailbox->on_gpu = allocate_on_gpu(mailbox->device, 2 * mailbox->view.slot_bytes, 0);
     declare_slots(mailbox, mailbox->on_gpu->data);
-    return gpu_request_of(mailbox->proxied[0].handle->first)->path == GPU_PATH_DIRECT &&
-           gpu_request_of(mailbox->proxied[1].handle->first)->path == GPU_PATH_DIRECT;
+    return goes_direct(mailbox->proxied[0].handle->first, &terms->is_on_gpu_rail) &&
+           goes_direct(mailbox->proxied[1].handle->first, &is_second_on_gpu_rail) &&
+           is_second_on_gpu_rail == terms->is_on_gpu_rail;
 }
 
 /* All but its local words. */
@@ -249,7 +260,7 @@ static void propose(struct mailbox *mailbox, struct negotiation *negotiation,
     if (request->peer->maps)
         ours->is_shared = !request->is_send && offer(mailbox, ours);
     else
-        ours->is_direct = try_direct(mailbox);
+        ours->is_direct = try_direct(mailbox, ours);
     negotiation->messages[0] = bound_message_start(request, true, ours, sizeof *ours, completion);
     negotiation->messages[1] =
         bound_message_start(request, false, &negotiation->theirs, sizeof *ours, completion);
@@ -281,7 +292,8 @@ static void answer(struct mailbox *mailbox, struct negotiation *negotiation,
 static void conclude(struct mailbox *mailbox, struct negotiation *negotiation,
                      UNUSED struct completion *completion)
 {
-    bool is_direct = negotiation->ours.is_direct && negotiation->theirs.is_direct;
+    bool is_direct = negotiation->ours.is_direct && negotiation->theirs.is_direct &&
+                     negotiation->ours.is_on_gpu_rail == negotiation->theirs.is_on_gpu_rail;
     const struct request *request = mailbox->request;
 
     for (size_t i = 0; i < COUNT_OF(negotiation->messages); i++)

@@ -3,6 +3,7 @@
 #include "diag/checksum.h"
 #include "init/init.h"
 #include "peer/credit.h"
+#include "peer/gpu_rail.h"
 #include "proto/channel.h"
 #include "proto/eager.h"
 #include "proto/rndv.h"
@@ -22,6 +23,7 @@ const struct progress_handlers all_handlers = {
     .frames[FRAME_PUT_FIN] = rndv_on_put_fin,
     .frames[FRAME_CTS_NACK] = pipeline_on_cts_nack,
     .frames[FRAME_FLUSH] = gpu_direct_on_flush,
+    .frames[FRAME_GPU_PORT] = gpu_rail_on_frame,
     .frames[FRAME_CREDIT] = credits_on_frame,
     .frames[FRAME_IPC_CLOSE] = ipc_on_close,
     .frames[FRAME_IPC_CLOSE_ACK] = ipc_on_close_ack,

@@ -29,6 +29,7 @@ void peers_close(void)
         for (size_t i = 0; i < PEER_QUEUES; i++)
             hook_remove(&peer->queues[i]);
         free(peer->channels.table);
+        free(peer->gpu_rail);
         free(peer);
     }
     free(peers.by_rank);
@@ -51,17 +52,23 @@ static void find_route(int rank, struct route *route)
         fatal(QMP_NO_PORTS, "%s", err.text);
 }
 
-static struct conn *connect_path(int rank, const struct route *route, size_t rail)
+struct conn *peer_connect_by(int rank, struct iface *iface, const void *address)
 {
-    struct iface *iface = route->paths[rail].iface;
-
     if (iface->transport->opens_descriptors_later)
         standard_streams_hold();
-    struct conn *conn = iface->transport->connect(iface, rank, route->paths[rail].address);
+    struct conn *conn = iface->transport->connect(iface, rank, address);
 
     if (!conn)
         iface_failed(iface, rank);
     note_connected(iface);
+    return conn;
+}
+
+static struct conn *connect_path(int rank, const struct route *route, size_t rail)
+{
+    struct iface *iface = route->paths[rail].iface;
+    struct conn *conn = peer_connect_by(rank, iface, route->paths[rail].address);
+
     log_detail(2, "rank %d on %s is reached by %s (%s)", rank, route->host, iface->transport->name,
                iface->device);
     return conn;

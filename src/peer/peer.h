@@ -85,6 +85,7 @@ struct peer {
 
     size_t rail_count;
     struct conn *rails[RAILS_MAX]; /* `conn`, and others once a message is to be striped */
+    struct gpu_rail *gpu_rail;     /* or NULL */
 
     int rank;
     char host[HOST_NAME_BYTES];
@@ -118,6 +119,9 @@ static inline struct peer *peer_of(int rank)
 }
 
 COLD void peer_connect_rails(struct peer *peer);
+
+/* One more connection, whose interface the progress loop polls from now on. */
+COLD struct conn *peer_connect_by(int rank, struct iface *iface, const void *address);
 
 /* Gives it the buffers for halos, unless it has them. */
 void peer_promote(struct peer *peer);

@@ -25,6 +25,9 @@ enum frame_type {
     FRAME_CTS_NACK,
     FRAME_FLUSH, /* means nothing; sending it has made an adapter read device memory */
 
+    /* An offer; see peer/gpu_rail.h. Without a body it puts one off, or with `flag` refuses it. */
+    FRAME_GPU_PORT,
+
     FRAME_CREDIT, /* so many eager `credits` are free again */
 
     FRAME_IPC_CLOSE, /* of the device memory with this `export_id`; see accel/ipc_cache.h */
@@ -68,6 +71,7 @@ enum rndv_key_type {
     KEY_ADDRESS,    /* no key; `offset` is where a rank of the same host may read the buffer */
     KEY_REGION,     /* the transport's, one for each rail; `offset` is in that region */
     KEY_GPU_REGION, /* the same for device memory, which cannot take fragments */
+    KEY_GPU_RAIL,   /* the same, but it has one key, which holds only on the GPU rail */
     KEY_UPPER,      /* a layered protocol's own, which the others take for none */
 };
 

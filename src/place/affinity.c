@@ -99,6 +99,35 @@ struct port_choice choose_ports(const struct hw_topo *topo, const struct local_r
     return choice;
 }
 
+const struct port_option *choose_port_for_gpu(const struct hw_topo *topo, const char *gpu_name,
+                                              const struct port_option options[], size_t count,
+                                              const char *preferred)
+{
+    const struct resource *gpu = hw_topo_find(topo, RESOURCE_GPU, gpu_name);
+    uint64_t nearest = 0;
+    unsigned best = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        const struct resource *port = hw_topo_find(topo, RESOURCE_ADAPTER, options[i].name);
+
+        if (hw_topo_are_apart(gpu, port))
+            continue;
+        if (strcmp(options[i].name, preferred) == 0)
+            return &options[i];
+        unsigned steps = gpu && port ? common_steps(&gpu->path, &port->path) : 0;
+
+        if (!steps || steps <= gpu->path.anchor || steps < best)
+            continue;
+        nearest = (steps > best ? 0 : nearest) | UINT64_C(1) << i;
+        best = steps;
+    }
+    if (!nearest)
+        return NULL;
+    size_t turn = (size_t)(gpu - topo->kinds[RESOURCE_GPU].items);
+
+    return &options[nth_bit(nearest, turn % (size_t)__builtin_popcountll(nearest))];
+}
+
 /* CUDA numbers GPUs of one model in the order of their PCI addresses. */
 static const struct resource *nth_gpu(const struct resource_list *gpus, size_t n)
 {

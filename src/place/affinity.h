@@ -36,6 +36,14 @@ struct port_choice choose_ports(const struct hw_topo *topo, const struct local_r
 void choose_fallback(struct port_choice *choice, const struct port_option options[], size_t common);
 
 /*
+ * The option for the memory of this GPU: the `preferred` one unless it is on another PCIe switch,
+ * and else the nearest on the GPU's own. GPUs that share a switch take its ports in turn. Or NULL.
+ */
+const struct port_option *choose_port_for_gpu(const struct hw_topo *topo, const char *gpu_name,
+                                              const struct port_option options[], size_t count,
+                                              const char *preferred);
+
+/*
  * The GPU that CUDA most likely gives a program which takes the one of its local rank. `visible` is
  * CUDA_VISIBLE_DEVICES, or NULL. NULL if there is none, or if that list does not tell.
  */

@@ -26,7 +26,7 @@ void hw_topo_release(struct hw_topo *topo)
     *topo = (struct hw_topo){0};
 }
 
-static unsigned common_steps(const struct tree_path *a, const struct tree_path *b)
+unsigned common_steps(const struct tree_path *a, const struct tree_path *b)
 {
     unsigned steps = 0;
 

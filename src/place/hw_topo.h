@@ -65,6 +65,9 @@ void hw_topo_narrow(struct hw_topo *topo, enum resource_kind kind, const int ind
 const struct resource *hw_topo_find(const struct hw_topo *topo, enum resource_kind kind,
                                     const char *name);
 
+/* How far down the tree two paths go together. */
+unsigned common_steps(const struct tree_path *a, const struct tree_path *b);
+
 /* How near a device is to the rank: higher is nearer, and only the order means anything. */
 unsigned hw_topo_nearness(const struct hw_topo *topo, const struct resource *device);
 

@@ -73,6 +73,7 @@ enum request_flags {
     REQUEST_BULK = 1 << 9,         /* it waits for its CTS, while later sends keep the link busy */
     REQUEST_IN_MULTIPLE = 1 << 10, /* with others, of one that repeats */
     REQUEST_ON_GPU = 1 << 11,
+    REQUEST_MAY_BE_BUFFERED = 1 << 12, /* it has sent BUFFER_REQ; whoever reads this clears it */
 };
 
 /* Counts the running requests of a handle, or of a collective's round. */

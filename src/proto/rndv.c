@@ -41,7 +41,7 @@ void rndv_take_cts(struct request *send, const struct rndv_hdr *cts)
     assert(send->state == REQUEST_MATCHED && cts->bytes >= send->layout.bytes);
     send->rndv.remote_id = cts->request_id;
     send->rndv.offset = 0;
-    if (unlikely(send->flags & REQUEST_LINGERS && !rndv_hdr_has_region(cts))) {
+    if (unlikely(send->flags & REQUEST_LINGERS && !rndv_hdr_has_key(cts))) {
         send->flags &= (uint16_t)~REQUEST_BULK;
         if (rndv_expects_early_cts(send->queue))
             send->queue->keyless_cts++;
@@ -97,7 +97,7 @@ void rndv_on_cts(struct peer *peer, const struct frame *frame)
 
     if (!queue)
         return;
-    if (rndv_hdr_has_region(cts))
+    if (rndv_hdr_has_key(cts))
         queue->keyless_cts = 0;
     if (match_is_ahead(queue, true, frame->seq)) {
         seq_insert(&queue->unexpected_cts, &unexpected_copy(peer, frame)->match);

@@ -19,10 +19,11 @@ bool rndv_buffer_ask(struct request *request)
 {
     if (!request->is_send || request->layout.bytes > BUFFERED_BYTES_MAX)
         return true;
-    if (request->state == RNDV_RTS_SENT)
-        return packet_add(request->peer,
-                          (struct frame){FRAME_BUFFER_REQ, .request_id = slab_index(request)});
-    return !(request->state & (RNDV_RTS_PENDING | REQUEST_RESERVED));
+    if (request->state != RNDV_RTS_SENT)
+        return !(request->state & (RNDV_RTS_PENDING | REQUEST_RESERVED));
+    request->flags |= REQUEST_MAY_BE_BUFFERED;
+    return packet_add(request->peer,
+                      (struct frame){FRAME_BUFFER_REQ, .request_id = slab_index(request)});
 }
 
 static bool begin(struct unexpected *rts)

@@ -53,7 +53,7 @@ static bool send_fragments(struct hook *hook)
 void rndv_frag_on_cts(struct request *send, const struct rndv_hdr *cts)
 {
     /* The CPU of neither side can touch a buffer on a GPU. */
-    if (unlikely(send->upper || cts->key_type == KEY_GPU_REGION)) {
+    if (unlikely(send->upper || rndv_hdr_is_on_gpu(cts))) {
         rndv_refuse_cts(send);
         return;
     }

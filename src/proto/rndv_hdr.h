@@ -14,6 +14,11 @@ static inline size_t rndv_hdr_length(const struct rndv_hdr *hdr)
            hdr->vector_count * sizeof(struct vector);
 }
 
+static inline bool rndv_hdr_has_key(const struct rndv_hdr *hdr)
+{
+    return hdr->key_type >= KEY_REGION;
+}
+
 /* For a frame that has just arrived. A malformed one ends the job. */
 static inline const struct rndv_hdr *rndv_hdr_check(struct peer *peer, const struct frame *frame)
 {
@@ -21,11 +26,17 @@ static inline const struct rndv_hdr *rndv_hdr_check(struct peer *peer, const str
 
     if (unlikely(frame->length < sizeof *hdr - sizeof *frame ||
                  frame->length != rndv_hdr_length(hdr) ||
-                 (hdr->key_words && hdr->key_count) != (hdr->key_type >= KEY_REGION)))
+                 (hdr->key_words && hdr->key_count) != rndv_hdr_has_key(hdr)))
         protocol_error(peer, "a malformed rendezvous header");
     return hdr;
 }
 
+static inline bool rndv_hdr_is_on_gpu(const struct rndv_hdr *hdr)
+{
+    return hdr->key_type >= KEY_GPU_REGION;
+}
+
+/* On the peer's ordinary rails. */
 static inline bool rndv_hdr_has_region(const struct rndv_hdr *hdr)
 {
     return hdr->key_type == KEY_REGION || hdr->key_type == KEY_GPU_REGION;

@@ -68,7 +68,7 @@ static inline size_t begin_transfer(struct request *request)
     return bytes;
 }
 
-static void transfer_whole(struct request *request, const struct rndv_hdr *remote)
+static ALWAYS_INLINE void transfer_whole(struct request *request, const struct rndv_hdr *remote)
 {
     struct transfer *transfer = request->rdma.transfer;
     const struct transport *transport = request->peer->transport;
@@ -94,6 +94,14 @@ void rndv_rdma_on_match(struct request *request, const struct rndv_hdr *remote)
         multirail_transfer(request, remote, begin_transfer(request));
     else
         transfer_whole(request, remote);
+}
+
+void rndv_rdma_transfer_on(struct request *request, struct conn *conn,
+                           const struct rndv_hdr *remote)
+{
+    transfer_whole(request, remote);
+    if (!conn->iface->transport->flush(conn))
+        iface_failed(conn->iface, conn->rank);
 }
 
 void rndv_rdma_on_transferred(void *owner)

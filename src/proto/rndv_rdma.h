@@ -11,6 +11,10 @@ _Static_assert(RAILS_MAX <= 1 << (32 - IMM_ID_BITS), "an immediate can count all
 bool rndv_rdma_add_hdr(struct request *request, enum frame_type type);
 void rndv_rdma_on_match(struct request *request, const struct rndv_hdr *remote); /* RTS or CTS */
 
+/* In place of that, after rndv_reg_borrow_on, for a contiguous partner with a key for `conn`. */
+void rndv_rdma_transfer_on(struct request *request, struct conn *conn,
+                           const struct rndv_hdr *remote);
+
 void rndv_rdma_on_immediate(struct peer *peer, uint32_t imm);
 void rndv_rdma_on_transferred(void *owner);
 
@@ -32,6 +36,10 @@ void rndv_reg_release(struct request *request);
 /* In place of the first, for memory that a layer above keeps registered, on the first rail at
  * least. */
 void rndv_reg_borrow(struct request *request, const struct region_set *regions);
+
+/* The same for one connection that is none of the rails. It builds the work requests too. */
+void rndv_reg_borrow_on(struct request *request, const struct region_set *regions,
+                        struct conn *conn);
 
 /* A start with REQUEST_CACHED calls the first once, and then the second for each request. */
 void rndv_reg_validate(void);

@@ -242,6 +242,17 @@ void rndv_reg_borrow(struct request *request, const struct region_set *regions)
     attach(request);
 }
 
+void rndv_reg_borrow_on(struct request *request, const struct region_set *regions,
+                        struct conn *conn)
+{
+    memset(&request->rdma, 0, sizeof request->rdma);
+    request->rdma.reg.borrowed = regions;
+    request->rdma.reg.region = region_set_find(regions, conn->iface);
+    request->rdma.transfer = rndv_reg_plan(request, conn, request->rdma.reg.region,
+                                           &request->layout, NULL, 0, request->layout.bytes);
+    channel_close(request);
+}
+
 void rndv_reg_release(struct request *request)
 {
     if (request->rdma.reg.region)

@@ -41,7 +41,8 @@ struct progress_thread {
     int eventfd;
     atomic_int cpu; /* relaxed: it only tunes the sleeps */
     uint64_t sleep_time;
-    bool waits_for_gpu;     /* as of its last call */
+    size_t iface_count;     /* as of its last call, since it sleeps without the lock */
+    bool waits_for_gpu;     /* likewise */
     bool has_slept_briefly; /* since it armed the interfaces */
     uint64_t uncounted_wakeups;
     uint64_t calls, useful_calls, batches, copies;
@@ -161,6 +162,7 @@ static enum outcome call_progress(struct progress_thread *self)
     counter_add(COUNTER_WORKER_VISITS, 1);
     counter_add(COUNTER_WORKER_WAKEUPS, self->uncounted_wakeups);
     self->uncounted_wakeups = 0;
+    self->iface_count = job.iface_count;
     lock_release();
     self->waits_for_gpu = outcome == OUTCOME_POLL_GPU;
     self->useful_calls += outcome == OUTCOME_MOVED;
@@ -175,7 +177,7 @@ static bool sleep_for(struct progress_thread *self, uint64_t nanoseconds, bool o
     nfds_t count = 1;
     eventfd_t wakeups;
 
-    for (size_t i = 0; on_ifaces && i < job.iface_count; i++)
+    for (size_t i = 0; on_ifaces && i < self->iface_count; i++)
         sources[count++] = (struct pollfd){job.ifaces[i]->descriptor, POLLIN};
     int ready = ppoll(sources, count, &timeout, NULL);
 

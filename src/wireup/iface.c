@@ -1,6 +1,7 @@
 #include "wireup/iface.h"
 
 #include "base/counters.h"
+#include "sys/descriptor.h"
 #include "sys/fabric.h"
 #include "wireup/boot_reduce.h"
 #include "wireup/port_select.h"
@@ -48,7 +49,7 @@ static size_t count_host_ranks(void)
 }
 
 static struct iface *open_iface(const struct transport *transport, const char *port,
-                                size_t port_count, struct errmsg *err)
+                                size_t port_count, struct iface *lender, struct errmsg *err)
 {
     struct iface_params params = {&job.settings,
                                   job.rank,
@@ -59,7 +60,8 @@ static struct iface *open_iface(const struct transport *transport, const char *p
                                   .may_sleep = job.settings.worker_wakeup == WAKEUP_EVENT &&
                                                (may_have_thread || transport->needs_thread),
                                   .has_native_ports = state_with(TRANSPORT_HAS_PORTS)->has_ports,
-                                  .host_ranks = count_host_ranks()};
+                                  .host_ranks = count_host_ranks(),
+                                  lender};
     struct iface *iface = transport->open(&params, err);
 
     if (!iface)
@@ -86,7 +88,7 @@ static struct iface *open_iface(const struct transport *transport, const char *p
 static bool open_rail(struct transport_state *state, const struct transport *transport,
                       const char *port, size_t port_count, struct rail rail)
 {
-    struct iface *iface = open_iface(transport, port, port_count, &state->why_not);
+    struct iface *iface = open_iface(transport, port, port_count, NULL, &state->why_not);
 
     if (!iface)
         return false;
@@ -343,7 +345,7 @@ bool ifaces_open(const struct transport_set *transports, bool has_progress_threa
     unreduced.first_misspeller = job.settings.misspellings.text[0] ? boot_rank_mark() : 0;
     gpu_driver = transports->gpus;
     may_have_thread = has_progress_thread || gpu_driver; /* the first call on a stream starts one */
-    if (!open_iface(transports->self, NULL, 1, err))
+    if (!open_iface(transports->self, NULL, 1, NULL, err))
         return false;
     for (size_t i = 0; i < TRANSPORT_CHOICES && !is_enough; i++) {
         transport_states[i].name = transport_choices[i];
@@ -373,6 +375,25 @@ void ifaces_close(void)
         iface->transport->close(iface);
     }
     memset(transport_states, 0, sizeof transport_states);
+}
+
+struct iface *iface_for_gpus(const char *port, struct errmsg *err)
+{
+    struct transport_state *state = state_with(TRANSPORT_HAS_PORTS);
+    struct iface *first = state->ifaces[0];
+
+    for (struct iface **each = state->for_gpus; each < state->for_gpus + GPU_PORTS_MAX; each++) {
+        if (*each && strcmp((*each)->device, port) != 0)
+            continue;
+        unsigned held = standard_streams_hold();
+
+        if (!*each)
+            *each = open_iface(first->transport, port, 1, first, err);
+        standard_streams_release(held);
+        return *each;
+    }
+    errmsg_set(err, "this rank has opened %d ports for other GPUs already", GPU_PORTS_MAX);
+    return NULL;
 }
 
 const char *ifaces_home_port(void)

@@ -38,7 +38,8 @@ struct transport_state {
     struct iface *ifaces[PORTS_OPEN_MAX];
     struct rail rails[PORTS_OPEN_MAX];
     size_t count;
-    struct errmsg why_not; /* if there are none, or they do not reach all ranks */
+    struct iface *for_gpus[GPU_PORTS_MAX]; /* opened after init, and not published */
+    struct errmsg why_not;                 /* if there are none, or they do not reach all ranks */
     struct errmsg warning; /* of a lost port; only the first rank that has one prints it */
 };
 
@@ -54,6 +55,12 @@ struct transport_set {
 bool ifaces_open(const struct transport_set *transports, bool has_progress_thread,
                  struct errmsg *err);
 void ifaces_close(void);
+
+/*
+ * The interface on this port that is kept for device memory, which it opens if need be. It is never
+ * one from init, since an interface has only one connection to each rank. NULL, with an error.
+ */
+struct iface *iface_for_gpus(const char *port, struct errmsg *err);
 
 /* The first port that this rank has chosen, or NULL. */
 const char *ifaces_home_port(void);

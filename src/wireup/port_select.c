@@ -6,7 +6,17 @@
 #include "wireup/host.h"
 #include "wireup/port_verdict.h"
 
+#include <string.h>
+
 enum { SUBNETS_MAX = 16 };
+
+/* The plan's options, for a GPU that the program picks later. */
+static struct {
+    struct port_option options[PORT_OPTIONS_MAX];
+    char names[PORT_OPTIONS_MAX][PORT_NAME_BYTES];
+    size_t count;
+    bool are_tried;
+} kept;
 
 /* What all ranks that have any port have. */
 struct common_ports {
@@ -31,7 +41,7 @@ static void intersect(const struct boot_reduction *reduction, const void *value,
 {
     struct common_ports *own = reduction->value;
     const struct common_ports *other = value;
-    size_t kept = 0;
+    size_t count = 0;
 
     if (!own->has_ports)
         *own = *other;
@@ -40,8 +50,8 @@ static void intersect(const struct boot_reduction *reduction, const void *value,
     own->ordinals &= other->ordinals;
     for (size_t i = 0; i < own->subnet_count && i < SUBNETS_MAX; i++)
         if (has_subnet(other, own->subnets[i]))
-            own->subnets[kept++] = own->subnets[i];
-    own->subnet_count = kept;
+            own->subnets[count++] = own->subnets[i];
+    own->subnet_count = count;
 }
 
 static struct port_option option_for(const struct port_plan *plan, const struct port_summary *port)
@@ -121,6 +131,7 @@ static bool find_options(const struct transport *transport, struct port_plan *pl
         plan->ports = transport->ports->list(&job.settings, &plan->port_count, &plan->why_none);
     if (!ports_try(transport ? transport->ports : NULL, plan->ports, plan->port_count, &trial, err))
         return false;
+    kept.are_tried = trial.is_conclusive;
     if (!trial.is_conclusive) {
         list_options(plan);
         return agree_on_fallback(plan, fallback, err);
@@ -173,5 +184,25 @@ bool ports_plan(const struct transport *transport, const struct gpu_driver *gpus
         return false;
     if (plan->choice.count)
         choose_fallback(&plan->choice, plan->options, fallback);
+    for (kept.count = 0; kept.count < plan->option_count; kept.count++) {
+        struct port_option *option = &kept.options[kept.count];
+
+        *option = plan->options[kept.count];
+        option->name = memcpy(kept.names[kept.count], option->name, PORT_NAME_BYTES);
+    }
     return true;
+}
+
+const struct port_option *ports_near_gpu(const char *gpu_name, const char *preferred)
+{
+    const struct hw_topo *hw_topo = host_topo(WITH_DEVICES);
+
+    return hw_topo ? choose_port_for_gpu(hw_topo, gpu_name, kept.options, kept.count, preferred)
+                   : NULL;
+}
+
+/* Without a trial, separate fabrics may pose as one subnet. Like ports are cabled alike. */
+bool ports_are_joined(const struct port_option *port, uint64_t subnet, uint32_t ordinal)
+{
+    return port->subnet == subnet && (kept.are_tried || port->ordinal == ordinal);
 }

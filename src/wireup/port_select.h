@@ -23,3 +23,9 @@ struct port_plan {
  */
 bool ports_plan(const struct transport *transport, const struct gpu_driver *gpus,
                 struct port_plan *plan, struct errmsg *err);
+
+/* After that, one of the ports that may be used, or NULL; see choose_port_for_gpu. */
+const struct port_option *ports_near_gpu(const char *gpu_name, const char *preferred);
+
+/* Whether it is known to reach the port of another rank that has this subnet and ordinal. */
+bool ports_are_joined(const struct port_option *port, uint64_t subnet, uint32_t ordinal);

@@ -63,9 +63,10 @@ static void describe_path(const struct report *report, const struct gpu_summary 
 
     for (size_t i = 0; i < report->port_count && !port; i++)
         if (report->ports[i].is_eligible &&
-            (report->settings.gpu_direct == 1 ||
-             device_is_close_to(gpu->name, report->ports[i].name, &reason)))
+            device_is_close_to(gpu->name, report->ports[i].name, &reason))
             port = report->ports[i].name;
+    for (size_t i = 0; report->settings.gpu_direct == 1 && i < report->port_count && !port; i++)
+        port = report->ports[i].is_eligible ? report->ports[i].name : NULL;
     if (report->settings.gpu_direct == 0)
         errmsg_set(path, "staged, since QMP_GPU_DIRECT is off");
     else if (gpu->no_rdma_reason.text[0] || !port)
