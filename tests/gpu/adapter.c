@@ -5,6 +5,7 @@
  * driver, nothing is changed.
  */
 #include "gpu_support.h"
+#include "mocks.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -19,6 +20,9 @@ void *__wrap_dlsym(void *library, const char *name);
 int __real_access(const char *path, int mode);
 int __wrap_access(const char *path, int mode);
 // NOLINTEND(bugprone-reserved-identifier)
+
+/* A program may replace further functions. */
+#pragma weak mocks
 
 static bool is_listed(const char *trait)
 {
@@ -197,6 +201,12 @@ void *__wrap_dlsym(void *library, const char *name)
     } rows[] = {VERBS_ROWS(ROW) UCX_ROWS(ROW){NULL}};
     void *symbol = __real_dlsym(library, name);
 
+    for (const struct mock *each = mocks; each && symbol && each->name; each++) {
+        if (strcmp(name, each->name) == 0) {
+            memcpy(each->real, &symbol, sizeof symbol);
+            memcpy(&symbol, &each->replacement, sizeof symbol);
+        }
+    }
     if (!__real_dlsym(RTLD_DEFAULT, "mock_alias") ||
         (strncmp(name, "ucp_", 4) == 0 && !is_listed("ucx_cuda")))
         return symbol;

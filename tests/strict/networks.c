@@ -20,6 +20,8 @@
  *
  * Host names, LIDs, GUIDs and queue pair numbers take as many bytes as they do on a large cluster.
  */
+#include "networks.h"
+
 #include "check.h"
 #include "mocks.h"
 
@@ -76,6 +78,7 @@ static struct fake_port {
     struct sockaddr_in ip, netmask;
     long losses_left;
     bool has_polled;
+    _Atomic uint64_t transfers;
     _Atomic time_t first_arp[HOSTS_MAX];
 } ports[PORTS_MAX];
 
@@ -207,11 +210,20 @@ static bool leads_to(const struct attachment *from, const struct ibv_ah_attr *pa
                            : !to->needs_grh;
 }
 
+uint64_t networks_count_transfers(size_t port)
+{
+    return ports[port].transfers;
+}
+
 static int fake_post_send(struct ibv_qp *qp, struct ibv_send_wr *chain, struct ibv_send_wr **bad)
 {
     struct fake_port *port = port_of(qp->context);
     struct attachment to;
 
+    CHECK(chain);
+    for (const struct ibv_send_wr *each = chain; each; each = each->next)
+        port->transfers +=
+            each->opcode == IBV_WR_RDMA_WRITE_WITH_IMM || each->opcode == IBV_WR_RDMA_READ;
     if (qp->qp_type != IBV_QPT_UD)
         return real.ops.post_send(qp, chain, bad);
     struct ibv_send_wr datagram = *chain;

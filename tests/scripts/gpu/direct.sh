@@ -14,19 +14,19 @@ goes_directly() {
 is_staged() {
     TEST_GPU=$1 expect 0 qmp-run -n 2 gpu_scenario "${3:-exchange}"
     says "staged through the host, since .*$2"
+    says 'warning.* device memory is staged through the host'
     says 'copied 0, staged 1'
 }
 
 goes_directly no_dma_buf,peermem
-goes_directly refuses_dma_buf,peermem,ordered,no_flush
+goes_directly refuses_dma_buf,peermem,ordered
 is_staged no_dma_buf 'offers no DMA-BUF.*nvidia-peermem is not loaded'
 is_staged refuses_dma_buf,refuses_peermem 'cannot register .* through nvidia-peermem'
 goes_directly small_bar exchange_after_the_pool
 is_staged refuses_dma_buf 'rxe0:1 takes no DMA-BUF'
-is_staged no_flush 'neither orders'
+goes_directly no_flush
 is_staged volta 'before Ampere'
-is_staged '' CU_CTX_SYNC_MEMOPS exchange_virtual
-goes_directly context_syncs exchange_virtual
+goes_directly '' exchange_virtual
 
 report 0 qmp-info --json
 holds '.cuda.gpus[0].between_hosts == "staged, since rxe0:1 takes no DMA-BUF; load nvidia-peermem"'
@@ -35,6 +35,6 @@ holds '.cuda.gpus[0].between_hosts == "staged, since rxe0:1 takes no DMA-BUF; lo
 qmp-info | grep -q 'built with.* hwloc' || exit 0
 two_sockets rxe0 other >"$scratch/machine.xml"
 export HWLOC_XMLFILE=$scratch/machine.xml
-is_staged '' 'GPU 0000:22:00.0 and rxe0:1 share no PCIe switch'
+is_staged '' 'GPU 0000:22:00.0 and rxe0:1 share no PCIe switch, and no port that may be used is near it'
 says '^QMP m0.*GPUDirect RDMA$'
 QMP_GPU_DIRECT=on goes_directly ''

@@ -18,7 +18,8 @@ on_hosts() {
         for special in "${@:6}"; do
             [[ ${special%%=*} != "$TEST_HOST" ]] || TEST_PORTS=${special#*=}
         done
-        exec wireup "$4"' rank "${is_dealt:-0}" "$2" "$3" "${test_case:-all_pairs_exchange}" "${@:4}"
+        read -ra cases <<<"$4"
+        exec "${TEST_PROGRAM:-wireup}" "${cases[@]}"' rank "${is_dealt:-0}" "$2" "$3" "${test_case:-all_pairs_exchange}" "${@:4}"
     output=$(sed -E 's/(host[0-9]+)\.abc[-.[:alnum:]]*[[:alnum:]]/\1/g' <<<"$output")
 }
 
