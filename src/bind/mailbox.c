@@ -10,17 +10,19 @@
 
 /* Each side writes lines of its own. The slots of a shared mailbox follow. */
 struct words {
-    _Alignas(2 * CACHE_LINE) uint32_t filled[2];
-    _Alignas(2 * CACHE_LINE) uint32_t emptied[2];
+    _Alignas(CACHE_LINE) uint32_t filled[2];
+    _Alignas(CACHE_LINE) uint32_t emptied[2];
 };
 
 /* In host memory. A kernel has its counts on its GPU, and a shared mailbox has its own words. */
 struct local_words {
-    uint32_t filled[2];
-    _Alignas(CACHE_LINE) uint32_t emptied[2];
+    struct words flags;
     _Alignas(CACHE_LINE) uint64_t counts[2];
-    _Alignas(CACHE_LINE) uint32_t status[QMP_DEVICE_STATUS_WORDS_];
+    uint32_t status[QMP_DEVICE_STATUS_WORDS_];
 };
+
+/* What a GPU reads in one go. Slots in host memory start on a cache line. */
+enum { SLOT_ALIGNMENT = sizeof(struct words) };
 
 /* What each side tells the other first. A send then says whether it has reached the mailbox. */
 struct terms {
@@ -75,7 +77,7 @@ static struct block *allocate_on_gpu(struct device *device, size_t bytes, size_t
     assert(zeros <= sizeof none);
     devices_begin_sync();
     struct block *block = or_fail(
-        gpu_copier_open(device, &err) ? device_allocate(device, bytes, sizeof none, &err) : NULL,
+        gpu_copier_open(device, &err) ? device_allocate(device, bytes, SLOT_ALIGNMENT, &err) : NULL,
         &err);
 
     if (zeros)
@@ -94,9 +96,9 @@ static void init(struct mailbox *mailbox, struct request *request)
     struct local_words *words = memset(mailbox->words->data, 0, sizeof *words);
 
     mailbox->view = (QMP_device_part_t){.bytes = bytes,
-                                        .slot_bytes = align_up(bytes, sizeof(struct words)),
-                                        .filled = words->filled,
-                                        words->emptied,
+                                        .slot_bytes = align_up(bytes, SLOT_ALIGNMENT),
+                                        .filled = words->flags.filled,
+                                        words->flags.emptied,
                                         words->counts,
                                         words->status};
     if (mailbox->device) {

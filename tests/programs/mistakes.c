@@ -63,6 +63,7 @@ TEST(binds_on_one_side)
     const char *binder = getenv("TEST_BINDS");
 
     CHECK(binder);
+    QMP_set_error_function(NULL);
     if (*binder == '0' + rank)
         CHECK_OK(QMP_bind(handle));
     if (*binder == '0' + rank || !getenv("TEST_IDLES")) {
