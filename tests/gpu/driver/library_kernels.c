@@ -13,36 +13,37 @@ void host_version_of_count_start(const struct kernel_thread *thread);
 const size_t parameter_of_pack_unpack = sizeof(struct pack_batch),
              parameter_of_serve = sizeof(struct serve_params),
              parameter_of_count_start = sizeof(void *);
-const bool runs_by_block_serve = true;
+const bool runs_by_block_pack_unpack = true, runs_by_block_serve = true;
 
-static void move_run(const struct kernel_thread *thread, const struct pack_desc *desc,
-                     uint64_t offset, size_t bytes)
+/* Units that are adjacent in the layout are moved together, which is much quicker. */
+static void move(const struct kernel_thread *thread, struct pack_desc desc)
 {
-    uint64_t address = pack_address(desc, offset);
-    char *packed = thread->reach(desc->packed + offset, bytes),
-         *laid_out = thread->reach(address, bytes);
+    char *packed = desc.bytes ? thread->reach(desc.packed, desc.bytes) : NULL;
 
-    if ((address | (desc->packed + offset) | bytes) % desc->unit)
-        undefined("a kernel makes a misaligned access");
-    memcpy(desc->unpacks ? laid_out : packed, desc->unpacks ? packed : laid_out, bytes);
-}
-
-static struct pack_desc within_reach(const struct kernel_thread *thread, struct pack_desc desc)
-{
     if (desc.vector_count > 1)
         desc.vectors = (const void *)thread->reach((uintptr_t)desc.vectors,
                                                    desc.vector_count * sizeof *desc.vectors);
-    return desc;
+    for (uint64_t offset = 0, bytes; offset < desc.bytes; offset += bytes) {
+        struct pack_vector vector = pack_vector_at(&desc, desc.start + offset);
+        uint64_t address = pack_address(&desc, offset);
+
+        bytes = vector.block - (desc.start + offset - vector.packed_start) % vector.block;
+        bytes = bytes < desc.bytes - offset ? bytes : desc.bytes - offset;
+        if ((address | (desc.packed + offset) | bytes) & (desc.unit - 1U))
+            undefined("a kernel makes a misaligned access");
+        if (pack_address(&desc, offset + bytes - desc.unit) != address + bytes - desc.unit)
+            undefined("the last unit of a block is not where its first one leads");
+        char *laid_out = thread->reach(address, bytes);
+
+        memcpy(desc.unpacks ? laid_out : packed + offset, desc.unpacks ? packed + offset : laid_out,
+               bytes);
+    }
 }
 
 void host_version_of_pack_unpack(const struct kernel_thread *thread)
 {
-    struct pack_desc desc =
-        within_reach(thread, ((const struct pack_batch *)thread->parameter)->all[thread->row]);
-
-    for (uint64_t offset = thread->index * desc.unit; offset < desc.bytes;
-         offset += thread->count * desc.unit)
-        move_run(thread, &desc, offset, desc.unit);
+    if (thread->block == 0)
+        move(thread, ((const struct pack_batch *)thread->parameter)->all[thread->row]);
 }
 
 static uint32_t *word_at(const struct kernel_thread *thread, const uint32_t *word)
@@ -62,18 +63,6 @@ static struct serve_params params_of(const struct kernel_thread *thread)
         word_at(thread, given->started), given->target};
 }
 
-/* Units that are adjacent in the layout are moved together, which is much quicker. */
-static void move_item(const struct kernel_thread *thread, struct pack_desc desc)
-{
-    for (uint64_t offset = 0, bytes; offset < desc.bytes; offset += bytes) {
-        struct pack_vector vector = pack_vector_at(&desc, desc.start + offset);
-
-        bytes = vector.block - (desc.start + offset - vector.packed_start) % vector.block;
-        bytes = bytes < desc.bytes - offset ? bytes : desc.bytes - offset;
-        move_run(thread, &desc, offset, bytes);
-    }
-}
-
 void host_version_of_serve(const struct kernel_thread *thread)
 {
     struct serve_params params = params_of(thread);
@@ -90,7 +79,7 @@ void host_version_of_serve(const struct kernel_thread *thread)
         }
         struct work_item *item = &params.queue->items[number % WORK_ITEMS];
 
-        move_item(thread, within_reach(thread, item->desc));
+        move(thread, item->desc);
         word_store(&item->done, number);
     }
 }
