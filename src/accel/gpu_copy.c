@@ -39,7 +39,7 @@ struct copier {
     uint32_t kicks, posted_at_kick;
 };
 
-static bool advance(struct hook *hook);
+static bool advance(struct hook *self);
 
 /* Its queue has the copies that are still to be issued. */
 static struct hook hook = HOOK_AT(hook, advance);

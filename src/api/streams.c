@@ -44,7 +44,7 @@ QMP_status_t PQMP_start_on_stream(QMP_msghandle_t message_handle, void *stream)
 {
     struct handle *handle = handle_of(message_handle);
     QMP_status_t status = check_handle(CALL, handle);
-    struct gpu_stream found;
+    struct gpu_stream found = {NULL};
 
     if (status || (status = check_not_for_kernels(CALL, handle)) ||
         (handle->stream_use == STREAM_UNUSED && (status = check_idle_handle(CALL, handle))) ||
@@ -58,7 +58,7 @@ QMP_status_t PQMP_wait_on_stream(QMP_msghandle_t message_handle, void *stream)
 {
     struct handle *handle = handle_of(message_handle);
     QMP_status_t status = check_handle(CALL, handle);
-    struct gpu_stream found;
+    struct gpu_stream found = {NULL};
 
     if (status || (handle->state == HANDLE_IDLE && !handle->is_bound) ||
         (status = find_stream(CALL, stream, &found)))

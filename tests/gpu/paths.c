@@ -63,8 +63,9 @@ TEST(device_memory_takes_the_expected_path_and_only_the_first_exchange_prepares_
         CHECK_EQUAL(cost.direct, path_is("direct") ? 2 * ORDERS : 0);
         CHECK_EQUAL(cost.copied, path_is("ipc") ? ORDERS * bytes : 0);
         CHECK_EQUAL(cost.staged, path_is("staged") ? bytes * 2 * ORDERS : 0);
-        CHECK(shape == CONTIGUOUS ? !cost.launches
-                                  : cost.launches >= ORDERS && cost.launches <= 2 * ORDERS);
+        CHECK(shape == CONTIGUOUS
+                  ? !cost.launches
+                  : cost.launches >= ORDERS && cost.launches <= (uint64_t)2 * ORDERS);
         CHECK_EQUAL(cost.mappings + cost.registrations + cost.allocations, 0);
         CHECK(!mock() || cost.flushes == (path_is("direct") && transport_is("verbs") ? ORDERS : 0));
         ring_pair_free(&pair);
