@@ -10,15 +10,13 @@ enum kernel { KERNEL_PACK, KERNEL_SERVE, KERNEL_COUNT_START, KERNELS };
 
 enum { SIDE_STREAMS = 2 };
 
-/* Where the waits of one of the program's streams run, beside the work that follows its starts. */
+/* For the branch of a graph that the waits of one captured stream are on. It never runs anything.
+ */
 struct side_stream {
-    CUstream stream;
+    CUstream stream; /* NULL until a capture needs it */
     CUevent fork, join;
-    bool is_taken;
     CUstream partner;
-    pthread_t thread;    /* since one handle names a default stream for each thread */
-    bool has_fork;       /* a start has recorded the event, and no wait has used it */
-    uint64_t capture_id; /* at that time; 0 outside a capture */
+    uint64_t capture_id;
 };
 
 struct context {

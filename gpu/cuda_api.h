@@ -46,6 +46,7 @@
     X(StreamQuery, 2000)                      \
     X(StreamIsCapturing, 10000)               \
     X(StreamWriteValue32, 11070)              \
+    X(StreamWaitValue32, 11070)               \
     X(StreamSynchronize, 2000)                \
     X(StreamGetCtx, 9020)                     \
     X(StreamGetCaptureInfo, 11030)            \

@@ -1,5 +1,10 @@
 #include "ops.h"
 
+static bool gpu_is_alive(struct gpu *gpu)
+{
+    return context_is_alive(context_of(gpu));
+}
+
 const struct gpu_driver cuda_driver = {
     .is_in_use = cuda_is_in_use,
     .has_peer_memory = gpudirect_has_peer_memory,
@@ -7,6 +12,7 @@ const struct gpu_driver cuda_driver = {
     .id_of = memory_id_of,
     .current = context_current,
     .list = gpudirect_list_gpus,
+    .is_alive = gpu_is_alive,
     .check = queue_check,
     .export = memory_export,
     .allows_rdma = gpudirect_is_allowed,
@@ -27,6 +33,7 @@ const struct gpu_driver cuda_driver = {
     .pack = queue_pack,
     .serve = queue_serve,
     .write = queue_write,
+    .await = queue_await,
     .find_stream = program_stream_find,
     .stream_write = program_stream_write,
     .stream_count_start = program_stream_count_start,

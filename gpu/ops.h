@@ -40,6 +40,10 @@ void queue_pack(struct gpu *gpu, enum gpu_queue queue, const struct pack_batch *
                 unsigned count);
 void queue_serve(struct gpu *gpu, enum gpu_queue queue, const struct serve_params *params);
 void queue_write(struct gpu *gpu, enum gpu_queue queue, uint32_t *word, uint32_t value);
+void queue_await(struct gpu *gpu, enum gpu_queue queue, const uint32_t *word, uint32_t value);
+
+/* The context must be current. It does nothing if there is one already. */
+bool stream_create(CUstream *stream, struct errmsg *err);
 
 struct grid {
     unsigned blocks, rows, threads;

@@ -1,12 +1,12 @@
 /*
- * Starts and waits on the program's streams. A wait is a kernel. So that it can copy while the
- * program's work between start and wait runs, it goes on a side stream:
+ * Starts and waits on the program's streams. A wait is a kernel. In a graph it gets a branch of its
+ * own, so that it can copy while the program's work between start and wait runs:
  *
- *     program's stream:  start -+- the program's kernels -+- ...
- *     side stream:              +--------- serve ---------+
+ *     the program's stream:  start -+- the program's kernels -+- ...
+ *     a side stream:                +--------- serve ---------+
  *
- * Where the two share a hardware queue, the kernel only runs later. A side stream serves one of the
- * program's streams, so it adds no order between those. Without one, the kernel runs in line.
+ * A driver may run branches one after the other, in any order. So the branch begins at the stream's
+ * last start, and no start that its message depends on can come behind it.
  */
 #include "ops.h"
 
@@ -51,64 +51,6 @@ bool program_stream_find(void *handle, struct gpu_stream *stream, struct errmsg 
     return stream_ok(result, err);
 }
 
-static struct side_stream *side_of(struct context *context, CUstream stream)
-{
-    for (struct side_stream *side = context->sides; side < context->sides + SIDE_STREAMS; side++)
-        if (side->is_taken && side->partner == stream &&
-            (stream != CU_STREAM_PER_THREAD || pthread_equal(side->thread, pthread_self())))
-            return side;
-    return NULL;
-}
-
-/* A query of a stream that is being captured would spoil the capture. */
-static bool is_idle(const struct side_stream *side)
-{
-    CUstreamCaptureStatus status;
-
-    return cuda.StreamIsCapturing(side->stream, &status) == CUDA_SUCCESS &&
-           status == CU_STREAM_CAPTURE_STATUS_NONE &&
-           cuda.StreamQuery(side->stream) == CUDA_SUCCESS;
-}
-
-/* Nothing says that a stream has been destroyed, so an idle side stream changes hands. */
-static struct side_stream *take_side(struct context *context, CUstream stream)
-{
-    struct side_stream *side = NULL;
-
-    for (size_t i = 0; !side && i < SIDE_STREAMS; i++)
-        side = context->sides[i].is_taken ? NULL : &context->sides[i];
-    for (size_t i = 0; !side && i < SIDE_STREAMS; i++)
-        side = is_idle(&context->sides[i]) ? &context->sides[i] : NULL;
-    if (side) {
-        side->is_taken = true;
-        side->partner = stream;
-        side->thread = pthread_self();
-    }
-    return side;
-}
-
-/* The start is on the stream by now, so a failure here only costs the overlap. */
-static void record_fork(struct context *context, const struct gpu_stream *stream)
-{
-    pthread_mutex_lock(&context->side_mutex);
-    struct side_stream *side = side_of(context, stream->handle);
-
-    if (side || (side = take_side(context, stream->handle))) {
-        side->has_fork = cuda.EventRecord(side->fork, stream->handle) == CUDA_SUCCESS;
-        side->capture_id = stream->capture_id;
-    }
-    pthread_mutex_unlock(&context->side_mutex);
-}
-
-static bool end_start(const struct gpu_stream *stream, struct context_entry entry, CUresult result,
-                      struct errmsg *err)
-{
-    if (result == CUDA_SUCCESS)
-        record_fork(context_of(stream->gpu), stream);
-    context_leave(entry);
-    return stream_ok(result, err);
-}
-
 bool program_stream_write(const struct gpu_stream *stream, uint32_t *word, uint32_t value,
                           struct errmsg *err)
 {
@@ -116,18 +58,43 @@ bool program_stream_write(const struct gpu_stream *stream, uint32_t *word, uint3
     CUresult result = cuda.StreamWriteValue32(stream->handle, (uintptr_t)word, value,
                                               CU_STREAM_WRITE_VALUE_DEFAULT);
 
-    return end_start(stream, entry, result, err);
+    context_leave(entry);
+    return stream_ok(result, err);
 }
 
-bool program_stream_count_start(const struct gpu_stream *stream, struct graph_counts *counts,
-                                struct errmsg *err)
-{
-    struct context *context = context_of(stream->gpu);
-    struct context_entry entry = context_enter(context);
-    CUresult result =
-        kernel_launch(context, KERNEL_COUNT_START, ONE_THREAD, &counts, stream->handle);
+/* ---- Side streams. These need the mutex. ---- */
 
-    return end_start(stream, entry, result, err);
+static struct side_stream *side_of(struct context *context, const struct gpu_stream *stream)
+{
+    for (struct side_stream *side = context->sides; side < context->sides + SIDE_STREAMS; side++)
+        if (stream->graph && side->capture_id == stream->capture_id &&
+            side->partner == stream->handle)
+            return side;
+    return NULL;
+}
+
+static bool create_event(CUevent *event)
+{
+    return *event || cuda.EventCreate(event, CU_EVENT_DISABLE_TIMING) == CUDA_SUCCESS;
+}
+
+/* One that is taken from a capture whose wait is still to come leaves that wait in line. */
+static struct side_stream *take_side(struct context *context, const struct gpu_stream *stream)
+{
+    CUstreamCaptureStatus status;
+
+    for (struct side_stream *side = context->sides; side < context->sides + SIDE_STREAMS; side++) {
+        if (side->capture_id != stream->capture_id &&
+            stream_create(&side->stream, &(struct errmsg){""}) && create_event(&side->fork) &&
+            create_event(&side->join) &&
+            cuda.StreamIsCapturing(side->stream, &status) == CUDA_SUCCESS &&
+            status == CU_STREAM_CAPTURE_STATUS_NONE) {
+            side->partner = stream->handle;
+            side->capture_id = stream->capture_id;
+            return side;
+        }
+    }
+    return NULL;
 }
 
 static bool serve_beside(const struct context *context, const struct side_stream *side,
@@ -139,23 +106,51 @@ static bool serve_beside(const struct context *context, const struct side_stream
            stream_ok(cuda.StreamWaitEvent(side->partner, side->join, 0), err);
 }
 
+/* ---- Starts in graphs, and all waits ---- */
+
+bool program_stream_count_start(const struct gpu_stream *stream, struct graph_counts *counts,
+                                struct errmsg *err)
+{
+    struct context *context = context_of(stream->gpu);
+    struct context_entry entry = context_enter(context);
+    CUresult result =
+        kernel_launch(context, KERNEL_COUNT_START, ONE_THREAD, &counts, stream->handle);
+
+    pthread_mutex_lock(&context->side_mutex);
+    struct side_stream *side = side_of(context, stream);
+
+    if (result == CUDA_SUCCESS && (side || (side = take_side(context, stream))))
+        result = cuda.EventRecord(side->fork, stream->handle);
+    pthread_mutex_unlock(&context->side_mutex);
+    context_leave(entry);
+    return stream_ok(result, err);
+}
+
+static bool serve_in_line(const struct gpu_stream *stream, const struct serve_params *params,
+                          struct errmsg *err)
+{
+    return stream_ok(
+        kernel_launch(context_of(stream->gpu), KERNEL_SERVE, SERVE_GRID, params, stream->handle),
+        err);
+}
+
 bool program_stream_serve(const struct gpu_stream *stream, const struct serve_params *params,
                           struct errmsg *err)
 {
     struct context *context = context_of(stream->gpu);
     struct context_entry entry = context_enter(context);
+    bool is_queued;
 
-    pthread_mutex_lock(&context->side_mutex);
-    struct side_stream *side = side_of(context, stream->handle);
-    bool is_beside = side && side->has_fork && side->capture_id == stream->capture_id;
-    bool is_queued = is_beside && serve_beside(context, side, params, err);
+    if (stream->graph) {
+        pthread_mutex_lock(&context->side_mutex);
+        const struct side_stream *side = side_of(context, stream);
 
-    if (side)
-        side->has_fork = false;
-    pthread_mutex_unlock(&context->side_mutex);
-    if (!is_beside)
-        is_queued = stream_ok(
-            kernel_launch(context, KERNEL_SERVE, SERVE_GRID, params, stream->handle), err);
+        is_queued =
+            side ? serve_beside(context, side, params, err) : serve_in_line(stream, params, err);
+        pthread_mutex_unlock(&context->side_mutex);
+    } else {
+        is_queued = serve_in_line(stream, params, err);
+    }
     context_leave(entry);
     return is_queued;
 }

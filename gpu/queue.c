@@ -8,7 +8,7 @@ _Static_assert(sizeof(struct pack_batch) <= 4 * KIB, "the limit of a launch's pa
 extern const unsigned long long kernel_image[];
 
 /* It does not wait for the program's streams, and has the priority to pass their long kernels. */
-static bool create_stream(CUstream *stream, struct errmsg *err)
+bool stream_create(CUstream *stream, struct errmsg *err)
 {
     int least, greatest = 0;
 
@@ -18,12 +18,6 @@ static bool create_stream(CUstream *stream, struct errmsg *err)
                    "create a stream", err);
 }
 
-static bool create_event(CUevent *event, struct errmsg *err)
-{
-    return *event ||
-           cuda_ok(cuda.EventCreate(event, CU_EVENT_DISABLE_TIMING), "create an event", err);
-}
-
 bool queue_create_all(struct gpu *gpu, struct errmsg *err)
 {
     struct context *context = context_of(gpu);
@@ -31,11 +25,7 @@ bool queue_create_all(struct gpu *gpu, struct errmsg *err)
     bool is_created = true;
 
     for (size_t i = 0; is_created && i < GPU_QUEUES; i++)
-        is_created = create_stream(&context->queues[i], err);
-    for (struct side_stream *side = context->sides;
-         is_created && side < context->sides + SIDE_STREAMS; side++)
-        is_created = create_stream(&side->stream, err) && create_event(&side->fork, err) &&
-                     create_event(&side->join, err);
+        is_created = stream_create(&context->queues[i], err);
     context_leave(entry);
     return is_created;
 }
@@ -122,6 +112,16 @@ void queue_write(struct gpu *gpu, enum gpu_queue queue, uint32_t *word, uint32_t
     cuda_check(cuda.StreamWriteValue32(context_of(gpu)->queues[queue], (uintptr_t)word, value,
                                        CU_STREAM_WRITE_VALUE_DEFAULT),
                "mark the end of a copy");
+    context_leave(entry);
+}
+
+void queue_await(struct gpu *gpu, enum gpu_queue queue, const uint32_t *word, uint32_t value)
+{
+    struct context_entry entry = context_enter(context_of(gpu));
+
+    cuda_check(cuda.StreamWaitValue32(context_of(gpu)->queues[queue], (uintptr_t)word, value,
+                                      CU_STREAM_WAIT_VALUE_GEQ),
+               "wait for a start");
     context_leave(entry);
 }
 

@@ -38,8 +38,11 @@ struct gpu_export {
 
 enum location { LOCATION_HOST, LOCATION_GPU, LOCATION_UNUSABLE };
 
-/* The library's own streams. Each runs in order, and may run beside the others. */
-enum gpu_queue { QUEUE_OUT, QUEUE_IN, QUEUE_KERNELS, QUEUE_PEERS, GPU_QUEUES = QUEUE_PEERS + 3 };
+/*
+ * The library's own streams. Each runs in order, and may run beside the others. They are few, since
+ * they share the GPU's hardware queues with the program's.
+ */
+enum gpu_queue { QUEUE_OUT, QUEUE_IN, QUEUE_KERNELS, GPU_QUEUES };
 
 /* One of the program's streams, as it is during one call. */
 struct gpu_stream {
@@ -72,6 +75,8 @@ struct gpu_driver {
     struct gpu *(*current)(bool may_choose, struct errmsg *err);
     /* For qmp-info. It starts the driver, but creates no context. */
     size_t (*list)(struct gpu_summary gpus[], size_t room, struct errmsg *err);
+    /* False once the program has reset it. */
+    bool (*is_alive)(struct gpu *gpu);
     /* Ends the job if a kernel has failed, after which no stream of that GPU does anything. */
     void (*check)(struct gpu *gpu);
 
@@ -109,6 +114,8 @@ struct gpu_driver {
     void (*serve)(struct gpu *gpu, enum gpu_queue queue, const struct serve_params *params);
     /* Whoever sees the value in this word of pinned memory sees all that the queue did before. */
     void (*write)(struct gpu *gpu, enum gpu_queue queue, uint32_t *word, uint32_t value);
+    /* Holds the queue until such a word has reached the value. */
+    void (*await)(struct gpu *gpu, enum gpu_queue queue, const uint32_t *word, uint32_t value);
 
     /* The rest is for the program's streams. */
     bool (*find_stream)(void *handle, struct gpu_stream *stream, struct errmsg *err);
@@ -117,7 +124,7 @@ struct gpu_driver {
                          struct errmsg *err);
     bool (*stream_count_start)(const struct gpu_stream *stream, struct graph_counts *counts,
                                struct errmsg *err);
-    /* Holds the stream until the kernel ends. It may run from the stream's last start on. */
+    /* Holds the stream until the kernel ends. In a graph, it runs from the last start on. */
     bool (*stream_serve)(const struct gpu_stream *stream, const struct serve_params *params,
                          struct errmsg *err);
     /* Counts the stream's graph in `*graphs` until neither it nor a copy of it can run any more. */

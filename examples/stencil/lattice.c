@@ -18,16 +18,18 @@ void lattice_open(struct lattice *lattice)
     CUDA(cuModuleGetFunction(&lattice->send_faces, module, "send_faces"));
     CUDA(cuModuleGetFunction(&lattice->receive_faces, module, "receive_faces"));
     lattice->field_bytes = sizeof(uint64_t) * stride_of(&lattice->shape, AXES);
-    for (int i = 0; i < 2; i++)
-        CUDA(cuMemAlloc(&lattice->fields[i], lattice->field_bytes));
+    /* Memory from cuMemAlloc works too, but a bound handle copies it once more. */
+    for (int i = 0; i < 2; i++) {
+        lattice->memories[i] = checked(
+            QMP_allocate_aligned_memory(lattice->field_bytes, QMP_ALIGN_DEFAULT, QMP_MEM_DEVICE));
+        lattice->fields[i] = (uintptr_t)QMP_get_memory_pointer(lattice->memories[i]);
+    }
 }
 
 void lattice_close(struct lattice *lattice)
 {
-    /* The neighbours get the chance to close their mappings first. */
-    QMP_barrier();
     for (int i = 0; i < 2; i++)
-        CUDA(cuMemFree(lattice->fields[i]));
+        QMP_free_memory(lattice->memories[i]);
 }
 
 /* ---- Declarations ---- */

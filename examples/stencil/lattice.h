@@ -11,6 +11,7 @@ struct lattice {
     CUstream stream;
 
     size_t field_bytes;
+    QMP_mem_t *memories[2];
     CUdeviceptr fields[2];
     int current;
     CUfunction sweep_sites, copy_box, send_faces, receive_faces;

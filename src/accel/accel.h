@@ -15,6 +15,9 @@ struct handle *accel_declare_sum(struct comm *comm, const struct layout *layout,
 /* Gives each request of an idle handle its new base. If one is unusable, nothing changes. */
 bool accel_move(struct handle *handle, void *const bases[], struct errmsg *err);
 
+/* Before an idle handle is bound, and after it has been moved. False if memory runs out. */
+bool accel_prepare_for_replay(struct handle *handle, struct errmsg *err);
+
 /* What the program has declared. The request's own layout has only the length for sure. */
 const struct layout *accel_declared_layout(const struct request *request);
 

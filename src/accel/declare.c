@@ -47,6 +47,14 @@ static enum location locate_at(const struct request *request, void *base, struct
     return device_locate(layout, memory, err);
 }
 
+bool accel_prepare_for_replay(struct handle *handle, struct errmsg *err)
+{
+    for (struct request *each = handle->first; each; each = each->next)
+        if (each->upper && !gpu_request_go_by_address(gpu_request_of(each), err))
+            return false;
+    return true;
+}
+
 bool accel_move(struct handle *handle, void *const bases[], struct errmsg *err)
 {
     void *const *base = bases;
@@ -68,6 +76,8 @@ bool accel_move(struct handle *handle, void *const bases[], struct errmsg *err)
             fatal(QMP_NOMEM_ERR, "a handle cannot be moved: %s", err->text);
         gpu_request_attach(gpu, each);
     }
+    if (handle->is_bound && !accel_prepare_for_replay(handle, err))
+        fatal(QMP_NOMEM_ERR, "a handle cannot be moved: %s", err->text);
     handle_update(handle);
     return true;
 }

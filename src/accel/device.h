@@ -4,7 +4,7 @@
  * Any thread of the program can hold the driver's lock until all streams are empty, and a stream
  * that waits for a message is not empty until the progress loop has run. So:
  *
- *  1. The call that makes a stream wait also queues the kernel that does all the GPU's work for it.
+ *  1. The call that makes a stream wait also queues the kernels that do all the GPU's work for it.
  *  2. Under the library's lock, the driver is called only to queue work, and only while no stream
  *     can be waiting. A progress thread makes no other calls.
  *  3. All other calls are made by the program's threads, which let go of the lock for them.

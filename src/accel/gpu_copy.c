@@ -193,6 +193,8 @@ static void record_event(struct device *device, enum gpu_queue which)
 {
     struct queue *queue = &device->copier->queues[which];
 
+    if (which == QUEUE_KERNELS)
+        launch_batch(device);
     if (queue->has_new_work)
         gpus->write(device->gpu, which, &device->copier->shared->events[which].word,
                     ++queue->recorded);
@@ -266,13 +268,13 @@ static uint32_t begin_kick(const struct device *device)
     return ++device->copier->kicks;
 }
 
-/* It needs no lock. */
+/* It needs no lock. The other two streams may be held by kernels that have yet to begin. */
 static void launch_kick(const struct device *device, uint32_t number)
 {
     struct serve_params params = gpu_copier_params(device);
 
-    gpus->serve(device->gpu, QUEUE_KERNELS, &params);
-    gpus->write(device->gpu, QUEUE_KERNELS, &device->copier->shared->kicks.word, number);
+    gpus->serve(device->gpu, QUEUE_IN, &params);
+    gpus->write(device->gpu, QUEUE_IN, &device->copier->shared->kicks.word, number);
 }
 
 void gpu_copies_kick(void)
@@ -307,8 +309,6 @@ void gpu_copies_issue(void)
     while (!list_is_empty(&hook.queue))
         issue_to_stream(copy_at(hook.queue.next));
     for (struct device *device = devices.all; device; device = device->next) {
-        if (device->copier)
-            launch_batch(device);
         for (enum gpu_queue queue = 0; device->copier && queue < GPU_QUEUES; queue++)
             record_event(device, queue);
     }

@@ -18,6 +18,7 @@ struct flush {
     struct completion completion;
     struct transfer *transfers[RAILS_MAX];
     size_t rails, posted;
+    bool is_always_due; /* else only while another GPU may read the memory */
 };
 
 static bool advance_flushes(struct hook *hook);
@@ -98,6 +99,18 @@ static struct conn *conn_of(const struct gpu_request *gpu, size_t rail)
     return gpu->rail_use == RAIL_USED ? peer->gpu_rail->conn : peer->rails[rail];
 }
 
+/*
+ * A running kernel learns of the data from a word in host memory. If the adapter is on another way
+ * to the GPU than that word, as on Grace Hopper, the word may get there first.
+ */
+static bool is_ordered_for(const struct gpu_request *gpu, bool is_for_peers)
+{
+    const struct gpu *owner = gpu->buffer.device->gpu;
+
+    return (is_for_peers ? owner->orders_writes_for_peers : owner->orders_writes) &&
+           device_is_close_to(owner->name, conn_of(gpu, 0)->iface->device, &(struct errmsg){""});
+}
+
 static bool plan_flush(struct gpu_request *gpu)
 {
     struct request *recv = gpu->request;
@@ -108,7 +121,7 @@ static bool plan_flush(struct gpu_request *gpu)
 
     if (!flush)
         return false;
-    *flush = (struct flush){NULL};
+    *flush = (struct flush){.is_always_due = !is_ordered_for(gpu, false)};
     if (!(flush->owner = request_create(&(struct request_params){peer, recv->queue->id, true},
                                         &none, &flush->completion)))
         return false;
@@ -165,8 +178,8 @@ static bool plan(struct gpu_request *gpu, struct errmsg *err)
 {
     struct request *request = gpu->request;
     const struct region_set *regions = &gpu->user.allocation->regions;
-    bool may_flush = !request->is_send && can_flush(conn_of(gpu, 0)->iface) &&
-                     !gpu->buffer.device->gpu->orders_writes_for_peers;
+    bool may_flush =
+        !request->is_send && can_flush(conn_of(gpu, 0)->iface) && !is_ordered_for(gpu, true);
 
     peer_promote(request->peer);
     request->layout.base = gpu->packed;
@@ -377,6 +390,7 @@ void gpu_direct_on_rts(struct request *recv, const struct rndv_hdr *rts)
 static void end(struct gpu_request *gpu)
 {
     gpu->is_busy = false;
+    gpu_request_note_end(gpu);
     gpu->request->completion->pending--;
     job.in_flight--;
 }
@@ -445,7 +459,7 @@ void gpu_direct_finish(struct gpu_request *gpu)
     gpu->is_busy = true;
     gpu->request->completion->pending++;
     job.in_flight++;
-    if (!flush || (gpu->buffer.device->gpu->orders_writes && !gpu->user.allocation->is_exported)) {
+    if (!flush || !(flush->is_always_due || gpu->user.allocation->is_exported)) {
         unpack(gpu);
         return;
     }

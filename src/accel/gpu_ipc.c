@@ -46,11 +46,11 @@ static void on_copied(struct gpu_copy *copy)
     rndv_send_fin(gpu->request);
 }
 
-/* Copies from different peers may take different links, so they go on different streams. */
+/* Copies from different peers may take different links, so they are spread over the streams. */
 static void copy_from(struct gpu_request *gpu, const char *start)
 {
     struct request *recv = gpu->request;
-    unsigned queue = QUEUE_PEERS + (unsigned)recv->peer->rank % (GPU_QUEUES - QUEUE_PEERS);
+    unsigned queue = (unsigned)recv->peer->rank % GPU_QUEUES;
 
     request_set_state(recv, REQUEST_MATCHED, RNDV_TRANSFERRING);
     gpu->copy = (struct gpu_copy){&gpu->buffer,         0,     recv->length, start,

@@ -18,7 +18,7 @@ _Static_assert(offsetof(struct gpu_request, buffer) == 0, "the pipeline finds it
 
 static struct slab records = SLAB_OF(struct gpu_request);
 
-size_t gpu_late_starts;
+size_t gpu_late_starts, gpu_host_starts;
 
 /* ---- The path ---- */
 
@@ -158,6 +158,22 @@ struct gpu_request *gpu_request_create(const struct request_params *params,
     return NULL;
 }
 
+bool gpu_request_go_by_address(struct gpu_request *gpu, struct errmsg *err)
+{
+    char *start = gpu->packed;
+
+    if (!start || gpu->packing || gpu->request->peer->rank == job.rank ||
+        segment_containing(start, gpu->buffer.layout.bytes))
+        return true;
+    if (!allocate_packing(gpu, err)) {
+        gpu->packed = start;
+        return false;
+    }
+    forget_path(gpu);
+    allocation_leave(&gpu->user);
+    return true;
+}
+
 void gpu_request_destroy(struct gpu_request *gpu)
 {
     allocation_leave(&gpu->user);
@@ -241,7 +257,7 @@ static void start_send(struct request *send)
     if (gpu->path == GPU_PATH_STAGED && bytes <= peer_capabilities(send->peer)->packet_payload) {
         reserve(gpu);
         gpu->claim = (struct staging_claim){bytes, stage_out};
-        if (staging_claim(gpu->buffer.device, true, &gpu->claim))
+        if (staging_claim(gpu->buffer.device, STAGING_OUT, &gpu->claim))
             stage_out(&gpu->claim);
     } else if (gpu->path != GPU_PATH_STAGED && gpu->packing) {
         reserve(gpu);
@@ -303,7 +319,7 @@ static void deliver(struct request *recv, const void *data, enum data_path path)
     request_set_state(recv, REQUEST_POSTED | RNDV_CTS_SENT | REQUEST_MATCHED, RNDV_TRANSFERRING);
     recv->path = (uint8_t)path;
     gpu->claim = (struct staging_claim){recv->length, stage_overflow};
-    if (staging_claim(gpu->buffer.device, false, &gpu->claim))
+    if (staging_claim(gpu->buffer.device, STAGING_ARRIVED, &gpu->claim))
         stage_in(gpu, data);
     else if ((gpu->overflow = scratch_allocate(recv->length)))
         memcpy(gpu->overflow->data, data, recv->length);
@@ -332,6 +348,18 @@ static bool add_hdr(struct request *request, enum frame_type type)
                                     : rndv_frag_add_hdr)(request, type);
 }
 
+void gpu_request_note_host_start(struct gpu_request *gpu)
+{
+    gpu->is_from_host = gpu->is_busy || gpu->request->state != REQUEST_IDLE;
+    gpu_host_starts += gpu->is_from_host;
+}
+
+void gpu_request_note_end(struct gpu_request *gpu)
+{
+    gpu_host_starts -= gpu->is_from_host;
+    gpu->is_from_host = false;
+}
+
 static void on_complete(struct request *request, enum data_path path)
 {
     struct gpu_request *gpu = gpu_request_of(request);
@@ -339,11 +367,13 @@ static void on_complete(struct request *request, enum data_path path)
     staging_release(&gpu->claim);
     if (gpu->path == GPU_PATH_STAGED)
         gpu_direct_on_staged(gpu, path);
-    if (gpu->path != GPU_PATH_DIRECT || (path != PATH_GET && path != PATH_PUT))
-        return;
-    counter_add(COUNTER_GPU_DIRECT_MESSAGES, 1);
-    if (!request->is_send && (request->length || path == PATH_PUT))
+    bool is_direct = gpu->path == GPU_PATH_DIRECT && (path == PATH_GET || path == PATH_PUT);
+
+    counter_add(COUNTER_GPU_DIRECT_MESSAGES, is_direct);
+    if (is_direct && !request->is_send && (request->length || path == PATH_PUT))
         gpu_direct_finish(gpu);
+    else
+        gpu_request_note_end(gpu);
 }
 
 static const struct proto gpu_proto = {

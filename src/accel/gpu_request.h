@@ -45,6 +45,7 @@ struct gpu_request {
 
     /* Of the start that is under way. */
     bool is_busy; /* its handle waits for it, although the request itself may be idle */
+    bool is_from_host;
     struct seq_node reserved;
     struct gpu_copy copy;
     struct staging_claim claim;
@@ -54,6 +55,9 @@ struct gpu_request {
 
 /* Starts that the program has made, and that no peer has heard of yet. */
 extern size_t gpu_late_starts;
+
+/* Requests that are running, and that no stream has started. */
+extern size_t gpu_host_starts;
 
 static inline struct gpu_request *gpu_request_of(const struct request *request)
 {
@@ -65,6 +69,16 @@ struct gpu_request *gpu_request_create(const struct request_params *params,
                                        const struct layout *layout, const struct gpu_memory *memory,
                                        struct errmsg *err);
 void gpu_request_destroy(struct gpu_request *gpu);
+
+/*
+ * For one that a graph may start. A replay cannot ask the driver whether its buffer is still the
+ * same allocation, so memory that is not from the pool goes through a packing buffer, which is.
+ */
+bool gpu_request_go_by_address(struct gpu_request *gpu, struct errmsg *err);
+
+/* Counts it in gpu_host_starts, if it is running; and no longer, if it has ended. */
+void gpu_request_note_host_start(struct gpu_request *gpu);
+void gpu_request_note_end(struct gpu_request *gpu);
 
 /* Gives an idle request this buffer. */
 void gpu_request_attach(struct gpu_request *gpu, struct request *request);

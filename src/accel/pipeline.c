@@ -8,11 +8,14 @@
 
 enum { WINDOW = 4, STAGES = 4 };
 
+/* Of a fragment for which there is no staging memory yet. */
+#define OVERFLOW_BYTES (256 * KIB)
+
 struct fragment {
     struct pipeline *pipeline;
     size_t offset;
     struct staging_claim claim; /* it has the length, also where nothing is claimed */
-    struct block *scratch;      /* for a buffer on the host that is not contiguous */
+    struct block *scratch;      /* if it can go neither to the buffer nor to staging memory */
     struct gpu_copy copy;
     bool is_copying;
     struct request *request;
@@ -56,26 +59,27 @@ static void on_copied(struct gpu_copy *copy)
     hook_wake(&fragment->pipeline->hook);
 }
 
+static void allocate_scratch(struct fragment *fragment)
+{
+    if (!(fragment->scratch = scratch_allocate(fragment->claim.bytes)))
+        out_of_memory(fragment->pipeline->whole);
+}
+
 static void begin(struct pipeline *pipeline, struct fragment *fragment, size_t bytes)
 {
-    struct request *whole = pipeline->whole;
-
     *fragment = (struct fragment){pipeline, pipeline->begun_bytes, {bytes, on_granted}};
-    pipeline->begun_bytes += bytes;
-    if (pipeline->buffer)
-        staging_claim(pipeline->buffer->device, whole->is_send, &fragment->claim);
-    else if (!layout_is_contiguous(&whole->layout) &&
-             !(fragment->scratch = scratch_allocate(bytes)))
-        out_of_memory(whole);
+    if (!pipeline->buffer && !layout_is_contiguous(&pipeline->whole->layout))
+        allocate_scratch(fragment);
 }
 
 /* Where it is in host memory; NULL while it waits for staging. */
 static char *place_of(const struct fragment *fragment)
 {
+    if (fragment->scratch)
+        return fragment->scratch->data;
     if (fragment->pipeline->buffer)
         return fragment->claim.block ? fragment->claim.block->data : NULL;
-    return fragment->scratch ? fragment->scratch->data
-                             : layout_start(&fragment->pipeline->whole->layout) + fragment->offset;
+    return layout_start(&fragment->pipeline->whole->layout) + fragment->offset;
 }
 
 /* Between that place and the buffer. */
@@ -138,20 +142,28 @@ typedef bool stage(struct pipeline *pipeline, struct fragment *fragment);
 
 /* ---- The receiver ---- */
 
+/* Slow senders may hold all the staging memory, so each message can get on without any. */
 static bool begin_to_receive(struct pipeline *pipeline, struct fragment *fragment)
 {
     size_t longest = min_size((size_t)job.settings.gpu_piece, STAGING_CLAIM_MAX);
     size_t bytes = min_size(pipeline->bytes - pipeline->begun_bytes, longest & ~(CACHE_LINE - 1));
 
-    if (bytes)
-        begin(pipeline, fragment, bytes);
-    return bytes > 0;
+    if (!bytes)
+        return false;
+    begin(pipeline, fragment, bytes);
+    if (pipeline->buffer &&
+        !staging_try(pipeline->buffer->device, STAGING_EXPECTED, &fragment->claim)) {
+        if (pipeline->passed[0] > pipeline->passed[STAGES - 1])
+            return false;
+        fragment->claim.bytes = min_size(bytes, OVERFLOW_BYTES);
+        allocate_scratch(fragment);
+    }
+    pipeline->begun_bytes += fragment->claim.bytes;
+    return true;
 }
 
 static bool ask(struct pipeline *pipeline, struct fragment *fragment)
 {
-    if (!place_of(fragment))
-        return false;
     struct request *recv = fragment->request ? fragment->request
                                              : create_request(pipeline, fragment, RNDV_CTS_PENDING);
 
@@ -169,6 +181,14 @@ static bool copy_when_received(struct pipeline *pipeline, struct fragment *fragm
 {
     if (fragment->request->state != REQUEST_IDLE)
         return false;
+    if (pipeline->buffer && fragment->scratch) {
+        struct staging_claim *claim = &fragment->claim;
+
+        if (!claim->block && (list_is_linked(&claim->node) ||
+                              !staging_claim(pipeline->buffer->device, STAGING_ARRIVED, claim)))
+            return false;
+        memcpy(claim->block->data, fragment->scratch->data, claim->bytes);
+    }
     observe(pipeline, fragment);
     copy(pipeline, fragment);
     return true;
@@ -195,6 +215,9 @@ static bool begin_to_send(struct pipeline *pipeline, struct fragment *fragment)
     list_remove(&cts->match.node);
     begin(pipeline, fragment, rndv_hdr_of(cts)->bytes);
     fragment->cts = cts;
+    pipeline->begun_bytes += fragment->claim.bytes;
+    if (pipeline->buffer)
+        staging_claim(pipeline->buffer->device, STAGING_OUT, &fragment->claim);
     return true;
 }
 

@@ -4,29 +4,29 @@
 #include "base/heap.h"
 #include "job/hook.h"
 
-/* For each way. Enough for eight long messages at once, at the default length of a fragment. */
-#define STAGING_BYTES (16 * MIB)
+/* Enough for about eight long messages each way, at the default length of a fragment. */
+static const size_t part_bytes[STAGING_PARTS] = {16 * MIB, 2 * MIB, 14 * MIB};
 
-struct way {
+struct part {
     struct pool blocks;
     struct hook claims; /* that have to wait */
     bool is_outgoing;
 };
 
 struct staging {
-    struct way ways[2];
+    struct part parts[STAGING_PARTS];
 };
 
 static struct slab records = SLAB_OF(struct block);
 
-static struct way *way_of(const struct block *block)
+static struct part *part_of(const struct block *block)
 {
-    return container_of(block->pool, struct way, blocks);
+    return container_of(block->pool, struct part, blocks);
 }
 
-static bool take(struct way *way, struct staging_claim *claim)
+static bool take(struct part *part, struct staging_claim *claim)
 {
-    if ((claim->block = pool_take(&way->blocks, block_length_for(claim->bytes, 0))))
+    if ((claim->block = pool_take(&part->blocks, block_length_for(claim->bytes, 0))))
         block_align(claim->block, 0);
     return claim->block != NULL;
 }
@@ -38,7 +38,7 @@ static bool grant(struct hook *hook)
     for (; !list_is_empty(&hook->queue); moved = true) {
         struct staging_claim *claim = container_of(hook->queue.next, struct staging_claim, node);
 
-        if (!take(container_of(hook, struct way, claims), claim))
+        if (!take(container_of(hook, struct part, claims), claim))
             break;
         list_remove(&claim->node);
         claim->on_granted(claim);
@@ -53,36 +53,44 @@ bool staging_open(struct device *device, struct errmsg *err)
     if (!gpu_copier_open(device, err))
         return false;
     struct staging *staging = heap_allocate(1, sizeof *staging);
-    struct segment *segments[2] = {NULL, NULL};
+    struct segment *segments[STAGING_PARTS];
+    size_t count = 0;
 
     errmsg_set(err, "out of memory");
-    if (!staging || !(segments[0] = device_create_pinned_segment(device, STAGING_BYTES, err)) ||
-        !(segments[1] = device_create_pinned_segment(device, STAGING_BYTES, err)) ||
-        !slab_grow(&records)) {
-        for (size_t i = 0; i < 2 && segments[i]; i++)
-            segment_drop(segments[i]);
+    while (staging && count < STAGING_PARTS &&
+           (segments[count] = device_create_pinned_segment(device, part_bytes[count], err)))
+        count++;
+    if (count < STAGING_PARTS || !slab_grow(&records)) {
+        while (count)
+            segment_drop(segments[--count]);
         free(staging);
         return false;
     }
-    for (size_t i = 0; i < 2; i++) {
-        staging->ways[i] = (struct way){{&records}, .is_outgoing = i};
-        hook_init(&staging->ways[i].claims, grant);
-        pool_add_segment(&staging->ways[i].blocks, segments[i], slab_take(&records));
+    for (size_t i = 0; i < STAGING_PARTS; i++) {
+        staging->parts[i] = (struct part){{&records}, .is_outgoing = i == STAGING_OUT};
+        hook_init(&staging->parts[i].claims, grant);
+        pool_add_segment(&staging->parts[i].blocks, segments[i], slab_take(&records));
     }
     device->staging = staging;
     return true;
 }
 
-bool staging_claim(struct device *device, bool is_outgoing, struct staging_claim *claim)
+bool staging_try(struct device *device, enum staging_part which, struct staging_claim *claim)
 {
-    struct way *way = &device->staging->ways[is_outgoing];
+    struct part *part = &device->staging->parts[which];
 
-    assert(claim->bytes && claim->bytes <= STAGING_CLAIM_MAX);
+    assert(claim->bytes && claim->bytes <= min_size(STAGING_CLAIM_MAX, part_bytes[which]));
     claim->block = NULL;
     list_init(&claim->node);
-    if (list_is_empty(&way->claims.queue) && take(way, claim))
+    return list_is_empty(&part->claims.queue) && take(part, claim);
+}
+
+bool staging_claim(struct device *device, enum staging_part which, struct staging_claim *claim)
+{
+    assert(which != STAGING_EXPECTED);
+    if (staging_try(device, which, claim))
         return true;
-    hook_enqueue(&way->claims, &claim->node);
+    hook_enqueue(&device->staging->parts[which].claims, &claim->node);
     return false;
 }
 
@@ -98,7 +106,7 @@ void staging_release(struct staging_claim *claim)
 void staging_copy(struct gpu_copy *copy, const struct gpu_buffer *buffer, size_t offset,
                   const struct staging_claim *claim, void (*on_done)(struct gpu_copy *copy))
 {
-    bool is_outgoing = way_of(claim->block)->is_outgoing;
+    bool is_outgoing = part_of(claim->block)->is_outgoing;
 
     *copy = (struct gpu_copy){buffer,
                               offset,

@@ -1,16 +1,20 @@
 /*
  * The pinned memory through which all of a GPU's messages are staged. It has a fixed size, and
- * claims are granted in turn.
- *
- * That cannot deadlock. A block for the way out is claimed only for data that needs nothing more
- * than room on the wire, so those blocks always come back. A block for the way in is claimed only
- * for a message that has been matched, and waits for nothing but one of those.
+ * three parts. Only claims for the first two may wait, and are then granted in turn. That cannot
+ * deadlock, since those blocks come back whatever the programs do.
  */
 #pragma once
 
 #include "accel/gpu_copy.h"
 
 #define STAGING_CLAIM_MAX (4 * MIB)
+
+enum staging_part {
+    STAGING_OUT,      /* for data that needs nothing more than room on the wire */
+    STAGING_ARRIVED,  /* for data that is on this host, and needs only the GPU */
+    STAGING_EXPECTED, /* for data that a sender may be slow to send */
+    STAGING_PARTS
+};
 
 struct staging_claim {
     size_t bytes;
@@ -23,7 +27,10 @@ struct staging_claim {
 bool staging_open(struct device *device, struct errmsg *err);
 
 /* True if it has its block at once; otherwise `on_granted` is called from the progress loop. */
-bool staging_claim(struct device *device, bool is_outgoing, struct staging_claim *claim);
+bool staging_claim(struct device *device, enum staging_part which, struct staging_claim *claim);
+
+/* The same, but a claim that cannot be granted at once is dropped. */
+bool staging_try(struct device *device, enum staging_part which, struct staging_claim *claim);
 
 /* Gives the block back, or withdraws the claim. It also takes one that is all zeros. */
 void staging_release(struct staging_claim *claim);

@@ -6,6 +6,7 @@
 #include "base/heap.h"
 #include "progress/progress.h"
 
+#include <pthread.h>
 #include <qmp.h>
 
 /* See pause_for_mappings. */
@@ -23,6 +24,8 @@ struct stream_op {
     struct stream_ops *home;
 
     struct handle *handle;
+    void *stream;     /* of its start */
+    pthread_t thread; /* since one handle names a default stream for each thread */
     bool is_launched, is_awaited;
     struct stream_op *earlier, *later; /* of the same handle */
     struct list reservations;
@@ -110,6 +113,8 @@ static struct stream_op *take_op(const struct gpu_stream *stream)
 
     list_remove(&op->node);
     op->value++;
+    op->stream = stream->handle;
+    op->thread = pthread_self();
     op->is_launched = op->is_awaited = false;
     list_init(&op->reservations);
     return op;
@@ -205,23 +210,97 @@ bool stream_start(struct handle *handle, const struct gpu_stream *stream, void (
 
 /* ---- Waits ---- */
 
-/* A kernel reaches only its own GPU's work queue, so the handle's other GPUs get one each. */
-static void serve_other_devices(const struct handle *handle, const struct gpu_stream *stream,
-                                const struct serve_params *awaited)
+/* A word, and the value that it is to reach. */
+struct mark {
+    const uint32_t *word; /* NULL for at once */
+    uint32_t value;
+};
+
+static struct stream_op *op_at(const struct list *node)
+{
+    return container_of(node, struct stream_op, node);
+}
+
+/*
+ * When there can first be a copy that no earlier wait takes care of. The kernel is not to spin
+ * before that, but only on one stream is the order of starts known.
+ */
+static struct mark first_need(const struct stream_op *awaited)
+{
+    struct mark need = {NULL};
+
+    if (gpu_host_starts)
+        return need;
+    list_for_each(node, &queued.queue) {
+        const struct stream_op *op = op_at(node);
+
+        if (op->is_awaited)
+            continue;
+        if (op->is_launched || op->stream != awaited->stream ||
+            !pthread_equal(op->thread, awaited->thread))
+            return (struct mark){NULL};
+        if (!need.word)
+            need = (struct mark){&op->words->opened, op->value};
+    }
+    return need;
+}
+
+/* Without the lock. */
+static void serve_on(const struct device *device, enum gpu_queue queue, struct mark from,
+                     struct mark until)
+{
+    struct serve_params params = gpu_copier_params(device);
+
+    params.ended = until.word;
+    params.target = until.value;
+    if (from.word)
+        gpus->await(device->gpu, queue, from.word, from.value);
+    gpus->serve(device->gpu, queue, &params);
+}
+
+static bool may_have_copies(const struct device *device)
+{
+    list_for_each(node, &queued.queue)
+        if (accel_uses_device(op_at(node)->handle, device))
+            return true;
+    return gpu_host_starts > 0;
+}
+
+/* A kernel reaches only its own GPU's work queue. `living` is that of the wait, or NULL. */
+static void serve_everywhere(const struct gpu *living, enum gpu_queue queue, struct mark from,
+                             struct mark until)
 {
     for (const struct device *device = devices.all; device; device = device->next) {
-        if (device->gpu == stream->gpu || !accel_uses_device(handle, device))
+        if (!device->copier || !gpu_copier_has_kernels(device, &(struct errmsg){""}) ||
+            (device->gpu != living && !may_have_copies(device)))
             continue;
-        struct serve_params params = gpu_copier_params(device);
-        struct errmsg err;
-
-        if (!gpu_copier_has_kernels(device, &err))
-            fatal(QMP_NOTSUPPORTED, "GPU %s cannot copy while a stream waits: %s",
-                  device->gpu->name, err.text);
-        params.ended = awaited->ended;
-        params.target = awaited->target;
-        WITHOUT_LOCK(gpus->serve(device->gpu, QUEUE_KERNELS, &params));
+        lock_release();
+        if (device->gpu == living || gpus->is_alive(device->gpu))
+            serve_on(device, queue, from, until);
+        lock_acquire();
     }
+}
+
+/* The kernel ends with a wait that is queued already, so it holds up nothing that was not. */
+void stream_cover_host_start(struct handle *handle)
+{
+    static struct mark covered;
+
+    for (struct request *each = handle->first; each; each = each->next)
+        if (each->upper)
+            gpu_request_note_host_start(gpu_request_of(each));
+    if (likely(!devices.stream_waits) || !handle->completion.pending)
+        return;
+    const struct list *node = queued.queue.previous;
+
+    while (!op_at(node)->is_awaited)
+        node = node->previous;
+    struct mark until = {&op_at(node)->words->ended, op_at(node)->value};
+
+    if (until.word == covered.word && until.value == covered.value)
+        return;
+    covered = until;
+    serve_everywhere(NULL, QUEUE_OUT, (struct mark){NULL}, until);
 }
 
 bool stream_wait(struct handle *handle, const struct gpu_stream *stream, void (*on_first)(void),
@@ -240,11 +319,16 @@ bool stream_wait(struct handle *handle, const struct gpu_stream *stream, void (*
     struct stream_op *op = handle->last_stream_op;
 
     if (op) {
-        devices.stream_waits += !op->is_awaited;
+        bool is_new = !op->is_awaited;
+        struct mark from = first_need(op);
+
+        devices.stream_waits += is_new;
         op->is_awaited = true;
         params.ended = &op->words->ended;
         params.target = op->value;
-        serve_other_devices(handle, stream, &params);
+        if (is_new)
+            serve_everywhere(stream->gpu, QUEUE_KERNELS, from,
+                             (struct mark){params.ended, params.target});
         WITHOUT_LOCK(is_queued = gpus->stream_serve(stream, &params, err));
     }
     if (is_queued)

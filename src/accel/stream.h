@@ -5,6 +5,10 @@
  * and the handle's earlier operations are over, the progress loop starts it like any other. At its
  * end the CPU writes a second word. A wait is a kernel that ends when it sees that one, and until
  * then does the copies of all handles.
+ *
+ * That kernel is behind the program's work, which may depend on those copies. So a wait also has
+ * one on a stream of the library, on each GPU, from the oldest start without a wait until its own
+ * end. Where the two share a hardware queue, that only runs later.
  */
 #pragma once
 
@@ -24,6 +28,9 @@ bool stream_start(struct handle *handle, const struct gpu_stream *stream, void (
                   struct errmsg *err);
 bool stream_wait(struct handle *handle, const struct gpu_stream *stream, void (*on_first)(void),
                  struct errmsg *err);
+
+/* After the host has started a handle on a GPU, whose copies the queued waits may not get to. */
+void stream_cover_host_start(struct handle *handle);
 
 /* At the job's end, lets go of the streams whose messages have no partner. */
 void stream_ops_abandon(void);

@@ -36,10 +36,8 @@ NOINLINE void api_enter_wait_slow(const char *call)
         stats_begin_wait(call);
 }
 
-NOINLINE void api_leave_slow(void)
+void api_leave_query(void)
 {
-    if (job.uses_gpus)
-        accel_on_return();
     if (unlikely(stats_are_on))
         stats_end_wait();
     stopwatch_stop();
@@ -49,4 +47,11 @@ NOINLINE void api_leave_slow(void)
         api_update_fast_path();
     progress_thread_take_over();
     lock_release();
+}
+
+NOINLINE void api_leave_slow(void)
+{
+    if (job.uses_gpus)
+        accel_on_return();
+    api_leave_query();
 }

@@ -233,6 +233,9 @@ static inline bool is_profiling(void)
 void api_enter_slow(void);
 void api_leave_slow(void);
 
+/* After api_enter_slow, for a call that only looks, and so is to do no work for a GPU. */
+void api_leave_query(void);
+
 static ALWAYS_INLINE void api_enter(void)
 {
     if (!api_is_fast())

@@ -1,6 +1,7 @@
 /* Binding a handle, and giving it to kernels. */
 #include "api/handle_checks.h"
 
+#include "bind/graph.h"
 #include "bind/mailbox.h"
 #include "thread/policy.h"
 
@@ -24,11 +25,13 @@ QMP_status_t PQMP_bind(QMP_msghandle_t message_handle)
         return usage_error(CALL, QMP_INVALID_OP, "the handle is bound already");
     if (handle->sums)
         return usage_error(CALL, QMP_INVALID_OP, "a declared sum cannot be bound");
+    struct errmsg err;
+
     api_enter();
-    bool is_bound = binding_create(handle);
+    bool is_bound = binding_create(handle, &err);
 
     api_leave();
-    return is_bound ? QMP_SUCCESS : soft_error(CALL, QMP_NOMEM_ERR, "out of memory");
+    return is_bound ? QMP_SUCCESS : soft_error(CALL, QMP_NOMEM_ERR, "%s", err.text);
 }
 EXPORT(bind);
 
@@ -55,7 +58,7 @@ QMP_status_t check_not_in_graph(const char *call, const struct handle *handle)
     if (!handle->is_bound)
         return QMP_SUCCESS;
     api_enter();
-    bool is_in_graph = handle->binding->replay != NULL;
+    bool is_in_graph = !graph_await_end(handle);
 
     api_leave();
     return is_in_graph ? usage_error(call, QMP_INVALID_OP,

@@ -61,9 +61,9 @@ QMP_status_t PQMP_get_counter(const char *name, uint64_t *value)
     for (size_t i = 0; i < COUNTERS; i++) {
         if (strcmp(name, counter_names[i]) != 0)
             continue;
-        api_enter();
+        api_enter_slow();
         *value = counter_read((enum counter)i);
-        api_leave();
+        api_leave_query();
         return QMP_SUCCESS;
     }
     return soft_error(CALL, QMP_INVALID_ARG, "there is no counter \"%.100s\"", name);

@@ -33,7 +33,7 @@ static QMP_mem_t *allocate_on_gpu(const char *call, size_t bytes, size_t alignme
         api_enter();
         struct device *device = device_of(gpu);
 
-        accel_synchronize();
+        accel_on_return(); /* what has been freed may make room */
         devices_begin_sync();
         block = device_allocate(device, bytes, alignment, &err);
         devices_end_sync();

@@ -2,6 +2,7 @@
 #include "api/handle_checks.h"
 
 #include "accel/accel.h"
+#include "accel/stream.h"
 #include "diag/check.h"
 #include "progress/progress.h"
 
@@ -82,6 +83,8 @@ static NOINLINE QMP_status_t start_slow(struct handle *handle)
 
     if (is_sound)
         handle_start(handle);
+    if (is_sound && handle->flags & REQUEST_ON_GPU)
+        stream_cover_host_start(handle);
     api_leave();
     return is_sound ? QMP_SUCCESS : usage_error("QMP_start", QMP_MEMUSED_ERR, "%s", err.text);
 }

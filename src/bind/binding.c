@@ -116,8 +116,11 @@ static void begin(struct binding *binding, struct bound_part *part)
         fatal(QMP_NOTSUPPORTED, "a rank cannot bind more than 2^30 sends");
     if (request->is_send)
         part->terms.comm_id = comm_id(job.rank, next_serial++);
-    if (gpu && gpu->path == GPU_PATH_IPC)
-        part->terms.key = gpu->export->key;
+    if (gpu && gpu->path == GPU_PATH_IPC) {
+        part->export = gpu->export;
+        part->export->users++;
+        part->terms.key = part->export->key;
+    }
     part->offer = start_message(request, request->queue->id, request->is_send, &part->terms,
                                 sizeof part->terms, &binding->completion);
     if (!request->is_send)
@@ -149,7 +152,10 @@ static void end_handshake(struct binding *binding)
          part++) {
         bound_message_destroy(part->offer);
         bound_message_destroy(part->answer);
+        if (part->export)
+            export_release(part->export);
         part->offer = part->answer = NULL;
+        part->export = NULL;
     }
     handle->awaits_partners = false;
     handle_update(handle);
@@ -195,7 +201,7 @@ static int hold_start(struct handle *handle)
     return QMP_SUCCESS;
 }
 
-bool binding_create(struct handle *handle)
+bool binding_create(struct handle *handle, struct errmsg *err)
 {
     size_t count = 0;
 
@@ -203,8 +209,11 @@ bool binding_create(struct handle *handle)
         count++;
     struct binding *binding = heap_allocate(1, sizeof *binding + count * sizeof *binding->parts);
 
-    if (!binding)
+    errmsg_set(err, "out of memory");
+    if (!binding || !accel_prepare_for_replay(handle, err)) {
+        free(binding);
         return false;
+    }
     accel_prepare(handle);
     binding->handle = handle;
     list_append(&all, &binding->in_all);

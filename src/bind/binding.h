@@ -25,6 +25,7 @@ struct bound_part {
     struct request *request;
     struct request *offer, *answer; /* NULL unless it is under way */
     struct bind_offer terms;
+    struct export *export; /* that the offer names, which must not be closed before it is taken */
 };
 
 struct binding {
@@ -41,7 +42,7 @@ struct binding {
 };
 
 /* For an idle handle without sums. It lets go of the lock. False when out of memory. */
-bool binding_create(struct handle *handle);
+bool binding_create(struct handle *handle, struct errmsg *err);
 
 /* Returns when all partners have bound their handles too. */
 void binding_await(struct binding *binding);

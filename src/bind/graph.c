@@ -2,11 +2,16 @@
 
 #include "accel/accel.h"
 #include "accel/gpu_copy.h"
+#include "base/clock.h"
 #include "base/heap.h"
 #include "bind/binding.h"
+#include "progress/progress.h"
 #include "progress/watchdog.h"
 
 #include <qmp.h>
+
+/* The driver tells of a graph's end some time after the program has destroyed it. */
+#define GRAPH_END_PATIENCE SECOND
 
 /* It lasts while any graph has the handle. */
 struct replay {
@@ -183,6 +188,25 @@ static bool advance_all(struct hook *hook)
     list_for_each_safe(node, &hook->queue)
         moved |= advance(container_of(node, struct replay, node));
     return moved;
+}
+
+struct graph_end {
+    const struct binding *binding;
+    uint64_t deadline;
+};
+
+static bool has_ended(void *awaited)
+{
+    const struct graph_end *end = awaited;
+
+    return !end->binding->replay || clock_now() > end->deadline;
+}
+
+bool graph_await_end(const struct handle *handle)
+{
+    progress_wait(&(struct graph_end){handle->binding, clock_now() + GRAPH_END_PATIENCE}, has_ended,
+                  NULL, 1);
+    return !handle->binding->replay;
 }
 
 void graphs_close(void)

@@ -14,5 +14,8 @@ bool graph_start(struct handle *handle, const struct gpu_stream *stream, void (*
 bool graph_wait(struct handle *handle, const struct gpu_stream *stream, void (*on_first)(void),
                 struct errmsg *err);
 
+/* For a bound handle. False if some graph still has it. */
+bool graph_await_end(const struct handle *handle);
+
 /* At the job's end. A later replay makes its GPU fail. */
 void graphs_close(void);

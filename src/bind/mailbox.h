@@ -45,7 +45,7 @@ struct mailbox {
 struct mailboxes {
     struct binding *binding;
     struct completion completion;
-    bool needs_proxy, is_on_gpu;
+    bool needs_proxy, is_on_gpu; /* until the program has freed the handle */
     struct list node;
     struct mailbox all[];
 };

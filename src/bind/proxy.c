@@ -136,12 +136,19 @@ static bool has_ended(struct mailbox *mailbox, struct completion *completion)
     return true;
 }
 
+/* No kernel or thread uses them any more, and arrivals announce the rest. */
+static void stop_polling(struct mailboxes *mailboxes)
+{
+    devices.unseen_waits -= mailboxes->is_on_gpu;
+    devices.proxies -= mailboxes->needs_proxy;
+    mailboxes->is_on_gpu = mailboxes->needs_proxy = false;
+}
+
 static void remove_and_destroy(struct mailboxes *mailboxes)
 {
     struct binding *binding = mailboxes->binding;
 
-    devices.unseen_waits -= mailboxes->is_on_gpu;
-    devices.proxies -= mailboxes->needs_proxy;
+    stop_polling(mailboxes);
     list_remove(&mailboxes->node);
     mailboxes_destroy(mailboxes);
     binding_drop(binding);
@@ -160,6 +167,8 @@ static bool advance(struct mailboxes *mailboxes, bool is_watch_due)
         if (is_freed)
             is_over &= has_ended(mailbox, &mailboxes->completion);
     }
+    if (is_freed)
+        stop_polling(mailboxes);
     if (is_over)
         remove_and_destroy(mailboxes);
     return moved || is_over;

@@ -39,8 +39,8 @@ static void check_calls(void (*exchange)(const struct subject *), const struct s
 
     for (int i = 0; i < ROUNDS; i++)
         exchange(subject);
-    calls = mock()->calls - calls;
     CHECK_CUDA(cuStreamSynchronize(test_stream()));
+    calls = mock()->calls - calls - 1;
     if (calls > most * ROUNDS + 10 * (1 + (uint64_t)(10 * (QMP_time() - start))))
         test_fail(__FILE__, __LINE__, "%.1f calls for each exchange, not %d",
                   (double)calls / ROUNDS, (int)most);
@@ -62,7 +62,7 @@ TEST(each_kind_of_exchange_takes_few_calls_of_the_driver)
         test_context("shape %d from the host", shape);
         check_calls(from_the_host, &subject, checks + 2 * copies);
         test_context("shape %d on the stream", shape);
-        check_calls(on_the_stream, &subject, checks + 12);
+        check_calls(on_the_stream, &subject, checks + 10);
         CHECK_OK(QMP_bind(subject.halo));
         begin_capture();
         on_the_stream(&subject);

@@ -97,6 +97,36 @@ TEST(replays_mix_with_queued_starts_and_outlive_their_handle)
     ring_pair_free(&pair);
 }
 
+TEST(a_replay_moves_what_is_at_the_address_then_and_a_handle_moves_after_its_graph)
+{
+    struct ring_pair pair = declare_on_gpu(CONTIGUOUS, 96 * KIB);
+    QMP_msghandle_t halo = join_pair(&pair);
+
+    CHECK_OK(QMP_bind(halo));
+    for (uint64_t round = 0; round < 4; round += 2) {
+        struct buffer *renewed = round ? &pair.in : &pair.out;
+        const char *before = renewed->storage;
+
+        begin_capture();
+        exchange(halo);
+        CUgraphExec graph = end_capture();
+
+        replay_and_check(graph, &pair.out, &pair.in, round);
+        buffer_destroy(renewed);
+        *renewed = buffer_create(DEVICE_PLAIN, CONTIGUOUS, 96 * KIB);
+        int moved = renewed->storage != before;
+
+        CHECK_OK(QMP_sum_int(&moved));
+        CHECK(!moved || !mock());
+        if (!moved)
+            replay_and_check(graph, &pair.out, &pair.in, round + 1);
+        CHECK_CUDA(cuGraphExecDestroy(graph));
+        CHECK_OK(QMP_change_address_multiple(
+            halo, (void *[]){buffer_start(&pair.in), buffer_start(&pair.out)}, 2));
+    }
+    ring_pair_free(&pair);
+}
+
 /* No call can tell whether a replay is waiting, so neither the barriers nor a thread may unmap. */
 TEST(other_exchanges_go_on_beside_a_graph)
 {
@@ -196,6 +226,47 @@ TEST(what_a_graph_could_not_replay_is_refused)
     CHECK_CUDA(cuEventDestroy(event));
     CHECK_CUDA(cuStreamDestroy(other));
     ring_pair_free(&pair);
+}
+
+/* Rank 0 has a graph and makes no call, so its long sends stand still with their windows open. */
+TEST(senders_that_stand_still_do_not_keep_out_other_messages)
+{
+    enum { LONG = 8 };
+    struct ring_pair pairs[LONG], captured = declare_on_gpu(CONTIGUOUS, 96);
+    struct ring_pair other =
+        ring_pair_declare(buffer_create(POOL, CONTIGUOUS, 600 * KIB),
+                          buffer_create(DEVICE_MANAGED, CONTIGUOUS, 600 * KIB));
+
+    CHECK_OK(QMP_bind(join_pair(&captured)));
+    begin_capture();
+    exchange(captured.send);
+    CUgraphExec graph = end_capture();
+
+    for (size_t i = 0; i < LONG; i++) {
+        pairs[i] = ring_pair_declare(buffer_create(DEVICE_MANAGED, CONTIGUOUS, 2 * MIB),
+                                     buffer_create(DEVICE_MANAGED, CONTIGUOUS, 2 * MIB));
+        CHECK_OK(QMP_start(pairs[i].send));
+    }
+    uint64_t sent = host_bytes_sent();
+
+    buffer_fill(&other.out, seed_of(rank, 0));
+    CHECK_OK(QMP_start(other.send));
+    for (int sleeps = 0; rank == 0 && host_bytes_sent() < sent + other.out.bytes; sleeps++) {
+        CHECK(sleeps < 20000);
+        test_sleep(1000);
+    }
+    for (size_t i = 0; i < LONG; i++)
+        CHECK_OK(QMP_start(pairs[i].receive));
+    CHECK_OK(QMP_start(other.receive));
+    CHECK_OK(QMP_wait_all((QMP_msghandle_t[]){other.send, other.receive}, 2));
+    buffer_check(&other.in, seed_of(previous_rank, 0), other.in.bytes);
+    for (size_t i = 0; i < LONG; i++) {
+        CHECK_OK(QMP_wait_all((QMP_msghandle_t[]){pairs[i].send, pairs[i].receive}, 2));
+        ring_pair_free(&pairs[i]);
+    }
+    CHECK_CUDA(cuGraphExecDestroy(graph));
+    ring_pair_free(&captured);
+    ring_pair_free(&other);
 }
 
 /* ---- Inside kernels ---- */

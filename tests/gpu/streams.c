@@ -18,11 +18,8 @@ static void exchange_on_stream(const struct ring_pair *pair)
     CHECK_OK(QMP_wait_on_stream(pair->receive, test_stream()));
 }
 
-/*
- * Holds the stream until the test opens it, so a call that blocked would never return. Before that,
- * the library gets to do what it is allowed to synchronize for.
- */
-static _Atomic uint32_t *close_gate(void)
+/* Lets the library do what it may synchronize for, which it could not behind a closed gate. */
+static _Atomic uint32_t *open_gate(void)
 {
     static _Atomic uint32_t *gate;
     QMP_msghandle_t nothing = QMP_declare_multiple(NULL, 0);
@@ -36,9 +33,25 @@ static _Atomic uint32_t *close_gate(void)
         CHECK_CUDA(cuMemHostAlloc(&memory, sizeof *gate, CU_MEMHOSTALLOC_DEVICEMAP));
         gate = memory;
     }
+    return gate;
+}
+
+/* Holds the stream until the test writes 1, so a call that blocked would never return. */
+static _Atomic uint32_t *close_gate(_Atomic uint32_t *gate)
+{
     *gate = 0;
     CHECK_CUDA(cuStreamWaitValue32(test_stream(), (uintptr_t)gate, 1, CU_STREAM_WAIT_VALUE_GEQ));
     return gate;
+}
+
+static bool needs_queues(long count)
+{
+    const char *queues = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+
+    if (!queues || strtol(queues, NULL, 10) >= count)
+        return true;
+    printf("skipped: it needs %ld hardware queues\n", count);
+    return false;
 }
 
 static void run_rounds(enum memory memory, enum shape shape, size_t bytes)
@@ -53,7 +66,7 @@ static void run_rounds(enum memory memory, enum shape shape, size_t bytes)
         results[i] = buffer_create(DEVICE_PLAIN, shape, bytes);
         buffer_fill(&sources[i], seed_of(rank, i));
     }
-    _Atomic uint32_t *gate = close_gate();
+    _Atomic uint32_t *gate = close_gate(open_gate());
 
     for (size_t i = 0; i < ROUNDS; i++) {
         copy_on_stream(&pair.out, &sources[i]);
@@ -231,25 +244,80 @@ TEST(a_program_that_runs_ahead_of_its_stream_gets_the_fast_path)
     ring_pair_free(&pair);
 }
 
-TEST(a_wait_serves_buffers_on_another_gpu)
+/* Only the receive is waited for on a stream, and the send's GPU has no wait at all. */
+TEST(a_wait_serves_the_messages_of_another_gpu)
 {
+    struct buffer in = buffer_create(DEVICE_PLAIN, CONTIGUOUS, 96 * KIB);
+    CUstream first = test_stream(), second;
     CUcontext before;
     CUdevice device;
 
-    test_stream();
     CHECK_CUDA(cuCtxGetCurrent(&before));
     CHECK_CUDA(cuCtxGetDevice(&device));
     use_gpu(!device);
-    struct ring_pair pair = declare_on_gpu(LONG_STRIDED, 96 * KIB);
+    CHECK_CUDA(cuStreamCreate(&second, CU_STREAM_NON_BLOCKING));
+    struct ring_pair pair =
+        ring_pair_declare(buffer_create(DEVICE_PLAIN, LONG_STRIDED, 96 * KIB), in);
 
-    buffer_fill(&pair.out, seed_of(rank, 0));
-    exchange_on_stream(&pair);
-    CHECK_CUDA(cuCtxPushCurrent(before));
-    CHECK_CUDA(cuStreamSynchronize(test_stream()));
-    CHECK_CUDA(cuCtxPopCurrent(&before));
-    buffer_check(&pair.in, seed_of(previous_rank, 0), pair.in.bytes);
-    ring_pair_free(&pair);
     CHECK_CUDA(cuCtxSetCurrent(before));
+    for (uint64_t round = 0; round < 6; round++) {
+        buffer_fill(&pair.out, seed_of(rank, round));
+        CHECK_OK(QMP_start_on_stream(pair.receive, first));
+        CHECK_OK(QMP_start_on_stream(pair.send, second));
+        CHECK_OK(QMP_wait_on_stream(pair.receive, first));
+        CHECK_CUDA(cuStreamSynchronize(first));
+        CHECK_OK(QMP_wait(pair.send));
+        buffer_check(&in, seed_of(previous_rank, round), in.bytes);
+    }
+    CHECK_CUDA(cuStreamDestroy(second));
+    ring_pair_free(&pair);
+}
+
+/* Any other call of QMP would launch a kernel for the copies that are waiting. */
+static void await_staged_bytes(uint64_t bytes)
+{
+    for (int sleeps = 0; counter("gpu_staged_bytes") < bytes; sleeps++) {
+        CHECK(sleeps < 20000);
+        test_sleep(1000);
+    }
+}
+
+/*
+ * The gate stands for another library's collective, which ends only when the neighbour has had the
+ * message. That is longer than its window of fragments, so the last is staged only after copies.
+ */
+TEST(a_send_goes_on_while_its_wait_is_behind_other_work)
+{
+    if (!needs_queues(8))
+        return;
+    for (int is_from_host = false; is_from_host <= true; is_from_host++) {
+        struct ring_pair pair =
+            ring_pair_declare(buffer_create(DEVICE_MANAGED, CONTIGUOUS, 3 * MIB),
+                              buffer_create(HEAP, CONTIGUOUS, 3 * MIB));
+        struct ring_pair later = declare_on_gpu(CONTIGUOUS, 96);
+        uint64_t staged = counter("gpu_staged_bytes");
+
+        buffer_fill(&pair.out, seed_of(rank, 0));
+        _Atomic uint32_t *gate = open_gate();
+
+        if (!is_from_host) {
+            CHECK_OK(QMP_start_on_stream(pair.send, test_stream()));
+            CHECK_OK(QMP_start(pair.receive));
+        }
+        close_gate(gate);
+        exchange_on_stream(&later);
+        if (is_from_host) {
+            CHECK_OK(QMP_start(pair.send));
+            CHECK_OK(QMP_start(pair.receive));
+        }
+        await_staged_bytes(staged + 3 * MIB);
+        *gate = 1;
+        CHECK_OK(QMP_wait_all((QMP_msghandle_t[]){pair.send, pair.receive}, 2));
+        CHECK_CUDA(cuStreamSynchronize(test_stream()));
+        buffer_check(&pair.in, seed_of(previous_rank, 0), pair.in.bytes);
+        ring_pair_free(&pair);
+        ring_pair_free(&later);
+    }
 }
 
 TEST(a_start_on_a_stream_matches_in_the_order_of_the_calls)
@@ -259,7 +327,7 @@ TEST(a_start_on_a_stream_matches_in_the_order_of_the_calls)
                                                 buffer_create(POOL, CONTIGUOUS, 96 * KIB));
 
     buffer_fill(&first.out, seed_of(rank, 1));
-    _Atomic uint32_t *gate = close_gate();
+    _Atomic uint32_t *gate = close_gate(open_gate());
 
     CHECK_OK(QMP_start_on_stream(first.send, test_stream()));
     CHECK_OK(QMP_start(first.receive));
@@ -318,7 +386,7 @@ TEST(a_declared_sum_on_a_gpu_gives_the_bits_of_the_host)
     CHECK_OK(QMP_start(sum));
     CHECK_OK(QMP_sum_double_array(values, COUNT));
     CHECK_OK(QMP_wait(sum));
-    _Atomic uint32_t *gate = close_gate();
+    _Atomic uint32_t *gate = close_gate(open_gate());
 
     for (int i = 0; i < 2; i++) {
         CHECK_OK(QMP_start_on_stream(sum, test_stream()));
