@@ -251,6 +251,7 @@ TEST(senders_that_stand_still_do_not_keep_out_other_messages)
 
     buffer_fill(&other.out, seed_of(rank, 0));
     CHECK_OK(QMP_start(other.send));
+    test_sleep(rank == 0 ? 0 : 100000);
     for (int sleeps = 0; rank == 0 && host_bytes_sent() < sent + other.out.bytes; sleeps++) {
         CHECK(sleeps < 20000);
         test_sleep(1000);
