@@ -42,10 +42,12 @@ qmp_add_layer(coll
     coll/declared_sum.c coll/host_map.c coll/meet.c coll/reduce.c coll/reduce_by_host.c
     coll/reduce_flat.c coll/reduce_select.c coll/schedule.c coll/split.c)
 qmp_add_layer(handle handle/handle.c handle/linger.c handle/start.c)
+qmp_add_layer(device
+    device/allocation.c device/device.c device/gpu_copy.c device/ipc_cache.c device/memory.c
+    device/staging.c)
 qmp_add_layer(accel
-    accel/allocation.c accel/declare.c accel/device.c accel/gpu_copy.c accel/gpu_direct.c
-    accel/gpu_ipc.c accel/gpu_request.c accel/gpu_sum.c accel/ipc_cache.c accel/memory.c
-    accel/pipeline.c accel/progress.c accel/staging.c accel/stream.c)
+    accel/declare.c accel/gpu_direct.c accel/gpu_flush.c accel/gpu_ipc.c accel/gpu_request.c
+    accel/gpu_sum.c accel/pipeline.c accel/progress.c accel/stream.c)
 qmp_add_layer(bind bind/binding.c bind/graph.c bind/mailbox.c bind/proxy.c)
 qmp_add_layer(diag
     diag/check.c diag/checksum.c diag/format.c diag/observer.c diag/stall.c diag/stats.c

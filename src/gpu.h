@@ -4,7 +4,7 @@
  * the job.
  *
  * A driver has a lock of its own, and holds it while it waits for all streams. So any call but the
- * first two can block for as long as a stream does; accel/device.h has the rules that follow.
+ * first two can block for as long as a stream does; device/device.h has the rules that follow.
  */
 #pragma once
 

@@ -1,7 +1,7 @@
 /* What the layers above use of GPUs. A program without one pays one test for each declaration. */
 #pragma once
 
-#include "accel/memory.h"
+#include "device/memory.h"
 #include "handle/handle.h"
 
 /* ---- declare.c and gpu_sum.c. Those with an `err` may let go of the lock. ---- */

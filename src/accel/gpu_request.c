@@ -371,7 +371,7 @@ static void on_complete(struct request *request, enum data_path path)
 
     counter_add(COUNTER_GPU_DIRECT_MESSAGES, is_direct);
     if (is_direct && !request->is_send && (request->length || path == PATH_PUT))
-        gpu_direct_finish(gpu);
+        gpu_flush_and_unpack(gpu);
     else
         gpu_request_note_end(gpu);
 }

@@ -11,9 +11,10 @@
  */
 #pragma once
 
-#include "accel/allocation.h"
-#include "accel/ipc_cache.h"
+#include "device/allocation.h"
+#include "device/ipc_cache.h"
 #include "accel/pipeline.h"
+#include "peer/gpu_rail.h"
 #include "proto/select.h"
 
 enum gpu_path { GPU_PATH_UNCHOSEN, GPU_PATH_STAGED, GPU_PATH_IPC, GPU_PATH_DIRECT };
@@ -62,6 +63,14 @@ extern size_t gpu_host_starts;
 static inline struct gpu_request *gpu_request_of(const struct request *request)
 {
     return request->upper;
+}
+
+/* The connection that a direct request uses for a rail. */
+static inline struct conn *gpu_direct_conn(const struct gpu_request *gpu, size_t rail)
+{
+    const struct peer *peer = gpu->request->peer;
+
+    return gpu->rail_use == RAIL_USED ? peer->gpu_rail->conn : peer->rails[rail];
 }
 
 /* NULL, with an error, if memory cannot be had. It may let go of the lock. */
@@ -119,7 +128,15 @@ void gpu_direct_settle(struct gpu_request *gpu);
 /* For a message that has been staged: gives the cause, if it now waits for the GPU rail in vain. */
 void gpu_direct_on_staged(struct gpu_request *gpu, enum data_path path);
 
-/* For a receive that an adapter has written. It keeps its handle waiting for what is left to do. */
-void gpu_direct_finish(struct gpu_request *gpu);
+/* ---- gpu_flush.c ---- */
 
-void gpu_direct_on_flush(struct peer *peer, const struct frame *frame);
+bool gpu_flush_is_possible(const struct iface *iface);
+
+/* For a direct request that has its regions. False if it may need a flush, and memory is short. */
+bool gpu_flush_plan(struct gpu_request *gpu);
+void gpu_flush_release(struct gpu_request *gpu);
+
+/* For a receive that an adapter has written. It keeps its handle waiting until that is done. */
+void gpu_flush_and_unpack(struct gpu_request *gpu);
+
+void gpu_flush_on_frame(struct peer *peer, const struct frame *frame);

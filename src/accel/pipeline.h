@@ -12,7 +12,7 @@
  */
 #pragma once
 
-#include "accel/staging.h"
+#include "device/staging.h"
 #include "proto/rndv.h"
 
 /* For a receive that has accepted an RTS, and has the id of its send. */

@@ -12,7 +12,7 @@
  */
 #pragma once
 
-#include "accel/device.h"
+#include "device/device.h"
 #include "handle/handle.h"
 
 /* Whether this thread is in one of the calls below, and so leaves copies to the waits' kernels. */

@@ -13,7 +13,7 @@
  */
 #pragma once
 
-#include "accel/ipc_cache.h"
+#include "device/ipc_cache.h"
 #include "handle/handle.h"
 
 struct bind_offer {

@@ -1,7 +1,7 @@
 #include "bind/graph.h"
 
 #include "accel/accel.h"
-#include "accel/gpu_copy.h"
+#include "device/gpu_copy.h"
 #include "base/clock.h"
 #include "base/heap.h"
 #include "bind/binding.h"

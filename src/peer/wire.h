@@ -30,7 +30,7 @@ enum frame_type {
 
     FRAME_CREDIT, /* so many eager `credits` are free again */
 
-    FRAME_IPC_CLOSE, /* of the device memory with this `export_id`; see accel/ipc_cache.h */
+    FRAME_IPC_CLOSE, /* of the device memory with this `export_id`; see device/ipc_cache.h */
     FRAME_IPC_CLOSE_ACK,
 
     FRAME_COLL_CHECK,      /* the signature of collective `seq` on `comm_id`; `flag` if blocked */

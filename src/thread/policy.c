@@ -1,6 +1,6 @@
 #include "thread/policy.h"
 
-#include "accel/memory.h"
+#include "device/memory.h"
 #include "job/lock.h"
 #include "thread/progress_thread.h"
 #include "wireup/host.h"

@@ -4,7 +4,7 @@
  * may end the job; they may not touch memory outside the buffers, each of which is an allocation of
  * its own.
  */
-#include "accel/ipc_cache.h"
+#include "device/ipc_cache.h"
 #include "diag/observer.h"
 #include "fuzz.h"
 #include "handle/handle.h"

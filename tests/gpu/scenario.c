@@ -239,17 +239,21 @@ TEST(a_thread_without_a_context_uses_that_of_its_stream)
     QMP_finalize_msg_passing();
 }
 
+static CUgraphExec capture_exchange(struct ring_pair *pair)
+{
+    CHECK_OK(QMP_bind(join_pair(pair)));
+    begin_capture();
+    CHECK_OK(QMP_start_on_stream(pair->send, test_stream()));
+    CHECK_OK(QMP_wait_on_stream(pair->send, test_stream()));
+    return end_capture();
+}
+
 /* Rank 0 replays a graph that its neighbour never does. */
 TEST(replay_without_a_partner)
 {
     join();
     struct ring_pair pair = declare(DEVICE_PLAIN, CONTIGUOUS);
-
-    CHECK_OK(QMP_bind(join_pair(&pair)));
-    begin_capture();
-    CHECK_OK(QMP_start_on_stream(pair.send, test_stream()));
-    CHECK_OK(QMP_wait_on_stream(pair.send, test_stream()));
-    CUgraphExec graph = end_capture();
+    CUgraphExec graph = capture_exchange(&pair);
 
     if (rank == 0)
         CHECK_CUDA(cuGraphLaunch(graph, test_stream()));
@@ -261,12 +265,7 @@ TEST(idle_graph)
 {
     join();
     struct ring_pair pair = declare(DEVICE_PLAIN, CONTIGUOUS);
-
-    CHECK_OK(QMP_bind(join_pair(&pair)));
-    begin_capture();
-    CHECK_OK(QMP_start_on_stream(pair.send, test_stream()));
-    CHECK_OK(QMP_wait_on_stream(pair.send, test_stream()));
-    CUgraphExec graph = end_capture();
+    CUgraphExec graph = capture_exchange(&pair);
 
     test_sleep(getenv("TEST_LATE_REPLAY") ? 0 : 1300000);
     buffer_fill(&pair.out, seed_of(rank, 0));

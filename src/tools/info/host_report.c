@@ -1,6 +1,6 @@
 #include "report.h"
 
-#include "accel/memory.h"
+#include "device/memory.h"
 #include "config/settings_file.h"
 #include "init/init.h"
 #include "place/hw_topo.h"

@@ -33,7 +33,8 @@ progress match
 proto progress
 coll proto
 handle coll
-accel handle
+device progress
+accel handle device
 bind accel
 diag accel
 thread accel

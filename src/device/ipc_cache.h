@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "accel/memory.h"
+#include "device/memory.h"
 #include "peer/peer.h"
 
 /* The key of an RTS from device memory. */

@@ -1,4 +1,4 @@
-#include "accel/ipc_cache.h"
+#include "device/ipc_cache.h"
 
 #include "base/counters.h"
 #include "base/slab.h"

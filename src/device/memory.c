@@ -1,4 +1,4 @@
-#include "accel/memory.h"
+#include "device/memory.h"
 
 #include "base/counters.h"
 #include "base/heap.h"

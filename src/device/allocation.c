@@ -1,4 +1,4 @@
-#include "accel/allocation.h"
+#include "device/allocation.h"
 
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 /* The memory of GPUs: telling it from the host's, and the pools on each GPU and pinned for it. */
 #pragma once
 
-#include "accel/device.h"
+#include "device/device.h"
 #include "dt/layout.h"
 
 enum location device_locate_slowly(const struct layout *layout, struct gpu_memory *memory,

@@ -1,4 +1,4 @@
-#include "accel/gpu_copy.h"
+#include "device/gpu_copy.h"
 
 #include "base/counters.h"
 #include "base/heap.h"

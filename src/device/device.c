@@ -1,4 +1,4 @@
-#include "accel/device.h"
+#include "device/device.h"
 
 #include "progress/progress.h"
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "accel/memory.h"
+#include "device/memory.h"
 #include "base/hash.h"
 
 struct allocation {

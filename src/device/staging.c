@@ -1,4 +1,4 @@
-#include "accel/staging.h"
+#include "device/staging.h"
 
 #include "base/counters.h"
 #include "base/heap.h"

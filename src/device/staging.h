@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "accel/gpu_copy.h"
+#include "device/gpu_copy.h"
 
 #define STAGING_CLAIM_MAX (4 * MIB)
 
