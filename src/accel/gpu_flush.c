@@ -37,7 +37,8 @@ static bool is_ordered_for(const struct gpu_request *gpu, bool is_for_peers)
     const struct gpu *owner = gpu->buffer.device->gpu;
 
     return (is_for_peers ? owner->orders_writes_for_peers : owner->orders_writes) &&
-           device_is_close_to(owner->name, gpu_direct_conn(gpu, 0)->iface->device, &(struct errmsg){""});
+           device_is_close_to(owner->name, gpu_direct_conn(gpu, 0)->iface->device,
+                              &(struct errmsg){""});
 }
 
 static bool plan(struct gpu_request *gpu)

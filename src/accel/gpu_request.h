@@ -11,9 +11,9 @@
  */
 #pragma once
 
+#include "accel/pipeline.h"
 #include "device/allocation.h"
 #include "device/ipc_cache.h"
-#include "accel/pipeline.h"
 #include "peer/gpu_rail.h"
 #include "proto/select.h"
 

@@ -1,10 +1,10 @@
 #include "bind/graph.h"
 
 #include "accel/accel.h"
-#include "device/gpu_copy.h"
 #include "base/clock.h"
 #include "base/heap.h"
 #include "bind/binding.h"
+#include "device/gpu_copy.h"
 #include "progress/progress.h"
 #include "progress/watchdog.h"
 

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "device/memory.h"
 #include "base/hash.h"
+#include "device/memory.h"
 
 struct allocation {
     struct gpu_memory memory;

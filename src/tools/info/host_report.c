@@ -1,7 +1,7 @@
 #include "report.h"
 
-#include "device/memory.h"
 #include "config/settings_file.h"
+#include "device/memory.h"
 #include "init/init.h"
 #include "place/hw_topo.h"
 #include "wireup/host.h"
