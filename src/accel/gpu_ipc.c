@@ -71,7 +71,7 @@ static bool receive(struct gpu_request *gpu)
         copy_from(gpu, import->start + gpu->import_offset);
         return true;
     }
-    if (import->state != IMPORT_REFUSED && devices_take_work() &&
+    if (import->state != IMPORT_REFUSED && devices_may_synchronize() &&
         (devices.is_synchronizing || !copy_queue_is_offloading))
         return false;
     import_release(import);

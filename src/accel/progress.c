@@ -34,7 +34,7 @@ void accel_tick(uint64_t now)
         return;
     next_check = now + CHECK_INTERVAL;
     is_check_due = true;
-    if (accel_is_waiting() && devices_take_work())
+    if (accel_is_waiting() && devices_take_work() && !devices.is_synchronizing)
         check_devices(devices.all);
 }
 
@@ -69,13 +69,13 @@ static void do_chores(void)
 
 void accel_synchronize(void)
 {
-    if (has_chores() && !devices.stream_waits)
+    if (has_chores() && !devices_queued_calls())
         do_chores();
 }
 
 void accel_on_return(void)
 {
-    if (has_chores() && devices_may_synchronize())
+    if (has_chores() && devices_may_synchronize() && !devices.is_synchronizing)
         do_chores();
     gpu_copies_issue();
     if (!stream_is_calling || !devices.stream_waits)

@@ -151,23 +151,24 @@ static void reserve_seqs(struct stream_op *op, struct request *first)
 }
 
 struct pause {
-    size_t waits;
+    size_t calls;
     uint64_t deadline;
 };
 
 static bool is_pause_over(void *awaited)
 {
     struct pause *pause = awaited;
+    size_t calls = devices_queued_calls();
 
-    if (devices.stream_waits < pause->waits)
-        *pause = (struct pause){devices.stream_waits, clock_now() + PAUSE_PATIENCE};
-    return !devices.stream_waits || clock_now() > pause->deadline;
+    if (calls < pause->calls)
+        *pause = (struct pause){calls, clock_now() + PAUSE_PATIENCE};
+    return !calls || clock_now() > pause->deadline;
 }
 
 /*
  * A program that always runs ahead of its streams would leave no moment for a mapping, and its
- * messages would stay staged. So a start lets the waits run out, but only while they keep ending:
- * one of them may depend on this very start.
+ * messages would stay staged. So a start lets the queued calls run out, but only while they keep
+ * ending: one of them may depend on this very start.
  */
 static void pause_for_mappings(void)
 {
@@ -195,6 +196,7 @@ bool stream_start(struct handle *handle, const struct gpu_stream *stream, void (
         return false;
     }
     gpu_late_starts++;
+    devices.stream_starts++;
     handle->state = HANDLE_ACTIVE;
     handle->stream_use = STREAM_STARTED;
     /* A bound handle has its match queues to itself, and may not know them yet. */
@@ -349,6 +351,7 @@ static void launch(struct stream_op *op)
     }
     op->is_launched = true;
     gpu_late_starts--;
+    devices.stream_starts--;
     handle_launch_queued(op->handle);
 }
 
@@ -365,6 +368,7 @@ static void end(struct stream_op *op)
         handle->last_stream_op = NULL;
     handle->stream_op_count--;
     handle->completion.pending--;
+    devices.stream_starts -= !op->is_launched; /* if it is abandoned */
     devices.stream_waits -= op->is_awaited;
     word_store(&op->words->ended, op->value);
     list_remove(&op->node);

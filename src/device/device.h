@@ -28,7 +28,8 @@ struct device {
 
 struct devices {
     struct device *all;
-    size_t stream_waits; /* that have been queued, and not let go */
+    size_t stream_starts; /* that have been queued, and not launched */
+    size_t stream_waits;  /* that have been queued, and not let go */
     /* Handles that graphs or kernels use. A GPU may be waiting for one at any time. */
     size_t unseen_waits;
     size_t proxies; /* handles whose words the progress loop has to poll, also without a GPU */
@@ -46,13 +47,19 @@ static inline bool devices_take_work(void)
     return !devices.stream_waits && !devices.unseen_waits;
 }
 
+static inline size_t devices_queued_calls(void)
+{
+    return devices.stream_starts + devices.stream_waits;
+}
+
 /*
  * Whether a call may synchronize although its program has no reason to expect that. Behind a wait
- * it might never end, since the message's partner may depend on what the program does next.
+ * it might never end, since the message's partner may depend on what the program does next. So may
+ * whatever holds up a start, such as another library's collective.
  */
 static inline bool devices_may_synchronize(void)
 {
-    return devices_take_work() && !devices.is_synchronizing;
+    return !devices_queued_calls() && !devices.unseen_waits;
 }
 
 /* By rule 3: `statement` runs without the lock. No packet may be open. */

@@ -347,6 +347,26 @@ TEST(a_start_on_a_stream_matches_in_the_order_of_the_calls)
     ring_pair_free(&second);
 }
 
+/* Odd ranks learn of a buffer to map, while only a start is queued behind their gate. */
+TEST(no_call_synchronizes_unasked_behind_a_queued_start)
+{
+    if (!needs_queues(8))
+        return;
+    struct ring_pair pair = declare_on_gpu(CONTIGUOUS, 96 * KIB);
+
+    buffer_fill(&pair.out, seed_of(rank, 0));
+    _Atomic uint32_t *gate = close_gate(open_gate());
+
+    CHECK_OK(QMP_start_on_stream(pair.send, test_stream()));
+    CHECK_OK(QMP_start(pair.receive));
+    if (rank % 2)
+        CHECK_OK(QMP_wait(pair.receive));
+    *gate = 1;
+    CHECK_OK(QMP_wait_all((QMP_msghandle_t[]){pair.send, pair.receive}, 2));
+    buffer_check(&pair.in, seed_of(previous_rank, 0), pair.in.bytes);
+    ring_pair_free(&pair);
+}
+
 /* More starts than a queue of the mock driver holds, and memory given back while it waits. */
 TEST(starts_may_be_queued_without_waits_and_their_handle_freed)
 {
