@@ -67,8 +67,7 @@ bool program_stream_write(const struct gpu_stream *stream, uint32_t *word, uint3
 static struct side_stream *side_of(struct context *context, const struct gpu_stream *stream)
 {
     for (struct side_stream *side = context->sides; side < context->sides + SIDE_STREAMS; side++)
-        if (stream->graph && side->capture_id == stream->capture_id &&
-            side->partner == stream->handle)
+        if (side->capture_id == stream->capture_id && side->partner == stream->handle)
             return side;
     return NULL;
 }

@@ -38,7 +38,10 @@ struct graph_counts {
     uint32_t ended;
 };
 
-/* A load that acquires and a store that releases, both for the whole system. */
+/*
+ * A load that acquires and a store that releases, both for the whole system. qmp_device.h has its
+ * own: it includes qmp.h, whose functions are exported only if api/api.h includes that first.
+ */
 #ifdef __CUDA_ARCH__
 ON_BOTH uint32_t word_load(const uint32_t *word)
 {

@@ -99,12 +99,14 @@ void gpu_ipc_on_rts(struct request *recv, const struct rndv_hdr *rts)
     struct gpu_request *gpu = gpu_request_of(recv);
     const struct ipc_key *key = (const void *)(rts + 1);
 
-    if (rndv_hdr_key_bytes(rts) != sizeof *key || !rts->bytes || rts->offset > key->bytes ||
-        rts->bytes > key->bytes - rts->offset)
+    if (rndv_hdr_key_bytes(rts) != sizeof *key || !rts->bytes ||
+        !ipc_key_covers(key, rts->offset, rts->bytes))
         protocol_error(recv->peer, "the description of a buffer that lies outside its region");
     if (recv->peer->rank == job.rank) {
-        if (ipc_key_is_of(key, gpu->buffer.device->gpu))
-            copy_from(gpu, (const char *)(uintptr_t)key->start + rts->offset);
+        const char *start = ipc_key_address_on(key, gpu->buffer.device->gpu);
+
+        if (start)
+            copy_from(gpu, start + rts->offset);
         else
             pipeline_receive(recv);
         return;

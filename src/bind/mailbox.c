@@ -150,18 +150,20 @@ static char *reach_on_gpu(struct mailbox *mailbox, const struct terms *terms)
 {
     struct peer *peer = mailbox->request->peer;
     struct gpu *gpu = mailbox->device->gpu;
+    char *start;
 
-    if (terms->offset > terms->key.bytes ||
-        shared_bytes(mailbox) > terms->key.bytes - terms->offset)
+    if (!ipc_key_covers(&terms->key, terms->offset, shared_bytes(mailbox)))
         protocol_error(peer, "the description of a buffer that lies outside its region");
-    if (peer->rank == job.rank)
-        return ipc_key_is_of(&terms->key, gpu) ? (char *)(uintptr_t)terms->key.start + terms->offset
-                                               : NULL;
-    mailbox->import = import_acquire(peer, gpu, &terms->key);
-    devices_begin_sync();
-    imports_update();
-    devices_end_sync();
-    return mailbox->import->start ? mailbox->import->start + terms->offset : NULL;
+    if (peer->rank == job.rank) {
+        start = ipc_key_address_on(&terms->key, gpu);
+    } else {
+        mailbox->import = import_acquire(peer, gpu, &terms->key);
+        devices_begin_sync();
+        imports_update();
+        devices_end_sync();
+        start = mailbox->import->start;
+    }
+    return start ? start + terms->offset : NULL;
 }
 
 static char *reach(struct mailbox *mailbox, const struct terms *terms)

@@ -154,7 +154,7 @@ static void remove_and_destroy(struct mailboxes *mailboxes)
     binding_drop(binding);
 }
 
-static bool advance(struct mailboxes *mailboxes, bool is_watch_due)
+static bool advance(struct mailboxes *mailboxes, uint64_t now, bool is_watch_due)
 {
     bool is_freed = mailboxes->binding->is_freed, is_over = is_freed, moved = false;
 
@@ -163,7 +163,7 @@ static bool advance(struct mailboxes *mailboxes, bool is_watch_due)
 
         moved |= mailbox->proxied[0].handle && move_slots(mailbox, is_freed);
         if (is_watch_due || is_freed)
-            watch(mailbox, i, clock_now());
+            watch(mailbox, i, now);
         if (is_freed)
             is_over &= has_ended(mailbox, &mailboxes->completion);
     }
@@ -183,7 +183,7 @@ static bool advance_all(struct hook *hook)
     if (is_watch_due)
         next_watch = now + WATCHDOG_INTERVAL;
     list_for_each_safe(node, &hook->queue)
-        moved |= advance(container_of(node, struct mailboxes, node), is_watch_due);
+        moved |= advance(container_of(node, struct mailboxes, node), now, is_watch_due);
     return moved;
 }
 

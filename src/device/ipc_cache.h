@@ -21,10 +21,16 @@ struct ipc_key {
     };
 };
 
-/* For a key of this process. A kernel cannot read the memory of another context. */
-static inline bool ipc_key_is_of(const struct ipc_key *key, const struct gpu *gpu)
+/* Whether these bytes lie in the key's allocation. */
+static inline bool ipc_key_covers(const struct ipc_key *key, uint64_t offset, uint64_t bytes)
 {
-    return key->own_gpu == (uintptr_t)gpu;
+    return offset <= key->bytes && bytes <= key->bytes - offset;
+}
+
+/* For a key of this process. NULL for another GPU, since a kernel cannot read that memory. */
+static inline char *ipc_key_address_on(const struct ipc_key *key, const struct gpu *gpu)
+{
+    return key->own_gpu == (uintptr_t)gpu ? (char *)(uintptr_t)key->start : NULL;
 }
 
 struct export
