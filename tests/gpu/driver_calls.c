@@ -16,8 +16,7 @@ static void from_the_host(const struct subject *subject)
 
 static void on_the_stream(const struct subject *subject)
 {
-    CHECK_OK(QMP_start_on_stream(subject->halo, test_stream()));
-    CHECK_OK(QMP_wait_on_stream(subject->halo, test_stream()));
+    start_and_wait_on_stream(subject->halo);
 }
 
 static void by_replay(const struct subject *subject)

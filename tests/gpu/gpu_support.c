@@ -71,19 +71,6 @@ struct ring_pair declare_on_gpu(enum shape shape, size_t bytes)
                              buffer_create(DEVICE_PLAIN, shape, bytes));
 }
 
-QMP_msghandle_t join_pair(struct ring_pair *pair)
-{
-    pair->send = QMP_declare_multiple((QMP_msghandle_t[]){pair->receive, pair->send}, 2);
-    pair->receive = NULL;
-    return pair->send;
-}
-
-uint64_t host_bytes_sent(void)
-{
-    return counter("eager_bytes") + counter("chunked_bytes") + counter("mapped_bytes") +
-           counter("written_bytes") + counter("read_bytes");
-}
-
 CUfunction load_kernel(const char *name)
 {
     CUfunction kernel;
@@ -105,6 +92,12 @@ void launch_copy(CUfunction copy_words, const struct buffer *to, const struct bu
 {
     launch(copy_words, &(struct words_copy){(uintptr_t)to->storage, (uintptr_t)from->storage,
                                             from->storage_bytes / sizeof(uint32_t)});
+}
+
+void start_and_wait_on_stream(QMP_msghandle_t handle)
+{
+    CHECK_OK(QMP_start_on_stream(handle, test_stream()));
+    CHECK_OK(QMP_wait_on_stream(handle, test_stream()));
 }
 
 void begin_capture(void)

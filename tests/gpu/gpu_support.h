@@ -24,18 +24,13 @@ void settle(void);
 /* A ring's pair in plain device memory. */
 struct ring_pair declare_on_gpu(enum shape shape, size_t bytes);
 
-/* Makes one multiple of its receive and its send. The pair keeps that as its send. */
-QMP_msghandle_t join_pair(struct ring_pair *pair);
-
-/* What the library's own protocols have sent or read. */
-uint64_t host_bytes_sent(void);
-
 /* One of kernels.cu, from a module of its own, so that it has never been launched. */
 CUfunction load_kernel(const char *name);
 
 /* These use the test's stream. The capture is in the default mode. */
 void launch(CUfunction kernel, void *parameter);
 void launch_copy(CUfunction copy_words, const struct buffer *to, const struct buffer *from);
+void start_and_wait_on_stream(QMP_msghandle_t handle);
 void begin_capture(void);
 CUgraphExec end_capture(void);
 

@@ -2,12 +2,6 @@
 #include "gpu_support.h"
 #include "kernels.h"
 
-static void exchange(QMP_msghandle_t halo)
-{
-    CHECK_OK(QMP_start_on_stream(halo, test_stream()));
-    CHECK_OK(QMP_wait_on_stream(halo, test_stream()));
-}
-
 static void replay_and_check(CUgraphExec graph, const struct buffer *source,
                              const struct buffer *result, uint64_t round)
 {
@@ -82,7 +76,7 @@ TEST(replays_mix_with_queued_starts_and_outlive_their_handle)
         if (step == STEPS / 2)
             QMP_free_msghandle(halo);
         if (step < STEPS / 2 && step % 3 == rank % 3) {
-            exchange(halo);
+            start_and_wait_on_stream(halo);
         } else {
             CHECK_CUDA(cuGraphLaunch(start, test_stream()));
             CHECK_CUDA(cuGraphLaunch(wait, test_stream()));
@@ -108,7 +102,7 @@ TEST(a_replay_moves_what_is_at_the_address_then_and_a_handle_moves_after_its_gra
         const char *before = renewed->storage;
 
         begin_capture();
-        exchange(halo);
+        start_and_wait_on_stream(halo);
         CUgraphExec graph = end_capture();
 
         replay_and_check(graph, &pair.out, &pair.in, round);
@@ -138,7 +132,7 @@ TEST(other_exchanges_go_on_beside_a_graph)
     ring_pair_run(&freed, TOGETHER);
     CHECK_OK(QMP_bind(halo));
     begin_capture();
-    exchange(halo);
+    start_and_wait_on_stream(halo);
     CUgraphExec graph = end_capture();
 
     for (enum order order = 0; order < ORDERS; order++)
@@ -239,7 +233,7 @@ TEST(senders_that_stand_still_do_not_keep_out_other_messages)
 
     CHECK_OK(QMP_bind(join_pair(&captured)));
     begin_capture();
-    exchange(captured.send);
+    start_and_wait_on_stream(captured.send);
     CUgraphExec graph = end_capture();
 
     for (size_t i = 0; i < LONG; i++) {

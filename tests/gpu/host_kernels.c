@@ -1,5 +1,5 @@
 /* The cases' kernels, for the mock driver. */
-#include "driver/mock_cuda.h"
+#include "host_part.h"
 #include "kernels.h"
 
 #include <string.h>
@@ -27,13 +27,8 @@ void host_version_of_copy_words(const struct kernel_thread *thread)
 static struct part_round within_reach(const struct kernel_thread *thread)
 {
     struct part_round work = *(const struct part_round *)thread->parameter;
-    QMP_device_part_t *part = &work.part;
 
-    part->slots = thread->reach((uintptr_t)part->slots, part->slot_bytes + part->bytes);
-    part->filled = (void *)thread->reach((uintptr_t)part->filled, 2 * sizeof *part->filled);
-    part->emptied = (void *)thread->reach((uintptr_t)part->emptied, 2 * sizeof *part->emptied);
-    part->counts = (void *)thread->reach((uintptr_t)part->counts, 2 * sizeof *part->counts);
-    part->status = (void *)thread->reach((uintptr_t)part->status, 2 * sizeof *part->status);
+    work.part = part_within_reach(thread, work.part);
     return work;
 }
 

@@ -255,8 +255,7 @@ TEST(memory_that_is_freed_while_a_stream_waits_is_used_again)
     QMP_mem_t *large = QMP_allocate_aligned_memory(40 * MIB, 0, QMP_MEM_DEVICE);
     void *first = QMP_get_memory_pointer(large);
 
-    CHECK_OK(QMP_start_on_stream(pair.receive, test_stream()));
-    CHECK_OK(QMP_wait_on_stream(pair.receive, test_stream()));
+    start_and_wait_on_stream(pair.receive);
     for (int round = 0; round < 10; round++) {
         QMP_free_memory(large);
         large = QMP_allocate_aligned_memory(40 * MIB, 0, QMP_MEM_DEVICE);

@@ -245,21 +245,10 @@ TEST(registrations)
 
 /* ---- Starts that the program's thread does not make ---- */
 
-static QMP_msghandle_t bind_both(const struct ring_pair *pair)
+static QMP_msghandle_t bind_both(struct ring_pair *pair)
 {
-    QMP_msghandle_t both = QMP_declare_multiple((QMP_msghandle_t[]){pair->receive, pair->send}, 2);
-
-    CHECK_OK(QMP_bind(both));
-    return both;
-}
-
-static void leave_with(QMP_msghandle_t both, struct ring_pair *pair)
-{
-    print_counts();
-    QMP_finalize_msg_passing();
-    QMP_free_msghandle(both);
-    buffer_destroy(&pair->out);
-    buffer_destroy(&pair->in);
+    CHECK_OK(QMP_bind(join_pair(pair)));
+    return pair->send;
 }
 
 /* 4 direct messages, like those below. */
@@ -268,14 +257,11 @@ TEST(graph)
     join();
     struct ring_pair pair = declare(CONTIGUOUS, LONG_BYTES, LONG_BYTES);
     QMP_msghandle_t both = bind_both(&pair);
-    CUgraphExec executable;
-    CUgraph captured;
 
-    CHECK_CUDA(cuStreamBeginCapture(test_stream(), CU_STREAM_CAPTURE_MODE_GLOBAL));
-    CHECK_OK(QMP_start_on_stream(both, test_stream()));
-    CHECK_OK(QMP_wait_on_stream(both, test_stream()));
-    CHECK_CUDA(cuStreamEndCapture(test_stream(), &captured));
-    CHECK_CUDA(cuGraphInstantiate(&executable, captured, 0));
+    begin_capture();
+    start_and_wait_on_stream(both);
+    CUgraphExec executable = end_capture();
+
     for (int round = 0; round < ROUNDS; round++) {
         if (round == ROUNDS - 2)
             begin_counting();
@@ -285,8 +271,7 @@ TEST(graph)
         check(&pair);
     }
     CHECK_CUDA(cuGraphExecDestroy(executable));
-    CHECK_CUDA(cuGraphDestroy(captured));
-    leave_with(both, &pair);
+    leave(&pair, 1);
 }
 
 /* The program runs ahead of its stream, so its handle is never idle. */
@@ -294,20 +279,18 @@ TEST(stream)
 {
     join();
     struct ring_pair pair = declare(CONTIGUOUS, LONG_BYTES, LONG_BYTES);
-    QMP_msghandle_t both = QMP_declare_multiple((QMP_msghandle_t[]){pair.receive, pair.send}, 2);
+    QMP_msghandle_t both = join_pair(&pair);
 
     for (int batch = 0; batch < 3; batch++) {
         if (batch == 2)
             begin_counting();
         fill(&pair);
-        for (int round = 0; round < 2; round++) {
-            CHECK_OK(QMP_start_on_stream(both, test_stream()));
-            CHECK_OK(QMP_wait_on_stream(both, test_stream()));
-        }
+        for (int round = 0; round < 2; round++)
+            start_and_wait_on_stream(both);
         CHECK_CUDA(cuStreamSynchronize(test_stream()));
         check(&pair);
     }
-    leave_with(both, &pair);
+    leave(&pair, 1);
 }
 
 /* The host plays the kernel, so it stores the words that a kernel's last thread would. */
@@ -331,7 +314,7 @@ TEST(device_parts)
     QMP_device_send_buffer(&parts[1], 2);
     QMP_device_send_buffer(&parts[1], 3);
     free(bytes);
-    leave_with(both, &pair);
+    leave(&pair, 1);
 }
 
 int main(int argc, char **argv)

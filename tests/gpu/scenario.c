@@ -122,8 +122,7 @@ TEST(finalize_drains)
 
     buffer_fill(&pairs[0].out, seed_of(rank, 0));
     CHECK_OK(QMP_start_on_stream(pairs[0].send, test_stream()));
-    CHECK_OK(QMP_start_on_stream(receives, test_stream()));
-    CHECK_OK(QMP_wait_on_stream(receives, test_stream()));
+    start_and_wait_on_stream(receives);
     QMP_finalize_msg_passing();
     CHECK_CUDA(cuStreamSynchronize(test_stream()));
     buffer_check(&pairs[0].in, seed_of(previous_rank, 0), pairs[0].in.bytes);
@@ -243,8 +242,7 @@ static CUgraphExec capture_exchange(struct ring_pair *pair)
 {
     CHECK_OK(QMP_bind(join_pair(pair)));
     begin_capture();
-    CHECK_OK(QMP_start_on_stream(pair->send, test_stream()));
-    CHECK_OK(QMP_wait_on_stream(pair->send, test_stream()));
+    start_and_wait_on_stream(pair->send);
     return end_capture();
 }
 

@@ -6,7 +6,7 @@
 
 /* So that a wait sleeps, and ends with the mock's patience. */
 #define sched_yield mock_pause
-#include <qmp_device.h>
+#include "host_part.h"
 
 void host_version_of_sweep_sites(const struct kernel_thread *thread);
 void host_version_of_copy_box(const struct kernel_thread *thread);
@@ -46,24 +46,11 @@ void host_version_of_copy_box(const struct kernel_thread *thread)
                   (void *)thread->reach(copy->packed, sizeof(uint64_t) * words), thread->index);
 }
 
-static QMP_device_part_t part_of(const struct kernel_thread *thread)
-{
-    QMP_device_part_t part = ((const struct face_transfer *)thread->parameter)->parts[thread->row];
-
-    part.slots = thread->reach((uintptr_t)part.slots, part.slot_bytes + part.bytes);
-    part.filled = (void *)thread->reach((uintptr_t)part.filled, 2 * sizeof *part.filled);
-    part.emptied = (void *)thread->reach((uintptr_t)part.emptied, 2 * sizeof *part.emptied);
-    part.counts = (void *)thread->reach((uintptr_t)part.counts, 2 * sizeof *part.counts);
-    part.status = (void *)thread->reach((uintptr_t)part.status,
-                                        QMP_DEVICE_STATUS_WORDS_ * sizeof *part.status);
-    return part;
-}
-
 void host_version_of_send_faces(const struct kernel_thread *thread)
 {
     const struct face_transfer *transfer = thread->parameter;
     const uint64_t *field = field_at(thread, &transfer->shape, transfer->field);
-    QMP_device_part_t part = part_of(thread);
+    QMP_device_part_t part = part_within_reach(thread, transfer->parts[thread->row]);
     struct share share = share_of(&part, thread->block);
 
     if (share.first == share.end)
@@ -79,7 +66,7 @@ void host_version_of_receive_faces(const struct kernel_thread *thread)
 {
     const struct face_transfer *transfer = thread->parameter;
     uint64_t *field = field_at(thread, &transfer->shape, transfer->field);
-    QMP_device_part_t part = part_of(thread);
+    QMP_device_part_t part = part_within_reach(thread, transfer->parts[thread->row]);
     struct share share = share_of(&part, thread->block);
 
     if (share.first == share.end)

@@ -206,8 +206,7 @@ TEST(the_host_drives_an_exchange_while_a_stream_waits)
         buffer_fill(&late.out, seed_of(rank, 0));
         buffer_fill(&pair.out, seed_of(rank, 1));
         CHECK_OK(QMP_start(pair.receive));
-        CHECK_OK(QMP_start_on_stream(late.receive, test_stream()));
-        CHECK_OK(QMP_wait_on_stream(late.receive, test_stream()));
+        start_and_wait_on_stream(late.receive);
         CHECK_OK(QMP_barrier());
         CHECK_OK(QMP_start(pair.send));
         CHECK_OK(QMP_wait_all((QMP_msghandle_t[]){pair.send, pair.receive}, 2));
@@ -231,10 +230,8 @@ TEST(a_program_that_runs_ahead_of_its_stream_gets_the_fast_path)
     buffer_fill(&pair.out, seed_of(rank, 0));
     for (int batch = 0, slow_ranks = 1; slow_ranks; batch++) {
         CHECK(batch < 500);
-        for (int i = 0; i < 20; i++) {
-            CHECK_OK(QMP_start_on_stream(halo, test_stream()));
-            CHECK_OK(QMP_wait_on_stream(halo, test_stream()));
-        }
+        for (int i = 0; i < 20; i++)
+            start_and_wait_on_stream(halo);
         slow_ranks = !path_is("staged") && counter("gpu_copied_bytes") == copied &&
                      counter("gpu_direct_messages") == direct;
         CHECK_OK(QMP_sum_int(&slow_ranks));

@@ -25,10 +25,7 @@ static struct exchange declare(size_t bytes, uint32_t rounds)
                                                   buffer_create(HEAP, CONTIGUOUS, bytes)),
                                 .rounds = rounds};
 
-    exchange.handle =
-        QMP_declare_multiple((QMP_msghandle_t[]){exchange.pair.receive, exchange.pair.send}, 2);
-    exchange.pair.receive = NULL;
-    exchange.pair.send = exchange.handle;
+    exchange.handle = join_pair(&exchange.pair);
     CHECK_OK(QMP_bind(exchange.handle));
     CHECK_OK(QMP_get_device_parts(exchange.handle, exchange.parts, 2));
     return exchange;
@@ -70,24 +67,18 @@ static void run_threads(const struct exchange *exchange)
         CHECK(pthread_join(workers[i].thread, NULL) == 0);
 }
 
-static uint64_t bytes_moved(void)
-{
-    return counter("eager_bytes") + counter("chunked_bytes") + counter("mapped_bytes") +
-           counter("written_bytes") + counter("read_bytes");
-}
-
 TEST(threads_share_the_messages_of_a_ring)
 {
     static const size_t lengths[] = {2, 1000, 48 * KIB + 1, 300 * KIB};
 
     for (size_t i = 0; i < COUNT_OF(lengths); i++) {
         struct exchange exchange = declare(lengths[i], i < 2 ? 40 : 8);
-        uint64_t moved = bytes_moved();
+        uint64_t moved = host_bytes_sent();
 
         test_context("%zu bytes", lengths[i]);
         run_threads(&exchange);
         /* Within a host, the library has no part in it. */
-        CHECK(!(transport_is("shm") || transport_is("self")) || bytes_moved() == moved);
+        CHECK(!(transport_is("shm") || transport_is("self")) || host_bytes_sent() == moved);
         ring_pair_free(&exchange.pair);
     }
 }

@@ -294,6 +294,19 @@ void ring_pair_run(struct ring_pair *pair, enum order order)
     buffer_check(&pair->in, seed_of(previous_rank, pair->round), pair->out.bytes);
 }
 
+QMP_msghandle_t join_pair(struct ring_pair *pair)
+{
+    pair->send = QMP_declare_multiple((QMP_msghandle_t[]){pair->receive, pair->send}, 2);
+    pair->receive = NULL;
+    return pair->send;
+}
+
+uint64_t host_bytes_sent(void)
+{
+    return counter("eager_bytes") + counter("chunked_bytes") + counter("mapped_bytes") +
+           counter("written_bytes") + counter("read_bytes");
+}
+
 void ring_pair_free(struct ring_pair *pair)
 {
     QMP_free_msghandle(pair->send);

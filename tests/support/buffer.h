@@ -81,6 +81,12 @@ enum order { SENDER_FIRST, RECEIVER_FIRST, TOGETHER, ORDERS };
 
 struct ring_pair ring_pair_declare(struct buffer out, struct buffer in);
 
+/* Makes one multiple of its receive and its send. The pair keeps that as its send. */
+QMP_msghandle_t join_pair(struct ring_pair *pair);
+
+/* What the library's own protocols have sent or read. */
+uint64_t host_bytes_sent(void);
+
 /* One exchange with new data, checked. */
 void ring_pair_run(struct ring_pair *pair, enum order order);
 void ring_pair_free(struct ring_pair *pair);

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-enum { STACK_MAX = 8, DEFAULT_QUEUES = 8, SYNC_MEMOPS_FLAG = 0x80 };
+enum { STACK_MAX = 8, DEFAULT_QUEUES = 8 };
 
 struct CUctx_st primaries[DEVICES] = {{0}, {1}};
 
@@ -46,7 +46,6 @@ static void activate(CUcontext context)
     mock_counts.contexts++;
     context->is_active = true;
     context->id = ++last_id;
-    context->flags = has_trait("context_syncs") ? SYNC_MEMOPS_FLAG : 0;
     context->queue_count = !count ? DEFAULT_QUEUES : count < QUEUES_MAX ? count : QUEUES_MAX;
     context->streams_dealt = 0;
     context->per_thread_streams = NULL;
@@ -109,7 +108,7 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *is_ac
 {
     BEGIN(cuDevicePrimaryCtxGetState);
     TRY(check_device(device));
-    *flags = primaries[device].flags;
+    *flags = 0;
     *is_active = primaries[device].is_active;
     return CUDA_SUCCESS;
 }
@@ -149,13 +148,6 @@ CUresult cuCtxGetDevice(CUdevice *device)
 {
     ENTER(cuCtxGetDevice);
     *device = current_context()->device;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuCtxGetFlags(unsigned *flags)
-{
-    ENTER(cuCtxGetFlags);
-    *flags = current_context()->flags;
     return CUDA_SUCCESS;
 }
 

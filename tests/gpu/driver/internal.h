@@ -156,7 +156,7 @@ struct CUctx_st {
     CUdevice device;
     bool is_active;
     atomic_bool has_failed;
-    unsigned flags, retains;
+    unsigned retains;
     uint64_t id;
     const struct call *writer;
     unsigned waiting_writers;

@@ -55,7 +55,7 @@ char *reach(uintptr_t address, size_t bytes)
 /* Memory of the virtual memory API cannot have the attribute. */
 static bool lacks_sync_memops(const struct allocation *found)
 {
-    return found->kind != VIRTUAL && !found->syncs_memops && !found->context->flags;
+    return found->kind != VIRTUAL && !found->syncs_memops;
 }
 
 void *mock_alias(const void *address, size_t bytes)
@@ -531,16 +531,5 @@ CUresult cuMemGetHandleForAddressRange(void *handle, CUdeviceptr address, size_t
               (off_t)(address - ((uintptr_t)found->start - offset_for(found->bytes))), SEEK_SET);
     }
     return is_fit ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
-}
-
-CUresult cuFlushGPUDirectRDMAWrites(CUflushGPUDirectRDMAWritesTarget target,
-                                    CUflushGPUDirectRDMAWritesScope scope)
-{
-    ENTER(cuFlushGPUDirectRDMAWrites);
-    if (has_trait("no_flush") || target != CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX ||
-        scope < CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER)
-        return CUDA_ERROR_NOT_SUPPORTED;
-    mock_counts.flushes++;
-    return CUDA_SUCCESS;
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

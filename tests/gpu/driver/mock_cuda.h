@@ -51,7 +51,7 @@ void mock_pause(void);
 void *mock_alias(const void *address, size_t bytes);
 
 struct mock_counts {
-    _Atomic uint64_t contexts, flushes, mappings, device_bytes;
+    _Atomic uint64_t contexts, mappings, device_bytes;
     _Atomic uint64_t calls;               /* without those that lock.c marks as UNCOUNTED */
     _Atomic uint64_t queries;             /* calls of cuStreamQuery */
     _Atomic uint64_t synchronizing_calls; /* calls that took a context's lock for writing */

@@ -205,7 +205,7 @@ CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t bytes)
 {
     ENTER(cuMemsetD8);
     const struct allocation *found = allocation_at(to);
-    bool blocks = found && (is_pinned(found) || found->syncs_memops || current_context()->flags);
+    bool blocks = found && (is_pinned(found) || found->syncs_memops);
 
     TRY(submit_fill(&call, CU_STREAM_LEGACY, to, value, bytes));
     return blocks ? synchronize(&call, CU_STREAM_LEGACY) : CUDA_SUCCESS;
