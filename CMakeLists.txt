@@ -27,6 +27,7 @@ if(is_top_level)
 endif()
 include(GNUInstallDirs)
 
+include(cmake/Version.cmake)
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)

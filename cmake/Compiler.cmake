@@ -4,10 +4,7 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
-math(EXPR version_number
-    "(${PROJECT_VERSION_MAJOR} * 1000 + ${PROJECT_VERSION_MINOR}) * 1000 + ${PROJECT_VERSION_PATCH}")
-add_compile_definitions(
-    _GNU_SOURCE API_VERSION_TEXT="${PROJECT_VERSION}" API_VERSION_NUMBER=${version_number})
+add_compile_definitions(_GNU_SOURCE)
 add_compile_options(
     -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
     -Wno-missing-field-initializers $<$<BOOL:${QMP_WERROR}>:-Werror>)

@@ -18,6 +18,12 @@
 #include <stdint.h>
 #include <stdio.h>
 
+/*
+ * The release of this library, as (major * 1000 + minor) * 1000 + patch. QMP over MPI does not
+ * define it, so a program for both can put "#ifdef QMP_RELEASE" around its use of qmp_ext.h.
+ */
+#define QMP_RELEASE 27001000
+
 #ifdef __cplusplus
 extern "C" {
 #endif

@@ -8,6 +8,12 @@
 extern "C" {
 #endif
 
+/* Returns the release of the library that is running, such as "27.1.0". It works before init. */
+const char *QMP_release_str(void);
+
+/* Returns that release in the form of QMP_RELEASE. */
+int QMP_release_int(void);
+
 /*
  * Waits for any one of the active handles, ends it as QMP_wait does, and stores its index. The
  * index is -1 if none is active.

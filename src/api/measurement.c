@@ -48,6 +48,8 @@ EXPORT(reset_total_qmp_time);
 
 ENTRY_POINT(const char *, version_str, (void), API_VERSION_TEXT);
 ENTRY_POINT(int, version_int, (void), API_VERSION_NUMBER);
+ENTRY_POINT(const char *, release_str, (void), RELEASE_TEXT);
+ENTRY_POINT(int, release_int, (void), QMP_RELEASE);
 ENTRY_POINT(const char *, get_counter_name, (int index),
             index >= 0 && index < COUNTERS ? counter_names[index] : NULL);
 

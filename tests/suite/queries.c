@@ -18,8 +18,18 @@ TEST(nodes_are_numbered_as_the_launcher_says)
     CHECK_EQUAL(QMP_io_node(next_rank), next_rank);
     CHECK_EQUAL(QMP_master_io_node(), 0);
     CHECK(strcmp(QMP_get_transport(rank), "self") == 0);
+}
+
+TEST(the_release_is_apart_from_the_api_level)
+{
+    char release[32];
+
     CHECK_EQUAL(QMP_version_int(), 2005003);
     CHECK(strcmp(QMP_version_str(), "2.5.3") == 0);
+    snprintf(release, sizeof release, "%d.%d.%d", QMP_RELEASE / 1000000, QMP_RELEASE / 1000 % 1000,
+             QMP_RELEASE % 1000);
+    CHECK_EQUAL(QMP_release_int(), QMP_RELEASE);
+    CHECK(strcmp(QMP_release_str(), release) == 0);
 }
 
 TEST(coordinates_count_with_axis_0_fastest)
