@@ -34,6 +34,7 @@ if(MPI_C_FOUND)
     install(TARGETS qmp-perf-mpi COMPONENT needs_mpi)
 endif()
 add_subdirectory(compare)
+add_subdirectory(time)
 
 if(with_verbs)
     add_library(bare_verbs STATIC ib/bare.c ib/connection.c $<TARGET_OBJECTS:qmp_verbs>)
