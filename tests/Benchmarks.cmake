@@ -16,6 +16,7 @@ add_qmp_test(perf COMMAND "${scripts}/perf/qmp_perf.sh")
 add_qmp_test(perf.reference COMMAND "${scripts}/perf/reference.sh")
 add_qmp_test(perf.shm COMMAND "${workloads}" 3:400k pool malloc strided)
 add_qmp_test(solver COMMAND "${scripts}/examples/cg.sh")
+add_qmp_test(manual COMMAND "${scripts}/config/manual.sh" ${QMP_RELEASE} ${PROJECT_VERSION})
 if(NOT QMP_SANITIZE) # the MPIs leak
     add_qmp_test(perf.compare COMMAND "${scripts}/perf/compare.sh" "${MPI_C_LIB_NAMES}")
     add_qmp_test(perf.time COMMAND "${scripts}/perf/time.sh" $<TARGET_FILE:qmp> $<TARGET_FILE:qmp-time>)

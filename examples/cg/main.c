@@ -10,6 +10,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifdef QMP_RELEASE
+#include <qmp_ext.h>
+#endif
+
 enum { EXIT_USAGE = 2, EXTENT_MAX = 200 };
 
 static const double mass = 0.1, tolerance = 1e-10;
@@ -21,11 +25,12 @@ static const char usage[] =
     "usage: LAUNCHER qmp-cg [-L X,Y,Z,T] [--no-check] [-qmp-geom X Y Z T]\n"
     "Solves a Klein-Gordon equation by conjugate gradient.\n"
     "  -L X,Y,Z,T   the whole lattice, with extents from 1 to 200 (default: 8,8,8,16)\n"
-    "  --no-check   do not solve it again on one rank, and compare\n";
+    "  --no-check   do not solve it again on one rank, and compare\n"
+    "  --version    print the release and the level of the QMP API\n";
 
 struct request {
     int lattice[AXES];
-    bool checks, wants_help;
+    bool checks, wants_help, wants_version;
 };
 
 static bool parse_lattice(const char *text, int lattice[AXES])
@@ -52,6 +57,8 @@ static const char *parse_arguments(int argc, char **argv, struct request *reques
             request->checks = false;
         else if (strcmp(argv[i], "-h") == 0 || strcmp(argv[i], "--help") == 0)
             request->wants_help = true;
+        else if (strcmp(argv[i], "--version") == 0)
+            request->wants_version = true;
         else if (strncmp(argv[i], "-qmp-", 5) == 0)
             while (i + 1 < argc && argv[i + 1][0] != '-')
                 i++;
@@ -158,6 +165,15 @@ static bool run(const struct request *request)
     return is_right;
 }
 
+static void print_version(void)
+{
+#ifdef QMP_RELEASE
+    printf("qmp-cg %s (QMP API %s)\n", QMP_release_str(), QMP_version_str());
+#else
+    printf("qmp-cg (QMP API %s)\n", QMP_version_str());
+#endif
+}
+
 int main(int argc, char **argv)
 {
     struct request request = {{8, 8, 8, 16}, .checks = true};
@@ -175,6 +191,10 @@ int main(int argc, char **argv)
         if (speaks)
             fputs(usage, wrong ? stderr : stdout);
         status = wrong ? EXIT_USAGE : EXIT_SUCCESS;
+    } else if (request.wants_version) {
+        if (speaks)
+            print_version();
+        status = EXIT_SUCCESS;
     } else if (declare_grid(request.lattice)) {
         status = run(&request) ? EXIT_SUCCESS : EXIT_FAILURE;
     } else if (speaks) {

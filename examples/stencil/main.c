@@ -1,9 +1,9 @@
 /* qmp-gpu-stencil: the example and benchmark of halo exchange in device memory. */
 #include "stencil.h"
 
+#include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { WARM_UP_STEPS = 4, EXIT_USAGE = 2, EXTENT_MAX = 1024 };
 
@@ -12,7 +12,8 @@ static const char usage[] =
     "  -l   each node's lattice (16,16,16,16)\n"
     "  -c   8-byte words at each site (12)\n"
     "  -s   bytes of the single face that two nodes also exchange, such as 64k (4m)\n"
-    "  -n   steps that are timed (100)\n";
+    "  -n   steps that are timed (100)\n"
+    "--help prints this text, and --version the release and the level of the QMP API.\n";
 
 struct options {
     struct shape shape;
@@ -111,14 +112,28 @@ static size_t read_bytes(char **text)
     return bytes;
 }
 
+static _Noreturn void answer(bool with_version)
+{
+    if (QMP_is_primary_node() && with_version)
+        printf("qmp-gpu-stencil %s (QMP API %s)\n", QMP_release_str(), QMP_version_str());
+    else if (QMP_is_primary_node())
+        fputs(usage, stdout);
+    QMP_finalize_msg_passing();
+    exit(EXIT_SUCCESS);
+}
+
 static struct options read_options(int argc, char **argv)
 {
+    static const struct option names[] = {
+        {"help", no_argument, NULL, 'h'}, {"version", no_argument, NULL, 'V'}, {0}};
     struct options options = {{{16, 16, 16, 16}, 12}, 4 << 20, 100};
 
     opterr = 0;
-    for (int option; (option = getopt(argc, argv, "l:c:s:n:")) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, "l:c:s:n:h", names, NULL)) != -1;) {
         char *text = optarg;
 
+        if (option == 'h' || option == 'V')
+            answer(option == 'V');
         for (int axis = 0; option == 'l' && axis < AXES; axis++) {
             text += axis && (*text == ',' || *text == 'x');
             options.shape.extents[axis] = (int)read_number(&text, EXTENT_MAX);

@@ -41,6 +41,7 @@ struct exchange {
 };
 
 const char library_name[] = "memcpy";
+const char library_program[] = "qmp-perf-memcpy";
 const bool library_is_baseline = true;
 const struct other_collectives library_collectives = {NULL};
 

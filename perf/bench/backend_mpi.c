@@ -20,6 +20,7 @@ struct sum {
 };
 
 const char library_name[] = "MPI";
+const char library_program[] = "qmp-perf-mpi";
 const bool library_is_baseline = false;
 
 static bool has_ignored_options;

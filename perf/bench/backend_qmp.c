@@ -10,6 +10,7 @@
 enum { RESOURCES_MAX = 64 };
 
 const char library_name[] = "QMP";
+const char library_program[] = "qmp-perf";
 const bool library_is_baseline = false;
 
 void library_configure(const struct options *options)

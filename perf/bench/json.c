@@ -46,6 +46,7 @@ void json_write_run(FILE *file, const struct vector *run)
     json_open(NULL, '{');
     json_text("format", "qmp-perf");
     json_integer("version", FORMAT_VERSION);
+    json_text("release", RELEASE_TEXT);
     write_date();
     json_open("command", '[');
     for (char **argument = run->arguments; *argument; argument++)

@@ -17,6 +17,9 @@ extern struct ranks ranks;
 /* "QMP", "MPI" or "memcpy". */
 extern const char library_name[];
 
+/* What qmp-perf is called when it is linked with this backend. */
+extern const char library_program[];
+
 /* The baseline is no whole library: it runs only some cases of the reference benchmark. */
 extern const bool library_is_baseline;
 

@@ -3,12 +3,11 @@
 #include "collectives.h"
 #include "grid.h"
 #include "halos.h"
+#include "help/qmp-perf.h"
 #include "links.h"
 #include "pairs.h"
 #include "program.h"
 #include "reference.h"
-
-#include <stdio.h>
 
 enum kind { BETWEEN_PAIRS, ON_HALOS, OF_LINKS };
 
@@ -53,20 +52,6 @@ static const struct test tests[] = {
      OF_LINKS, MIB, NULL},
     {NULL},
 };
-
-static void print_usage(void)
-{
-    printf("usage: LAUNCHER qmp-perf TEST... [OPTION...]\n"
-           "       LAUNCHER qmp-perf --reference [CASE...] [OPTION...]\n"
-           "       as in: qmp-run -n 2 qmp-perf lat bw -a\n\ntests:\n");
-    for (const struct test *test = tests; test->name; test++)
-        printf("  %-18s %s\n", test->name, test->summary);
-    for (const struct collective *each = collectives; each->name; each++)
-        printf("  %-18s %s\n", each->name, each->summary);
-    printf("  %-18s %s\n  %-18s %s\n", "collectives", "all from the barrier on", "all",
-           "all but links");
-    reference_print_cases();
-}
 
 static bool names_test(const char *word, const struct test *test)
 {
@@ -214,5 +199,6 @@ static bool run(const struct options *options)
 int main(int argc, char **argv)
 {
     return benchmark_main(
-        &(struct benchmark){"qmp-perf", FOR_PERF, print_usage, prepare, accepts, run}, argc, argv);
+        &(struct benchmark){library_program, FOR_PERF, qmp_perf_help, prepare, accepts, run}, argc,
+        argv);
 }

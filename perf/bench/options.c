@@ -5,7 +5,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,84 +17,50 @@ enum value { FLAG, COUNT, SIZE, SIZES, SECONDS, LATENCY, EXTENTS, MEMORY, NAME, 
 
 struct option {
     char letter;
-    const char *name, *placeholder;
+    const char *name;
     enum program programs;
     enum value value;
     size_t offset;
     int64_t lowest, highest;
-    const char *help;
 };
 
 const char *const memory_names[] = {"pool", "malloc", "strided", "device", NULL};
 
+/* The texts in perf/help say what they mean. */
 static const struct option table[] = {
-    {'s', "size", "BYTES[:MAX]", FOR_BOTH, SIZES, FIELD(sizes), 0, BYTES_MAX,
-     "the message size, such as 8 or 64k; or a sweep that doubles"},
-    {'a', "all", "", FOR_BOTH, FLAG, FIELD(all_sizes), .help = "all sizes from 2 bytes to 8 MiB"},
-    {'n', "iters", "N", FOR_BOTH, COUNT, FIELD(iterations), 1, INT64_C(1) << 40,
-     "iterations per row (default: 1000, but from 0.1 to 2 seconds)"},
-    {'D', "duration", "SECONDS", FOR_BOTH, SECONDS, FIELD(microseconds), 1, INT64_C(1000000000000),
-     "time per row, in place of -n"},
-    {'b', "bidirectional", "", FOR_BOTH, FLAG, FIELD(is_two_way),
-     .help = "bandwidth in both directions at once"},
-    {'t', "tx-depth", "N", FOR_BOTH, COUNT, FIELD(depth), 1, MESSAGES_MAX,
-     "messages in flight (default: 64, or as many as fill 16 MiB)"},
-    {'l', "post_list", "N", FOR_BOTH, COUNT, FIELD(post_list), 1, MESSAGES_MAX,
-     "how many of them are started as one multiple (default: 1)"},
-    {'d', "ib-dev", "DEVICE", FOR_BOTH, NAME, FIELD(device),
-     .help = "the adapter; ranks of one host then use it too"},
-    {'i', "ib-port", "N", FOR_BOTH, COUNT, FIELD(port), 1, 255, "the port of that adapter"},
-    {'x', "gid-index", "N", FOR_BOTH, COUNT, FIELD(gid_index), 0, 255,
-     "the entry of its GID table"},
-    {0, "reference", "", FOR_PERF, FLAG, FIELD(is_reference),
-     .help = "run the reference benchmark: the cases that are named, or all"},
-    {0, "transport", "NAME", FOR_PERF, NAME, FIELD(transport), .help = "shm, verbs, ucx or tcp"},
-    {0, "memory", "KIND", FOR_PERF, MEMORY, FIELD(memory),
-     .help = "pool (default), malloc, strided (the pool, with --block 256) or device"},
-    {0, "block", "BYTES", FOR_PERF, SIZE, FIELD(block), 1, BYTES_MAX,
-     "cut any kind into blocks that are one block apart"},
-    {0, "touch", "", FOR_BOTH, FLAG, FIELD(touches),
-     .help = "write each cache line before it is sent, and check it on arrival"},
-    {'c', "verify", "", FOR_BOTH, FLAG, FIELD(verifies), .help = "the same for every byte"},
-    {'L', "lattice", "X,Y,Z,T", FOR_PERF, EXTENTS, FIELD(lattice), 1, 1024,
-     "the local lattice of a halo (default: 8,8,8,8)"},
-    {0, "site-bytes", "BYTES", FOR_PERF, SIZE, FIELD(site_bytes), 1, MIB,
-     "what a halo holds of each site (default: 96)"},
-    {0, "grid", "X,Y,Z,T", FOR_PERF, EXTENTS, FIELD(grid), 1, INT32_MAX,
-     "the grid of ranks, X fastest (default: -qmp-geom, or an even one)"},
-    {0, "sleep", "SECONDS", FOR_PERF, SECONDS, FIELD(sleep_microseconds), 1, 10000000,
-     "overlap sleeps so long, as beside a GPU, and does not compute; such as 1ms"},
-    {0, "tolerance", "PERCENT", FOR_PERF, COUNT, FIELD(tolerance), 1, 100000000,
-     "how much longer than its like a link may take (default: 100)"},
-    {0, "min-bw", "BYTES", FOR_PERF, SIZE, FIELD(min_bandwidth), 1, INT64_C(1) << 40,
-     "a link that moves less in a second is slow; such as 10G"},
-    {0, "max-lat", "USEC", FOR_PERF, LATENCY, FIELD(max_latency),
-     .help = "so is one with a longer latency; such as 2.5"},
-    {0, "rounds", "N", FOR_IB, COUNT, FIELD(rounds), 1, 1000,
-     "how often verbs and QMP take turns (default: 9)"},
-    {0, "threads", "", FOR_BOTH, FLAG, FIELD(for_threads), .help = "ask for thread level MULTIPLE"},
-    {0, "csv", "FILE", FOR_BOTH, PATH, FIELD(csv),
-     .help = "write the rows there too; with -, in place of the table"},
-    {0, "json", "FILE", FOR_BOTH, PATH, FIELD(json),
-     .help = "the same, with hosts, devices and settings"},
-    {0, "report_gbits", "", FOR_BOTH, FLAG, FIELD(in_gigabits), .help = "tables in Gb/sec"},
-    {'F', "CPU-freq", "", FOR_BOTH, FLAG, FIELD(is_ignored),
-     .help = "ignored: the clock does not depend on the frequency"},
-    {'h', "help", "", FOR_BOTH, FLAG, FIELD(wants_help), .help = "this text"},
+    {'s', "size", FOR_BOTH, SIZES, FIELD(sizes), 0, BYTES_MAX},
+    {'a', "all", FOR_BOTH, FLAG, FIELD(all_sizes)},
+    {'n', "iters", FOR_BOTH, COUNT, FIELD(iterations), 1, INT64_C(1) << 40},
+    {'D', "duration", FOR_BOTH, SECONDS, FIELD(microseconds), 1, INT64_C(1000000000000)},
+    {'b', "bidirectional", FOR_BOTH, FLAG, FIELD(is_two_way)},
+    {'t', "tx-depth", FOR_BOTH, COUNT, FIELD(depth), 1, MESSAGES_MAX},
+    {'l', "post_list", FOR_BOTH, COUNT, FIELD(post_list), 1, MESSAGES_MAX},
+    {'d', "ib-dev", FOR_BOTH, NAME, FIELD(device)},
+    {'i', "ib-port", FOR_BOTH, COUNT, FIELD(port), 1, 255},
+    {'x', "gid-index", FOR_BOTH, COUNT, FIELD(gid_index), 0, 255},
+    {0, "reference", FOR_PERF, FLAG, FIELD(is_reference)},
+    {0, "transport", FOR_PERF, NAME, FIELD(transport)},
+    {0, "memory", FOR_PERF, MEMORY, FIELD(memory)},
+    {0, "block", FOR_PERF, SIZE, FIELD(block), 1, BYTES_MAX},
+    {0, "touch", FOR_BOTH, FLAG, FIELD(touches)},
+    {'c', "verify", FOR_BOTH, FLAG, FIELD(verifies)},
+    {'L', "lattice", FOR_PERF, EXTENTS, FIELD(lattice), 1, 1024},
+    {0, "site-bytes", FOR_PERF, SIZE, FIELD(site_bytes), 1, MIB},
+    {0, "grid", FOR_PERF, EXTENTS, FIELD(grid), 1, INT32_MAX},
+    {0, "sleep", FOR_PERF, SECONDS, FIELD(sleep_microseconds), 1, 10000000},
+    {0, "tolerance", FOR_PERF, COUNT, FIELD(tolerance), 1, 100000000},
+    {0, "min-bw", FOR_PERF, SIZE, FIELD(min_bandwidth), 1, INT64_C(1) << 40},
+    {0, "max-lat", FOR_PERF, LATENCY, FIELD(max_latency)},
+    {0, "rounds", FOR_IB, COUNT, FIELD(rounds), 1, 1000},
+    {0, "threads", FOR_BOTH, FLAG, FIELD(for_threads)},
+    {0, "csv", FOR_BOTH, PATH, FIELD(csv)},
+    {0, "json", FOR_BOTH, PATH, FIELD(json)},
+    {0, "report_gbits", FOR_BOTH, FLAG, FIELD(in_gigabits)},
+    {'F', "CPU-freq", FOR_BOTH, FLAG, FIELD(is_ignored)},
+    {'h', "help", FOR_BOTH, FLAG, FIELD(wants_help)},
+    {'V', "version", FOR_BOTH, FLAG, FIELD(wants_version)},
+    {'v', "version", FOR_BOTH, FLAG, FIELD(wants_version)},
 };
-
-void options_print_help(enum program program)
-{
-    for (const struct option *option = table; option < table + COUNT_OF(table); option++) {
-        char form[64];
-
-        snprintf(form, sizeof form, "--%s %s", option->name, option->placeholder);
-        if (option->programs & program)
-            printf("  %c%c%c %-22s %s\n", option->letter ? '-' : ' ',
-                   option->letter ? option->letter : ' ', option->letter ? ',' : ' ', form,
-                   option->help);
-    }
-}
 
 static bool is_within(const struct option *option, int64_t value)
 {

@@ -25,7 +25,8 @@ struct options {
     double max_latency;    /* microseconds, or 0 */
     int64_t port, gid_index;
     const char *device, *transport, *csv, *json;
-    bool all_sizes, is_two_way, touches, verifies, for_threads, in_gigabits, wants_help, is_ignored;
+    bool all_sizes, is_two_way, touches, verifies, for_threads, in_gigabits, is_ignored;
+    bool wants_help, wants_version;
     bool is_reference; /* the words are cases of the reference benchmark, and not tests */
 
     const char *words[WORDS_MAX]; /* the arguments that are no options */
@@ -35,8 +36,6 @@ struct options {
 /* Of QMP's own flags, which its start removes later, it takes only the grid. */
 bool options_parse(struct options *options, enum program program, int argc, char *const argv[],
                    struct errmsg *err);
-
-void options_print_help(enum program program);
 
 /* False if the options leave the sizes to the test. */
 static inline bool options_name_sizes(const struct options *options)

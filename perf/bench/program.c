@@ -1,35 +1,14 @@
 #include "program.h"
 
-#include "base/parse.h"
 #include "machine.h"
 #include "report.h"
 #include "sys/descriptor.h"
+#include "tools/about.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
 enum { EXIT_USAGE = 2 };
-
-/* By the launcher's word, so that there is help even where the library cannot start. */
-static bool seems_first_rank(void)
-{
-    static const char *const variables[] = {"PMI_RANK", "PMIX_RANK", "SLURM_PROCID"};
-
-    for (size_t i = 0; i < COUNT_OF(variables); i++) {
-        const char *rank = getenv(variables[i]);
-
-        if (rank)
-            return parse_is_word(rank, "0");
-    }
-    return true;
-}
-
-static void print_help(const struct benchmark *benchmark)
-{
-    benchmark->print_usage();
-    printf("\noptions:\n");
-    options_print_help(benchmark->program);
-}
 
 int benchmark_main(const struct benchmark *benchmark, int argc, char **argv)
 {
@@ -38,11 +17,10 @@ int benchmark_main(const struct benchmark *benchmark, int argc, char **argv)
     bool is_valid = options_parse(&options, benchmark->program, argc, argv, &err);
     int status = EXIT_USAGE;
 
-    if (is_valid && options.wants_help) {
-        if (seems_first_rank())
-            print_help(benchmark);
-        return EXIT_SUCCESS;
-    }
+    if (is_valid && options.wants_help)
+        return about_print_help(benchmark->help);
+    if (is_valid && options.wants_version)
+        return about_print_version(benchmark->name);
     standard_streams_hold(); /* so that no result file gets what is printed */
     if (is_valid)
         library_configure(&options);

@@ -6,7 +6,7 @@
 struct benchmark {
     const char *name;
     enum program program;
-    void (*print_usage)(void);
+    const char *help;
     /* Optional, before the library starts. */
     void (*prepare)(struct options *options);
     /* Whether this job can run what the options ask for. All ranks give the same answer. */

@@ -6,7 +6,6 @@
 #include "pairs.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 struct pattern {
@@ -57,13 +56,6 @@ static const struct reference_case cases[] = {
     {"broadcast-64k", &broadcast, 64 * KIB, MEMORY_MALLOC},
     {NULL},
 };
-
-void reference_print_cases(void)
-{
-    printf("\ncases of --reference:\n");
-    for (const struct reference_case *each = cases; each->name; each++)
-        printf("  %-18s %s\n", each->name, each->pattern->summary);
-}
 
 static const struct reference_case *find_case(const char *word)
 {

@@ -3,7 +3,6 @@
 
 #include "options.h"
 
-void reference_print_cases(void);
 bool reference_accepts(const struct options *options, struct errmsg *err);
 
 /* A collective, which writes a row for each case that the options name, or else for all. */

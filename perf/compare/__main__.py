@@ -1,53 +1,44 @@
-"""Runs qmp-perf over QMP and over MPI, prints both side by side, and draws the size sweep.
-
-examples:
-  qmp-perf-compare --svg sweep.svg                     lat, bw and halo, from 8 bytes to 4 MiB
-  qmp-perf-compare --launcher 'srun -N 2 -n 2' -- lat sum -a --touch
-  qmp-perf-compare --baseline -- --reference           the cases of the published figures
-  qmp-perf-compare --results qmp.json mpi.json --svg sweep.svg
-"""
+"""Runs qmp-perf over QMP and over MPI, and prints both side by side. help.txt has the rest."""
 
 from __future__ import annotations
 
 import argparse
+import pkgutil
 import sys
 from pathlib import Path
+from typing import NoReturn
 
 from plot import draw
 from results import Failure, all_series, load_backends
-from runs import USUAL_LAUNCHER, run_backends
+from runs import run_backends
 from tables import print_comparison
 
 
+def print_and_exit(name: str) -> NoReturn:
+    """The build puts these files into the archive, beside the modules."""
+    print((pkgutil.get_data(__name__, name) or b"").decode(), end="")
+    sys.exit()
+
+
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(usage="%(prog)s [OPTION...] [-- ARGUMENT...]", add_help=False)
     add = parser.add_argument
-    add("arguments", nargs="*", help="for qmp-perf; put -- before them if they have options")
-    add("--launcher", help=f"starts QMP and MPI (default: {USUAL_LAUNCHER})")
-    add(
-        "--mpi-launcher",
-        action="append",
-        default=[],
-        metavar="LAUNCHER",
-        help="starts MPI in its place; give one, or one for each --mpi",
-    )
-    add(
-        "--mpi",
-        action="append",
-        default=[],
-        metavar="PROGRAM",
-        help="another build of qmp-perf-mpi; repeat it for several",
-    )
-    add("--baseline", action="store_true", help="run the memcpy baseline of --reference too")
-    add("--two-hosts", action="store_true", help="emulate two hosts on Ethernet; needs root")
-    add("--rounds", type=int, default=3, help="turns of each; medians are shown (default: 3)")
-    add("--best", action="store_true", help="show each one's best round, and not the median")
-    add("--markdown", action="store_true", help="print the tables as Markdown")
-    add("--results", type=Path, nargs="+", metavar="JSON", help="show stored results; run nothing")
-    add("--svg", type=Path, metavar="FILE", help="draw the sweep there")
+    add("arguments", nargs="*")
+    add("--launcher")
+    add("--mpi-launcher", action="append", default=[])
+    add("--mpi", action="append", default=[])
+    add("--baseline", action="store_true")
+    add("--two-hosts", action="store_true")
+    add("--rounds", type=int, default=3)
+    add("--best", action="store_true")
+    add("--markdown", action="store_true")
+    add("--results", type=Path, nargs="+")
+    add("--svg", type=Path)
+    add("-h", "--help", action="store_true")
+    add("--version", action="store_true")
     options = parser.parse_args()
+    if options.help or options.version:
+        print_and_exit("help.txt" if options.help else "version.txt")
     if not 1 <= options.rounds <= 1000:
         parser.error("--rounds goes from 1 to 1000")
     if options.results and options.arguments:

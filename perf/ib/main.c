@@ -7,12 +7,13 @@
 #include "bench/histogram.h"
 #include "bench/pairs.h"
 #include "bench/program.h"
+#include "help/qmp_ib_bw.h"
+#include "help/qmp_ib_lat.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 struct comparison {
-    const char *program, *test, *summary;
+    const char *program, *help, *test, *summary;
     enum bare_verb verb;
     size_t usual_bytes;
     struct row (*measure)(const struct options *options, const struct backend *backend,
@@ -21,19 +22,13 @@ struct comparison {
 };
 
 static const struct comparison comparisons[] = {
-    {"qmp_ib_lat", "ib-lat", "half a round trip, by bare SENDs and by QMP", BARE_SEND, 8,
-     measure_latency, T_MEDIAN, T_BARE, T_LIBRARY},
-    {"qmp_ib_bw", "ib-bw", "bandwidth, by bare WRITEs and by QMP", BARE_WRITE, 64 * KIB,
-     measure_bandwidth, BANDWIDTH, BANDWIDTH_BARE, BANDWIDTH_LIBRARY},
+    {"qmp_ib_lat", qmp_ib_lat_help, "ib-lat", "half a round trip, by bare SENDs and by QMP",
+     BARE_SEND, 8, measure_latency, T_MEDIAN, T_BARE, T_LIBRARY},
+    {"qmp_ib_bw", qmp_ib_bw_help, "ib-bw", "bandwidth, by bare WRITEs and by QMP", BARE_WRITE,
+     64 * KIB, measure_bandwidth, BANDWIDTH, BANDWIDTH_BARE, BANDWIDTH_LIBRARY},
 };
 
 static const struct comparison *const comparison = &comparisons[MEASURES_BANDWIDTH];
-
-static void print_usage(void)
-{
-    printf("usage: LAUNCHER %s [OPTION...]\n%s; -n and -D are for each turn.\n",
-           comparison->program, comparison->summary);
-}
 
 static void prepare(UNUSED struct options *options)
 {
@@ -101,8 +96,8 @@ static bool run(const struct options *options)
 int main(int argc, char **argv)
 {
     int status = benchmark_main(
-        &(struct benchmark){comparison->program, FOR_IB, print_usage, prepare, accepts, run}, argc,
-        argv);
+        &(struct benchmark){comparison->program, FOR_IB, comparison->help, prepare, accepts, run},
+        argc, argv);
 
     bare_close();
     return status;

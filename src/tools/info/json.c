@@ -166,6 +166,7 @@ void print_json(const struct report *report)
     json_open(NULL, '{');
     json_integer("format", FORMAT);
     json_text("version", API_VERSION_TEXT);
+    json_text("release", RELEASE_TEXT);
     text_or_null("problem", report->problem.text);
     json_open("build", '{');
     for (const struct build_option *option = report->build_options; option->name; option++)

@@ -3,9 +3,11 @@
 
 #include "api/api.h"
 #include "gather.h"
+#include "help/qmp-info.h"
 #include "rte/rte.h"
 #include "sys/descriptor.h"
 #include "thread/progress_thread.h"
+#include "tools/about.h"
 
 #include <limits.h>
 #include <qmp_ext.h>
@@ -14,17 +16,6 @@
 #include <unistd.h>
 
 enum { EXIT_USAGE = 2, SECONDS_FOR_THE_REPORT = 10, USUAL_ROWS = 1024, USUAL_TOLERANCE = 100 };
-
-static const char usage[] =
-    "usage: qmp-info [OPTION...] [-qmp-geom ...]\n"
-    "Shows this QMP, this host and the settings; under a launcher, also each rank's place.\n"
-    "  --json               as JSON\n"
-    "  --lattice X,Y,Z,T    proposes the grid that leaves the least of its halos between hosts\n"
-    "  --rows N             lists the first N ranks, and some with silent neighbours (1024)\n"
-    "  --check              tries every port and every path, and names bad links\n"
-    "  --tolerance PERCENT  by how much a link may take longer than the median (100)\n"
-    "  --min-bw BYTES       what a port must move between hosts in a second, as in 10G\n"
-    "The exit status is 1 if a job could not run as it is set up, or the check fails.\n";
 
 struct options {
     bool as_json, checks;
@@ -37,7 +28,7 @@ struct options {
 
 static _Noreturn void exit_with_usage(const char *what, const char *word)
 {
-    fprintf(stderr, "qmp-info: %s: \"%s\"\n%s", what, word, usage);
+    fprintf(stderr, "qmp-info: %s: \"%s\"\nTry qmp-info --help.\n", what, word);
     exit(EXIT_USAGE);
 }
 
@@ -104,9 +95,9 @@ static struct options read_options(int argc, char **argv)
                 read_number(parse_size, value, "--min-bw takes the bytes of a second, as in 10G");
             options.limit = limit;
         } else if (strcmp(*word, "--help") == 0 || strcmp(*word, "-h") == 0) {
-            exit(fputs(usage, stdout) < 0);
+            exit(about_print_help(qmp_info_help));
         } else if (strcmp(*word, "--version") == 0) {
-            exit(puts(API_VERSION_TEXT) < 0);
+            exit(about_print_version("qmp-info"));
         } else {
             exit_with_usage("there is no such option", *word);
         }

@@ -7,6 +7,7 @@
 static void print_build(const struct report *report)
 {
     printf("QMP %s\n", API_VERSION_TEXT);
+    printf("  %-11s %s\n", "release", RELEASE_TEXT);
     for (int is_built = 1; is_built >= 0; is_built--) {
         printf("  %-11s", is_built ? "built with" : "without");
         for (const struct build_option *option = report->build_options; option->name; option++)

@@ -2,6 +2,8 @@
 #include "launch.h"
 
 #include "base/parse.h"
+#include "help/qmp-run.h"
+#include "tools/about.h"
 
 #include <fcntl.h>
 #include <getopt.h>
@@ -10,17 +12,6 @@
 #include <unistd.h>
 
 enum { STATUS_USAGE = 2 };
-
-static const char usage[] =
-    "usage: qmp-run -n N [--no-bind] PROGRAM [ARGUMENT...]\n"
-    "\n"
-    "Starts N ranks of PROGRAM on this host. Rank 0 gets the standard input. When a rank\n"
-    "fails, all are ended, and qmp-run exits with that rank's status.\n"
-    "\n"
-    "  -n, -np N   the number of ranks, from 1 to 4096\n"
-    "  --no-bind   do not divide the cores among the ranks\n"
-    "  --help      print this text\n"
-    "  --version   print the version\n";
 
 static _Noreturn void exit_with_usage(const char *problem, const char *word)
 {
@@ -54,10 +45,10 @@ static void read_options(struct launch *launch, int argc, char **argv)
             launch->binds = false;
             break;
         case 'h':
-            fputs(usage, stdout);
+            fputs(qmp_run_help, stdout);
             exit(EXIT_SUCCESS);
         case 'V':
-            puts("qmp-run " API_VERSION_TEXT);
+            fputs("qmp-run" VERSION_AFTER_NAME, stdout);
             exit(EXIT_SUCCESS);
         case ':':
             exit_with_usage("a number must follow ", argv[optind - 1]);

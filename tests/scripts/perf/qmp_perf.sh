@@ -72,9 +72,9 @@ says 'wrong result of sum at rank 1 on .*: element 9 of 10'
 expect 0 cmp r.json kept.json
 
 expect 0 qmp-perf --help
-says '^usage: '
+says '^Usage: '
 expect 0 qmp-run -n 3 qmp-perf --help
-says_times 1 '^usage: '
+says_times 1 '^Usage: '
 expect 2 qmp-run -n 3 qmp-perf halo lat
 says_times 1 '^qmp-perf: lat: it runs between pairs of ranks, and this job has 3'
 expect 2 qmp-perf '%s%n'
