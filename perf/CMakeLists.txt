@@ -6,9 +6,9 @@ if(joint_optimisation)
 endif()
 
 add_library(bench_frame STATIC
-    bench/buffer.c bench/csv.c bench/device.c bench/histogram.c bench/json.c bench/library.c
-    bench/machine.c bench/options.c bench/pairs.c bench/program.c bench/report.c bench/table.c
-    bench/timing.c ../src/tools/about.c ../src/tools/json_writer.c
+    bench/buffer.c bench/csv.c bench/device.c bench/habits.c bench/histogram.c bench/json.c
+    bench/library.c bench/machine.c bench/options.c bench/pairs.c bench/program.c bench/report.c
+    bench/table.c bench/timing.c ../src/tools/about.c ../src/tools/json_writer.c
     $<TARGET_OBJECTS:qmp_base> $<TARGET_OBJECTS:qmp_sys> $<TARGET_OBJECTS:qmp_config>)
 target_include_directories(bench_frame PUBLIC . "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(bench_frame PUBLIC ${system_libraries})

@@ -1,5 +1,6 @@
 set(perf "${PROJECT_SOURCE_DIR}/perf")
-target_sources(unit PRIVATE unit/bench.c "${perf}/bench/histogram.c" "${perf}/bench/options.c")
+target_sources(unit PRIVATE unit/bench.c
+    "${perf}/bench/habits.c" "${perf}/bench/histogram.c" "${perf}/bench/options.c")
 target_include_directories(unit PRIVATE "${perf}")
 
 add_executable(qmp-perf-faulty programs/faulty_link.c)

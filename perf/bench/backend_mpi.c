@@ -30,8 +30,8 @@ static MPI_Op addition;
 /* Each MPI has its own ways, and they belong on its launcher's command line. */
 void library_configure(const struct options *options)
 {
-    has_ignored_options =
-        options->device || options->transport || options->gid_index != OPTION_UNSET;
+    has_ignored_options = options->device || options->transport || options->uses_rdma_cm ||
+                          options->gid_index != OPTION_UNSET;
 }
 
 static void add(void *values, void *sum, int *count, UNUSED MPI_Datatype *type)
@@ -55,7 +55,7 @@ void library_start(int *argc, char ***argv, bool for_threads)
     MPI_Comm_free(&host);
     MPI_Op_create(add, false, &addition);
     if (has_ignored_options && !ranks.own)
-        fprintf(stderr, "-d, -x and --transport do not steer MPI; tell its launcher instead\n");
+        fprintf(stderr, "-d, -x, -R and --transport do not steer MPI; tell its launcher instead\n");
 }
 
 void library_stop(void)

@@ -23,6 +23,8 @@ void library_configure(const struct options *options)
         snprintf(number, sizeof number, "%d", (int)options->gid_index);
         setenv("QMP_VERBS_GID_INDEX", number, true);
     }
+    if (options->uses_rdma_cm)
+        setenv("QMP_VERBS_CONNECT", "rdmacm", true);
     if (!options->device)
         return;
     /* Who names an adapter wants it measured, even between two ranks of one host. */

@@ -40,7 +40,7 @@ struct buffer buffer_create(const struct options *options, size_t bytes)
     if (!buffer.shadow)
         bench_fatal("out of memory for a buffer of %zu bytes", span_of(&buffer));
     buffer.start =
-        buffer.memory == MEMORY_ON_GPU ? device_allocate(span_of(&buffer)) : buffer.shadow;
+        buffer.memory == MEMORY_ON_GPU ? device_allocate(options, span_of(&buffer)) : buffer.shadow;
     return buffer;
 }
 

@@ -33,7 +33,7 @@ static void must(int error, const char *attempt)
                 error);
 }
 
-static void open_device(void)
+static void open_device(int64_t gpu)
 {
     static const struct library_symbol symbols[] = {
         SYMBOL(describe, "cuGetErrorString"),
@@ -55,17 +55,21 @@ static void open_device(void)
         bench_fatal("--memory device needs an NVIDIA GPU: %s", err.text);
     must(driver.start(0), "start");
     must(driver.count(&count), "count the GPUs");
-    must(driver.device(&device, count ? library_local_rank() % count : 0), "find a GPU");
+    if (gpu == OPTION_UNSET)
+        gpu = count ? library_local_rank() % count : 0;
+    else if (gpu >= count)
+        bench_fatal("--use_cuda names GPU %d, but this rank sees only %d", (int)gpu, count);
+    must(driver.device(&device, (int)gpu), "find a GPU");
     must(driver.retain(&context, device), "open the GPU");
     must(driver.use(context), "use the GPU");
 }
 
-char *device_allocate(size_t bytes)
+char *device_allocate(const struct options *options, size_t bytes)
 {
     unsigned long long start;
 
     if (!driver.start)
-        open_device();
+        open_device(options->gpu);
     must(driver.allocate(&start, max_size(bytes, 1)), "allocate a buffer");
     return (char *)(uintptr_t)start;
 }

@@ -1,10 +1,10 @@
 /* Memory on a GPU, as cudaMalloc gives it. The ranks of a host take its GPUs in turn. */
 #pragma once
 
-#include <stddef.h>
+#include "options.h"
 
 /* A failure of any of these ends the job. */
-char *device_allocate(size_t bytes);
+char *device_allocate(const struct options *options, size_t bytes);
 void device_free(char *start);
 
 /* To or from the GPU. The data is in place when it returns. */

@@ -104,7 +104,10 @@ static bool accepts_word(const char *word, const struct options *options, struct
     }
     for (const struct collective *each = collectives; each->name; each++)
         is_known |= names_collective(word, each);
-    return is_known || errmsg_set(err, "there is no test \"%.80s\"", word);
+    return is_known || errmsg_set(err,
+                                  "there is no test \"%.80s\", and no server to name: "
+                                  "the launcher chooses the hosts",
+                                  word);
 }
 
 static bool accepts(const struct options *options, struct errmsg *err)

@@ -1,10 +1,12 @@
 #include "options.h"
 
 #include "base/parse.h"
+#include "habits.h"
 #include "library.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,7 +15,23 @@
 
 enum { USUAL_SITE_BYTES = 96 };
 
-enum value { FLAG, COUNT, SIZE, SIZES, SECONDS, LATENCY, EXTENTS, MEMORY, NAME, PATH };
+enum value {
+    FLAG,
+    IGNORED_FLAG,
+    COUNT,
+    ONLY_ONE,
+    SIZE,
+    SIZES,
+    OSU_SIZES,
+    SECONDS,
+    LATENCY,
+    EXTENTS,
+    MEMORY,
+    GPU,
+    CONNECTION,
+    NAME,
+    PATH
+};
 
 struct option {
     char letter;
@@ -56,7 +74,15 @@ static const struct option table[] = {
     {0, "csv", FOR_BOTH, PATH, FIELD(csv)},
     {0, "json", FOR_BOTH, PATH, FIELD(json)},
     {0, "report_gbits", FOR_BOTH, FLAG, FIELD(in_gigabits)},
-    {'F', "CPU-freq", FOR_BOTH, FLAG, FIELD(is_ignored)},
+    {'R', "rdma_cm", FOR_BOTH, FLAG, FIELD(uses_rdma_cm)},
+    {0, "use_cuda", FOR_PERF, GPU, FIELD(gpu), 0, 1023},
+    {'m', "message-size", FOR_BOTH, OSU_SIZES, FIELD(sizes), 0, BYTES_MAX},
+    {'W', "window-size", FOR_BOTH, COUNT, FIELD(depth), 1, MESSAGES_MAX},
+    {0, "iterations", FOR_BOTH, COUNT, FIELD(iterations), 1, INT64_C(1) << 40},
+    {0, "validation", FOR_BOTH, FLAG, FIELD(verifies)},
+    {0, "connection", FOR_BOTH, CONNECTION},
+    {'q', "qp", FOR_BOTH, ONLY_ONE},
+    {'F', "CPU-freq", FOR_BOTH, IGNORED_FLAG},
     {'h', "help", FOR_BOTH, FLAG, FIELD(wants_help)},
     {'V', "version", FOR_BOTH, FLAG, FIELD(wants_version)},
     {'v', "version", FOR_BOTH, FLAG, FIELD(wants_version)},
@@ -71,7 +97,7 @@ static bool is_within(const struct option *option, int64_t value)
 static size_t parse_list(const struct option *option, const char *list, const char *separators,
                          int64_t values[], size_t room)
 {
-    bool (*parse)(const char *, int64_t *) = option->value == SIZES ? parse_size : parse_integer;
+    bool (*parse)(const char *, int64_t *) = option->value == EXTENTS ? parse_integer : parse_size;
     size_t count = 0;
 
     for (char item[64]; list; count++)
@@ -88,6 +114,14 @@ static bool parse_sizes(const struct option *option, const char *text, int64_t s
     if (count == 1)
         sizes[1] = sizes[0];
     return count && sizes[0] <= sizes[1];
+}
+
+static bool parse_osu_sizes(const struct option *option, const char *text, int64_t sizes[2])
+{
+    char whole[160];
+
+    habit_complete_sizes(text, whole, sizeof whole);
+    return parse_sizes(option, whole, sizes);
 }
 
 /* One number stands for all axes. */
@@ -123,6 +157,15 @@ static bool store(const struct option *option, const char *text, void *field)
     switch (option->value) {
     case FLAG:
         return *(bool *)field = true;
+    case IGNORED_FLAG:
+        return true;
+    case ONLY_ONE:
+        return parse_is_word(text, "1");
+    case CONNECTION:
+        return parse_is_word(text, "RC");
+    case OSU_SIZES:
+        return parse_osu_sizes(option, text, field);
+    case GPU:
     case COUNT:
         return parse_integer(text, field) && is_within(option, *(int64_t *)field);
     case SIZE:
@@ -149,6 +192,10 @@ static bool refuse(const struct option *option, const char *text, struct errmsg 
         [COUNT] = "a whole number",
         [SIZE] = "a size such as 192 or 4k",
         [SIZES] = "a size such as 8 or 64k, or MIN:MAX",
+        [OSU_SIZES] = "sizes such as 8:64k",
+        [ONLY_ONE] = "only 1",
+        [CONNECTION] = "only RC",
+        [GPU] = "the number of a GPU",
         [SECONDS] = "a time such as 5, 0.5 or 20ms",
         [LATENCY] = "microseconds, such as 2 or 1.5",
         [EXTENTS] = "four extents such as 8,8,8,16",
@@ -165,14 +212,12 @@ static bool refuse(const struct option *option, const char *text, struct errmsg 
     return false;
 }
 
-/* perftest has names with hyphens and names with underscores, and nobody remembers which. */
-static bool is_named(const struct option *option, const char *name, size_t length)
+bool options_are_spelt_alike(const char *one, const char *other)
 {
-    for (size_t i = 0; i < length; i++)
-        if (name[i] != option->name[i] &&
-            !(strchr("-_", name[i]) && option->name[i] && strchr("-_", option->name[i])))
+    for (; *one && *other; one++, other++)
+        if (*one != *other && !(strchr("-_", *one) && strchr("-_", *other)))
             return false;
-    return !option->name[length];
+    return *one == *other;
 }
 
 struct parser {
@@ -181,26 +226,43 @@ struct parser {
     char *const *next, *const *end;
     struct errmsg *err;
     int64_t geometry[AXES], jobs[AXES]; /* of -qmp-geom and -qmp-job */
+    bool speaks_osu;                    /* something was typed that only OSU has */
+    const struct option *ambiguous;     /* one whose letter was typed, and differs in OSU */
 };
 
-/* By its letter if `length` is 0. */
-static const struct option *find(const struct parser *parser, const char *name, size_t length)
+static const struct option *find(const struct parser *parser, const char *spelling)
 {
     for (const struct option *option = table; option < table + COUNT_OF(table); option++)
         if (option->programs & parser->program &&
-            (length ? is_named(option, name, length) : *name && option->letter == *name))
+            (spelling[1] == '-' ? options_are_spelt_alike(spelling + 2, option->name)
+                                : option->letter == spelling[1]))
             return option;
-    errmsg_set(parser->err, "there is no option %s%.*s", length ? "--" : "-",
-               length ? (int)min_size(length, 80) : 1, name);
+    errmsg_set(parser->err, "there is no option %s", spelling);
     return NULL;
+}
+
+static bool is_flag(const struct option *option)
+{
+    return option->value == FLAG || option->value == IGNORED_FLAG;
+}
+
+/* The value that came in the option's own argument, or else the next argument, or else "". */
+static const char *peek(const struct parser *parser, const char *text)
+{
+    return text ? text : parser->next < parser->end ? *parser->next : "";
 }
 
 /* `text` is NULL unless the value came in the option's own argument. */
 static bool take(struct parser *parser, const struct option *option, const char *text)
 {
-    if (option->value == FLAG && text)
+    if (is_flag(option) && text)
         return errmsg_set(parser->err, "--%s takes no value", option->name);
-    if (option->value != FLAG && !text) {
+    if (option->value == GPU) {
+        parser->options->memory = MEMORY_ON_GPU;
+        if (!text && !parse_integer(peek(parser, NULL), &(int64_t){0}))
+            return true;
+    }
+    if (!is_flag(option) && !text) {
         if (parser->next == parser->end)
             return refuse(option, NULL, parser->err);
         text = *parser->next++;
@@ -209,25 +271,81 @@ static bool take(struct parser *parser, const struct option *option, const char 
            refuse(option, text, parser->err);
 }
 
-static bool take_long(struct parser *parser, const char *name)
+/* Always returns false. */
+static bool advise(const struct parser *parser, const char *spelling)
 {
-    size_t length = strcspn(name, "=");
-    const struct option *option = find(parser, length ? name : "-", length);
+    habit_advise(spelling, parser->err);
+    return false;
+}
 
-    return option && take(parser, option, name[length] ? name + length + 1 : NULL);
+static bool take_long(struct parser *parser, const char *argument)
+{
+    size_t length = strcspn(argument, "=");
+    char spelling[NAME_BYTES];
+
+    snprintf(spelling, sizeof spelling, "%.*s", (int)min_size(length, NAME_BYTES - 1), argument);
+    const struct option *option = find(parser, spelling);
+
+    return (option && take(parser, option, argument[length] ? argument + length + 1 : NULL)) ||
+           advise(parser, spelling);
+}
+
+/* OSU's -d. */
+static bool take_accelerator(struct parser *parser, const char *text)
+{
+    const char *kind = text ? text : *parser->next++;
+
+    parser->speaks_osu = true;
+    parser->options->memory = MEMORY_ON_GPU;
+    return (parser->program == FOR_PERF && parse_is_word(kind, "cuda")) ||
+           errmsg_set(parser->err, "-d %.80s cannot be measured here", kind);
+}
+
+/* Some letters are one tool's or the other's by their value. */
+static bool take_letter(struct parser *parser, const struct option *option, const char *text)
+{
+    const char *value = peek(parser, text);
+
+    if (option->letter == 'd' && habit_is_accelerator(value))
+        return take_accelerator(parser, text);
+    if (option->letter == 'm' && habit_is_mtu(value))
+        return errmsg_set(parser->err, "-m %.80s is an MTU in perftest, and a last size in OSU",
+                          value);
+    parser->speaks_osu |= option->letter == 'm' || option->letter == 'W';
+    if (habit_meaning_in_osu(option->letter) && (!parser->ambiguous || option->letter == 'x'))
+        parser->ambiguous = option;
+    return take(parser, option, text);
 }
 
 static bool take_letters(struct parser *parser, const char *letters)
 {
     for (; *letters; letters++) {
-        const struct option *option = find(parser, letters, 0);
+        const char spelling[] = {'-', *letters, '\0'}, *rest = letters[1] ? letters + 1 : NULL;
+        bool is_connection = *letters == 'c' && habit_is_connection(peek(parser, rest));
+        const struct option *option = find(parser, is_connection ? "--connection" : spelling);
 
-        if (!option)
-            return false;
-        if (option->value != FLAG)
-            return take(parser, option, letters[1] ? letters + 1 : NULL);
-        take(parser, option, NULL);
+        if (!option || !take_letter(parser, option, is_flag(option) ? NULL : rest))
+            return advise(parser, spelling);
+        if (!is_flag(option))
+            break;
     }
+    return true;
+}
+
+/* OSU's two words for where the buffers of its two ranks are. */
+static bool take_placement(struct parser *parser, const char *first)
+{
+    const char *second = *parser->next++;
+    bool is_on_gpu = strcmp(first, "D") == 0 && parser->program == FOR_PERF;
+
+    parser->speaks_osu = true;
+    if (strcmp(first, second) != 0 || !(is_on_gpu || strcmp(first, "H") == 0))
+        return errmsg_set(parser->err,
+                          "%s %s cannot be measured: all ranks have the same kind of memory, "
+                          "which qmp-perf --memory chooses",
+                          first, second);
+    if (is_on_gpu || parser->options->memory == MEMORY_ON_GPU)
+        parser->options->memory = is_on_gpu ? MEMORY_ON_GPU : MEMORY_POOL;
     return true;
 }
 
@@ -269,11 +387,33 @@ static bool take_argument(struct parser *parser)
         return true;
     }
     if (argument[0] == '-' && argument[1])
-        return argument[1] == '-' ? take_long(parser, argument + 2)
+        return argument[1] == '-' ? take_long(parser, argument)
                                   : take_letters(parser, argument + 1);
+    if (habit_is_placement(argument) && habit_is_placement(peek(parser, NULL)))
+        return take_placement(parser, argument);
     if (options->word_count == WORDS_MAX)
         return errmsg_set(parser->err, "there are more than %d tests", WORDS_MAX);
     options->words[options->word_count++] = argument;
+    return true;
+}
+
+/* Beside an option that only OSU has, a letter of both tools is probably meant as OSU's. */
+static bool judge_ambiguity(const struct parser *parser)
+{
+    const struct option *option = parser->ambiguous;
+    struct options *options = parser->options;
+
+    if (!option)
+        return true;
+    const char *meaning = habit_meaning_in_osu(option->letter);
+
+    if (parser->speaks_osu)
+        return errmsg_set(parser->err,
+                          "in OSU, -%c is %s; for the -%c of perftest, write --%s on this line",
+                          option->letter, meaning, option->letter, option->name);
+    if (option->letter == 'x' && !options->device)
+        errmsg_set(&options->doubt, "-x is the GID index, as in perftest; in OSU it is %s",
+                   meaning);
     return true;
 }
 
@@ -294,7 +434,8 @@ static bool reconcile(struct options *options, struct errmsg *err)
     if (options->all_sizes + options_name_sizes(options) + (options->lattice[0] > 0) > 1)
         return errmsg_set(err, "-a, -s and -L exclude each other");
     if (options->port != OPTION_UNSET && !options->device)
-        return errmsg_set(err, "-i needs -d");
+        return errmsg_set(err,
+                          "-i needs -d: it is the adapter's port, and -n gives the iterations");
     if (options->csv && options->json && strcmp(options->csv, options->json) == 0)
         return errmsg_set(err, "--csv and --json name the same file");
     if (options->all_sizes) {
@@ -322,11 +463,12 @@ bool options_parse(struct options *options, enum program program, int argc, char
         .rounds = 9,
         .port = OPTION_UNSET,
         .gid_index = OPTION_UNSET,
+        .gpu = OPTION_UNSET,
     };
     while (parser.next < parser.end)
         if (!take_argument(&parser))
             return false;
     if (!options->grid[0])
         adopt_geometry(&parser);
-    return reconcile(options, err);
+    return judge_ambiguity(&parser) && reconcile(options, err);
 }

@@ -1,4 +1,4 @@
-/* The command line. Where perftest or the OSU benchmarks have a flag, it is theirs. */
+/* The command line. A letter that both perftest and the OSU benchmarks have is perftest's. */
 #pragma once
 
 #include "base/errmsg.h"
@@ -24,18 +24,23 @@ struct options {
     int64_t min_bandwidth; /* bytes per second, or 0 */
     double max_latency;    /* microseconds, or 0 */
     int64_t port, gid_index;
+    int64_t gpu; /* unless the local rank chooses it */
     const char *device, *transport, *csv, *json;
-    bool all_sizes, is_two_way, touches, verifies, for_threads, in_gigabits, is_ignored;
+    bool all_sizes, is_two_way, touches, verifies, for_threads, in_gigabits, uses_rdma_cm;
     bool wants_help, wants_version;
     bool is_reference; /* the words are cases of the reference benchmark, and not tests */
 
     const char *words[WORDS_MAX]; /* the arguments that are no options */
     size_t word_count;
+    struct errmsg doubt; /* how an option was read that may have been meant otherwise, or "" */
 };
 
 /* Of QMP's own flags, which its start removes later, it takes only the grid. */
 bool options_parse(struct options *options, enum program program, int argc, char *const argv[],
                    struct errmsg *err);
+
+/* perftest has names with hyphens and names with underscores, and nobody remembers which. */
+bool options_are_spelt_alike(const char *one, const char *other);
 
 /* False if the options leave the sizes to the test. */
 static inline bool options_name_sizes(const struct options *options)

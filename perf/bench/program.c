@@ -31,6 +31,8 @@ int benchmark_main(const struct benchmark *benchmark, int argc, char **argv)
     if (is_valid && benchmark->accepts(&options, &err)) {
         machine_gather();
         report_begin(&options, argc, argv);
+        if (options.doubt.text[0])
+            report_note("%s", options.doubt.text);
         bool has_passed = benchmark->run(&options);
 
         status = report_end() && has_passed ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -109,7 +109,7 @@ TEST(wrong_benchmark_flags_are_named)
     REFUSES("--lattice takes four extents", "-L", "8,8,8");
     REFUSES("--memory takes pool, malloc", "--memory=heap");
     REFUSES("--all takes no value", "--all=yes");
-    REFUSES("there is no option -z", "-bz");
+    REFUSES("there is no option -j", "-bj");
     REFUSES("there is no option --siz", "--siz", "8");
     REFUSES("there is no option --sizes", "--sizes", "8");
     REFUSES("there is no option --rounds", "--rounds", "8");
@@ -124,4 +124,60 @@ TEST(wrong_benchmark_flags_are_named)
     REFUSES("its own size, memory and layout", "--reference", "--block=8");
     REFUSES("-i needs -d", "-i1");
     REFUSES("the same file", "--csv=-", "--json=-");
+}
+
+static bool sizes_are(int64_t first, int64_t last)
+{
+    return options.sizes[0] == first && options.sizes[1] == last;
+}
+
+TEST(a_command_line_of_perftest_is_taken)
+{
+    CHECK(PARSES("bw", "-d", "mlx5_0", "-i", "1", "-x", "3", "-q", "1", "-c", "RC", "-R", "-F"));
+    CHECK(options.uses_rdma_cm && !options.verifies && options.word_count == 1);
+    CHECK(options.port == 1 && options.gid_index == 3 && !options.doubt.text[0]);
+    CHECK(PARSES("-FcRC", "--connection=rc") && !options.verifies);
+    CHECK(PARSES("-c", "lat") && options.verifies && options.word_count == 1);
+    CHECK(PARSES("-cR") && options.verifies && options.uses_rdma_cm);
+    CHECK(PARSES("--use_cuda", "lat") && options.memory == MEMORY_ON_GPU);
+    CHECK(options.gpu == OPTION_UNSET && options.word_count == 1);
+    CHECK(PARSES("--use_cuda=2") && options.memory == MEMORY_ON_GPU && options.gpu == 2);
+    CHECK(PARSES("--use_cuda", "1") && options.gpu == 1 && !options.word_count);
+}
+
+TEST(a_command_line_of_osu_is_taken)
+{
+    CHECK(PARSES("bw", "-m", "2:1024", "-W", "8", "--iterations", "7", "-c", "D", "D"));
+    CHECK(sizes_are(2, 1024) && options.depth == 8 && options.iterations == 7);
+    CHECK(options.verifies && options.memory == MEMORY_ON_GPU && options.word_count == 1);
+    CHECK(PARSES("-m", "128") && sizes_are(1, 128));
+    CHECK(PARSES("-m:1024") && sizes_are(1, 1024));
+    CHECK(PARSES("-m", "8:") && sizes_are(8, 4 * MIB));
+    CHECK(PARSES("--message-size", "4096") && sizes_are(1, 4096));
+    CHECK(PARSES("-d", "cuda") && options.memory == MEMORY_ON_GPU && !options.device);
+    CHECK(PARSES("-d", "cuda", "H", "H") && options.memory == MEMORY_POOL);
+    CHECK(PARSES("-m", "1:8", "--gid-index", "3") && options.gid_index == 3);
+}
+
+TEST(no_habit_is_silently_misread)
+{
+    REFUSES("-m 4096 is an MTU in perftest, and a last size in OSU", "-m", "4096");
+    REFUSES("-s MIN:MAX", "--mtu=1024");
+    REFUSES("in OSU, -x is the warm-up", "-x", "100", "-m", "1:8");
+    REFUSES("in OSU, -i is the iterations", "-d", "cuda", "-i", "100");
+    REFUSES("write --tx-depth", "-t", "4", "D", "D");
+    REFUSES("-n gives the iterations", "-i", "100");
+    REFUSES("-n gives the iterations", "-i", "1000");
+    CHECK(PARSES("-x", "100"));
+    CHECK_CONTAINS(options.doubt.text, "-x is the GID index");
+    REFUSES("--qp takes only 1, and not \"4\"; QMP chooses", "-q", "4");
+    REFUSES("--connection takes only RC, and not \"UD\"", "-c", "UD");
+    REFUSES("D H cannot be measured", "D", "H");
+    REFUSES("MD MD cannot be measured", "MD", "MD");
+    REFUSES("-d rocm cannot be measured here; for a CUDA GPU", "-d", "rocm");
+    REFUSES("the number of a GPU", "--use_cuda=all");
+    REFUSES("there is no option -p; the launcher", "-p", "18515");
+    REFUSES("QMP_VERBS_SERVICE_LEVEL", "-S", "1");
+    REFUSES("there is no option --out_json_file; use --json", "--out_json_file=x");
+    REFUSES("-W is the window", "-W", "counters/port_xmit_data");
 }
