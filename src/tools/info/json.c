@@ -1,6 +1,7 @@
 /* Later releases may add keys. One that changes or removes any raises the format's number. */
 #include "report.h"
 
+#include "client_flags.h"
 #include "tools/json_writer.h"
 
 enum { FORMAT = 1 };
@@ -160,6 +161,22 @@ static void write_numbers(const char *key, const int numbers[], int count)
     json_close(']');
 }
 
+static void write_proposal(const struct report *report)
+{
+    const struct proposal *proposal = &report->proposal;
+    struct errmsg flags;
+
+    json_open("proposal", '{');
+    write_numbers("dims", proposal->extents, proposal->axes);
+    write_numbers("map", proposal->order, proposal->axes);
+    json_open("flags", '{');
+    for (const struct client_flags *client = client_flags; client->key; client++)
+        json_text(client->key,
+                  flags_for_client(client, &report->even_proposal, &flags) ? flags.text : NULL);
+    json_close('}');
+    json_close('}');
+}
+
 void print_json(const struct report *report)
 {
     json_write_to(stdout);
@@ -184,11 +201,7 @@ void print_json(const struct report *report)
     json_close(']');
     if (report->check)
         write_check(report->check);
-    if (report->proposal.axes) {
-        json_open("proposal", '{');
-        write_numbers("dims", report->proposal.extents, report->proposal.axes);
-        write_numbers("map", report->proposal.order, report->proposal.axes);
-        json_close('}');
-    }
+    if (report->proposal.axes)
+        write_proposal(report);
     json_close('}');
 }

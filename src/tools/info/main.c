@@ -2,6 +2,7 @@
 #include "report.h"
 
 #include "api/api.h"
+#include "client_flags.h"
 #include "gather.h"
 #include "help/qmp-info.h"
 #include "rte/rte.h"
@@ -117,6 +118,7 @@ static bool examine_job(struct report *report, const struct options *options)
 {
     struct proposal *proposal = &report->proposal;
 
+    memcpy(proposal->lattice, options->lattice, sizeof proposal->lattice);
     if (options->axes &&
         QMP_comm_propose_topology(QMP_comm_get_allocated(), options->lattice, options->axes,
                                   proposal->extents, proposal->order) != QMP_SUCCESS)
@@ -124,6 +126,7 @@ static bool examine_job(struct report *report, const struct options *options)
                    "the lattice does not fit the ranks; the cause is on standard error");
     else
         proposal->axes = options->axes;
+    report->even_proposal = propose_for_clients(proposal);
     if (options->checks && job.has_subjobs)
         errmsg_set(&report->problem, "--check tries the whole job, so leave out -qmp-job");
     return report_on_job(report, options->checks && !job.has_subjobs ? &options->limits : NULL);

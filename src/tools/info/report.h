@@ -27,7 +27,7 @@ struct rank_row {
 
 struct proposal {
     int axes; /* 0 if there is none */
-    int extents[GRID_AXES_MAX], order[GRID_AXES_MAX];
+    int lattice[GRID_AXES_MAX], extents[GRID_AXES_MAX], order[GRID_AXES_MAX];
 };
 
 struct build_option {
@@ -66,6 +66,7 @@ struct report {
     size_t row_count;
     struct check *check; /* NULL unless one has run */
     struct proposal proposal;
+    struct proposal even_proposal; /* the best with even local extents, which the clients need */
 };
 
 /*

@@ -1,5 +1,7 @@
 #include "report.h"
 
+#include "client_flags.h"
+
 #include <inttypes.h>
 
 #define GIB (1024.0 * MIB)
@@ -126,11 +128,18 @@ static void print_rank(const struct rank_row *row)
     putchar('\n');
 }
 
-static void print_numbers(const char *flag, const int numbers[], int count)
+static void print_proposal(const struct report *report)
 {
-    printf(" %s", flag);
-    for (int i = 0; i < count; i++)
-        printf(" %d", numbers[i]);
+    struct errmsg flags;
+
+    flags_for_qmp(&report->proposal, &flags);
+    printf("\nThe least surface between hosts is left by %s\n", flags.text);
+    printf("The best grid with even local extents, as each client takes it:\n");
+    for (const struct client_flags *client = client_flags; client->key; client++) {
+        bool is_possible = flags_for_client(client, &report->even_proposal, &flags);
+
+        printf("  %-14s %s%s\n", client->title, is_possible ? "" : "no flags: ", flags.text);
+    }
 }
 
 void print_text(const struct report *report)
@@ -149,12 +158,8 @@ void print_text(const struct report *report)
             printf("  Ranks left out: %zu; see --rows\n",
                    (size_t)report->ranks - report->row_count);
     }
-    if (report->proposal.axes) {
-        printf("\nThe least surface between hosts is left by");
-        print_numbers("-qmp-geom", report->proposal.extents, report->proposal.axes);
-        print_numbers("-qmp-logic-map", report->proposal.order, report->proposal.axes);
-        putchar('\n');
-    }
+    if (report->proposal.axes)
+        print_proposal(report);
     if (report->check)
         print_check(report->check);
     if (report->problem.text[0])
