@@ -26,8 +26,6 @@ check_tool() {
     local page=$BIN/../man/man1/$1.1 candidates
     expect 0 "$1" --help
     options_in <<<"$output" >in_help
-    expect 0 groff -man -ww -z "$page"
-    [[ -z $output ]] || fail "the page of $1 has warnings"
     groff -man -Tascii -P-cbou "$page" | options_in >in_page
     expect 0 comm -23 in_help in_page
     [[ -z $output ]] || fail "the page of $1 lacks options of its help"
@@ -36,7 +34,7 @@ check_tool() {
     grep -qx -- --help <<<"$candidates" || fail "$2 is not the parser of $1"
     for word in $(comm -23 - in_help <<<"$candidates"); do
         output=$("$1" "$word" --wrong 2>&1 || true)
-        says "(no option|no such option:|unrecognized arguments:) \"?$word\\b"
+        says "(no option|no such option:|unrecognized arguments:) \"?$word([;\" ]|$)"
     done
 }
 

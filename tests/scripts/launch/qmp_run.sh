@@ -72,4 +72,4 @@ says 'name the program'
 expect 2 qmp-run --hosts a,b -n 2 true
 says 'no option --hosts'
 expect 0 qmp-run --help
-says '^usage'
+says '^Usage'
