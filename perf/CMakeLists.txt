@@ -14,10 +14,11 @@ target_include_directories(bench_frame PUBLIC . "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(bench_frame PUBLIC ${system_libraries})
 
 add_library(bench_tests OBJECT bench/collectives.c bench/grid.c bench/halos.c bench/links.c bench/main.c
-    bench/reference.c)
+    bench/reference.c clients/chroma.c clients/clients.c clients/milc.c clients/pattern.c
+    clients/qdpc.c clients/qdpxx.c clients/qio.c clients/quda.c)
 target_link_libraries(bench_tests PUBLIC bench_frame)
 
-add_library(bench_backend_qmp OBJECT bench/backend_qmp.c)
+add_library(bench_backend_qmp OBJECT bench/backend_qmp.c clients/calls_qmp.c)
 target_link_libraries(bench_backend_qmp PUBLIC bench_frame QMP::qmp)
 
 add_executable(qmp-perf)
@@ -28,7 +29,7 @@ target_link_libraries(qmp-perf-memcpy PRIVATE bench_tests)
 install(TARGETS qmp-perf-memcpy)
 
 if(MPI_C_FOUND)
-    add_executable(qmp-perf-mpi bench/backend_mpi.c)
+    add_executable(qmp-perf-mpi bench/backend_mpi.c clients/calls_mpi.c)
     target_link_libraries(qmp-perf-mpi PRIVATE bench_tests MPI::MPI_C)
     set_target_properties(qmp-perf-mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
     install(TARGETS qmp-perf-mpi COMPONENT needs_mpi)

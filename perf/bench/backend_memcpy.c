@@ -5,6 +5,7 @@
  * do.
  */
 #include "buffer.h"
+#include "clients/calls.h"
 #include "library.h"
 #include "tools/json_writer.h"
 
@@ -44,6 +45,7 @@ const char library_name[] = "memcpy";
 const char library_program[] = "qmp-perf-memcpy";
 const bool library_is_baseline = true;
 const struct other_collectives library_collectives = {NULL};
+const struct calls calls = {NULL};
 
 static struct segment *local, *remote;
 static pid_t second_rank;
@@ -107,7 +109,7 @@ static void bind_to_one_of(cpu_set_t cpus)
         bench_fatal("cannot bind to a hardware thread: %s", strerror(errno));
 }
 
-void library_start(UNUSED int *argc, UNUSED char ***argv, UNUSED bool for_threads)
+void library_start(UNUSED int *argc, UNUSED char ***argv, UNUSED enum thread_level level)
 {
     struct segment *both =
         mmap(NULL, 2 * sizeof *both, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

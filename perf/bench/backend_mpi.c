@@ -40,16 +40,17 @@ static void add(void *values, void *sum, int *count, UNUSED MPI_Datatype *type)
         ((double *)sum)[i] += ((const double *)values)[i];
 }
 
-void library_start(int *argc, char ***argv, bool for_threads)
+void library_start(int *argc, char ***argv, enum thread_level level)
 {
+    static const int levels[] = {MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_MULTIPLE};
     MPI_Comm host;
     int provided;
 
-    MPI_Init_thread(argc, argv, for_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
+    MPI_Init_thread(argc, argv, levels[level], &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &ranks.own);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks.count);
-    if (for_threads && provided < MPI_THREAD_MULTIPLE)
-        bench_fatal("--threads needs thread level MULTIPLE, which this MPI does not provide");
+    if (provided < levels[level])
+        bench_fatal("this MPI does not provide thread level %s", thread_level_names[level]);
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
     MPI_Comm_rank(host, &local_rank);
     MPI_Comm_free(&host);

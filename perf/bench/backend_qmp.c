@@ -41,12 +41,13 @@ void library_configure(const struct options *options)
            device, true);
 }
 
-void library_start(int *argc, char ***argv, bool for_threads)
+void library_start(int *argc, char ***argv, enum thread_level level)
 {
+    static const QMP_thread_level_t levels[] = {QMP_THREAD_SINGLE, QMP_THREAD_FUNNELED,
+                                                QMP_THREAD_MULTIPLE};
     QMP_thread_level_t provided;
 
-    QMP_init_msg_passing(argc, argv, for_threads ? QMP_THREAD_MULTIPLE : QMP_THREAD_SINGLE,
-                         &provided);
+    QMP_init_msg_passing(argc, argv, levels[level], &provided);
     ranks = (struct ranks){QMP_get_node_number(), QMP_get_number_of_nodes()};
 }
 

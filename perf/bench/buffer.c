@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define WORD sizeof(uint64_t)
 
@@ -18,9 +19,22 @@ void *allocate(size_t count, size_t bytes)
     return memory;
 }
 
-static size_t span_of(const struct buffer *buffer)
+void buffer_allocate(struct buffer *buffer, const struct options *options)
 {
-    return 2 * buffer->bytes - buffer->block;
+    size_t span = buffer_span(buffer);
+    /* CUDA pins whole pages, and none twice. */
+    size_t unit = buffer->memory == MEMORY_PINNED ? (size_t)getpagesize() : CACHE_LINE;
+    size_t padded = align_up(max_size(span, 1), unit);
+
+    buffer->start = buffer->shadow = buffer_is_from_library(buffer)
+                                         ? library_allocate(span, &buffer->allocation)
+                                         : aligned_alloc(unit, padded);
+    if (!buffer->shadow)
+        bench_fatal("out of memory for a buffer of %zu bytes", span);
+    if (buffer->memory == MEMORY_PINNED)
+        device_pin(options, buffer->start, padded);
+    if (buffer->memory == MEMORY_ON_GPU)
+        buffer->start = device_allocate(options, span);
 }
 
 struct buffer buffer_create(const struct options *options, size_t bytes)
@@ -29,23 +43,17 @@ struct buffer buffer_create(const struct options *options, size_t bytes)
     struct buffer buffer = {.bytes = bytes, .block = bytes, .blocks = 1};
 
     if (block && block < bytes)
-        buffer = (struct buffer){NULL, bytes / block * block, block, bytes / block};
+        buffer = (struct buffer){NULL, bytes / block * block, block, bytes / block, .gap = block};
     buffer.memory = (enum memory)options->memory;
-    buffer.spacing = options->verifies ? WORD : options->touches ? CACHE_LINE : 0;
-    if (buffer.memory == MEMORY_MALLOC || buffer.memory == MEMORY_ON_GPU)
-        buffer.shadow =
-            aligned_alloc(CACHE_LINE, align_up(max_size(span_of(&buffer), 1), CACHE_LINE));
-    else
-        buffer.shadow = library_allocate(span_of(&buffer), &buffer.allocation);
-    if (!buffer.shadow)
-        bench_fatal("out of memory for a buffer of %zu bytes", span_of(&buffer));
-    buffer.start =
-        buffer.memory == MEMORY_ON_GPU ? device_allocate(options, span_of(&buffer)) : buffer.shadow;
+    buffer.spacing = buffer_spacing(options);
+    buffer_allocate(&buffer, options);
     return buffer;
 }
 
 void buffer_destroy(const struct buffer *buffer)
 {
+    if (buffer->memory == MEMORY_PINNED)
+        device_unpin(buffer->start);
     if (buffer->memory == MEMORY_ON_GPU)
         device_free(buffer->start);
     if (buffer->allocation)
@@ -57,18 +65,18 @@ void buffer_destroy(const struct buffer *buffer)
 void buffer_upload(const struct buffer *buffer)
 {
     if (buffer->memory == MEMORY_ON_GPU)
-        device_copy(buffer->start, buffer->shadow, span_of(buffer));
+        device_copy(buffer->start, buffer->shadow, buffer_span(buffer));
 }
 
 void buffer_download(const struct buffer *buffer)
 {
     if (buffer->memory == MEMORY_ON_GPU)
-        device_copy(buffer->shadow, buffer->start, span_of(buffer));
+        device_copy(buffer->shadow, buffer->start, buffer_span(buffer));
 }
 
 void buffer_clear(const struct buffer *buffer)
 {
-    memset(buffer->shadow, 0, span_of(buffer));
+    memset(buffer->shadow, 0, buffer_span(buffer));
     buffer_upload(buffer);
 }
 
@@ -81,9 +89,9 @@ static uint64_t word_at(uint64_t pattern, size_t offset)
 void buffer_fill(const struct buffer *buffer, uint64_t pattern)
 {
     const size_t block = buffer->block, spacing = buffer->spacing;
+    char *start = buffer->shadow;
 
-    for (size_t done = 0; done < buffer->bytes; done += block) {
-        char *start = buffer->shadow + 2 * done;
+    for (size_t done = 0; done < buffer->bytes; done += block, start += buffer_stride(buffer)) {
         size_t at = 0;
 
         for (; at + WORD <= block; at += spacing)
@@ -97,10 +105,10 @@ void buffer_fill(const struct buffer *buffer, uint64_t pattern)
 size_t buffer_find_mismatch(const struct buffer *buffer, uint64_t pattern)
 {
     const size_t block = buffer->block, spacing = buffer->spacing;
+    const char *start = buffer->shadow;
 
     buffer_download(buffer);
-    for (size_t done = 0; done < buffer->bytes; done += block) {
-        const char *start = buffer->shadow + 2 * done;
+    for (size_t done = 0; done < buffer->bytes; done += block, start += buffer_stride(buffer)) {
         size_t at = 0;
 
         for (; at + WORD <= block; at += spacing)

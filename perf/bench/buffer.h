@@ -11,11 +11,27 @@ struct buffer {
     size_t spacing; /* of the words that carry a pattern; 0 if none does */
     void *allocation;
     char *shadow; /* where the CPU reads and writes; a copy if the buffer is on a GPU */
+    size_t gap;   /* between blocks; 0 if the message is contiguous */
 };
 
 static inline size_t buffer_stride(const struct buffer *buffer)
 {
-    return 2 * buffer->block;
+    return buffer->block + buffer->gap;
+}
+
+static inline size_t buffer_span(const struct buffer *buffer)
+{
+    return buffer->bytes + (buffer->blocks - 1) * buffer->gap;
+}
+
+static inline bool buffer_is_from_library(const struct buffer *buffer)
+{
+    return buffer->memory == MEMORY_POOL || buffer->memory == MEMORY_STRIDED;
+}
+
+static inline size_t buffer_spacing(const struct options *options)
+{
+    return options->verifies ? sizeof(uint64_t) : options->touches ? CACHE_LINE : 0;
 }
 
 /* Zeroed memory from the heap, or the end of the job. */
@@ -23,6 +39,9 @@ void *allocate(size_t count, size_t bytes);
 
 /* A strided one is shortened to whole blocks. Its pages are not touched. */
 struct buffer buffer_create(const struct options *options, size_t bytes);
+
+/* The second half of buffer_create, for a buffer that has its shape and its kind of memory. */
+void buffer_allocate(struct buffer *buffer, const struct options *options);
 void buffer_destroy(const struct buffer *buffer);
 
 /* Has the pages mapped, so that no measurement pays for that, or reads the kernel's zero page. */

@@ -18,6 +18,8 @@ static struct driver {
     int (*use)(void *context);
     int (*allocate)(unsigned long long *start, size_t bytes);
     int (*free)(unsigned long long start);
+    int (*pin)(void *start, size_t bytes, unsigned flags);
+    int (*unpin)(void *start);
     int (*copy)(unsigned long long to, unsigned long long from, size_t bytes);
     int (*synchronize)(void *stream);
 } driver;
@@ -33,7 +35,7 @@ static void must(int error, const char *attempt)
                 error);
 }
 
-static void open_device(int64_t gpu)
+static bool load_driver(struct errmsg *err)
 {
     static const struct library_symbol symbols[] = {
         SYMBOL(describe, "cuGetErrorString"),
@@ -44,15 +46,34 @@ static void open_device(int64_t gpu)
         SYMBOL(use, "cuCtxSetCurrent"),
         SYMBOL(allocate, "cuMemAlloc_v2"),
         SYMBOL(free, "cuMemFree_v2"),
+        SYMBOL(pin, "cuMemHostRegister_v2"),
+        SYMBOL(unpin, "cuMemHostUnregister"),
         SYMBOL(copy, "cuMemcpy"),
         SYMBOL(synchronize, "cuStreamSynchronize"),
     };
+
+    return library_load("libcuda.so.1", symbols, COUNT_OF(symbols), &driver, err);
+}
+
+bool device_is_present(void)
+{
     struct errmsg err;
-    void *context;
+    int count;
+
+    return load_driver(&err) && !driver.start(0) && !driver.count(&count) && count > 0;
+}
+
+static void open_device(const struct options *options)
+{
+    static void *context;
+    int64_t gpu = options->gpu;
+    struct errmsg err;
     int count, device;
 
-    if (!library_load("libcuda.so.1", symbols, COUNT_OF(symbols), &driver, &err))
-        bench_fatal("--memory device needs an NVIDIA GPU: %s", err.text);
+    if (context)
+        return;
+    if (!load_driver(&err))
+        bench_fatal("--memory %s needs an NVIDIA GPU: %s", memory_names[options->memory], err.text);
     must(driver.start(0), "start");
     must(driver.count(&count), "count the GPUs");
     if (gpu == OPTION_UNSET)
@@ -68,8 +89,7 @@ char *device_allocate(const struct options *options, size_t bytes)
 {
     unsigned long long start;
 
-    if (!driver.start)
-        open_device(options->gpu);
+    open_device(options);
     must(driver.allocate(&start, max_size(bytes, 1)), "allocate a buffer");
     return (char *)(uintptr_t)start;
 }
@@ -77,6 +97,17 @@ char *device_allocate(const struct options *options, size_t bytes)
 void device_free(char *start)
 {
     must(driver.free((uintptr_t)start), "free a buffer");
+}
+
+void device_pin(const struct options *options, char *start, size_t bytes)
+{
+    open_device(options);
+    must(driver.pin(start, bytes, 0), "pin a buffer");
+}
+
+void device_unpin(char *start)
+{
+    must(driver.unpin(start), "unpin a buffer");
 }
 
 /* A copy to the GPU returns as soon as it has left pageable memory. */

@@ -2,6 +2,8 @@
 
 #include "library.h"
 
+#define FACE_BYTES_MAX ((size_t)1 << 30)
+
 bool grid_fits(const struct options *options, struct errmsg *err)
 {
     double product = 1;
@@ -58,4 +60,22 @@ int grid_neighbour(const struct grid *grid, int rank, int axis, int direction)
     int extent = grid->extents[axis], here = grid_coordinate(grid, rank, axis);
 
     return rank + ((here + direction + extent) % extent - here) * stride_of(grid, axis);
+}
+
+size_t grid_faces(const struct grid *grid, struct grid_face faces[FACES_MAX])
+{
+    size_t count = 0;
+
+    for (int axis = 0; axis < AXES; axis++)
+        for (int way = -1; way <= 1 && (grid->extents[axis] > 1 || ranks.count == 1); way += 2)
+            faces[count++] =
+                (struct grid_face){axis, way, grid_neighbour(grid, ranks.own, axis, -way),
+                                   grid_neighbour(grid, ranks.own, axis, way)};
+    return count;
+}
+
+bool face_fits(size_t bytes, struct errmsg *err)
+{
+    return bytes <= FACE_BYTES_MAX ||
+           errmsg_set(err, "a face of %zu bytes is more than the limit of 1 GiB", bytes);
 }

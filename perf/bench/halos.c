@@ -1,6 +1,7 @@
 #include "halos.h"
 
 #include "buffer.h"
+#include "compute.h"
 #include "grid.h"
 #include "pairs.h"
 #include "timing.h"
@@ -9,9 +10,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#define FACE_BYTES_MAX ((size_t)1 << 30)
-
-enum { USUAL_EXTENT = 8, CALIBRATION_WORK = 100000 };
+enum { USUAL_EXTENT = 8, USUAL_SITE_BYTES = 96, CALIBRATION_WORK = 100000 };
 
 struct halo {
     const struct options *options;
@@ -20,7 +19,7 @@ struct halo {
         size_t bytes;
         int source, target;
         struct buffer in, out;
-    } face[2 * AXES];
+    } face[FACES_MAX];
     void *exchange;
     uint64_t iteration;
     uint64_t work; /* between start and wait */
@@ -28,7 +27,7 @@ struct halo {
 
 static size_t lattice_face_bytes(const struct options *options, int across)
 {
-    size_t bytes = (size_t)options->site_bytes;
+    size_t bytes = options->site_bytes ? (size_t)options->site_bytes : USUAL_SITE_BYTES;
 
     for (int axis = 0; axis < AXES; axis++)
         if (axis != across)
@@ -39,9 +38,8 @@ static size_t lattice_face_bytes(const struct options *options, int across)
 bool halos_fit(const struct options *options, struct errmsg *err)
 {
     for (int axis = 0; axis < AXES; axis++)
-        if (lattice_face_bytes(options, axis) > FACE_BYTES_MAX)
-            return errmsg_set(err, "a face of %zu bytes is more than the limit of 1 GiB",
-                              lattice_face_bytes(options, axis));
+        if (!face_fits(lattice_face_bytes(options, axis), err))
+            return false;
     return grid_fits(options, err);
 }
 
@@ -55,21 +53,18 @@ static struct halo halo_plan_for_pair(const struct options *options, size_t face
     return halo;
 }
 
-/* As in lattice codes, an axis that is not split has no messages; but a lone rank has all. */
 static struct halo halo_plan(const struct options *options, size_t face_bytes)
 {
     if (options->is_reference)
         return halo_plan_for_pair(options, face_bytes);
     struct grid grid = grid_of(options);
-    struct halo halo = {options};
+    struct grid_face faces[FACES_MAX];
+    struct halo halo = {options, grid_faces(&grid, faces)};
 
-    for (int axis = 0; axis < AXES; axis++)
-        for (int way = -1; way <= 1 && (grid.extents[axis] > 1 || ranks.count == 1); way += 2)
-            halo.face[halo.faces++] = (struct face){
-                .bytes = face_bytes == LATTICE ? lattice_face_bytes(options, axis) : face_bytes,
-                .source = grid_neighbour(&grid, ranks.own, axis, -way),
-                .target = grid_neighbour(&grid, ranks.own, axis, way),
-            };
+    for (size_t i = 0; i < halo.faces; i++)
+        halo.face[i] = (struct face){
+            face_bytes == LATTICE ? lattice_face_bytes(options, faces[i].axis) : face_bytes,
+            faces[i].source, faces[i].target};
     return halo;
 }
 
@@ -104,17 +99,6 @@ static void halo_declare(struct halo *halo)
         messages[halo->faces + i] = (struct message){&face->out, face->target, (int)i, true};
     }
     halo->exchange = library.declare(messages, 2 * halo->faces);
-}
-
-/* A chain of multiplications: it takes the same time whatever else the core's caches hold. */
-static void compute(uint64_t work)
-{
-    static volatile uint64_t kept = 3;
-    uint64_t value = kept;
-
-    for (uint64_t i = 0; i < work; i++)
-        value = value * value + 1;
-    kept = value;
 }
 
 static void compute_or_sleep(const struct halo *halo)

@@ -4,8 +4,6 @@
 
 #include "report.h"
 
-#define LATTICE SIZE_MAX
-
 bool halos_fit(const struct options *options, struct errmsg *err);
 
 /* Collectives. They return a row without a test's name, whose size is the largest face's. */

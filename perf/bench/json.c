@@ -56,6 +56,7 @@ void json_write_run(FILE *file, const struct vector *run)
     json_text("library_version", library_version());
     json_text("data", options->verifies ? "verified" : options->touches ? "touched" : "untouched");
     json_flag("reference", options->is_reference);
+    json_text("thread_level", thread_level_names[options->thread_level]);
     json_integer("ranks", ranks.count);
     machine_describe();
     library_describe();

@@ -1,10 +1,9 @@
 /* All that the workloads know of the library under them: one of the files backend_*.c. */
 #pragma once
 
-#include "base/compiler.h"
+#include "options.h"
 
 struct buffer;
-struct options;
 
 enum { NAME_BYTES = 80 };
 
@@ -25,7 +24,7 @@ extern const bool library_is_baseline;
 
 /* Before the start: has the library use the device and the transport that the options name. */
 void library_configure(const struct options *options);
-void library_start(int *argc, char ***argv, bool for_threads);
+void library_start(int *argc, char ***argv, enum thread_level level);
 void library_stop(void);
 
 /* Prints the cause, and ends the whole job with status 1. */

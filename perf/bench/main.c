@@ -1,5 +1,6 @@
 /* qmp-perf, on any backend: the tests that there are, and the sweep over their sizes. */
 #include "base/parse.h"
+#include "clients/clients.h"
 #include "collectives.h"
 #include "grid.h"
 #include "halos.h"
@@ -65,12 +66,29 @@ static bool names_collective(const char *word, const struct collective *collecti
 }
 
 /* The links are always verified, so a run of nothing else is reported as such. */
-static void prepare(struct options *options)
+static void prepare_links(struct options *options)
 {
     for (size_t i = 0; i < options->word_count; i++)
         if (!parse_is_word(options->words[i], "links"))
             return;
     options->verifies |= options->word_count > 0;
+}
+
+/* Every client packs what it sends, and reads what it gets. */
+static void prepare_client(const struct client *client, struct options *options)
+{
+    options->touches = true;
+    if (client->thread_level > options->thread_level)
+        options->thread_level = client->thread_level;
+}
+
+static void prepare(struct options *options)
+{
+    prepare_links(options);
+    for (size_t i = 0; i < options->word_count; i++)
+        for (const struct client *client = clients; client->name; client++)
+            if (client_is_named(client, options->words[i]))
+                prepare_client(client, options);
 }
 
 /* An odd job is no reason to refuse the rest of "all". */
@@ -104,6 +122,11 @@ static bool accepts_word(const char *word, const struct options *options, struct
     }
     for (const struct collective *each = collectives; each->name; each++)
         is_known |= names_collective(word, each);
+    for (const struct client *client = clients; client->name; client++) {
+        if (client_is_named(client, word) && !client_fits(client, options, &reason))
+            return errmsg_set(err, "%s: %s", client->name, reason.text);
+        is_known |= client_is_named(client, word);
+    }
     return is_known || errmsg_set(err,
                                   "there is no test \"%.80s\", and no server to name: "
                                   "the launcher chooses the hosts",
@@ -195,6 +218,9 @@ static bool run(const struct options *options)
         for (const struct collective *each = collectives; each->name; each++)
             if (names_collective(options->words[i], each))
                 run_collective(each, options);
+        for (const struct client *client = clients; client->name; client++)
+            if (client_is_named(client, options->words[i]))
+                client_run(client, options);
     }
     return has_passed;
 }

@@ -13,8 +13,6 @@
 #define FIELD(member) offsetof(struct options, member)
 #define BYTES_MAX (INT64_C(1) << 30)
 
-enum { USUAL_SITE_BYTES = 96 };
-
 enum value {
     FLAG,
     IGNORED_FLAG,
@@ -42,7 +40,8 @@ struct option {
     int64_t lowest, highest;
 };
 
-const char *const memory_names[] = {"pool", "malloc", "strided", "device", NULL};
+const char *const memory_names[] = {"pool", "malloc", "strided", "pinned", "device", NULL};
+const char *const thread_level_names[] = {"SINGLE", "FUNNELED", "MULTIPLE"};
 
 /* The texts in perf/help say what they mean. */
 static const struct option table[] = {
@@ -199,7 +198,7 @@ static bool refuse(const struct option *option, const char *text, struct errmsg 
         [SECONDS] = "a time such as 5, 0.5 or 20ms",
         [LATENCY] = "microseconds, such as 2 or 1.5",
         [EXTENTS] = "four extents such as 8,8,8,16",
-        [MEMORY] = "pool, malloc, strided or device",
+        [MEMORY] = "pool, malloc, strided, pinned or device",
         [NAME] = "a short name",
         [PATH] = "a file's name, or -",
     };
@@ -420,14 +419,14 @@ static bool judge_ambiguity(const struct parser *parser)
 static bool shapes_messages(const struct options *options)
 {
     return options->all_sizes || options_name_sizes(options) || options->lattice[0] ||
-           options->site_bytes != USUAL_SITE_BYTES || options->memory != MEMORY_POOL ||
-           options->block;
+           options->site_bytes || options->memory != MEMORY_POOL || options->block;
 }
 
 static bool reconcile(struct options *options, struct errmsg *err)
 {
     if (options->is_reference && shapes_messages(options))
         return errmsg_set(err, "each case of --reference has its own size, memory and layout");
+    options->thread_level = options->for_threads ? THREADS_MULTIPLE : THREADS_SINGLE;
     options->touches |= options->is_reference;
     if (options->iterations != OPTION_UNSET && options->microseconds != OPTION_UNSET)
         return errmsg_set(err, "-n and -D exclude each other");
@@ -458,7 +457,6 @@ bool options_parse(struct options *options, enum program program, int argc, char
         .microseconds = OPTION_UNSET,
         .depth = OPTION_UNSET,
         .post_list = 1,
-        .site_bytes = USUAL_SITE_BYTES,
         .tolerance = 100,
         .rounds = 9,
         .port = OPTION_UNSET,

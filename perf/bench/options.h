@@ -5,9 +5,11 @@
 
 enum { OPTION_UNSET = -1, AXES = 4, WORDS_MAX = 64 };
 
-enum memory { MEMORY_POOL, MEMORY_MALLOC, MEMORY_STRIDED, MEMORY_ON_GPU };
+enum memory { MEMORY_POOL, MEMORY_MALLOC, MEMORY_STRIDED, MEMORY_PINNED, MEMORY_ON_GPU };
 
-extern const char *const memory_names[];
+enum thread_level { THREADS_SINGLE, THREADS_FUNNELED, THREADS_MULTIPLE };
+
+extern const char *const memory_names[], *const thread_level_names[];
 
 /* Which programs take an option. */
 enum program { FOR_PERF = 1, FOR_IB = 2, FOR_BOTH = 3 };
@@ -19,7 +21,7 @@ struct options {
     int64_t depth, post_list;
     int64_t memory; /* enum memory */
     int64_t block;
-    int64_t lattice[AXES], grid[AXES], site_bytes; /* extents of 0 are unset */
+    int64_t lattice[AXES], grid[AXES], site_bytes; /* each is 0 if it is unset */
     int64_t tolerance, rounds;
     int64_t min_bandwidth; /* bytes per second, or 0 */
     double max_latency;    /* microseconds, or 0 */
@@ -27,6 +29,7 @@ struct options {
     int64_t gpu; /* unless the local rank chooses it */
     const char *device, *transport, *csv, *json;
     bool all_sizes, is_two_way, touches, verifies, for_threads, in_gigabits, uses_rdma_cm;
+    enum thread_level thread_level; /* the highest that an option or a test asks for */
     bool wants_help, wants_version;
     bool is_reference; /* the words are cases of the reference benchmark, and not tests */
 
@@ -47,6 +50,9 @@ static inline bool options_name_sizes(const struct options *options)
 {
     return options->sizes[0] != OPTION_UNSET;
 }
+
+/* In place of a size: that which the local lattice gives. */
+#define LATTICE SIZE_MAX
 
 struct sweep {
     size_t bytes, last;

@@ -27,7 +27,7 @@ int benchmark_main(const struct benchmark *benchmark, int argc, char **argv)
     if (is_valid && benchmark->prepare)
         benchmark->prepare(&options);
     /* Even for a wrong command line, so that only one rank says what is wrong. */
-    library_start(&argc, &argv, options.for_threads);
+    library_start(&argc, &argv, options.thread_level);
     if (is_valid && benchmark->accepts(&options, &err)) {
         machine_gather();
         report_begin(&options, argc, argv);

@@ -30,7 +30,7 @@ struct row row_of(const char *test, const struct buffer *buffer, int peer)
     if (buffer) {
         row.memory = memory_names[buffer->memory];
         row.bytes = buffer->bytes;
-        row.block = buffer->blocks > 1 ? buffer->block : 0;
+        row.block = buffer->blocks > 1 && buffer->gap ? buffer->block : 0;
     }
     return row;
 }

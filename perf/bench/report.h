@@ -26,6 +26,7 @@ enum figure {
     BANDWIDTH_BARE,
     BANDWIDTH_LIBRARY,
     RATIO,
+    T_IN_LIBRARY,
     FIGURES
 };
 

@@ -27,6 +27,7 @@ const struct column columns[FIGURES] = {
     [BANDWIDTH_BARE] = {"verbs_bytes_per_s", "BW verbs", UNIT_BYTES_PER_SECOND},
     [BANDWIDTH_LIBRARY] = {"qmp_bytes_per_s", "BW QMP", UNIT_BYTES_PER_SECOND},
     [RATIO] = {"qmp_over_verbs", "QMP/verbs", UNIT_NONE},
+    [T_IN_LIBRARY] = {"library_us", "t_library[usec]", UNIT_MICROSECONDS},
 };
 
 static const char *unit_after_title(const struct column *column, bool in_gigabits)

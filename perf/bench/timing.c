@@ -20,6 +20,8 @@ static uint64_t run_batches(struct workload workload, struct extent_of_run exten
     double batch = isinf(extent.longest) ? extent.steps : 1;
 
     histogram_clear(&stopwatch.laps);
+    if (workload.splits)
+        histogram_clear(&stopwatch.in_library);
     while (batch >= 1) {
         library_barrier();
         uint64_t start = clock_now();
@@ -78,7 +80,10 @@ static struct timing measure_steps(const struct options *options, struct workloa
     uint64_t steps = run_batches(workload, extent);
 
     merge_ranks(&stopwatch.laps);
-    return (struct timing){steps * workload.iterations_per_step, &stopwatch.laps, 1};
+    if (workload.splits)
+        merge_ranks(&stopwatch.in_library);
+    return (struct timing){steps * workload.iterations_per_step, &stopwatch.laps, 1,
+                           &stopwatch.in_library};
 }
 
 /* Returns this rank's nanoseconds. */

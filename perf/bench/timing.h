@@ -9,6 +9,7 @@ struct stopwatch {
     uint64_t last; /* 0 before the first lap */
     bool is_off;   /* while a batch of steps is timed as a whole */
     struct histogram laps;
+    struct histogram in_library; /* the library's part of each lap that was split */
 };
 
 /* Counts the time since the last lap or restart. */
@@ -23,6 +24,15 @@ static inline void stopwatch_lap(struct stopwatch *stopwatch)
     stopwatch->last = now;
 }
 
+/* After a restart: a lap, of which the workload has spent `own_time` outside the library. */
+static inline void stopwatch_split_lap(struct stopwatch *stopwatch, uint64_t own_time)
+{
+    uint64_t start = stopwatch->last;
+
+    stopwatch_lap(stopwatch);
+    histogram_add(&stopwatch->in_library, stopwatch->last - start - own_time);
+}
+
 static inline void stopwatch_restart(struct stopwatch *stopwatch)
 {
     if (!stopwatch->is_off)
@@ -35,12 +45,14 @@ struct workload {
     void *state;
     uint64_t iterations_per_step;
     uint64_t extra_steps; /* that each run makes outside its laps */
+    bool splits;          /* its laps, on every rank */
 };
 
 struct timing {
     uint64_t iterations;
     const struct histogram *laps; /* of all ranks; valid until the next measurement */
     uint64_t steps_per_lap;
+    const struct histogram *in_library; /* if the workload splits its laps */
 };
 
 /*

@@ -23,9 +23,11 @@ class Measure(NamedTuple):
     unit: str
     divisor: float
     is_rate: bool
+    aspect: str = ""  # for the title, if a row has two measures
 
 
 MESSAGE_RATE = Measure("messages_per_s", "Mpps", 1e6, True)
+IN_LIBRARY = Measure("library_us", "usec", 1, False, ": time in the library")
 # A test is judged by the first of these that its rows have.
 MEASURES = [
     Measure("median_us", "usec", 1, False),
@@ -41,7 +43,8 @@ class Series(NamedTuple):
 
     @property
     def title(self) -> str:
-        return f"{self.test}, {self.memory} memory" if self.memory else self.test
+        subject = f"{self.test}, {self.memory} memory" if self.memory else self.test
+        return subject + self.measure.aspect
 
 
 # Sizes, and all that was measured at each.
@@ -79,12 +82,17 @@ class Backend:
             choices = [MESSAGE_RATE] if row["test"] in ("rate", "birate") else MEASURES
             measure = next((each for each in choices if row.get(each.key)), None)
             if measure and "verdict" not in row:
-                series = Series(str(row["test"]), str(row["memory"] or ""), measure)
-                value = row[measure.key] / measure.divisor
-                if not (0 < value < math.inf and 0 <= row["bytes"] < 2**63):
-                    raise ValueError("a figure is out of range")
-                self.transports.add(str(row["transport"]))
-                self.curves.setdefault(series, {}).setdefault(int(row["bytes"]), []).append(value)
+                self.add_figure(row, measure)
+            if row.get(IN_LIBRARY.key):
+                self.add_figure(row, IN_LIBRARY)
+
+    def add_figure(self, row: dict[str, Any], measure: Measure) -> None:
+        series = Series(str(row["test"]), str(row["memory"] or ""), measure)
+        value = row[measure.key] / measure.divisor
+        if not (0 < value < math.inf and 0 <= row["bytes"] < 2**63):
+            raise ValueError("a figure is out of range")
+        self.transports.add(str(row["transport"]))
+        self.curves.setdefault(series, {}).setdefault(int(row["bytes"]), []).append(value)
 
     def values(self, series: Series) -> dict[int, float]:
         curve = self.curves.get(series, {})

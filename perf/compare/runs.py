@@ -7,7 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
-from itertools import cycle
+from itertools import cycle, product, takewhile
 from pathlib import Path
 
 from results import Backend, Failure, check_alike, read_result
@@ -15,6 +15,8 @@ from two_hosts import two_host_launcher
 
 USUAL_LAUNCHER = "mpiexec -n 2"
 USUAL_ARGUMENTS = ["lat", "bw", "halo", "-s", "8:4M", "--touch"]
+CLIENTS = ["milc", "qdpxx", "chroma", "quda", "qdpc", "qio"]
+OTHER_NAMES = {"qdp++": ["qdpxx"], "qdp/c": ["qdpc"], "clients": CLIENTS}
 
 
 def find_program(name: str) -> str:
@@ -41,12 +43,24 @@ def commands_for(options: argparse.Namespace, launcher: list[str]) -> list[list[
     return commands + ([[find_program("qmp-perf-memcpy")]] if options.baseline else [])
 
 
+def jobs_for(arguments: list[str]) -> list[list[str]]:
+    """A job has one thread level, so each client that is named before the options gets its own."""
+    words = list(takewhile(lambda word: not word.startswith("-"), arguments))
+    options = arguments[len(words) :]
+    tests = [test for word in words for test in OTHER_NAMES.get(word.lower(), [word])]
+    jobs = [[test, *options] for test in tests if test.lower() in CLIENTS]
+    others = [test for test in tests if test.lower() not in CLIENTS]
+    if jobs and others:
+        jobs.append([*others, *options, "--touch"])  # as they would beside a client in one job
+    return jobs or [arguments]
+
+
 def run_rounds(options: argparse.Namespace, launcher: list[str]) -> list[Backend]:
     """The backends alternate, so that a drift of the machine meets all of them alike."""
-    arguments = [*(options.arguments or USUAL_ARGUMENTS), "--json", "-"]
+    jobs = [[*job, "--json", "-"] for job in jobs_for(options.arguments or USUAL_ARGUMENTS)]
     commands = commands_for(options, launcher)
     backends = [Backend(f"the output of {command[-1]}", options.best) for command in commands]
-    for round_number in range(options.rounds):
+    for round_number, arguments in product(range(options.rounds), jobs):
         for command, backend in zip(commands, backends):
             words = shlex.join([*command, *arguments])
             print(f"[{round_number + 1}/{options.rounds}] {words}", file=sys.stderr, flush=True)

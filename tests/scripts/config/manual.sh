@@ -69,7 +69,7 @@ for tool in qmp-info qmp-perf qmp-perf-memcpy qmp-perf-mpi qmp_ib_lat qmp_ib_bw 
 done
 
 # Every test and case that qmp-perf runs is in its help.
-report 0 qmp-run -n 2 qmp-perf all links -s 8 -n 1 --json -
+report 0 qmp-run -n 2 qmp-perf all links clients -s 8 -n 1 --json -
 names=$(jq -r '.rows[].test' <<<"$output")
 report 0 qmp-run -n 2 qmp-perf --reference -n 1 --json -
 names+=" $(jq -r '.rows[].test' <<<"$output")"

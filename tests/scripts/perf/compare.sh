@@ -12,6 +12,9 @@ launcher=("${open_mpirun[@]}" --mca btl "self,vader")
 report 0 "${launcher[@]}" -n 2 qmp-perf-mpi all links -s 16k:32k -n 3 --verify --memory strided --json -
 holds '.library == "MPI" and ([.rows[].test] | unique | length == 23)'
 
+report 0 "${launcher[@]}" -n 3 qmp-perf-mpi clients -L 2,4,4,6 --grid 1,3,1,1 -n 1 --verify --json -
+holds '.thread_level == "MULTIPLE" and [.rows[].bytes] == [6912, 6912, 2304, 2304, 6912, 576]'
+
 # curves FILE: the number of points in each line of a well-formed plot
 curves() {
     expect 0 python3 -c 'import sys, xml.etree.ElementTree as tree
@@ -24,6 +27,12 @@ says '^# QMP: 2 ranks and untouched data; transport shm$'
 says ': 2 ranks and untouched data; transport mpi$'
 curves sweep.svg
 says '^\[4, 4, 4, 4\]$'
+
+# Each client runs as a job of its own, and has a second table.
+expect 0 qmp-perf-compare --launcher "${launcher[*]} -n 2" --rounds 1 -- milc qdp++ -L 2 -n 1
+says_times 4 '/qmp-perf(-mpi)? (milc|qdpxx) -L 2 -n 1 --json -$'
+says_times 2 '^# (milc|qdpxx), pool memory: time in the library$'
+says_times 4 '^ +1152( +[0-9.]+){3}$'
 
 # Stored results of format 1, against a rival that is worse by known factors and has an odd name.
 stored=$SOURCE/tests/formats/perf-1.json

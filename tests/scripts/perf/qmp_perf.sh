@@ -79,6 +79,12 @@ expect 2 qmp-run -n 3 qmp-perf halo lat
 says_times 1 '^qmp-perf: lat: it runs between pairs of ranks, and this job has 3'
 expect 2 qmp-perf '%s%n'
 says 'there is no test "%s%n"'
+expect 2 qmp-run -n 2 qmp-perf bw -q 1 -c RC node01
+says 'no test "node01", and no server to name: the launcher'
+report 0 qmp-run -n 2 qmp-perf lat -R -x 3 -n 1 --json -
+holds ".release == \"$(qmp-perf --version | cut -d ' ' -f 2)\""
+holds '.settings.QMP_VERBS_CONNECT == "rdmacm"'
+expect 0 grep -F -- '-x is the GID index' "$scratch/errors"
 expect 2 qmp-perf halo --grid 2,2,2,2
 expect 2 qmp-perf halo -L 1024
 says 'more than the limit of 1 GiB'
