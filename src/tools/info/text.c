@@ -40,9 +40,12 @@ static void print_host(const struct report *report)
         printf("  Its layout is unknown: %s\n", report->topo->no_layout_reason.text);
     printf("  %-11s %zu; this process runs on hardware threads %s\n", "cores",
            report->topo->kinds[RESOURCE_CORE].count, report->cpus);
-    for (const struct resource *node = nodes->items; node < nodes->items + nodes->count; node++)
+    for (size_t i = 0; i < nodes->count; i++) {
+        const struct resource *node = &nodes->items[i];
+
         printf("  %-11s %s, %.1f GiB%s\n", "NUMA node", node->name, (double)node->bytes / GIB,
                node->is_nearest ? ", nearest" : "");
+    }
     for (size_t i = 0; i < gpus->count; i++) {
         printf("  %-11s %s", "GPU", gpus->items[i].name);
         print_place(&gpus->items[i]);
