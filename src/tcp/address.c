@@ -65,7 +65,9 @@ static uint32_t megabits_of(const char *name)
     if (probe < 0)
         return 0;
     snprintf(request.ifr_name, sizeof request.ifr_name, "%s", name);
-    uint32_t megabits = ioctl(probe, SIOCETHTOOL, &request) == 0 ? ethtool_cmd_speed(&link) : 0;
+    /* The shift in ethtool_cmd_speed overflows an int for an unknown speed. */
+    uint32_t megabits =
+        ioctl(probe, SIOCETHTOOL, &request) == 0 ? (uint32_t)link.speed_hi << 16 | link.speed : 0;
 
     close(probe);
     return megabits == (uint32_t)SPEED_UNKNOWN ? 0 : megabits;
