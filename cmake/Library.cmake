@@ -4,16 +4,18 @@ get_property(layers GLOBAL PROPERTY QMP_LAYERS)
 list(TRANSFORM layers PREPEND qmp_ OUTPUT_VARIABLE layer_targets)
 list(TRANSFORM layer_targets REPLACE "(.+)" "$<TARGET_OBJECTS:\\1>" OUTPUT_VARIABLE layer_objects)
 
-set(join_options "")
-if(joint_optimisation)
-    set(join_options -flto -flto-partition=one -flinker-output=nolto-rel -fPIC)
-endif()
-
+# Compilers put helpers of their own, such as retpolines, into COMDAT groups. Ours become local, so
+# they leave their groups, or the linker would discard them for a program's copies.
 set(joined "${PROJECT_BINARY_DIR}/qmp.o")
+set(unchecked "${PROJECT_BINARY_DIR}/qmp-unchecked.o")
+set(check_exports "${PROJECT_SOURCE_DIR}/cmake/CheckExports.cmake")
 add_custom_command(OUTPUT "${joined}"
-    COMMAND "${CMAKE_C_COMPILER}" -r -nostdlib ${join_options} ${layer_objects} -o "${joined}"
-    COMMAND "${CMAKE_OBJCOPY}" --localize-hidden "${joined}"
-    DEPENDS ${layer_targets} ${layer_objects}
+    COMMAND ${partial_link} ${layer_objects} -o "${unchecked}"
+    COMMAND "${CMAKE_OBJCOPY}" --wildcard --keep-global-symbol=QMP_* --keep-global-symbol=PQMP_*
+        --remove-section=.group "${unchecked}"
+    COMMAND "${CMAKE_COMMAND}" "-DNM=${CMAKE_NM}" "-DOBJECT=${unchecked}" -P "${check_exports}"
+    COMMAND "${CMAKE_COMMAND}" -E rename "${unchecked}" "${joined}"
+    DEPENDS ${layer_targets} ${layer_objects} "${check_exports}"
     COMMENT "Joining the layers into qmp.o"
     COMMAND_EXPAND_LISTS VERBATIM)
 
@@ -28,6 +30,9 @@ if(BUILD_SHARED_LIBS)
 endif()
 if(QMP_MPI)
     target_link_libraries(qmp PUBLIC MPI::MPI_C)
+endif()
+if(QMP_SANITIZE)
+    target_link_options(qmp INTERFACE -fsanitize=${QMP_SANITIZE})
 endif()
 target_include_directories(qmp INTERFACE
     "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"

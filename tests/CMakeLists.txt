@@ -42,11 +42,6 @@ endif()
 
 # ---- Programs ----
 
-# Those that link single layers take their machine code as it is.
-if(joint_optimisation)
-    add_link_options(-fno-lto)
-endif()
-
 add_library(suite_cases OBJECT
     support/job_main.c suite/binding.c suite/channels.c suite/collectives.c suite/communicators.c
     suite/halo.c suite/handles.c suite/hosts.c suite/layouts.c suite/matching.c suite/memory.c suite/usage_errors.c
