@@ -20,6 +20,6 @@ bool load_ucp(struct ucp_api *api, struct errmsg *err)
     for (size_t i = 0; !may_keep_them && i < COUNT_OF(signals); i++)
         sigaction(signals[i], &programs[i], NULL);
     if (!is_loaded)
-        errmsg_append(err, "; install UCX 1.13 or later, or put it on the library path");
+        library_append_remedy(err, "install UCX 1.13 or later, or put it on the library path");
     return is_loaded;
 }

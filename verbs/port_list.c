@@ -192,7 +192,7 @@ struct port_summary *port_list(const struct settings *settings, size_t *count, s
 
     *count = 0;
     if (!ibverbs_load(&scan.api, err)) {
-        errmsg_append(err, "; install rdma-core");
+        library_append_remedy(err, "install rdma-core");
         return NULL;
     }
     struct ibv_device **devices = scan.api.ibv_get_device_list(NULL);

@@ -244,7 +244,7 @@ bool discover_by_hwloc(struct hw_topo *topo, const struct discovery_params *para
 
     if (!library_load("libhwloc.so.15", symbols, COUNT_OF(symbols), &hwloc,
                       &topo->no_layout_reason)) {
-        errmsg_append(&topo->no_layout_reason, "; install hwloc 2.1 or later");
+        library_append_remedy(&topo->no_layout_reason, "install hwloc 2.1 or later");
         return false;
     }
     if (hwloc.hwloc_topology_init(&walk.topology) != 0)

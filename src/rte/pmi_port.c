@@ -1,5 +1,7 @@
 #include "rte/backend.h"
 
+#include "sys/library.h"
+
 #include <errno.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
@@ -39,8 +41,18 @@ int pmi_port_connect(const char *place, struct errmsg *err)
         return -1;
     }
     snprintf(host, sizeof host, "%.*s", (int)(colon - place), place);
+    /* To look up a name, the C library loads the modules that nsswitch.conf lists. */
+    if (program_is_static())
+        hints.ai_flags |= AI_NUMERICHOST;
     int error = getaddrinfo(host, colon + 1, &hints, &addresses);
 
+    if (error == EAI_NONAME && (hints.ai_flags & AI_NUMERICHOST)) {
+        errmsg_set(err,
+                   "PMI_PORT is \"%.200s\", and a program that is linked statically cannot look up "
+                   "a host's name; link it without -static, or let the launcher pass PMI_FD",
+                   place);
+        return -1;
+    }
     if (error) {
         errmsg_set(err, "PMI_PORT is \"%.200s\", which cannot be resolved: %s", place,
                    gai_strerror(error));

@@ -163,7 +163,7 @@ static bool pmix_open(environment_lookup lookup, int *rank, int *size, struct er
     static const struct library_symbol symbols[] = {PMIX_FUNCTIONS(SYMBOL)};
 
     if (!library_load("libpmix.so.2", symbols, COUNT_OF(symbols), &pmix, err)) {
-        errmsg_append(err, "; put the launcher's PMIx on the library path");
+        library_append_remedy(err, "put the launcher's PMIx on the library path");
         return false;
     }
     if (!succeeded(pmix.PMIx_Init(&self, NULL, 0), "reach the launcher", err))
