@@ -15,6 +15,9 @@ static const char *likely_cause(ucs_status_t status)
     case UCS_ERR_UNREACHABLE:
         return "the two ranks have no device in common, or chose interfaces that cannot reach each "
                "other; see UCX_TLS and UCX_NET_DEVICES";
+    case UCS_ERR_SHMEM_SEGMENT:
+        return "the two ranks are in containers that share no memory, unless the peer has died; "
+               "give them one /dev/shm, or set UCX_TLS=^sm";
     case UCS_ERR_NO_MEMORY:
         return "memory, or the memory-lock limit (ulimit -l), has run out";
     case UCS_ERR_INVALID_PARAM:

@@ -6,12 +6,12 @@
 #include "region.h"
 #include "sys/fabric.h"
 #include "sys/host_identity.h"
+#include "sys/process.h"
 #include "sys/random.h"
 #include "transfer.h"
 
 #include <stdio.h>
 #include <string.h>
-#include <sys/prctl.h>
 
 static bool is_before(const struct ucx *ucx, const char *version)
 {
@@ -47,10 +47,10 @@ static ucs_status_t create_context(struct ucx *ucx)
     if (!getenv("UCX_KEEPALIVE_INTERVAL"))
         ucx->api.ucp_config_modify(configuration, "KEEPALIVE_INTERVAL", "1s");
     /*
-     * Its shared memory would be opened through /proc, which is closed to others then. Since 1.17,
+     * Its shared memory would be opened through /proc, which may be closed to peers. Since 1.17,
      * the name of a transport's setting has that transport's prefix.
      */
-    if (prctl(PR_GET_DUMPABLE) != 1)
+    if (process_may_be_opaque())
         ucx->api.ucp_config_modify(
             configuration, is_before(ucx, "1.17") ? "USE_PROC_LINK" : "POSIX_USE_PROC_LINK", "n");
     turn_off_caches(ucx, configuration);

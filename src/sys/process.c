@@ -8,8 +8,12 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+/* The kernel gives this namespace a fixed number. */
+#define INITIAL_USER_NAMESPACE 0xeffffffdU
 
 enum { FIELDS_FROM_STATE_TO_THREADS = 17 };
 
@@ -29,6 +33,12 @@ uint64_t namespace_identity(const char *kind)
 
     snprintf(path, sizeof path, "/proc/self/ns/%s", kind);
     return stat(path, &status) == 0 ? status.st_ino : 0;
+}
+
+/* Processes in sibling user namespaces fail the ptrace access check, as undumpable ones do. */
+bool process_may_be_opaque(void)
+{
+    return prctl(PR_GET_DUMPABLE) != 1 || namespace_identity("user") != INITIAL_USER_NAMESPACE;
 }
 
 /* The first thread alone is a zombie too, while others run on. */

@@ -18,6 +18,14 @@ TEST_TRANSPORT=ucx expect 0 qmp-run -n 3 "${container[@]}" suite halo_declared_o
 QMP_TRANSPORT=shm expect 1 qmp-run -n 2 "${container[@]}" scenario hello
 says 'not by shm: the ranks are in different containers'
 
+# UCX's shared memory crosses user namespaces. It cannot work if each rank has its own /dev/shm.
+own_user=(unshare --user --map-root-user)
+QMP_TRANSPORT=ucx TEST_TRANSPORT=ucx UCX_TLS=sm expect 0 qmp-run -n 2 "${own_user[@]}" \
+    suite halo_declared_once random_traffic
+QMP_TRANSPORT=ucx UCX_TLS=posix expect 1 qmp-run -n 2 "${own_user[@]}" --mount \
+    sh -c 'mount -t tmpfs tmpfs /dev/shm && exec scenario hello'
+says 'UCX cannot connect: .*(containers that share no memory|no device in common)'
+
 # Only one rank is apart, and only the second level of the bootstrap reduction can tell.
 expect 0 qmp-run -n 66 sh -c '[ $PMI_RANK = 65 ] || shift 6; exec "$@"' rank "${container[@]}" scenario hello
 says_times 2 'by ucx$'
