@@ -128,7 +128,9 @@ static double measure(const struct halo *halo)
     double affordable = seconds_per_size / (QMP_time() - start);
 
     QMP_broadcast(&affordable, sizeof affordable);
-    int rounds = affordable < 3 ? 3 : affordable > ROUNDS_MAX ? ROUNDS_MAX : (int)affordable;
+    int rounds = affordable < 3                    ? 3
+                 : affordable > (double)ROUNDS_MAX ? ROUNDS_MAX
+                                                   : (int)affordable;
 
     for (int round = 0; round < rounds; round++)
         seconds[round] = halo_round(halo, 2 + round);

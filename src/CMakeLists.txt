@@ -76,7 +76,8 @@ elseif(with_pmix)
     target_include_directories(qmp_rte SYSTEM PRIVATE "${QMP_PMIX_INCLUDE_DIR}")
 endif()
 
-target_compile_options(qmp_coll PRIVATE -fopenmp-simd)
+# Clang warns of each loop that it cannot vectorise, as that over long doubles.
+target_compile_options(qmp_coll PRIVATE -fopenmp-simd $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>)
 # Otherwise the speed of these short loops depends on where the linker puts them.
 set_source_files_properties(coll/arithmetic.c PROPERTIES COMPILE_OPTIONS -funroll-loops)
 target_compile_definitions(qmp_init PRIVATE WITH_VERBS=$<BOOL:${with_verbs}> WITH_UCX=$<BOOL:${with_ucx}>

@@ -12,7 +12,7 @@
 static void offer(struct verbs_conn *conn)
 {
     conn->control &= ~(uint32_t)CONTROL_RECEIVING;
-    conn->control |= CONTROL_BULK | (conn->bulk->state == CONN_NEW ? 0 : CONTROL_RECEIVING) |
+    conn->control |= CONTROL_BULK | (conn->bulk->state == CONN_NEW ? 0U : CONTROL_RECEIVING) |
                      conn->bulk->qp->qp_num;
     conn_schedule_flush(conn);
 }

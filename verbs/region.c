@@ -38,10 +38,10 @@ static size_t charge_for(const void *start, size_t bytes)
 /* We learn of data only through completions, which relaxed ordering does not weaken. */
 static unsigned flags_for(unsigned access)
 {
-    return (access & ACCESS_IN_ORDER ? 0 : IBV_ACCESS_RELAXED_ORDERING) |
-           (access & ACCESS_LOCAL_WRITE ? IBV_ACCESS_LOCAL_WRITE : 0) |
-           (access & ACCESS_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0) |
-           (access & ACCESS_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0);
+    return (access & ACCESS_IN_ORDER ? 0U : IBV_ACCESS_RELAXED_ORDERING) |
+           (access & ACCESS_LOCAL_WRITE ? IBV_ACCESS_LOCAL_WRITE : 0U) |
+           (access & ACCESS_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0U) |
+           (access & ACCESS_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0U);
 }
 
 struct ibv_mr *region_pin(struct verbs *verbs, void *start, size_t bytes, unsigned access)

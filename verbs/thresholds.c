@@ -5,13 +5,11 @@
 #include <string.h>
 
 /* Round figures for a ConnectX adapter and one switch, in nanoseconds. */
-enum {
-    WORK_REQUEST_NS = 100, /* posting one, or the adapter's taking it */
-    COMPLETION_NS = 60,    /* polling one, and acting on it */
-    EARLY_CTS_NS = 200,    /* the CPU time of both ranks for a CTS and a put */
-    CTS_LATENCY_NS = 1000,
-    FETCH_NS = 1000, /* from posting a chain until its first payload is on the wire */
-};
+#define WORK_REQUEST_NS 100.0 /* posting one, or the adapter's taking it */
+#define COMPLETION_NS 60.0    /* polling one, and acting on it */
+#define EARLY_CTS_NS 200.0    /* the CPU time of both ranks for a CTS and a put */
+#define CTS_LATENCY_NS 1000.0
+#define FETCH_NS 1000.0 /* from posting a chain until its first payload is on the wire */
 
 enum { TIMED_COPIES = 4 };
 

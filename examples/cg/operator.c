@@ -179,7 +179,7 @@ static void apply_at(const struct block *block, double complex *out, const doubl
 {
     for (size_t i = first; i < end; i++) {
         size_t site = block->order[i];
-        double complex sum = (WAYS + block->mass * block->mass) * in[site];
+        double complex sum = ((double)WAYS + block->mass * block->mass) * in[site];
 
         for (int way = 0; way < WAYS; way++)
             sum -= block->links[site][way] * in[block->neighbours[site][way]];

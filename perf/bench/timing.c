@@ -2,7 +2,9 @@
 
 #include <math.h>
 
-enum { USUAL_ITERATIONS = 1000, WARM_UP_STEPS = 1000, SAMPLES = 9 };
+#define USUAL_ITERATIONS 1000
+#define WARM_UP_STEPS 1000
+#define SAMPLES 9
 
 static const double shortest_seconds = 0.1, longest_seconds = 2, warm_up_seconds = 0.02;
 

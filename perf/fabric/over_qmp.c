@@ -76,7 +76,7 @@ void declare(const struct workload *w)
         multiple_count = 0;
     else
         multiple_count = w->options & APART ? 2 : 1;
-    for (int i = 0; i < multiple_count; i++)
+    for (int i = 0, count = multiple_count; i < count; i++)
         multiples[i] =
             QMP_declare_multiple(parts + (ptrdiff_t)i * FACES, MESSAGES / multiple_count);
 }

@@ -88,7 +88,7 @@ static void set_flags(struct gpu_request *gpu)
 {
     struct request *request = gpu->request;
 
-    request->flags = (request->flags & (uint16_t)~REQUEST_EARLY_CTS) | REQUEST_RDMA;
+    request->flags = (uint16_t)((request->flags & ~REQUEST_EARLY_CTS) | REQUEST_RDMA);
     if (request->is_send && request->peer->transport->ping)
         request->flags |= REQUEST_LINGERS;
     if (!request->is_send && !gpu->packing && takes_puts(request->peer))

@@ -44,7 +44,9 @@ void handle_update(struct handle *handle)
     for (const struct request *each = handle->first; each; each = each->next) {
         bool may_send_cts = each->flags & REQUEST_CACHED && each->is_programs_recv;
 
-        handle->flags |= each->flags | (may_send_cts ? REQUEST_EARLY_CTS : 0);
+        handle->flags |= each->flags;
+        if (may_send_cts)
+            handle->flags |= REQUEST_EARLY_CTS;
     }
     if (likely(!handle->awaits_partners))
         handle->start = handle_start_first;
@@ -92,7 +94,8 @@ struct handle *handle_create_for_sum(struct declared_sum *sum)
     handle->sums = sum;
     sum->completion = &handle->completion;
     for (const struct request *each = sum->schedule.requests; each; each = each->next)
-        handle->flags |= each->flags & (REQUEST_CACHED | REQUEST_PREPARES);
+        handle->flags =
+            (uint16_t)(handle->flags | (each->flags & (REQUEST_CACHED | REQUEST_PREPARES)));
     return handle;
 }
 

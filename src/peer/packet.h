@@ -83,7 +83,7 @@ static inline bool packet_add_fin(struct peer *peer, uint32_t id)
     size_t growth = fin->length % 8 ? 0 : 8;
 
     memcpy((char *)(fin + 1) + fin->length, &id, sizeof id);
-    fin->length += sizeof id;
+    fin->length = (uint16_t)(fin->length + sizeof id);
     peer->joinable_end = peer->tail += growth;
     peer->room -= growth;
     return true;

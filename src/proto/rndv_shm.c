@@ -35,7 +35,7 @@ static bool init(struct request *request)
     if (layout_vector_count(&request->layout) <= RNDV_VECTORS_MAX)
         register_buffer(request);
     if (request->shm.reg.region)
-        request->flags |= rndv_suits_early_cts(request) ? REQUEST_EARLY_CTS : 0;
+        request->flags |= (uint16_t)(rndv_suits_early_cts(request) ? REQUEST_EARLY_CTS : 0);
     else if (request->is_send &&
              request->layout.bytes <= peer_capabilities(request->peer)->packet_payload)
         return false;

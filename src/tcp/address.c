@@ -51,7 +51,7 @@ static bool read_port(const struct ifaddrs *interface, struct tcp_port *port)
 
     *port = (struct tcp_port){ip_of(address, 0)};
     for (size_t i = 0; i < sizeof mask; i++)
-        port->prefix_bits += (uint16_t)__builtin_popcount(mask.s6_addr[i]);
+        port->prefix_bits = (uint16_t)(port->prefix_bits + __builtin_popcount(mask.s6_addr[i]));
     return !IN6_IS_ADDR_LINKLOCAL(&port->ip);
 }
 

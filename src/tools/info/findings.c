@@ -10,7 +10,9 @@
 
 #define LOWEST_RATE 65536.0
 
-enum { BUCKETS_PER_DOUBLING = 8, OWN_NOTES_MAX = 3 };
+#define BUCKETS_PER_DOUBLING 8
+
+enum { OWN_NOTES_MAX = 3 };
 
 _Static_assert(sizeof(struct findings) <= GATHER_BYTES_MAX, "they can be gathered");
 

@@ -6,7 +6,7 @@
 
 #include <qmp.h>
 
-enum { SECONDS_FOR_AN_ANSWER = 10 };
+#define SECONDS_FOR_AN_ANSWER 10
 
 struct link {
     int peer;
