@@ -26,6 +26,7 @@ if(is_top_level)
     endif()
     # Clients link with -L PREFIX/lib, also where the system prefers lib64.
     set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Where libraries are installed, below the prefix")
+    set(CMAKE_INSTALL_DOCDIR share/doc/qmp CACHE STRING "Where the manual is installed")
 endif()
 include(GNUInstallDirs)
 
@@ -54,6 +55,7 @@ endif()
 include(cmake/Install.cmake)
 include(cmake/Manual.cmake)
 if(is_top_level)
+    include(cmake/Site.cmake)
     include(cmake/Packages.cmake)
 endif()
 
