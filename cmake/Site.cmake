@@ -2,7 +2,8 @@
 
 # The manual keeps the layout of the sources, and takes along those to which its pages link.
 install(FILES README.md CHANGELOG.md TYPE DOC)
-install(DIRECTORY docs examples include TYPE DOC PATTERN CMakeLists.txt EXCLUDE PATTERN *.in EXCLUDE)
+install(DIRECTORY docs examples include TYPE DOC
+    PATTERN CMakeLists.txt EXCLUDE PATTERN *.in EXCLUDE)
 
 set(module_folder "${CMAKE_INSTALL_DATADIR}/modulefiles/qmp")
 qmp_paths_from(MODULE "${CMAKE_INSTALL_FULL_DATADIR}/modulefiles/qmp")

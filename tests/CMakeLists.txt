@@ -1,6 +1,6 @@
 # Tests labelled "rdma" need an RDMA port, and those labelled "guest" a machine of their own.
 # scripts/test runs them, and those labelled "root" if need be, in a Soft-RoCE guest. There it leaves
-# those labelled "slow" to .ci/run.
+# those labelled "slow" to .ci/run, as it does everywhere with those labelled "builds".
 set(support_sources support/check.c support/job.c support/buffer.c support/machine.c
     support/outside.c support/pages.c support/placement.c support/tree.c)
 add_library(test_support STATIC ${support_sources})
@@ -119,14 +119,7 @@ if(NOT QMP_SANITIZE)
     add_test(NAME layering COMMAND "${scripts}/source/layering.sh" "${joined}" ${objects}
         COMMAND_EXPAND_LISTS)
     set_tests_properties(layering PROPERTIES ENVIRONMENT "BIN=${bin};SOURCE=${PROJECT_SOURCE_DIR}")
-    add_qmp_test(shared_library COMMAND "${scripts}/package/shared_library.sh" "${PROJECT_BINARY_DIR}")
-    add_qmp_test(subproject COMMAND "${scripts}/package/subproject.sh")
-    foreach(mpi openmpi mpich)
-        add_qmp_test(with_mpi.${mpi} COMMAND "${scripts}/package/with_mpi.sh" ${mpi})
-    endforeach()
-    if(NOT BUILD_SHARED_LIBS)
-        add_qmp_test(install COMMAND "${scripts}/package/install.sh" "${PROJECT_BINARY_DIR}")
-    endif()
+    include(Packages.cmake)
     if(with_pmix)
         add_qmp_test(open_mpi COMMAND "${scripts}/launch/open_mpi.sh")
         add_qmp_test(slurm COMMAND "${scripts}/launch/slurm.sh" LABELS root)

@@ -49,7 +49,6 @@ if(NOT QMP_SANITIZE)
     if(with_verbs)
         add_qmp_test(verbs.confined COMMAND "${scripts}/launch/confined.sh" LABELS rdma slow ENVIRONMENT QMP_TRANSPORT=verbs)
     endif()
-    add_qmp_test(aarch64 COMMAND "${scripts}/package/aarch64.sh")
 endif()
 
 # The rest gets between the library and the system, which the linker can do only in an archive.
@@ -90,6 +89,7 @@ if(with_ucx)
     add_qmp_test(ucx.exhaustion COMMAND "${exhaust}" once ENVIRONMENT QMP_TRANSPORT=ucx)
     add_test_program(ucx_unauthorized programs/ucx_unauthorized.c support/mocks.c $<TARGET_OBJECTS:suite_cases>)
     target_include_directories(ucx_unauthorized SYSTEM PRIVATE "${QMP_UCX_INCLUDE_DIR}")
+    set_target_properties(ucx_unauthorized PROPERTIES C_EXTENSIONS ON) # as for the transport
     target_link_options(ucx_unauthorized PRIVATE LINKER:--wrap=dlsym)
     add_qmp_test(ucx.unauthorized COMMAND "${scripts}/security/ucx_unauthorized.sh")
 endif()

@@ -12,8 +12,20 @@ config() {
 }
 [[ $(config --prefix) == "$prefix" && $(config --exec-prefix) == "$prefix" ]] || fail "the prefix"
 [[ $(config --version) == 2.5.3 ]] || fail "the version"
+[[ $(config --release) == "$release" ]] || fail "the release"
+expect 0 env PKG_CONFIG_PATH="$prefix/lib/pkgconfig" sh -c \
+    'pkg-config --modversion qmp && pkg-config --variable=release qmp'
+[[ $output == 2.5.3$'\n'$release ]] || fail "pkg-config's numbers"
 expect 0 "$prefix/bin/qmp-config" --comms --copts --ranlib --ar
 expect 1 "$prefix/bin/qmp-config" --nonsense
+
+# No link in the installed manual leads nowhere.
+for page in "$prefix"/share/doc/qmp/{README.md,CHANGELOG.md,docs/*.md}; do
+    [[ -s $page ]] || fail "there is no $page"
+    while read -r link; do
+        [[ -e ${page%/*}/$link ]] || fail "$page links to $link"
+    done < <(grep -oP '\]\(\K(?!https?:)[^)#]+' "$page" || true)
+done
 
 try_all_clients
 expect 0 readelf -d client

@@ -1,14 +1,13 @@
 #!/bin/bash
-# usage: with_mpi.sh openmpi|mpich
-# A build with -DQMP_MPI=ON -DQMP_CUDA=OFF, and a program that mixes the two libraries.
+# usage: with_mpi.sh PREFIX openmpi|mpich
+# Clients of a build with -DQMP_MPI=ON, and a program that mixes the two libraries.
 # shellcheck source=tests/scripts/lib/clients.sh
 source "$(dirname "$0")/../lib/clients.sh"
-need_program "mpicc.$1"
-launcher=("${open_mpirun[@]}" --mca btl "self,vader")
-[[ $1 == openmpi ]] || launcher=(mpiexec.mpich -hosts localhost -env UCX_TLS "self,sm")
+prefix=$1
+mpi=$2
+choose_launcher "$mpi"
 
-build_qmp "$SOURCE" -DQMP_MPI=ON -DQMP_CUDA=OFF -DMPI_C_COMPILER="$(command -v "mpicc.$1")"
-[[ $("$prefix/bin/qmp-config" --cc) == */mpicc.$1 ]] || fail "qmp-config names another compiler"
+[[ $("$prefix/bin/qmp-config" --cc) == */mpicc.$mpi ]] || fail "qmp-config names another compiler"
 build_cmake_clients -DCMAKE_PREFIX_PATH="$prefix"
 TEST_SECONDS=60
 for first in mpi qmp; do
@@ -30,7 +29,7 @@ done
 
 # Under a launcher that its MPI cannot talk to, the advice is not to use that same one.
 foreign=(qmp-run)
-[[ $1 == openmpi ]] || foreign=("${open_mpirun[@]}")
+[[ $mpi == openmpi ]] || foreign=("${open_mpirun[@]}")
 expect 1 "${foreign[@]}" -n 2 ./client
 says 'one of 2 tasks.* Use the launcher of that MPI'
 says_times 0 'Use .*(qmp-run|PMIx)|counted'
