@@ -30,9 +30,9 @@ set(CPACK_RPM_FILE_NAME RPM-DEFAULT)
 set(CPACK_RPM_PACKAGE_DESCRIPTION "${CPACK_PACKAGE_DESCRIPTION}")
 set(CPACK_RPM_PACKAGE_GROUP Development/Libraries)
 set(CPACK_RPM_PACKAGE_RELOCATABLE ON)
-set(CPACK_RPM_PACKAGE_SUGGESTS "libibverbs, librdmacm, pmix, ucx, hwloc-libs")
-# Links under /usr/lib/.build-id would not move with the rest.
-set(CPACK_RPM_SPEC_MORE_DEFINE "%define _build_id_links none")
+# Links under /usr/lib/.build-id would not move with the rest. CPack has no variable for Recommends.
+string(JOIN "\n" CPACK_RPM_SPEC_MORE_DEFINE
+    "%define _build_id_links none" "Recommends: libibverbs, librdmacm, pmix, ucx, hwloc-libs")
 # Other packages own these folders.
 set(shared_folders "${CMAKE_INSTALL_LIBDIR}/cmake" "${CMAKE_INSTALL_LIBDIR}/pkgconfig"
     "${CMAKE_INSTALL_DATADIR}/modulefiles" "${CMAKE_INSTALL_MANDIR}" "${CMAKE_INSTALL_MANDIR}/man1")

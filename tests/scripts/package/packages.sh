@@ -22,6 +22,8 @@ says '^Relocations +: /usr'
 expect 0 "${query[@]}" --requires
 says '^libc\.so'
 says_times 0 'mpi|cuda|verbs|ucp|pmix|hwloc'
+expect 0 "${query[@]}" --recommends
+says '^libibverbs$'
 expect 0 "${query[@]}" --list
 says_times 0 '^/usr(/[^/]*(/(cmake|pkgconfig|doc|man|man/man1|modulefiles|.build-id))?)?$'
 rpm2cpio "${rpm[0]}" | cpio --quiet --extract --make-directories --directory rpm
