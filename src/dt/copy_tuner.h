@@ -23,6 +23,18 @@ struct copy_tuner {
 /* Moves a recent cost towards that of a copy that has just been timed. */
 void copy_cost_update(uint32_t *cost, uint64_t nanoseconds, size_t bytes);
 
+/*
+ * For a choice between two ways to move whole messages. Counts one, and says whether it is to go the
+ * slower way: now and then, but more often at first, when times include page faults.
+ */
+static inline bool copy_is_trial(uint32_t *messages)
+{
+    enum { MESSAGES_PER_TRIAL = 128 };
+    uint32_t number = ++*messages;
+
+    return number % MESSAGES_PER_TRIAL == 0 || (number > 1 && !(number & (number - 1)));
+}
+
 /* Like iter_copy. `may_use_nt` is only for data that another core of this host will read. */
 void tuned_copy(struct copy_tuner *tuner, struct iter *to, struct iter *from, size_t bytes,
                 bool may_use_nt);

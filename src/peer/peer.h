@@ -21,7 +21,7 @@ enum peer_queue {
 /* Diagnostics that are printed once for each peer. */
 enum peer_note { NOTE_COPIED_TWICE = 1, NOTE_ZERO_COPY = 2, NOTE_STAGED = 4, NOTE_NO_IMPORT = 8 };
 
-enum { CMA_SIZE_CLASSES = 10 };
+enum { CMA_SIZE_CLASSES = 10, PUT_SIZE_CLASSES = 6 };
 
 struct peer {
     /* The packet that is being filled; see packet.h. */
@@ -76,6 +76,10 @@ struct peer {
     struct cma_class {
         uint32_t messages, cma_cost, fragment_cost;
     } cma_classes[CMA_SIZE_CLASSES];
+    struct put_class {
+        uint32_t receives, gets, get_cost, put_cost;
+        bool has_sends;
+    } put_classes[PUT_SIZE_CLASSES];
 
     /* Its last COLL_CHECK, until this rank has got as far. Without an operation there is none. */
     struct coll_check {

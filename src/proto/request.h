@@ -139,6 +139,7 @@ struct request {
         struct {
             struct memreg reg;
             uint64_t cma_address; /* in the sender's process */
+            struct put_class *class; /* if times decide which side copies, else NULL */
         } shm;
     };
 };

@@ -18,25 +18,18 @@
 #define BYTES_PER_PASS (2 * MIB)
 #define BYTES_PER_THREADS_PASS (128 * KIB)
 
-enum { MESSAGES_PER_TRIAL = 128 };
-
 /* One for each power of two; the last is for all longer messages too. */
 static struct cma_class *class_of(struct peer *peer, size_t bytes)
 {
     return &peer->cma_classes[min_size(floor_log2(bytes / CMA_BYTES_MIN), CMA_SIZE_CLASSES - 1)];
 }
 
-/*
- * Now and then a message goes the slower way; more often at first, when times include page faults.
- * The kernel needs a margin, since it also leaves the sender's lines in our cache.
- */
+/* The kernel needs a margin, since it also leaves the sender's lines in our cache. */
 static bool is_kernels_turn(struct cma_class *class)
 {
-    uint32_t number = ++class->messages;
-    bool is_trial = number % MESSAGES_PER_TRIAL == 0 || (number > 1 && !(number & (number - 1)));
     bool is_faster = !class->fragment_cost || 10 * class->cma_cost < 9 * class->fragment_cost;
 
-    return is_faster != is_trial;
+    return is_faster != copy_is_trial(&class->messages);
 }
 
 void rndv_cma_note_fragments(const struct request *recv, uint64_t senders_cost)

@@ -7,9 +7,55 @@
  */
 #include "proto/rndv_shm.h"
 
+#include "base/clock.h"
 #include "base/counters.h"
 #include "proto/copy_queue.h"
 #include "proto/rndv.h"
+
+/* ---- Which side copies ---- */
+
+/*
+ * Cores that share a cache move a message fastest by a get. If they do not, every line that the get
+ * has read must later be taken back from the reader, and a put with non-temporal stores takes a
+ * third of the time. So a rank times its own gets from a peer and its own puts to it, and asks for
+ * what was faster. Where messages go only one way it has no puts to time, and so keeps the get,
+ * which needs no call by the sender.
+ */
+#define PUT_CLASS_BYTES_MIN (4 * KIB)
+
+enum { GETS_PER_TIMING = 8 };
+
+/* One for each power of two. For a request in shared memory. */
+static struct put_class *put_class_of(const struct request *request)
+{
+    size_t bytes = request->layout.bytes;
+
+    if (bytes < PUT_CLASS_BYTES_MIN || bytes >= PUT_CLASS_BYTES_MIN << PUT_SIZE_CLASSES ||
+        bytes >= peer_capabilities(request->peer)->put_bytes || request->coll_op != COLL_OP_NONE ||
+        !layout_is_contiguous(&request->layout))
+        return NULL;
+    return &request->peer->put_classes[floor_log2(bytes / PUT_CLASS_BYTES_MIN)];
+}
+
+/* The put needs a margin, since it also sends the reader to memory. */
+static bool is_put_faster(const struct put_class *class)
+{
+    return class->put_cost && 5 * class->put_cost < 4 * class->get_cost;
+}
+
+static void start_recv(struct request *recv)
+{
+    struct put_class *class = recv->shm.class;
+
+    if (class && class->has_sends) {
+        recv->flags &= (uint16_t)~REQUEST_EARLY_CTS;
+        if (is_put_faster(class) != copy_is_trial(&class->receives))
+            recv->flags |= REQUEST_EARLY_CTS;
+    }
+    rndv_start_recv(recv);
+}
+
+/* ---- Declaring ---- */
 
 static void register_buffer(struct request *request)
 {
@@ -32,13 +78,18 @@ static bool init(struct request *request)
     if (!request->peer->maps)
         return false;
     request->shm.reg = (struct memreg){0};
+    request->shm.class = NULL;
     if (layout_vector_count(&request->layout) <= RNDV_VECTORS_MAX)
         register_buffer(request);
-    if (request->shm.reg.region)
-        request->flags |= (uint16_t)(rndv_suits_early_cts(request) ? REQUEST_EARLY_CTS : 0);
-    else if (request->is_send &&
-             request->layout.bytes <= peer_capabilities(request->peer)->packet_payload)
+    if (request->shm.reg.region) {
+        if (rndv_suits_early_cts(request))
+            request->flags |= REQUEST_EARLY_CTS;
+        if ((request->shm.class = put_class_of(request)) && request->is_send)
+            request->shm.class->has_sends = true;
+    } else if (request->is_send &&
+               request->layout.bytes <= peer_capabilities(request->peer)->packet_payload) {
         return false;
+    }
     request->flags |= REQUEST_COPIES;
     return true;
 }
@@ -162,8 +213,9 @@ static NOINLINE void copy_layouts(struct request *request, const struct rndv_hdr
 static void on_rts(struct request *recv, const struct rndv_hdr *rts)
 {
     size_t bytes = rts->bytes;
-    bool prefers_put =
-        recv->flags & REQUEST_EARLY_CTS && bytes >= peer_capabilities(recv->peer)->put_bytes;
+    struct put_class *class = recv->shm.class;
+    bool prefers_put = recv->flags & REQUEST_EARLY_CTS &&
+                       (class || bytes >= peer_capabilities(recv->peer)->put_bytes);
     char *region = prefers_put ? NULL : rndv_shm_map(recv->peer, rts);
 
     assert(recv->state == REQUEST_MATCHED && bytes <= recv->layout.bytes);
@@ -177,7 +229,13 @@ static void on_rts(struct request *recv, const struct rndv_hdr *rts)
         copy_layouts(recv, rts, region, bytes);
         return;
     }
+    bool is_timed = class && bytes >= PUT_CLASS_BYTES_MIN &&
+                    (class->gets++ % GETS_PER_TIMING == 0 || is_put_faster(class));
+    uint64_t start = is_timed ? clock_now() : 0;
+
     layout_unpack(&recv->layout, address_at(region, (ptrdiff_t)rts->offset), bytes);
+    if (is_timed)
+        copy_cost_update(&class->get_cost, clock_now() - start, bytes);
     rndv_send_fin(recv);
 }
 
@@ -190,9 +248,21 @@ static void on_cts(struct request *send, const struct rndv_hdr *cts)
         return;
     }
     counter_add(COUNTER_MAPPED_BYTES, send->layout.bytes);
-    copy_layouts(send, cts, region, send->layout.bytes);
+    if (send->proto != &rndv_shm_proto || !send->shm.class || cts->vector_count || copy_queue_wants(send->layout.bytes)) {
+        copy_layouts(send, cts, region, send->layout.bytes);
+        return;
+    }
+    struct strided_copy copy = {.to = address_at(region, (ptrdiff_t)cts->offset),
+                                .from = layout_start(&send->layout),
+                                .bytes = send->layout.bytes,
+                                .count = 1};
+    uint64_t start = clock_now();
+
+    copy_blocks(&copy, COPY_NT);
+    copy_cost_update(&send->shm.class->put_cost, clock_now() - start, copy.bytes);
+    rndv_send_put_fin(send);
 }
 
 const struct proto rndv_shm_proto = {
-    init, release, .start_send = rndv_start_send, rndv_start_recv, add_hdr, on_rts, on_cts,
+    init, release, .start_send = rndv_start_send, start_recv, add_hdr, on_rts, on_cts,
 };
