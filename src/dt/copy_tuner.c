@@ -2,9 +2,6 @@
 
 #include "base/clock.h"
 
-/* The fragments of every transport are longer. */
-#define TIMED_BYTES_MIN (7 * KIB)
-
 /* Every SLICES_PER_TRIAL slices each style is tried; the chosen one is timed more often. */
 enum { SLICES_PER_TRIAL = 128, SLICES_PER_TIMING = 8 };
 
@@ -32,7 +29,7 @@ static void choose(struct copy_tuner *tuner)
 static void copy_slice(struct copy_tuner *tuner, struct iter *to, struct iter *from, size_t bytes,
                        unsigned styles)
 {
-    uint32_t turn = bytes >= TIMED_BYTES_MIN ? tuner->slices++ % SLICES_PER_TRIAL : UINT32_MAX;
+    uint32_t turn = bytes >= COPY_TUNED_BYTES_MIN ? tuner->slices++ % SLICES_PER_TRIAL : UINT32_MAX;
     unsigned style = turn < styles ? turn : tuner->choice;
     bool is_timed = turn < styles || turn % SLICES_PER_TIMING == 0;
     uint64_t start = is_timed ? clock_now() : 0;

@@ -17,6 +17,9 @@ struct copy_tuner {
     uint32_t costs[COPY_STYLES]; /* recent ones; 0 if unknown */
 };
 
+/* A shorter copy is not timed. The fragments of every transport are longer. */
+#define COPY_TUNED_BYTES_MIN (7 * KIB)
+
 /* The unit of all costs: nanoseconds for this many bytes. */
 #define COPY_COST_BYTES (16 * KIB)
 
@@ -24,8 +27,8 @@ struct copy_tuner {
 void copy_cost_update(uint32_t *cost, uint64_t nanoseconds, size_t bytes);
 
 /*
- * For a choice between two ways to move whole messages. Counts one, and says whether it is to go the
- * slower way: now and then, but more often at first, when times include page faults.
+ * For a choice between two ways to move whole messages. Counts one, and says whether it is to go
+ * the slower way: now and then, but more often at first, when times include page faults.
  */
 static inline bool copy_is_trial(uint32_t *messages)
 {

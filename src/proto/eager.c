@@ -19,13 +19,24 @@ static ALWAYS_INLINE struct frame head_of(const struct request *request)
                           .match_id = request->queue->id};
 }
 
+static NOINLINE void pack_tuned(struct request *send, char *body)
+{
+    struct iter from = iter_begin(&send->layout);
+    size_t bytes = send->layout.bytes;
+
+    tuned_copy(&send->peer->pack_tuner, ITER_OVER(body, bytes), &from, bytes, true);
+}
+
 static ALWAYS_INLINE bool add_frame(struct request *send)
 {
     char *body = packet_add(send->peer, head_of(send));
 
     if (unlikely(!body))
         return false;
-    layout_pack(body, &send->layout);
+    if (unlikely(send->layout.bytes >= COPY_TUNED_BYTES_MIN) && send->peer->maps)
+        pack_tuned(send, body);
+    else
+        layout_pack(body, &send->layout);
     counter_add(COUNTER_EAGER_BYTES, send->layout.bytes);
     return true;
 }

@@ -12,6 +12,9 @@
 /* Two ranks that send to each other must also take turns at reading. */
 enum { FRAGMENTS_PER_PASS = 2 };
 
+/* Within a host, the receiver copies one fragment while the sender copies the next. */
+#define LOCAL_FRAGMENT_BYTES (16 * KIB)
+
 /* Returns how many bytes it had, or SIZE_MAX if there is no room. */
 static size_t add_fragment(struct request *send, size_t full_bytes)
 {
@@ -43,6 +46,8 @@ static bool send_fragments(struct hook *hook)
     size_t full_bytes = peer_capabilities(peer)->packet_payload, bytes;
     bool moved = false;
 
+    if (peer->maps)
+        full_bytes = min_size(full_bytes, LOCAL_FRAGMENT_BYTES);
     for (size_t sent = 0; sent < FRAGMENTS_PER_PASS * full_bytes; sent += bytes, moved = true)
         if (peer_has_pending(peer) || list_is_empty(&hook->queue) ||
             (bytes = add_fragment(request_of_node(hook->queue.next), full_bytes)) == SIZE_MAX)

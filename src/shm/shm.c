@@ -15,7 +15,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#define PACKET_PAYLOAD (16 * KIB)
+#define PACKET_PAYLOAD (32 * KIB)
 #define EAGER_BYTES ((size_t)512)
 
 _Static_assert((int)MAPPINGS_KEPT_MAX < MAPPINGS_PER_PEER, "one mapping can always be evicted");
