@@ -77,7 +77,7 @@ struct peer {
         uint32_t messages, cma_cost, fragment_cost;
     } cma_classes[CMA_SIZE_CLASSES];
     struct put_class {
-        uint32_t receives, gets, get_cost, put_cost;
+        uint32_t receives, gets, sends_since_put, get_cost, put_cost;
         bool has_sends;
     } put_classes[PUT_SIZE_CLASSES];
 

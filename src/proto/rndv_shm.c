@@ -23,15 +23,18 @@
  */
 #define PUT_CLASS_BYTES_MIN (4 * KIB)
 
-enum { GETS_PER_TIMING = 8 };
+/* For the CTS, which a get does without. */
+#define PUT_OVERHEAD_NS 100
 
-/* One for each power of two. For a request in shared memory. */
+enum { GETS_PER_TIMING = 8, SENDS_OF_A_HALO = 16 };
+
+/* One for each power of two, if the peer takes an early CTS. For a request in shared memory. */
 static struct put_class *put_class_of(const struct request *request)
 {
-    size_t bytes = request->layout.bytes;
+    size_t bytes = request->layout.bytes, put_bytes = peer_capabilities(request->peer)->put_bytes;
 
     if (bytes < PUT_CLASS_BYTES_MIN || bytes >= PUT_CLASS_BYTES_MIN << PUT_SIZE_CLASSES ||
-        bytes >= peer_capabilities(request->peer)->put_bytes || request->coll_op != COLL_OP_NONE ||
+        bytes >= put_bytes || put_bytes == SIZE_MAX || request->coll_op != COLL_OP_NONE ||
         !layout_is_contiguous(&request->layout))
         return NULL;
     return &request->peer->put_classes[floor_log2(bytes / PUT_CLASS_BYTES_MIN)];
@@ -41,6 +44,13 @@ static struct put_class *put_class_of(const struct request *request)
 static bool is_put_faster(const struct put_class *class)
 {
     return class->put_cost && 5 * class->put_cost < 4 * class->get_cost;
+}
+
+static void start_send(struct request *send)
+{
+    if (send->shm.class)
+        send->shm.class->sends_since_put++;
+    rndv_start_send(send);
 }
 
 static void start_recv(struct request *recv)
@@ -55,7 +65,40 @@ static void start_recv(struct request *recv)
     rndv_start_recv(recv);
 }
 
-/* ---- Declaring ---- */
+static void get_and_time(struct request *recv, const char *from, size_t bytes)
+{
+    struct put_class *class = recv->shm.class;
+    char *to = layout_start(&recv->layout);
+
+    if (is_put_faster(class)) {
+        /* A trial must not pay for the puts, which have taken the buffer out of the cache. */
+        memset(to, 0, bytes);
+    } else if (class->gets++ % GETS_PER_TIMING) {
+        memcpy(to, from, bytes);
+        return;
+    }
+    uint64_t start = clock_now();
+
+    memcpy(to, from, bytes);
+    copy_cost_update(&class->get_cost, clock_now() - start, bytes);
+}
+
+static void put_and_time(struct request *send, char *to)
+{
+    struct put_class *class = send->shm.class;
+    struct strided_copy copy = {to, 0, layout_start(&send->layout), 0, send->layout.bytes, 1};
+
+    /* Nor must this trial pay for the gets, whose lines the first put has to write back. */
+    if (class->sends_since_put > SENDS_OF_A_HALO)
+        copy_blocks(&copy, COPY_NT);
+    class->sends_since_put = 0;
+    uint64_t start = clock_now();
+
+    copy_blocks(&copy, COPY_NT);
+    copy_cost_update(&class->put_cost, clock_now() - start + PUT_OVERHEAD_NS, copy.bytes);
+}
+
+/* ---- The protocol ---- */
 
 static void register_buffer(struct request *request)
 {
@@ -229,13 +272,12 @@ static void on_rts(struct request *recv, const struct rndv_hdr *rts)
         copy_layouts(recv, rts, region, bytes);
         return;
     }
-    bool is_timed = class && bytes >= PUT_CLASS_BYTES_MIN &&
-                    (class->gets++ % GETS_PER_TIMING == 0 || is_put_faster(class));
-    uint64_t start = is_timed ? clock_now() : 0;
+    const char *from = address_at(region, (ptrdiff_t)rts->offset);
 
-    layout_unpack(&recv->layout, address_at(region, (ptrdiff_t)rts->offset), bytes);
-    if (is_timed)
-        copy_cost_update(&class->get_cost, clock_now() - start, bytes);
+    if (class && class->has_sends && bytes >= PUT_CLASS_BYTES_MIN)
+        get_and_time(recv, from, bytes);
+    else
+        layout_unpack(&recv->layout, from, bytes);
     rndv_send_fin(recv);
 }
 
@@ -248,21 +290,16 @@ static void on_cts(struct request *send, const struct rndv_hdr *cts)
         return;
     }
     counter_add(COUNTER_MAPPED_BYTES, send->layout.bytes);
-    if (send->proto != &rndv_shm_proto || !send->shm.class || cts->vector_count || copy_queue_wants(send->layout.bytes)) {
+    /* An eager send without credits comes here too, and has none of this protocol's state. */
+    if (send->proto != &rndv_shm_proto || !send->shm.class || cts->vector_count ||
+        copy_queue_wants(send->layout.bytes)) {
         copy_layouts(send, cts, region, send->layout.bytes);
         return;
     }
-    struct strided_copy copy = {.to = address_at(region, (ptrdiff_t)cts->offset),
-                                .from = layout_start(&send->layout),
-                                .bytes = send->layout.bytes,
-                                .count = 1};
-    uint64_t start = clock_now();
-
-    copy_blocks(&copy, COPY_NT);
-    copy_cost_update(&send->shm.class->put_cost, clock_now() - start, copy.bytes);
+    put_and_time(send, address_at(region, (ptrdiff_t)cts->offset));
     rndv_send_put_fin(send);
 }
 
 const struct proto rndv_shm_proto = {
-    init, release, .start_send = rndv_start_send, start_recv, add_hdr, on_rts, on_cts,
+    init, release, .start_send = start_send, start_recv, add_hdr, on_rts, on_cts,
 };
