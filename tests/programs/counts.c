@@ -174,6 +174,18 @@ TEST(a_large_contiguous_message_is_not_copied)
     }
 }
 
+/* Chroma's faces are like this. Between hosts, they are registered instead. */
+TEST(a_private_face_of_32_kib_needs_no_rendezvous_within_a_host)
+{
+    if (!transport_is("shm"))
+        return;
+    uint64_t eager_bytes = counter("eager_bytes"), chunked_bytes = counter("chunked_bytes");
+
+    repeat_exchange(HEAP, 32 * KIB);
+    CHECK(counter("eager_bytes") - eager_bytes >= 32 * KIB * FACES * ROUNDS);
+    CHECK_EQUAL(counter("chunked_bytes"), chunked_bytes);
+}
+
 TEST(declaring_every_time_from_the_pool_does_not_register)
 {
     static const size_t lengths[] = {256, 32 * KIB, 200 * KIB};
@@ -350,7 +362,8 @@ TEST(a_multiple_of_large_faces_rings_two_doorbells)
 TEST(a_multiple_that_repeats_is_announced_by_one_request_until_it_moves)
 {
     struct buffer faces[ONE_WAY_MAX];
-    QMP_msghandle_t all = declare_one_way(faces, ONE_WAY_MAX, 96 * KIB);
+    size_t bytes = transport_is("shm") ? 3 * KIB : 96 * KIB; /* so that no timing picks the side */
+    QMP_msghandle_t all = declare_one_way(faces, ONE_WAY_MAX, bytes);
     bool announces = rank ? transport_is("verbs") || transport_is("tcp") : !transport_is("verbs");
     void *bases[ONE_WAY_MAX];
 
@@ -371,7 +384,7 @@ TEST(a_multiple_that_repeats_is_announced_by_one_request_until_it_moves)
 
         for (int i = 0; i < ONE_WAY_MAX; i++)
             buffer_check(&faces[(i + round / 4 * rank) % ONE_WAY_MAX],
-                         seed_of(0, (uint64_t)round * ONE_WAY_MAX + (uint64_t)i), 96 * KIB);
+                         seed_of(0, (uint64_t)round * ONE_WAY_MAX + (uint64_t)i), bytes);
         channels = counter("channels") - channels;
         CHECK_EQUAL(channels, age == 1 && announces ? ONE_WAY_MAX : 0);
         if (rank == 1 && transport_is("verbs"))

@@ -155,6 +155,85 @@ TEST(a_rendezvous_in_fragments_goes_through_its_states)
     end_job();
 }
 
+enum { FACE_BYTES = 24 * KIB, FACE_CLASS = 2 };
+
+/* Moves faces with the costs held fixed, and returns how many of them their sender has copied. */
+static int count_puts(struct comm *comm, int faces, uint32_t get_cost, uint32_t put_cost)
+{
+    static char from[FACE_BYTES], to[FACE_BYTES + 1];
+    struct put_class *class = &peer_of(0)->put_classes[FACE_CLASS];
+    int puts = 0;
+
+    for (int i = 0; i < faces; i++) {
+        struct handle *send = declare(comm, true, from, FACE_BYTES);
+        struct handle *recv = declare(comm, false, to, sizeof to);
+
+        class->get_cost = get_cost;
+        class->put_cost = put_cost;
+        memset(from, i + 1, sizeof from);
+        to[FACE_BYTES] = 7;
+        /* Each way in each order. */
+        if (i % 3 == 0) {
+            handle_start(send);
+            run_until_quiet();
+        }
+        handle_start(recv);
+        puts += recv->first->state == RNDV_CTS_SENT;
+        if (i % 3 == 1)
+            run_until_quiet();
+        if (i % 3)
+            handle_start(send);
+        run_until_quiet();
+        CHECK(!send->completion.pending && !recv->completion.pending && job.in_flight == 0);
+        CHECK(memcmp(from, to, sizeof from) == 0 && to[FACE_BYTES] == 7);
+        handle_free(send);
+        handle_free(recv);
+    }
+    return puts;
+}
+
+TEST(the_side_that_copies_faster_does_so_but_for_one_face_in_128)
+{
+    struct comm *comm = begin_job();
+
+    job.ifaces[0]->capabilities.put_bytes = 256 * KIB;
+    CHECK_EQUAL(count_puts(comm, 128, 1000, 0), 7);
+    CHECK_EQUAL(count_puts(comm, 384, 1000, 900), 3);
+    CHECK_EQUAL(count_puts(comm, 384, 1000, 700), 384 - 3);
+    end_job();
+}
+
+TEST(both_ways_of_copying_are_timed)
+{
+    struct comm *comm = begin_job();
+    const struct put_class *class = &peer_of(0)->put_classes[FACE_CLASS];
+
+    job.ifaces[0]->capabilities.put_bytes = 256 * KIB;
+    CHECK(count_puts(comm, 1, 0, 0) == 0 && class->get_cost && !class->put_cost);
+    CHECK(count_puts(comm, 1, 0, 0) == 1 && !class->get_cost && class->put_cost);
+    end_job();
+}
+
+/* A get needs no call by the sender. With checksums, no CTS may come early. */
+TEST(no_put_is_asked_for_by_a_rank_that_only_receives_or_where_no_cts_may_come_early)
+{
+    static char to[FACE_BYTES];
+    struct comm *comm = begin_job();
+
+    job.ifaces[0]->capabilities.put_bytes = 256 * KIB;
+    for (int i = 0; i < 10; i++) {
+        struct handle *recv = declare(comm, false, to, sizeof to);
+
+        handle_start(recv);
+        CHECK_EQUAL(recv->first->state, REQUEST_POSTED);
+    }
+    end_job();
+    comm = begin_job();
+    CHECK_EQUAL(job.ifaces[0]->capabilities.put_bytes, SIZE_MAX);
+    CHECK_EQUAL(count_puts(comm, 10, 1000, 100), 0);
+    end_job();
+}
+
 static void ignore_work(UNUSED size_t queue)
 {
 }
