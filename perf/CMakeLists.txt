@@ -1,10 +1,5 @@
 list(APPEND programs qmp-perf)
 
-# The benchmarks borrow the parsers of the base layer, and take their machine code as it is.
-if(joint_optimisation)
-    add_link_options(-fno-lto)
-endif()
-
 add_library(bench_frame STATIC
     bench/buffer.c bench/csv.c bench/device.c bench/habits.c bench/histogram.c bench/json.c
     bench/library.c bench/machine.c bench/options.c bench/pairs.c bench/program.c bench/report.c
