@@ -26,7 +26,9 @@ if(is_top_level)
     endif()
     # Clients link with -L PREFIX/lib, also where the system prefers lib64.
     set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Where libraries are installed, below the prefix")
-    set(CMAKE_INSTALL_DOCDIR share/doc/qmp CACHE STRING "Where the manual is installed")
+    if(NOT CMAKE_INSTALL_DOCDIR) # GNUInstallDirs leaves an empty one in the cache
+        set(CMAKE_INSTALL_DOCDIR share/doc/qmp CACHE STRING "Where the manual is installed" FORCE)
+    endif()
 endif()
 include(GNUInstallDirs)
 

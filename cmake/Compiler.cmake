@@ -18,6 +18,28 @@ endif()
 add_compile_options(${default_optimisation})
 add_compile_definitions($<$<OR:$<CONFIG:>,$<CONFIG:None>>:NDEBUG>)
 
+# The compiler may be a wrapper with options of its own, so we ask it what the flags come to.
+string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)
+separate_arguments(flags UNIX_COMMAND
+    "${CMAKE_C_COMPILER_ARG1} ${CMAKE_C_FLAGS} ${CMAKE_C_FLAGS_${build_type}}")
+execute_process(
+    COMMAND "${CMAKE_C_COMPILER}" ${flags} ${default_optimisation} -v -E -dM -x c /dev/null
+    WORKING_DIRECTORY "${PROJECT_BINARY_DIR}"
+    OUTPUT_VARIABLE compiler_macros ERROR_VARIABLE compiler_report)
+
+# Fast math would lose NaNs and change the bits of sums. In a link, it adds code that makes the
+# whole process flush denormals. -Ofast allows data races too, and only a later -O undoes it.
+set(strict_math -fno-fast-math)
+if("${compiler_report} ${CMAKE_SHARED_LINKER_FLAGS} ${CMAKE_EXE_LINKER_FLAGS}" MATCHES "-Ofast")
+    list(PREPEND strict_math -O3)
+endif()
+add_compile_options(${strict_math})
+if(CMAKE_C_COMPILER_ID MATCHES "Clang" AND compiler_macros MATCHES "__FAST_MATH__")
+    # It warns of the override, under one of two names.
+    add_compile_options(-Wno-unknown-warning-option -Wno-overriding-t-option -Wno-overriding-option)
+endif()
+add_link_options(${strict_math} -fno-unsafe-math-optimizations)
+
 # These keep the assertions, whatever the type of build.
 if(QMP_SANITIZE)
     add_compile_options(-fsanitize=${QMP_SANITIZE} -fno-sanitize-recover=all -g -UNDEBUG)

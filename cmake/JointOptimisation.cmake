@@ -10,21 +10,15 @@ if(NOT CMAKE_C_COMPILER_ID STREQUAL "GNU" OR CMAKE_C_COMPILER_VERSION VERSION_LE
     return()
 endif()
 
-# The compiler may be a wrapper, such as mpicc, that adds libraries to every link. They cannot be
-# part of the joined object. So we ask which GCC is behind it, and which options that one gets.
-string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)
-separate_arguments(flags UNIX_COMMAND
-    "${CMAKE_C_COMPILER_ARG1} ${CMAKE_C_FLAGS} ${CMAKE_C_FLAGS_${build_type}}")
-execute_process(
-    COMMAND "${CMAKE_C_COMPILER}" ${flags} ${default_optimisation} -v -E -dM -x c /dev/null
-    WORKING_DIRECTORY "${PROJECT_BINARY_DIR}" OUTPUT_VARIABLE macros ERROR_VARIABLE report)
-if(NOT report MATCHES "\nCOLLECT_GCC=([^\n]+)\n.*\nCOLLECT_GCC_OPTIONS=([^\n]+)")
-    message(FATAL_ERROR "${CMAKE_C_COMPILER} -v does not say which GCC it runs:\n${report}")
+# A wrapper, such as mpicc, adds libraries to every link. They cannot be part of the joined object.
+# So the GCC behind it joins the layers, with the options that it gets from the wrapper.
+if(NOT compiler_report MATCHES "\nCOLLECT_GCC=([^\n]+)\n.*\nCOLLECT_GCC_OPTIONS=([^\n]+)")
+    message(FATAL_ERROR "${CMAKE_C_COMPILER} -v does not say which GCC it runs:\n${compiler_report}")
 endif()
 set(gcc "${CMAKE_MATCH_1}")
 string(REPLACE "'-B' '" "'-B" code_options "${CMAKE_MATCH_2}") # a folder of tools, as one word
 separate_arguments(code_options UNIX_COMMAND "${code_options}")
-if(NOT macros MATCHES "#define __OPTIMIZE__ ")
+if(NOT compiler_macros MATCHES "#define __OPTIMIZE__ ")
     return()
 endif()
 
@@ -32,7 +26,7 @@ endif()
 # are meant for whole programs, and only GNU ld is sure to run GCC's plugin.
 list(FILTER code_options INCLUDE REGEX "^-([BfgmO]|pg?$)")
 list(FILTER code_options EXCLUDE REGEX "^-f(no-)?(lto|use-ld|use-linker-plugin)")
-set(partial_link "${gcc}" -r -nostdlib ${code_options}
+set(partial_link "${gcc}" -r -nostdlib ${code_options} ${strict_math}
     -fPIC -flto -flto-partition=one -flinker-output=nolto-rel)
 
 # The objects keep their machine code too, for the programs that link or inspect single layers.

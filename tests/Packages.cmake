@@ -38,7 +38,7 @@ add_variant(openmpi.gcc JOINT MPI openmpi
     OPTIONS -DQMP_MPI=ON -DCMAKE_C_COMPILER=mpicc.openmpi -DCMAKE_BUILD_TYPE=Release)
 add_variant(openmpi.clang MPI openmpi
     OPTIONS -DQMP_MPI=ON -DCMAKE_C_COMPILER=mpicc.openmpi ${shared} ${by_packager}
-    ENVIRONMENT OMPI_CC=clang CFLAGS=-flto=thin LDFLAGS=-fuse-ld=lld)
+    ENVIRONMENT OMPI_CC=clang "CFLAGS=-flto=thin -ffast-math" LDFLAGS=-fuse-ld=lld)
 add_variant(mpich.gcc JOINT MPI mpich
     OPTIONS -DQMP_MPI=ON -DCMAKE_C_COMPILER=mpicc.mpich ${shared} ${by_packager} -DQMP_PERF=ON
     ENVIRONMENT "CFLAGS=-g -O2 -flto=auto -ffat-lto-objects -fexceptions ${hardening}"
@@ -50,6 +50,8 @@ add_variant(mpich.by_option MPI mpich
     OPTIONS -DQMP_MPI=ON -DMPI_C_COMPILER=mpicc.mpich ENVIRONMENT CC=clang CFLAGS=-flto)
 add_variant(wrapper_alone MPI openmpi OPTIONS ${shared}
     ENVIRONMENT CC=mpicc.openmpi "CFLAGS=--coverage -pg")
+add_variant(fast_math JOINT MPI mpich OPTIONS ${shared} ${by_packager}
+    ENVIRONMENT "CFLAGS=-Ofast -funsafe-math-optimizations -ffinite-math-only")
 set(unusual "-fcommon -fvisibility=default -ffunction-sections -Wl,--gc-sections -DSITE='\"a b\"'")
 add_variant(launcher JOINT
     OPTIONS ${by_packager} -DQMP_PERF=ON -DCMAKE_INTERPROCEDURAL_OPTIMIZATION=ON

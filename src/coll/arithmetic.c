@@ -1,6 +1,11 @@
 /* The operations of reductions, as loops that the compiler turns into vector code. */
 #include "coll/coll.h"
 
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__
+#error \
+    "reductions must see NaNs, but an option for fast math comes after the build's -fno-fast-math"
+#endif
+
 /* `expression` combines the elements `a` and `b`. */
 // NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type
 #define REDUCTION(name, coll_op, type, expression)                                                \

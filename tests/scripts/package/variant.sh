@@ -26,3 +26,9 @@ if [[ $* == *-DQMP_MPI=ON* ]]; then
 else
     try_all_clients
 fi
+
+read -ra flags <<<"$(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs qmp)"
+expect 0 cc "$clients/arithmetic.c" -o arithmetic "${flags[@]}"
+launcher=(qmp-run)
+[[ $* != *-DQMP_MPI=ON* ]] || choose_launcher "$TEST_MPI"
+expect 0 "${launcher[@]}" -n 2 ./arithmetic
