@@ -48,8 +48,12 @@ static bool is_put_faster(const struct put_class *class)
 
 static void start_send(struct request *send)
 {
-    if (send->shm.class)
-        send->shm.class->sends_since_put++;
+    struct put_class *class = send->shm.class;
+
+    if (class) {
+        class->has_sends = true;
+        class->sends_since_put++;
+    }
     rndv_start_send(send);
 }
 
@@ -127,8 +131,7 @@ static bool init(struct request *request)
     if (request->shm.reg.region) {
         if (rndv_suits_early_cts(request))
             request->flags |= REQUEST_EARLY_CTS;
-        if ((request->shm.class = put_class_of(request)) && request->is_send)
-            request->shm.class->has_sends = true;
+        request->shm.class = put_class_of(request);
     } else if (request->is_send &&
                request->layout.bytes <= peer_capabilities(request->peer)->packet_payload) {
         return false;

@@ -221,6 +221,7 @@ TEST(no_put_is_asked_for_by_a_rank_that_only_receives_or_where_no_cts_may_come_e
     struct comm *comm = begin_job();
 
     job.ifaces[0]->capabilities.put_bytes = 256 * KIB;
+    declare(comm, true, to, sizeof to); /* which is never started */
     for (int i = 0; i < 10; i++) {
         struct handle *recv = declare(comm, false, to, sizeof to);
 
