@@ -66,6 +66,17 @@ static bool for_qdpxx(const struct proposal *proposal, struct errmsg *flags)
     return true;
 }
 
+/* That Dslash numbers its buffers as if every axis after the first split one were split too. */
+static const char *caveat_for_chroma(const struct proposal *proposal)
+{
+    int runs = 0;
+
+    for (int axis = 0; axis < proposal->axes; axis++)
+        runs += proposal->extents[axis] > 1 && (axis == 0 || proposal->extents[axis - 1] == 1);
+    return runs > 1 ? "Chroma's C++ Dslash crashes on this grid, over any QMP: split adjacent axes"
+                    : NULL;
+}
+
 static bool for_milc(const struct proposal *proposal, struct errmsg *flags)
 {
     flags_for_qmp(proposal, flags);
@@ -107,7 +118,7 @@ static bool for_quda(const struct proposal *proposal, struct errmsg *flags)
 }
 
 const struct client_flags client_flags[] = {
-    {"qdpxx", "QDP++, Chroma", for_qdpxx},
+    {"qdpxx", "QDP++, Chroma", for_qdpxx, caveat_for_chroma},
     {"milc", "MILC", for_milc},
     {"quda", "QUDA's tests", for_quda},
     {NULL},

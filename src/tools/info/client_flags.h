@@ -6,6 +6,7 @@
 struct client_flags {
     const char *key, *title;
     bool (*write)(const struct proposal *proposal, struct errmsg *flags);
+    const char *(*caveat)(const struct proposal *proposal); /* optional; NULL if there is none */
 };
 
 /* Ends with one that has no key. */

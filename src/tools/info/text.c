@@ -142,6 +142,10 @@ static void print_proposal(const struct report *report)
         bool is_possible = flags_for_client(client, &report->even_proposal, &flags);
 
         printf("  %-14s %s%s\n", client->title, is_possible ? "" : "no flags: ", flags.text);
+        const char *caveat = client->caveat ? client->caveat(&report->even_proposal) : NULL;
+
+        if (caveat)
+            printf("  %-14s (%s)\n", "", caveat);
     }
 }
 

@@ -49,6 +49,10 @@ holds '(.release | test("^[0-9]+([.][0-9]+){2}$")) and .proposal.flags == {
 report 0 qmp-run -n 2 qmp-info --json --lattice 6,2,2,2
 holds '.problem == null and .proposal.dims == [2, 1, 1, 1]'
 holds '[.proposal.flags[]] == [null, null, null]'
+for case in 12,4,4,12:1 4,4,12,12:0; do
+    expect 0 qmp-run -n 4 qmp-info --lattice "${case%:*}"
+    says_times "${case#*:}" 'Dslash crashes on this grid'
+done
 unshare --map-root-user --uts true || skip "host names of their own need user namespaces"
 on_hosts aabb 28,2,2,12
 holds '.proposal.flags | .quda == "--dim 14 2 2 6 --gridsize 2 1 1 2 --rank-order col" and
