@@ -156,6 +156,12 @@ int main(int argc, char **argv)
     QMP_thread_level_t provided;
 
     QMP_init_msg_passing(&argc, &argv, QMP_THREAD_SINGLE, &provided);
+    if (argc == 2 && strcmp(argv[1], "--version") == 0) {
+        if (QMP_is_primary_node())
+            printf("qmp-halo %s (QMP API %s)\n", QMP_release_str(), QMP_version_str());
+        QMP_finalize_msg_passing();
+        return 0;
+    }
     if (argc > 1)
         QMP_error_exit("qmp-halo takes no arguments; start it as: qmp-run -n 2 qmp-halo");
     bool prints = QMP_is_primary_node();

@@ -88,12 +88,13 @@ void report_begin(const struct options *options, int argc, char **argv)
     try_writing(options->csv);
     try_writing(options->json);
     if (report.shows_table)
-        printf("# %s (%s), %d rank%s from %s to %s; the data is %s\n", library_name,
+        printf("# %s (%s), %d rank%s from %s to %s; the data is %s; release %s\n", library_name,
                library_version(), ranks.count, ranks.count == 1 ? "" : "s", host_of(0),
                host_of(ranks.count - 1),
                options->verifies  ? "verified"
                : options->touches ? "touched"
-                                  : "not touched");
+                                  : "not touched",
+               RELEASE_TEXT);
 }
 
 void report_heading(const char *format, ...)

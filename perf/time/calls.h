@@ -19,6 +19,11 @@
     X(DECLARATIONS, QMP_msgmem_t, declare_indexed_msgmem, \
       (void *base, int length[], int index[], int element_size, int n), \
       (base, length, index, element_size, n)) \
+    ON_COMM(DECLARATIONS, QMP_status_t, declare_logical_topology, (const int dims[], int ndim), \
+            (dims, ndim)) \
+    ON_COMM(DECLARATIONS, QMP_status_t, declare_logical_topology_map, \
+            (const int dims[], int ndim, const int map[], int nmap), (dims, ndim, map, nmap)) \
+    X(DECLARATIONS, QMP_status_t, layout_grid, (const int lattice[], int ndim), (lattice, ndim)) \
     RELATIVE(ON_COMM, declare_send_relative) \
     RELATIVE(ON_COMM, declare_receive_relative) \
     BY_NODE(ON_COMM, declare_send_to) \

@@ -51,6 +51,7 @@ check_tool qmp-run src/tools/run/main.c
 check_tool qmp-info src/tools/info/main.c
 check_tool qmp-perf perf/bench/options.c
 check_version qmp-run
+check_version qmp-halo qmp-run -n 2
 if command -v qmp_ib_lat >/dev/null; then
     check_tool qmp_ib_lat perf/bench/options.c
     expect 0 diff <(qmp_ib_lat --help | tail -n +3) <(qmp_ib_bw --help | tail -n +3)
