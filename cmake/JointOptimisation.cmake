@@ -13,7 +13,8 @@ endif()
 # A wrapper, such as mpicc, adds libraries to every link. They cannot be part of the joined object.
 # So the GCC behind it joins the layers, with the options that it gets from the wrapper.
 if(NOT compiler_report MATCHES "\nCOLLECT_GCC=([^\n]+)\n.*\nCOLLECT_GCC_OPTIONS=([^\n]+)")
-    message(FATAL_ERROR "${CMAKE_C_COMPILER} -v does not say which GCC it runs:\n${compiler_report}")
+    message(FATAL_ERROR
+        "${CMAKE_C_COMPILER} -v does not say which GCC it runs:\n${compiler_report}")
 endif()
 set(gcc "${CMAKE_MATCH_1}")
 string(REPLACE "'-B' '" "'-B" code_options "${CMAKE_MATCH_2}") # a folder of tools, as one word

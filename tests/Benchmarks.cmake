@@ -24,7 +24,8 @@ add_qmp_test(solver COMMAND "${scripts}/examples/cg.sh")
 add_qmp_test(manual COMMAND "${scripts}/config/manual.sh" ${QMP_RELEASE} ${PROJECT_VERSION})
 if(NOT QMP_SANITIZE) # the MPIs leak
     add_qmp_test(perf.compare COMMAND "${scripts}/perf/compare.sh" "${MPI_C_LIB_NAMES}")
-    add_qmp_test(perf.time COMMAND "${scripts}/perf/time.sh" $<TARGET_FILE:qmp> $<TARGET_FILE:qmp-time>)
+    add_qmp_test(perf.time COMMAND "${scripts}/perf/time.sh"
+        $<TARGET_FILE:qmp> $<TARGET_FILE:qmp-time>)
     add_qmp_test(perf.installed COMMAND "${scripts}/perf/installed.sh" "${PROJECT_BINARY_DIR}")
     if(with_pmix AND NOT MPI_C_LIB_NAMES MATCHES mpich)
         add_qmp_test(perf.two_hosts COMMAND "${scripts}/perf/two_hosts.sh" LABELS root)
