@@ -138,7 +138,7 @@ struct request {
         } rdma;
         struct {
             struct memreg reg;
-            uint64_t cma_address; /* in the sender's process */
+            uint64_t cma_address;    /* in the sender's process */
             struct put_class *class; /* if times decide which side copies, else NULL */
         } shm;
     };
