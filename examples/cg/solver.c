@@ -6,10 +6,8 @@
 
 #include <math.h>
 
-#if defined(__has_include) && !defined(WITHOUT_EXTENSIONS)
-#if __has_include(<qmp_ext.h>)
+#if defined(QMP_RELEASE) && !defined(WITHOUT_EXTENSIONS)
 #include <qmp_ext.h>
-#endif
 #endif
 
 enum { ITERATIONS_MAX = 10000 };

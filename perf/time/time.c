@@ -3,12 +3,12 @@
  * usually lacks the PQMP_ names, so it finds each function with the dynamic linker.
  */
 #include "base/clock.h"
+#include "base/compiler.h"
 #include "calls.h"
 
 #include <dlfcn.h>
 #include <qmp.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdlib.h>
 
 enum kind { MEMORY, DECLARATIONS, STARTS, WAITS, COLLECTIVES, KINDS };
@@ -82,7 +82,6 @@ static void leave(enum kind kind, uint64_t start)
     }
 // NOLINTEND(bugprone-macro-parentheses)
 
-#define WITHOUT_PARENTHESES(...) __VA_ARGS__
 #define WRAP_BOTH(kind, type, name, parameters, arguments)                           \
     WRAP(kind, type, name, parameters, arguments)                                    \
     WRAP(kind, type, comm_##name, (QMP_comm_t comm, WITHOUT_PARENTHESES parameters), \

@@ -23,8 +23,6 @@
 /* The name of the entry point, as the program knows it. */
 #define CALL (&__func__[1])
 
-#define WITHOUT_PARENTHESES(...) __VA_ARGS__
-
 /*
  * Defines a function in both its forms: QMP_name, and QMP_comm_name with a communicator in front of
  * the `parameters`. Each returns `result`, in which `on` is the communicator to use.

@@ -16,6 +16,7 @@
 #define NOINLINE __attribute__((noinline))
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
 
+#define WITHOUT_PARENTHESES(...) __VA_ARGS__
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define container_of(pointer, type, member) \
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))

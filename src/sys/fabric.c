@@ -1,11 +1,12 @@
 #include "sys/fabric.h"
 
+#include "sys/process.h"
+
 #include <glob.h>
 #include <linux/capability.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -23,16 +24,13 @@ bool fabric_find_device(const char *classes, char name[FABRIC_NAME_BYTES])
     return is_found;
 }
 
-/* The kernel gives the first user namespace this number on every system. */
-#define FIRST_USER_NAMESPACE 0xeffffffdU
-
 static bool is_exempt_from_lock_limit(void)
 {
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
     struct __user_cap_data_struct capabilities[_LINUX_CAPABILITY_U32S_3];
-    struct stat namespace;
+    uint64_t namespace = namespace_identity("user");
 
-    if (stat("/proc/self/ns/user", &namespace) == 0 && namespace.st_ino != FIRST_USER_NAMESPACE)
+    if (namespace && namespace != FIRST_USER_NAMESPACE)
         return false;
     return syscall(SYS_capget, &header, capabilities) == 0 &&
            capabilities[CAP_TO_INDEX(CAP_IPC_LOCK)].effective & CAP_TO_MASK(CAP_IPC_LOCK);

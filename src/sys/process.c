@@ -12,9 +12,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* The kernel gives this namespace a fixed number. */
-#define INITIAL_USER_NAMESPACE 0xeffffffdU
-
 enum { FIELDS_FROM_STATE_TO_THREADS = 17 };
 
 bool proc_has_our_numbers(void)
@@ -38,7 +35,7 @@ uint64_t namespace_identity(const char *kind)
 /* Processes in sibling user namespaces fail the ptrace access check, as undumpable ones do. */
 bool process_may_be_opaque(void)
 {
-    return prctl(PR_GET_DUMPABLE) != 1 || namespace_identity("user") != INITIAL_USER_NAMESPACE;
+    return prctl(PR_GET_DUMPABLE) != 1 || namespace_identity("user") != FIRST_USER_NAMESPACE;
 }
 
 /* The first thread alone is a zombie too, while others run on. */

@@ -9,6 +9,9 @@ bool proc_has_our_numbers(void);
 /* Of "pid", "ipc", "net" or "user"; 0 if /proc does not say. */
 uint64_t namespace_identity(const char *kind);
 
+/* The kernel gives the first user namespace this identity on every system. */
+#define FIRST_USER_NAMESPACE 0xeffffffdU
+
 /* Whether the kernel may refuse our user's other processes a look at our memory and descriptors. */
 bool process_may_be_opaque(void);
 

@@ -31,15 +31,15 @@ start_sleepers() {
     rm -f "$scratch"/pid?
     qmp-run -n 2 sh -c 'trap "echo got USR1; exit" USR1; echo $$ >"$1$PMI_RANK"
         while :; do sleep 0.1; done' rank "$scratch/pid" >"$scratch/out" 2>&1 &
-    launcher=$!
+    launcher_pid=$!
     await_file "$scratch/pid0"
     await_file "$scratch/pid1"
 }
 for case in USR1:0 TERM:143 KILL:137; do
     start_sleepers
-    kill -s "${case%:*}" "$launcher"
+    kill -s "${case%:*}" "$launcher_pid"
     status=0
-    wait "$launcher" 2>/dev/null || status=$?
+    wait "$launcher_pid" 2>/dev/null || status=$?
     output=$(<"$scratch/out")
     [[ $status == "${case#*:}" ]] || fail "status $status after $case"
     [[ $case != USR1:* ]] || says_times 2 'got USR1'

@@ -38,12 +38,6 @@ make_repository() {
         commit -qm sources
 }
 
-# choose_launcher openmpi|mpich
-choose_launcher() {
-    launcher=("${open_mpirun[@]}" --mca btl "self,vader")
-    [[ $1 == openmpi ]] || launcher=(mpiexec.mpich -hosts localhost -env UCX_TLS "self,sm")
-}
-
 # exports_only_the_api [NM_OPTION] LIBRARY: the symbols of kind A are the names of versions.
 exports_only_the_api() {
     expect 0 nm --extern-only --defined-only "$@"

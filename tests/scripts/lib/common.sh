@@ -11,6 +11,13 @@ hidden_errors=/dev/null # the file with the standard error that $output lacks
 # shellcheck disable=SC2034 # for the scripts that source this
 open_mpirun=(mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none)
 
+# choose_launcher MPI: sets $launcher to MPICH's if the name has "mpich" in it, and else Open MPI's.
+# shellcheck disable=SC2034 # as above
+choose_launcher() {
+    launcher=("${open_mpirun[@]}" --mca btl "self,vader")
+    [[ $1 != *mpich* ]] || launcher=(mpiexec.mpich -hosts localhost -env UCX_TLS "self,sm")
+}
+
 fail() {
     printf 'FAILED at line %s: %s\n--- output:\n%s\n' "${BASH_LINENO[-2]}" "$1" "$(tail -c 4000 <<<"$output")"
     [[ ! -s $hidden_errors ]] || printf -- '--- standard error:\n%s\n' "$(tail -c 4000 "$hidden_errors")"

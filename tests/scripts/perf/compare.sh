@@ -6,8 +6,7 @@ source "$(dirname "$0")/../lib/common.sh"
 need_program python3
 need_program qmp-perf-mpi
 cd "$scratch"
-launcher=("${open_mpirun[@]}" --mca btl "self,vader")
-[[ $1 != *mpich* ]] || launcher=(mpiexec.mpich -hosts localhost -env UCX_TLS "self,sm")
+choose_launcher "$1"
 
 report 0 "${launcher[@]}" -n 2 qmp-perf-mpi all links -s 16k:32k -n 3 --verify --memory strided --json -
 holds '.library == "MPI" and ([.rows[].test] | unique | length == 23)'
